@@ -1,0 +1,5 @@
+tern_module(
+  src/fatal.cc
+  src/os.cc
+  src/thread.cc
+)

@@ -1,0 +1,119 @@
+// What the runtime needs from the CPU. A port to another architecture starts here.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#if !defined(__x86_64__) || !defined(__linux__)
+#error "Tern runs on Linux x86-64"
+#endif
+
+#define TERN_INLINE [[gnu::always_inline]] inline
+
+namespace tern::base {
+
+inline constexpr size_t kCacheLine = 64;
+inline constexpr size_t kOsPageSize = 4096;
+inline constexpr size_t kHugePageSize = size_t{2} << 20;
+inline constexpr int kAddressBits = 47;
+
+// One round of a spin loop.
+TERN_INLINE void cpu_relax() { __builtin_ia32_pause(); }
+
+// The compiler moves no memory access across this. Orders a thread against its own signal handlers.
+TERN_INLINE void compiler_fence() { asm volatile("" ::: "memory"); }
+
+// `address` is in a register here, and what it points to is in memory.
+TERN_INLINE void escape(const volatile void* address) { asm volatile("" ::"r"(address) : "memory"); }
+
+// Reads a word that another thread may be writing. Sanitizers do not see the read.
+TERN_INLINE uintptr_t racy_load(const void* address) {
+  uintptr_t word;
+  asm volatile("movq %1, %0" : "=r"(word) : "m"(*static_cast<const char(*)[8]>(address)));
+  return word;
+}
+
+// The registers that a call preserves. Together with the stack they hold all that the callers still need.
+struct CalleeSaved {
+  uintptr_t registers[6];
+
+  TERN_INLINE void capture() {
+    asm volatile(
+        "movq %%rbx, 0(%0)\n movq %%rbp, 8(%0)\n movq %%r12, 16(%0)\n"
+        "movq %%r13, 24(%0)\n movq %%r14, 32(%0)\n movq %%r15, 40(%0)" ::"D"(registers)
+        : "memory");
+  }
+};
+
+TERN_INLINE std::byte* stack_pointer() {
+  std::byte* sp;
+  asm volatile("movq %%rsp, %0" : "=r"(sp));
+  return sp;
+}
+
+// The running thread's instance of a TERN_THREAD_LOCAL. A compiler keeps the address of an ordinary thread_local
+// across calls, which goes wrong once a goroutine has moved to another thread. This holds only the offset, which is
+// the same on every thread, and each access is volatile.
+template <typename T>
+struct ThreadLocal {
+  intptr_t offset;
+
+  // Valid until the next goroutine switch.
+  TERN_INLINE T* operator->() const {
+    std::byte* thread_pointer;
+    asm volatile("movq %%fs:0, %0" : "=r"(thread_pointer));
+    return reinterpret_cast<T*>(thread_pointer + offset);
+  }
+
+  // Reads the word-sized member at `kMember` in one instruction.
+  template <typename Word, size_t kMember>
+  TERN_INLINE Word load() const {
+    Word word;
+    asm volatile("mov %%fs:%c2(%1), %0" : "=r"(word) : "r"(offset), "i"(kMember) : "memory");
+    return word;
+  }
+
+  // Whether `address` lies in the range whose start and size are the two words at `kMember`.
+  template <size_t kMember>
+  TERN_INLINE bool range_contains(const void* address) const {
+    bool below;
+    asm volatile("subq %%fs:%c3(%2), %1\n cmpq %%fs:%c3+8(%2), %1"
+                 : "=@ccb"(below), "+&r"(address)
+                 : "r"(offset), "i"(kMember));
+    return below;
+  }
+};
+
+// A run of free memory that its owner bumps through.
+struct BumpRange {
+  std::byte* next = nullptr;
+  std::byte* limit = nullptr;
+
+  // Takes `size` bytes, or returns false. The result is in a register before `next` moves past it, so a signal
+  // handler finds the block either in the range or in the registers.
+  TERN_INLINE bool take(size_t size, std::byte*& block) {
+    bool fits;
+    asm volatile("movq %2, %1\n cmpq %3, %1" : "=@ccb"(fits), "=&r"(block) : "m"(next), "m"(limit));
+    if (!fits) [[unlikely]] {
+      return false;
+    }
+    asm volatile("movq %2, %0" : "=m"(next), "+r"(block) : "r"(block + size) : "memory");
+    return true;
+  }
+};
+
+}  // namespace tern::base
+
+// Declares `accessor()`, a ThreadLocal<Type> for the variable that TERN_DEFINE_THREAD_LOCAL(Type, symbol) defines.
+#define TERN_THREAD_LOCAL(Type, symbol, accessor)                \
+  TERN_INLINE ::tern::base::ThreadLocal<Type> accessor() {       \
+    intptr_t offset;                                             \
+    asm("movq " #symbol "@gottpoff(%%rip), %0" : "=r"(offset)); \
+    return {offset};                                             \
+  }
+
+// `used` keeps link-time optimisation from dropping or renaming a symbol that only assembly refers to.
+#define TERN_DEFINE_THREAD_LOCAL(Type, symbol) \
+  extern "C" {                                 \
+  [[gnu::used, gnu::visibility("default"), gnu::tls_model("initial-exec")]] constinit thread_local Type symbol{}; \
+  }

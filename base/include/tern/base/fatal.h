@@ -1,0 +1,21 @@
+// Messages and fatal checks. Nothing here allocates, so malloc and signal handlers may use it.
+#pragma once
+
+namespace tern::base {
+
+// Writes to stderr in a single call, so that lines of different threads do not mix. Cut at 2 KiB.
+[[gnu::format(printf, 1, 2)]] void print(const char* format, ...);
+
+// Prints "fatal error: ..." and ends the process with status 2, as Go does.
+[[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] void fatal(const char* format, ...);
+
+// `report` runs once between a fatal error's message and the exit, to add stack traces.
+void set_fatal_report(void (*report)());
+
+}  // namespace tern::base
+
+// An invariant cheap enough to stay on in production.
+#define TERN_CHECK(condition)                        \
+  (__builtin_expect(static_cast<bool>(condition), 1) \
+       ? void()                                      \
+       : ::tern::base::fatal("%s:%d: check failed: %s", __FILE_NAME__, __LINE__, #condition))

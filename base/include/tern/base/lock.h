@@ -1,0 +1,76 @@
+// The runtime's own lock and wake-up signal. Both are constant-initialised and never destroyed, so they work before
+// main and after exit, and both block the thread rather than a goroutine.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "tern/base/arch.h"
+#include "tern/base/os.h"
+
+namespace tern::base {
+
+// For short critical sections. An attached thread holds it only inside a RuntimeScope, or a handshake or a preemption
+// could stop the holder.
+class Lock {
+ public:
+  bool try_lock() {
+    uint32_t expected = kFree;
+    return word_.compare_exchange_strong(expected, kHeld, std::memory_order_acquire);
+  }
+  void lock() {
+    if (!try_lock()) [[unlikely]] {
+      lock_slow();
+    }
+  }
+  void unlock() {
+    if (word_.exchange(kFree, std::memory_order_release) == kContended) [[unlikely]] {
+      futex_wake(word_, 1);
+    }
+  }
+
+ private:
+  static constexpr uint32_t kFree = 0, kHeld = 1, kContended = 2;
+  static constexpr int kSpins = 100;  // A guess: a few microseconds, about the cost of sleeping.
+
+  [[gnu::noinline]] void lock_slow() {
+    for (int spin = 0; spin < kSpins; ++spin) {
+      if (word_.load(std::memory_order_relaxed) == kFree && try_lock()) return;
+      cpu_relax();
+    }
+    while (word_.exchange(kContended, std::memory_order_acquire) != kFree) futex_wait(word_, kContended);
+  }
+
+  std::atomic<uint32_t> word_{kFree};
+};
+
+// Lets threads sleep until a condition holds. Change the condition, then notify.
+class Signal {
+ public:
+  // Returns whether `condition()` held by `deadline`.
+  template <typename Condition>
+  bool wait(Condition condition, Nanos deadline = kForever) {
+    while (!condition()) {
+      const uint32_t seen = word_.fetch_or(kHasWaiters) | kHasWaiters;
+      if (condition()) break;
+      if (deadline != kForever && now() >= deadline) return false;
+      futex_wait(word_, seen, deadline);
+    }
+    return true;
+  }
+
+  void notify_all() {
+    // A read-modify-write, so that the caller's change is visible before the test for waiters.
+    uint32_t seen = word_.fetch_add(0);
+    while ((seen & kHasWaiters) != 0) {
+      if (word_.compare_exchange_weak(seen, seen + 1)) return futex_wake(word_);
+    }
+  }
+
+ private:
+  static constexpr uint32_t kHasWaiters = 1;  // The other bits count notifications.
+
+  std::atomic<uint32_t> word_{0};
+};
+
+}  // namespace tern::base

@@ -1,0 +1,60 @@
+// What the runtime needs from the kernel: memory, clocks, futexes and threads.
+// Nothing here changes errno, and only start_runtime_thread allocates.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <span>
+
+namespace tern::base {
+
+// A duration, or a time on the monotonic clock (the clock of std::chrono::steady_clock).
+using Nanos = int64_t;
+inline constexpr Nanos kMicrosecond = 1'000;
+inline constexpr Nanos kMillisecond = 1'000'000;
+inline constexpr Nanos kSecond = 1'000'000'000;
+inline constexpr Nanos kForever = std::numeric_limits<Nanos>::max();
+
+Nanos now();
+Nanos unix_time();
+Nanos thread_cpu_time();
+// When the runtime was loaded.
+Nanos start_time();
+
+// Sleeps while `word` is `expected`, until `deadline` at most. May return early.
+void futex_wait(const std::atomic<uint32_t>& word, uint32_t expected, Nanos deadline = kForever);
+void futex_wake(const std::atomic<uint32_t>& word, int waiters = std::numeric_limits<int>::max());
+void yield_cpu();
+
+// A full memory fence on every running thread of the process, without a signal.
+void fence_all_threads();
+
+// Address space that is neither accessible nor in core dumps, near `hint` if that is free. Null on failure.
+std::byte* reserve(size_t size, size_t alignment, uintptr_t hint = 0);
+void unreserve(std::byte* start, size_t size);
+// Makes reserved pages usable. They read as zero.
+[[nodiscard]] bool commit(std::byte* start, size_t size);
+// Zeroed memory for the runtime's own tables, resident only where touched. Fatal on failure.
+void* map_zeroed(size_t size);
+// Gives pages back to the kernel. Unless `lazily` (MADV_FREE), they read as zero afterwards. False if they are locked.
+bool discard(std::byte* start, size_t size, bool lazily = false);
+// Whether faults in the range may take huge pages. Pages that are already huge stay so.
+void allow_huge_pages(std::byte* start, size_t size, bool allowed);
+
+// Copies `ranges` one after another to `out`. Pages that cannot be read come out as zeros.
+void read_fault_safely(std::span<const std::span<const std::byte>> ranges, std::byte* out);
+
+// Resident memory of the process that no file backs.
+size_t anonymous_resident_bytes();
+size_t resident_bytes();
+size_t physical_memory_bytes();
+// RLIMIT_AS, or the largest size_t.
+size_t address_space_limit();
+
+// Starts a detached thread on which the host's signals are blocked. Returns 0 or an errno value.
+[[nodiscard]] int start_runtime_thread(const char* name, void (*body)(void*), void* argument,
+                                       size_t stack_size = size_t{256} << 10);
+
+}  // namespace tern::base

@@ -1,0 +1,219 @@
+// The record of a thread that uses managed memory, and the ways in which it yields to the collector.
+//
+// An attached thread is in one of three conditions:
+//  - in user code, where a handshake may interrupt it by signal at any instruction;
+//  - in a RuntimeScope, where a handshake is put off until the scope ends or the thread polls;
+//  - safe: it has published its registers and stack pointer, and a handshake is run for it by the requester.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "tern/base/arch.h"
+#include "tern/base/os.h"
+
+namespace tern::base {
+
+class Thread;
+
+// Zeros that stand in for the allocation table of a thread that must take the allocator's slow path.
+inline constexpr size_t kLaneTableSize = size_t{256} << 10;
+extern std::byte closed_lanes[kLaneTableSize];
+
+// What inline code reads. The stack is empty and the lanes are closed until the thread attaches, and again in a
+// BlockingScope, which sends every barrier and allocation to its slow path.
+struct FastPaths {
+  std::byte* stack_low = nullptr;
+  size_t stack_size = 0;
+  std::byte* lanes = closed_lanes;
+  Thread* thread = nullptr;
+};
+TERN_THREAD_LOCAL(FastPaths, tern_fast_paths, fast_paths)
+
+// The memory of a stack. It grows down from `high`.
+struct StackBounds {
+  std::byte* low = nullptr;
+  std::byte* high = nullptr;
+
+  bool contains(const void* address) const { return address >= low && address < high; }
+};
+
+// Where a thread that stands still keeps its pointers.
+struct Snapshot {
+  CalleeSaved registers;
+  std::byte* sp;  // Outside the thread's stack if it is on a signal stack or another library's fiber.
+};
+
+class alignas(kCacheLine) Thread {
+ public:
+  // Null unless the calling thread is attached.
+  TERN_INLINE static Thread* current() { return fast_paths().load<Thread*, offsetof(FastPaths, thread)>(); }
+
+  // Attaches the calling thread if need be. It detaches when it exits. Records are reused, but never freed.
+  TERN_INLINE static Thread& attach() {
+    Thread* thread = current();
+    return thread != nullptr ? *thread : attach_slow();
+  }
+
+  // Small and dense among the attached threads.
+  uint32_t index() const { return index_; }
+  int os_id() const { return os_id_; }
+  // The stack in use: the thread's own, or a goroutine's.
+  StackBounds stack() const { return stack_; }
+  StackBounds native_stack() const { return native_stack_; }
+  bool in_runtime() const { return depth_ != 0; }
+  bool in_blocking_scope() const { return blocking_; }
+
+  // The methods from here to answer() are for the thread itself.
+
+  // RuntimeScope without the scope, for a goroutine switch: one goroutine enters, and the next one leaves.
+  TERN_INLINE void enter_runtime() {
+    ++depth_;
+    compiler_fence();
+    if (blocking_) [[unlikely]] {
+      enter_from_blocking();
+    }
+  }
+  TERN_INLINE void leave_runtime() {
+    compiler_fence();
+    if (blocking_) [[unlikely]] {
+      return leave_to_blocking();
+    }
+    --depth_;
+    compiler_fence();
+    if (requested_.load(std::memory_order_relaxed) && depth_ == 0) [[unlikely]] {
+      answer();
+    }
+  }
+
+  // Answers a handshake in the middle of a RuntimeScope. No runtime lock may be held.
+  TERN_INLINE void poll() {
+    if (requested_.load(std::memory_order_relaxed)) [[unlikely]] {
+      answer();
+    }
+  }
+
+  // Runs `wait` in the safe condition: no signal interrupts it, and handshakes go on without the thread. It must not
+  // touch managed memory or a Ptr, and no runtime lock may be held. Call it in a RuntimeScope.
+  template <typename Wait>
+  TERN_INLINE void while_safe(Wait&& wait) {
+    Snapshot snapshot;
+    snapshot.registers.capture();
+    snapshot.sp = stack_pointer();
+    become_safe(snapshot);
+    wait();
+    become_running();
+  }
+
+  // In a RuntimeScope, as the thread moves to another stack.
+  TERN_INLINE void set_stack(StackBounds stack) {
+    stack_ = stack;
+    FastPaths* paths = fast_paths().operator->();
+    paths->stack_low = stack.low;
+    paths->stack_size = stack.high - stack.low;
+  }
+
+  // In a RuntimeScope: gives the allocator's inline path its table.
+  void set_lanes(std::byte* lanes);
+
+  // In a RuntimeScope inside a BlockingScope, where handshakes see neither registers nor the newer frames.
+  // Extends what they scan down to `slot`.
+  void expose_slot(const void* slot);
+  // Shows them `object`, until the next call.
+  void expose_object(const void* object) { exposed_object_ = object; }
+  const void* exposed_object() const { return exposed_object_; }
+
+  // Any thread: signals this one, unless it is safe. If the signal finds it in user code, the interrupt hook runs.
+  void interrupt();
+
+  // What higher modules keep for the thread. It stays with the record when that is reused.
+  void* heap_cache = nullptr;
+  void* collector_state = nullptr;
+  // The last marking round that the thread has answered, and the collector's record of the stack in use.
+  uint32_t round = 0;
+  void* stack_record = nullptr;
+
+ private:
+  friend class BlockingScope;
+  friend class Registry;
+
+  enum State : uint32_t {
+    kRunning,
+    kSignalled,  // Running, with a signal on its way. It cannot become safe until that has arrived.
+    kSafe,
+    kClaimed,  // Safe, and held so by a handshake.
+  };
+
+  static Thread& attach_slow();
+  void answer();
+  void become_safe(const Snapshot& snapshot);
+  void become_running();
+  void enter_from_blocking();
+  void leave_to_blocking();
+
+  int depth_ = 0;
+  bool blocking_ = false;
+  std::atomic<bool> requested_{false};
+  std::atomic<bool> interrupted_{false};
+  std::atomic<uint32_t> state_{kRunning};
+  StackBounds stack_;
+
+  StackBounds native_stack_;
+  Snapshot published_{};
+  Snapshot blocking_snapshot_{};
+  const void* exposed_object_ = nullptr;
+  std::byte* lanes_ = closed_lanes;
+  uint32_t index_ = 0;
+  int os_id_ = 0;
+  bool attached_ = false;
+  Thread* next_ = nullptr;
+};
+
+// Marks runtime code that a handshake or a preemption must not interrupt. Attaches the thread. Scopes nest, and must
+// not span a goroutine switch or a long wait (see Thread::while_safe).
+class RuntimeScope {
+ public:
+  TERN_INLINE RuntimeScope() : thread_(Thread::attach()) { thread_.enter_runtime(); }
+  TERN_INLINE ~RuntimeScope() { thread_.leave_runtime(); }
+  RuntimeScope(const RuntimeScope&) = delete;
+  RuntimeScope& operator=(const RuntimeScope&) = delete;
+
+  Thread& thread() const { return thread_; }
+
+ private:
+  Thread& thread_;
+};
+
+// Keeps the thread safe while it runs user code, so that no handshake signals it. That code may still use Ptrs and
+// allocate: both go through slow paths, whose RuntimeScope suspends the safe condition. It must not switch
+// goroutines. Construct it outside any RuntimeScope, in a frame that lasts as long as the scope. Scopes nest.
+class BlockingScope {
+ public:
+  TERN_INLINE BlockingScope() {
+    Snapshot snapshot;
+    snapshot.registers.capture();
+    snapshot.sp = stack_pointer();
+    begin(snapshot);
+  }
+  ~BlockingScope();
+  BlockingScope(const BlockingScope&) = delete;
+  BlockingScope& operator=(const BlockingScope&) = delete;
+
+ private:
+  void begin(const Snapshot& snapshot);
+
+  Thread* thread_ = nullptr;  // Null in a nested scope.
+};
+
+// `hook` runs in the signal handler, in a RuntimeScope, when Thread::interrupt finds the thread in user code.
+// `context` is the handler's ucontext_t. The hook may sleep in Thread::while_safe.
+void set_interrupt_hook(void (*hook)(Thread& thread, void* context));
+
+// `hook` runs on each attached thread as it exits, in a RuntimeScope.
+void set_detach_hook(void (*hook)(Thread& thread));
+
+// Whether this process is the forked child of one that had attached threads. The runtime's threads do not exist in it.
+bool is_forked_child();
+
+}  // namespace tern::base

@@ -1,0 +1,45 @@
+#include "tern/base/fatal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+
+namespace tern::base {
+namespace {
+
+constexpr int kMaxMessage = 2048;
+
+std::atomic<void (*)()> fatal_report{nullptr};
+
+}  // namespace
+
+void print(const char* format, ...) {
+  const int saved_errno = errno;
+  char text[kMaxMessage];
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = std::clamp(vsnprintf(text, sizeof text, format, arguments), 0, kMaxMessage - 1);
+  va_end(arguments);
+  while (write(STDERR_FILENO, text, length) < 0 && errno == EINTR) {
+  }
+  errno = saved_errno;
+}
+
+void fatal(const char* format, ...) {
+  char text[kMaxMessage - 16];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  print("fatal error: %s\n", text);
+  if (const auto report = fatal_report.exchange(nullptr)) report();
+  _exit(2);
+}
+
+void set_fatal_report(void (*report)()) { fatal_report = report; }
+
+}  // namespace tern::base

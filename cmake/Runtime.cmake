@@ -1,0 +1,20 @@
+# tern::runtime is one library. Each module from base/ to sched/ adds its part with tern_module().
+find_package(Threads REQUIRED)
+
+add_library(tern_runtime)
+add_library(tern::runtime ALIAS tern_runtime)
+set_target_properties(tern_runtime PROPERTIES EXPORT_NAME runtime POSITION_INDEPENDENT_CODE ON)
+target_compile_features(tern_runtime PUBLIC cxx_std_20)
+target_link_libraries(tern_runtime PUBLIC Threads::Threads)
+# A large frame must touch each page in turn, or it could step over a goroutine stack's guard.
+target_compile_options(tern_runtime PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>)
+target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+target_compile_definitions(tern_runtime PUBLIC $<$<BOOL:${TERN_CHECKED}>:TERN_CHECKED>)
+target_include_directories(tern_runtime INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
+# Adds the calling directory's include/ and the given sources to tern::runtime.
+function(tern_module)
+  target_sources(tern_runtime PRIVATE ${ARGN})
+  target_include_directories(tern_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  install(DIRECTORY include/ TYPE INCLUDE)
+endfunction()

@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# tern_test(NAME SOURCES... [LIBRARIES ...]): a GoogleTest program. CTest runs each test in a process of its own.
+function(tern_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES")
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name} PRIVATE tern::runtime GTest::gmock GTest::gtest_main ${arg_LIBRARIES})
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 180)
+endfunction()
+
+add_subdirectory(base)
+
+add_subdirectory(heap)
+
+add_subdirectory(gc)
+
+add_subdirectory(sched)
