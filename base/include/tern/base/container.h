@@ -1,4 +1,5 @@
 // The limits that the machine and the process's cgroup set. Each call reads them afresh, so it follows a resize.
+// Nothing here allocates or changes errno.
 #pragma once
 
 #include <cstdint>

@@ -1,0 +1,40 @@
+#include "tern/base/container.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+
+#include "tern/base/cgroup.h"
+#include "tern/base/settings.h"
+
+namespace tern::base {
+namespace {
+
+// The most that an x86-64 kernel can be built for. It refuses a mask that is smaller than its own.
+constexpr int kMaxCpus = 8192;
+
+}  // namespace
+
+int64_t container_memory_limit() {
+  static const Cgroup cgroup("memory");
+  return cgroup.memory_limit();
+}
+
+int available_cpus() {
+  const int saved_errno = errno;
+  std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE> mask{};
+  // The main thread's mask: the answer must not depend on whether the caller pinned itself.
+  const bool known = sched_getaffinity(getpid(), sizeof mask, mask.data()) == 0;
+  errno = saved_errno;
+  return known ? CPU_COUNT_S(sizeof mask, mask.data()) : 1;
+}
+
+int default_max_procs() {
+  if (debug_settings().containermaxprocs == 0) return available_cpus();
+  static const Cgroup cgroup("cpu");
+  return max_procs_for(available_cpus(), cgroup.cpu_quota());
+}
+
+}  // namespace tern::base
