@@ -22,6 +22,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 
 include(GNUInstallDirs)
 include(cmake/Runtime.cmake)
+include(cmake/Package.cmake)
 
 add_subdirectory(base)
 add_subdirectory(heap)

@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(consumer CXX)
+enable_testing()
+
+if(AGENT)
+  find_package(tern 0.1 REQUIRED COMPONENTS agent)
+  add_executable(with_agent with_agent.cc)
+  target_link_libraries(with_agent PRIVATE tern::agent)
+  add_test(NAME with_agent COMMAND with_agent)
+else()
+  find_package(tern 0.1 REQUIRED)
+endif()
+
+add_library(program OBJECT program.cc)
+target_link_libraries(program PUBLIC tern::runtime)
+
+add_executable(with_runtime)
+target_link_libraries(with_runtime PRIVATE program)
+add_test(NAME with_runtime COMMAND with_runtime)
+
+if(MALLOC)
+  add_executable(with_malloc)
+  target_link_libraries(with_malloc PRIVATE program tern::malloc)
+  add_test(NAME with_malloc COMMAND with_malloc)
+endif()

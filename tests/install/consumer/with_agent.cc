@@ -1,0 +1,3 @@
+#include <tern/agent.h>
+
+int main() { return tern::start_agent() ? 0 : 1; }
