@@ -1,0 +1,52 @@
+// How the scheduler handles a closure whose type it does not know. Not for users.
+#pragma once
+
+#include <cstddef>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#include "tern/gc/host.h"
+
+namespace tern::sched {
+
+struct ClosureType {
+  size_t size;
+  size_t alignment;
+  bool moves_safely;                   // Moving it is brief and cannot throw, so the runtime may do it anywhere.
+  void (*move)(void* to, void* from);  // Constructs `to`.
+  void (*run)(void* closure);          // Calls and destroys it.
+};
+
+template <typename F>
+struct Closure {
+  // Larger ones run where they are, since a goroutine's stack is small.
+  static constexpr size_t kLargestOnStack = 1024;
+  static constexpr bool kMovesSafely = std::is_nothrow_move_constructible_v<F> && sizeof(F) <= kLargestOnStack;
+
+  static void move(void* to, void* from) { ::new (to) F(std::move(*static_cast<F*>(from))); }
+
+  // On the stack, what the closure holds is an ordinary local. Where it waited it was a root.
+  static void run(void* closure) {
+    F* stored = static_cast<F*>(closure);
+    if constexpr (kMovesSafely) {
+      F local(std::move(*stored));
+      stored->~F();
+      if constexpr (!std::is_empty_v<F>) gc::forget_words(closure, sizeof(F));
+      static_cast<void>(local());
+    } else {
+      static_cast<void>((*stored)());
+      stored->~F();
+    }
+  }
+
+  static constexpr ClosureType kType{std::is_empty_v<F> ? 0 : sizeof(F), alignof(F), kMovesSafely, move, run};
+};
+
+// Calls the function object at `function`, for interfaces that take a function pointer and an argument.
+template <typename F>
+void call_erased(void* function) {
+  (*static_cast<F*>(function))();
+}
+
+}  // namespace tern::sched

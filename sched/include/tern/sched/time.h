@@ -1,0 +1,40 @@
+// Durations, points in time and sleeping.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+namespace tern {
+
+using Clock = std::chrono::steady_clock;
+using Time = Clock::time_point;
+
+// Any std::chrono::duration. One too long to count in nanoseconds, such as hours::max(), means for ever.
+class Duration {
+ public:
+  template <typename Rep, typename Period>
+  constexpr Duration(std::chrono::duration<Rep, Period> duration) {  // NOLINT(google-explicit-constructor)
+    const double estimate = std::chrono::duration<double, std::nano>(duration).count();
+    if (estimate >= kLongest) {
+      nanos_ = std::numeric_limits<int64_t>::max();
+    } else if (estimate > 0) {
+      nanos_ = std::chrono::ceil<std::chrono::nanoseconds>(duration).count();
+    }
+  }
+
+  // Zero for a negative duration.
+  constexpr int64_t nanos() const { return nanos_; }
+
+ private:
+  static constexpr double kLongest = 9e18;
+
+  int64_t nanos_ = 0;
+};
+
+// Pauses the calling goroutine or thread.
+void sleep(Duration duration);
+void sleep_until(Time time);
+
+}  // namespace tern
