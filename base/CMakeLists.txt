@@ -2,8 +2,9 @@ tern_module(
   src/cgroup.cc
   src/container.cc
   src/fatal.cc
+  src/handshake.cc
+  src/os.cc
   src/settings.cc
   src/settings_syntax.cc
-  src/os.cc
   src/thread.cc
 )

@@ -1,2 +1,8 @@
 tern_module(
+  src/address_space.cc
+  src/lane.cc
+  src/page_heap.cc
+  src/size_class.cc
+  src/sweep.cc
+  src/thread_cache.cc
 )

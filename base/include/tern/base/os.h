@@ -49,12 +49,17 @@ void read_fault_safely(std::span<const std::span<const std::byte>> ranges, std::
 // Resident memory of the process that no file backs.
 size_t anonymous_resident_bytes();
 size_t resident_bytes();
+// RAM and swap.
 size_t physical_memory_bytes();
 // RLIMIT_AS, or the largest size_t.
 size_t address_space_limit();
 
-// Starts a detached thread on which the host's signals are blocked. Returns 0 or an errno value.
+uint64_t random_seed();
+
+// Starts a detached thread on which the host's signals are blocked. `name` must outlive it.
+// Returns 0 or an errno value.
 [[nodiscard]] int start_runtime_thread(const char* name, void (*body)(void*), void* argument,
                                        size_t stack_size = size_t{256} << 10);
+bool has_started_runtime_thread();
 
 }  // namespace tern::base

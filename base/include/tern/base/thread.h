@@ -42,7 +42,10 @@ struct StackBounds {
 // Where a thread that stands still keeps its pointers.
 struct Snapshot {
   CalleeSaved registers;
-  std::byte* sp;  // Outside the thread's stack if it is on a signal stack or another library's fiber.
+  // Null if there is nothing to scan. Outside the thread's stack on a signal stack or another library's fiber.
+  std::byte* sp;
+  // Stopped by a signal, at any instruction. The signal's frame, above `sp`, holds all the registers.
+  bool interrupted = false;
 };
 
 class alignas(kCacheLine) Thread {
@@ -82,14 +85,14 @@ class alignas(kCacheLine) Thread {
     }
     --depth_;
     compiler_fence();
-    if (requested_.load(std::memory_order_relaxed) && depth_ == 0) [[unlikely]] {
+    if (requested_.load(std::memory_order_relaxed) != kNone && depth_ == 0) [[unlikely]] {
       answer();
     }
   }
 
   // Answers a handshake in the middle of a RuntimeScope. No runtime lock may be held.
   TERN_INLINE void poll() {
-    if (requested_.load(std::memory_order_relaxed)) [[unlikely]] {
+    if (requested_.load(std::memory_order_relaxed) != kNone) [[unlikely]] {
       answer();
     }
   }
@@ -145,8 +148,10 @@ class alignas(kCacheLine) Thread {
     kClaimed,  // Safe, and held so by a handshake.
   };
 
+  enum Request : uint8_t { kNone, kAction, kStop };
+
   static Thread& attach_slow();
-  void answer();
+  void answer(bool interrupted = false);
   void become_safe(const Snapshot& snapshot);
   void become_running();
   void enter_from_blocking();
@@ -154,9 +159,11 @@ class alignas(kCacheLine) Thread {
 
   int depth_ = 0;
   bool blocking_ = false;
-  std::atomic<bool> requested_{false};
+  bool in_handler_ = false;
+  std::atomic<bool> resume_wanted_{false};
+  std::atomic<Request> requested_{kNone};
   std::atomic<bool> interrupted_{false};
-  std::atomic<uint32_t> state_{kRunning};
+  std::atomic<uint32_t> state_{kSafe};
   StackBounds stack_;
 
   StackBounds native_stack_;
@@ -166,7 +173,7 @@ class alignas(kCacheLine) Thread {
   std::byte* lanes_ = closed_lanes;
   uint32_t index_ = 0;
   int os_id_ = 0;
-  bool attached_ = false;
+  std::atomic<bool> attached_{true};
   Thread* next_ = nullptr;
 };
 
@@ -213,7 +220,7 @@ void set_interrupt_hook(void (*hook)(Thread& thread, void* context));
 // `hook` runs on each attached thread as it exits, in a RuntimeScope.
 void set_detach_hook(void (*hook)(Thread& thread));
 
-// Whether this process is the forked child of one that had attached threads. The runtime's threads do not exist in it.
+// Whether this process was forked from one that ran Tern on other threads. They do not exist here, and may have held locks.
 bool is_forked_child();
 
 }  // namespace tern::base

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "tern/base/thread.h"
+#include "tern/gc/barrier.h"
 
 namespace tern::gc {
 
@@ -73,13 +74,7 @@ class StackRoot {
   std::byte* high_ = nullptr;
   std::atomic<uint32_t> round_{0};    // The round of the thread that last ran it.
   std::atomic<bool> written_{false};  // Another goroutine stored a Ptr in it.
+  bool runs_destructors_ = false;
 };
-
-// Runs the write barrier on every word of the range that points into the managed heap, as if each were a Ptr that
-// had just been stored. For a `go` closure's raw pointers. The caller's stack must hold the same values until it returns.
-void remember_words(const void* start, size_t size);
-
-// Zeroes an unmanaged block if it may hold Ptrs or remembered words, so that it retains nothing.
-void forget_words(void* start, size_t size);
 
 }  // namespace tern::gc

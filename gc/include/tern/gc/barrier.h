@@ -1,0 +1,62 @@
+// The write barrier. Not for users: Ptr runs it after each store.
+//
+// It does two things. It makes sure that the collector will look at the slot: the thread's own stack is scanned
+// anyway, and any other slot needs a dirty card. And while marking, it queues the stored value, because the slot may
+// lie in something that has been scanned already. Shading the old value instead, as Go also does, would need each
+// stack to be private to its goroutine, and `[&]` breaks that.
+//
+//     mutator                        collector
+//     store slot                     turn the barrier on
+//     load card; dirty it            handshake with every thread
+//     load flag; shade               clear card; scan slot
+//
+// If the mutator sees the flag off, its store came before the handshake, and the scan finds it. Otherwise it shades.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "tern/base/thread.h"
+#include "tern/heap/arena.h"
+
+namespace tern::gc {
+
+// Nonzero while every store must take the slow path.
+struct alignas(base::kCacheLine) BarrierFlag {
+  uint8_t value = 0;
+};
+extern constinit BarrierFlag barrier_flag;
+
+void write_barrier_slow(const void* slot, const void* value) noexcept;
+
+// Call it right after storing `value` in `slot`.
+TERN_INLINE void write_barrier(const void* slot, const void* value) noexcept {
+  // The store really happens, and the slot stays in memory to the end of its scope.
+  base::escape(slot);
+  if (__builtin_constant_p(value == nullptr) && value == nullptr) return;
+  if (!base::fast_paths().range_contains<offsetof(base::FastPaths, stack_low)>(slot)) {
+    const size_t offset = heap::arena.offset_of(slot);
+    if (offset >= heap::arena.size || heap::arena.cards[offset >> heap::kCardShift] != heap::kCardDirty) [[unlikely]] {
+      return write_barrier_slow(slot, value);
+    }
+  }
+  if (barrier_flag.value != 0) [[unlikely]] {
+    write_barrier_slow(slot, value);
+  }
+}
+
+// Runs the barrier on every word of the range that points into the managed heap, as if each were a Ptr that had just
+// been stored: after memcpy, or for a `go` closure's raw pointers. The source must stay reachable until it returns.
+void remember_words(const void* start, size_t size) noexcept;
+
+// Zeroes an unmanaged block if it may hold Ptrs or remembered words, so that it retains nothing.
+void forget_words(void* start, size_t size) noexcept;
+
+// Whether a T holds no Ptr. Ptr's copy operations are not trivial, and that spreads to whatever contains one. The
+// second test is for types that cannot be copied at all, such as AtomicPtr, which pass the first.
+template <typename T>
+inline constexpr bool kPointerFree =
+    std::is_trivially_copyable_v<T> && std::is_trivially_copy_constructible_v<std::remove_all_extents_t<T>>;
+
+}  // namespace tern::gc

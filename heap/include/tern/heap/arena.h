@@ -1,0 +1,42 @@
+// The heap's one address range, and the table of cards beside it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tern/base/arch.h"
+
+namespace tern::heap {
+
+inline constexpr int kPageShift = 13;
+inline constexpr size_t kPageSize = size_t{1} << kPageShift;
+
+// A card stands for this much memory, and says whether a Ptr was stored there.
+inline constexpr int kCardShift = 9;
+inline constexpr size_t kCardSize = size_t{1} << kCardShift;
+
+enum Card : uint8_t {
+  kCardClean,
+  kCardDirty,  // Stored to since the collector last looked.
+  kCardHeld,   // Unmanaged memory that held a heap pointer when the collector last looked.
+};
+
+struct Span;
+struct PageEntry;
+
+// Written once, apart from `size`, which only grows.
+struct alignas(base::kCacheLine) Arena {
+  uintptr_t base = 0;
+  size_t size = 0;  // Of the part that is in use. The tables are valid that far.
+  uint8_t* cards = nullptr;
+  PageEntry* pages = nullptr;
+  Span* spans = nullptr;
+
+  TERN_INLINE size_t offset_of(const void* address) const { return reinterpret_cast<uintptr_t>(address) - base; }
+  TERN_INLINE bool contains(const void* address) const { return offset_of(address) < size; }
+  TERN_INLINE std::byte* at(size_t offset) const { return reinterpret_cast<std::byte*>(base + offset); }
+};
+
+extern constinit Arena arena;
+
+}  // namespace tern::heap

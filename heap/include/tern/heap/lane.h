@@ -1,0 +1,86 @@
+// The spans of each kind of managed object, and sweeping them.
+//
+// When marking ends, the epoch advances and every span is out of date. A span is swept before anything is allocated
+// from it again, by a thread that wants room or by the collector, and all are swept before the next cycle marks.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "tern/base/lock.h"
+#include "tern/heap/kind.h"
+#include "tern/heap/span.h"
+
+namespace tern::heap {
+
+// The collector's state as allocation sees it. One word, so that it is always seen whole.
+struct alignas(8) Colours {
+  uint32_t epoch = 0;
+  Mark marked = kEven;
+  bool black = false;        // New objects are marked.
+  bool after_minor = false;  // The cycle that began this epoch unmarked nothing.
+  bool padding = false;
+};
+extern constinit std::atomic<Colours> colours;
+
+class alignas(base::kCacheLine) Lane {
+ public:
+  static constexpr size_t kMaxLanes = 8192;
+
+  // Gives `kind` a lane if it has none.
+  static Lane& of(Kind& kind);
+  static Lane& at(size_t index);
+  static size_t count();
+  static bool any_has_destructors();
+
+  const Kind& kind() const { return kind_; }
+  size_t index() const;
+  std::string_view type_name() const;
+
+  // Where the object of a slot of this lane begins. Only an alignment above a page's moves it.
+  std::byte* object_in(std::byte* slot) const { return base::align_up(slot, kind_.alignment); }
+
+  // A swept span that likely has a free slot. The caller owns it until it puts it back. Null if memory has run out.
+  Span* take_span();
+  // A new span of free slots. Sweeps other lanes first if the heap would otherwise grow. Null if memory has run out.
+  Span* new_span(size_t pages);
+  // Makes a new span's slots known to the collector.
+  void publish(Span& span) const;
+  // May be called in a signal handler.
+  void put_span(Span& span, bool has_room);
+
+  // Sweeps one span. False if none is left.
+  bool sweep_one();
+
+  // Unmanaged bytes that a destructor of this kind has lately freed, on average.
+  std::atomic<size_t> owned_bytes{0};
+
+ private:
+  struct List {
+    Span* head = nullptr;
+    Span* tail = nullptr;
+
+    void push(Span& span);
+    Span* pop();
+    void absorb(List& other);
+  };
+
+  void catch_up();
+  Span* take_unswept();
+  void file(Span& span, List& list);
+
+  Kind kind_;
+  base::Lock lock_;  // Never held across a call into the page heap, because handshakes take it.
+  uint32_t epoch_ = 0;
+  List unswept_;
+  List with_room_;
+  List full_;
+  List old_;  // Full of marked objects, so a minor cycle need not sweep them.
+};
+
+// Returns once every span that no thread's cache holds is swept. For the collector's thread.
+void finish_sweeping();
+
+}  // namespace tern::heap

@@ -1,0 +1,53 @@
+// Hands out spans to the managed heap and to malloc, merges those that come back, and returns idle pages to the OS.
+// Any thread may call these, holding no lock that a handshake takes. None of them calls malloc or starts a thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tern/base/os.h"
+#include "tern/heap/span.h"
+
+namespace tern::heap {
+
+enum class Source : uint8_t {
+  resident,  // Only pages that need no fault.
+  dense,     // Any, for a span that will be filled: fresh pages come a huge page at a time once the heap is large.
+  sparse,    // Any, for a block that may stay mostly untouched.
+};
+
+// Null if there is no room. The span's page entries and cards are clear.
+Span* allocate_span(size_t pages, Use use, Source source);
+
+// Also clears the span's page entries and cards.
+void free_span(Span* span);
+
+// Grows the span into the free pages behind it, or gives back its tail. The new pages' entries are clear.
+bool resize_span(Span* span, size_t pages);
+
+// Gives about `bytes` of free pages back to the OS, and returns how much it gave.
+size_t release_free_pages(size_t bytes);
+
+// Gives back up to `max_bytes` of the pages that have stayed free for a few seconds. Returns when to call again,
+// which is kForever once no free page is resident.
+base::Nanos release_idle_pages(size_t max_bytes);
+
+// Fresh pages that would take the heap's resident size past `bytes` are paid for by releasing free ones.
+void set_resident_ceiling(size_t bytes);
+
+struct PageStats {
+  size_t managed = 0;
+  size_t malloc = 0;
+  size_t free_resident = 0;
+  size_t released = 0;
+
+  size_t resident() const { return managed + malloc + free_resident; }
+};
+// Takes no lock.
+PageStats page_stats();
+
+// For pthread_atfork: the child of a threaded process must find the page heap whole.
+void lock_page_heap();
+void unlock_page_heap();
+
+}  // namespace tern::heap

@@ -1,0 +1,101 @@
+// Spans (runs of pages), and the way from any address to its span, slot and mark.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "tern/base/bits.h"
+#include "tern/heap/arena.h"
+#include "tern/heap/size_class.h"
+
+namespace tern::heap {
+
+enum PageFlags : uint8_t {
+  kManaged = 1,
+  kScanned = 2,      // Its objects may hold pointers.
+  kExactFit = 4,     // An object may fill its slot, so a pointer just past it is the address of the next.
+  kDestructors = 8,  // Its objects have destructors.
+  kMalloc = 16,
+};
+
+// What a page holds. All zero if it is free. Read and written as one word.
+struct alignas(8) PageEntry {
+  uint8_t flags;
+  SizeClass size_class;
+  uint16_t lane;
+  uint32_t first_page;  // Of its span.
+};
+
+TERN_INLINE PageEntry page_entry(size_t page) {
+  return std::bit_cast<PageEntry>(__atomic_load_n(reinterpret_cast<uint64_t*>(arena.pages) + page, __ATOMIC_ACQUIRE));
+}
+
+TERN_INLINE void set_page_entries(size_t first_page, size_t pages, PageEntry entry) {
+  uint64_t* const entries = reinterpret_cast<uint64_t*>(arena.pages) + first_page;
+  for (size_t page = 0; page < pages; ++page) base::store_release(entries[page], std::bit_cast<uint64_t>(entry));
+}
+
+enum class Use : uint8_t { managed, malloc };
+
+// Every page has a record. A span is described by that of its first page, and may use the others as it likes.
+struct alignas(kSpanRecordSize) Span {
+  Span* next;
+  Span* previous;
+  uint32_t pages;
+  Use use;
+  bool zeroed;      // Known to hold only zeros when the page heap handed it out.
+  bool huge_pages;  // Faults in it may take huge pages.
+
+  // The rest belongs to whoever allocated it.
+  uint32_t epoch;      // The number of cycles that it has been swept for.
+  size_t object_size;  // Of a large object.
+
+  size_t first_page() const { return this - arena.spans; }
+  std::byte* start() const { return arena.at(first_page() << kPageShift); }
+  size_t bytes() const { return size_t{pages} << kPageShift; }
+};
+static_assert(sizeof(Span) == kSpanRecordSize);
+
+// A mark byte. Bytes rather than bits let markers run in parallel without atomic instructions: at worst, two scan
+// the same object. A full cycle swaps the meaning of kEven and kOdd, which unmarks everything at no cost.
+enum Mark : uint8_t {
+  kFree,
+  kYoung,  // Allocated, and not marked since.
+  kEven,
+  kOdd,
+  kDying,  // Unreachable, but a destructor may yet read it. Sweeping makes it young.
+};
+
+TERN_INLINE uint8_t* marks_of(size_t first_page, const SpanLayout& layout) {
+  const uintptr_t in_span = arena.base + (first_page << kPageShift);
+  const auto in_records = reinterpret_cast<uintptr_t>(arena.spans + first_page);
+  return reinterpret_cast<uint8_t*>((layout.marks_in_span ? in_span : in_records) + layout.marks_offset);
+}
+
+// A slot of a managed span, allocated or not.
+struct Slot {
+  uint8_t* mark = nullptr;  // Null if there is no such slot.
+  std::byte* start = nullptr;
+  uint32_t small_size = 0;  // Zero for a large object.
+  PageEntry page{};
+
+  explicit operator bool() const { return mark != nullptr; }
+  size_t size() const { return small_size != 0 ? small_size : arena.spans[page.first_page].object_size; }
+};
+
+// The slot that holds `address`, which may be any word. Only sweeping frees a managed span, so the result holds
+// while marking, or while the slot is reachable.
+TERN_INLINE Slot find_slot(const void* address) {
+  const size_t offset = arena.offset_of(address);
+  if (offset >= arena.size) return {};
+  const PageEntry page = page_entry(offset >> kPageShift);
+  if ((page.flags & kManaged) == 0) return {};
+  const SpanLayout& layout = kSpanLayouts[page.size_class];
+  const size_t span_offset = size_t{page.first_page} << kPageShift;
+  const size_t index = layout.slot_at(offset - span_offset);
+  if (index >= layout.slots) return {};
+  return {marks_of(page.first_page, layout) + index, arena.at(span_offset + index * layout.size), layout.size, page};
+}
+
+}  // namespace tern::heap

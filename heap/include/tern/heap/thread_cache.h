@@ -1,0 +1,76 @@
+// The spans that one thread allocates managed objects from.
+//
+// A refill finds a run of free slots, zeroes it, and marks all of it allocated (or marked, while a cycle runs). The
+// inline path then only moves a pointer, so no handshake can come between an object's colour and its allocation.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tern/base/thread.h"
+#include "tern/heap/lane.h"
+
+namespace tern::heap {
+
+// Bytes handed out in runs, less what came back unused.
+struct Allocated {
+  int64_t white = 0;
+  int64_t black = 0;
+  int64_t owned = 0;  // Unmanaged memory that those objects are expected to own (Lane::owned_bytes).
+
+  int64_t managed() const { return white + black; }
+};
+
+// What all threads have reported since the start.
+Allocated total_allocated();
+
+// Used by its thread in a RuntimeScope, or by a handshake with that thread.
+class ThreadCache {
+ public:
+  static constexpr size_t kEntrySize = 32;
+
+  static ThreadCache& of(base::Thread& thread) {
+    return thread.heap_cache != nullptr ? *static_cast<ThreadCache*>(thread.heap_cache) : create(thread);
+  }
+
+  // A zeroed slot of a small kind. Null if memory has run out.
+  std::byte* allocate_small(Lane& lane);
+
+  // An object of `size` bytes in a span of its own, zeroed if `zero`. Handshakes go on while it is being zeroed, so
+  // the cache may be retired during the call. Null if memory has run out.
+  std::byte* allocate_large(base::Thread& thread, Lane& lane, size_t size, bool zero);
+
+  // Gives every span back to its lane. If the thread was `interrupted`, it may be in the middle of taking a slot.
+  void retire(bool interrupted);
+
+  const Allocated& unreported() const { return unreported_; }
+  // Adds this thread's count to the total, and returns it.
+  Allocated report();
+
+  // Whether it has allocated since it was last retired.
+  bool is_active() const { return active_ != 0; }
+
+ private:
+  struct Entry {
+    base::BumpRange run;
+    Span* span;
+    uint16_t next_slot;    // Where the search for a run goes on.
+    uint16_t run_slots;    // The most that the next run may take.
+    uint16_t next_active;  // Lanes with a span form a list.
+    bool listed;
+    bool black;
+  };
+  static_assert(sizeof(Entry) == kEntrySize);
+
+  static ThreadCache& create(base::Thread& thread);
+  Entry* entries() { return reinterpret_cast<Entry*>(table_); }
+  bool next_run(Entry& entry, Lane& lane);
+  void count(const Lane& lane, bool black, int64_t slots, size_t slot_size);
+
+  Allocated unreported_;
+  uint16_t active_ = 0;
+  // Raw, so that construction leaves the unused part unmapped.
+  alignas(base::kCacheLine) std::byte table_[base::kLaneTableSize];
+};
+
+}  // namespace tern::heap

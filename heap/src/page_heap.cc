@@ -1,0 +1,234 @@
+// Free pages are kept in two sets, resident and released, and allocation prefers the first. System calls that take
+// long run without the lock, on pages that are in neither set meanwhile.
+#include "tern/heap/page_heap.h"
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+#include <mutex>
+
+#include "free_runs.h"
+#include "tern/base/lock.h"
+#include "tern/base/settings.h"
+
+namespace tern::heap {
+namespace {
+
+using Guard = std::unique_lock<base::Lock>;
+
+constexpr size_t kHugePages = base::kHugePageSize / kPageSize;
+// Below this, one half-used huge page would be a large share of the heap.
+constexpr size_t kMinPagesForHuge = (size_t{6} << 20) / kPageSize;
+// How far the resident size may pass the most that was lately in use, before holes that fit nothing are released.
+constexpr size_t kSlackShare = 16;
+constexpr size_t kSlackPages = (size_t{8} << 20) / kPageSize;
+// Free pages that a whole interval has not needed are idle. A guess: long enough to span a busy service's cycles.
+constexpr base::Nanos kIdleInterval = 3 * base::kSecond;
+// Bounds one system call, which holds up page faults on other threads.
+constexpr size_t kMaxPagesPerRelease = 2 * kHugePages;
+
+constinit base::Lock lock;
+constinit FreeRuns resident{1};
+constinit FreeRuns released{2};
+size_t used_pages[2];  // By Use.
+size_t peak_used_pages = 0;
+std::atomic<size_t> ceiling_pages{std::numeric_limits<size_t>::max()};
+bool pages_are_locked = false;  // By mlockall.
+
+size_t fewest_resident_free = 0;  // In the current interval.
+size_t idle_pages = 0;            // Found idle, and still to be released.
+base::Nanos interval_end = 0;
+
+size_t total_used() { return used_pages[0] + used_pages[1]; }
+
+void note_resident_shrank() {
+  fewest_resident_free = std::min(fewest_resident_free, resident.pages());
+  idle_pages = std::min(idle_pages, resident.pages());
+}
+
+void add_used(Use use, ptrdiff_t pages) {
+  size_t& used = used_pages[static_cast<size_t>(use)];
+  base::store_release(used, used + pages);
+  peak_used_pages = std::max(peak_used_pages, total_used());
+  note_resident_shrank();
+}
+
+std::byte* page_address(size_t page) { return arena.at(page << kPageShift); }
+bool releases_lazily() { return base::debug_settings().madvdontneed == 0; }
+
+size_t release(Guard& guard, size_t pages) {
+  size_t done = 0;
+  while (done < pages && !pages_are_locked) {
+    Span* run = resident.largest();
+    if (run == nullptr) break;
+    // From the end, in whole huge pages where the run has them, so that none is split without need.
+    const size_t end = run->first_page() + run->pages;
+    const size_t wanted = std::min({pages - done, kMaxPagesPerRelease, size_t{run->pages}});
+    const size_t first = std::max(run->first_page(), base::align_down(end - wanted, kHugePages));
+    resident.remove(*run, first, end - first);
+    guard.unlock();
+    const bool discarded = base::discard(page_address(first), (end - first) << kPageShift, releases_lazily());
+    guard.lock();
+    (discarded ? released : resident).insert(first, end - first);
+    pages_are_locked = !discarded;
+    done += discarded ? end - first : 0;
+  }
+  return done;
+}
+
+// Makes room for `pages` fresh ones.
+void hold_resident_size(Guard& guard, size_t pages) {
+  const size_t peak = std::max(peak_used_pages, total_used() + pages);
+  const size_t ceiling = std::min(peak + peak / kSlackShare + kSlackPages, ceiling_pages.load());
+  const size_t after = total_used() + resident.pages() + pages;
+  if (after > ceiling) release(guard, std::min(after - ceiling, std::max(pages, kHugePages)));
+}
+
+bool grow(size_t pages) {
+  // Page 0 is never used: the runtime's own pointers to the arena would keep its first object alive.
+  const size_t first = std::max<size_t>(arena.size >> kPageShift, 1);
+  if (!grow_arena((pages + 1) << kPageShift)) return false;
+  released.insert(first, (arena.size >> kPageShift) - first);
+  return true;
+}
+
+Span* find_released(Guard& guard, size_t pages) {
+  if (Span* run = released.find(pages)) return run;
+  if (!grow(pages)) {
+    if (pages > resident.pages() + released.pages()) return nullptr;
+    release(guard, resident.pages());  // Free runs of both sets may then merge.
+  }
+  return released.find(pages);
+}
+
+// Moves one huge page of `run`, if it has one, to the resident set. Only that fault may take a huge page: if the
+// range stayed open to them, the kernel would fill it again after parts of it were released.
+bool fault_in_huge_page(Guard& guard, Span& run) {
+  const size_t first = base::align_up(run.first_page(), kHugePages);
+  if (first + kHugePages > run.first_page() + run.pages) return false;
+  released.remove(run, first, kHugePages);
+  guard.unlock();
+  std::byte* start = page_address(first);
+  base::allow_huge_pages(start, base::kHugePageSize, true);
+  *reinterpret_cast<volatile std::byte*>(start) = std::byte{0};
+  base::allow_huge_pages(start, base::kHugePageSize, false);
+  guard.lock();
+  resident.insert(first, kHugePages);
+  return true;
+}
+
+Span* take(FreeRuns& from, Span& run, size_t pages, Use use) {
+  from.remove(run, run.first_page(), pages);
+  run = Span{};
+  run.pages = pages;
+  run.use = use;
+  run.zeroed = &from == &released && !releases_lazily();
+  add_used(use, static_cast<ptrdiff_t>(pages));
+  return &run;
+}
+
+void clear_tables(size_t first, size_t pages) {
+  set_page_entries(first, pages, {});
+  constexpr size_t kCardsPerPage = kPageSize / kCardSize;
+  const size_t end = (first + pages) * kCardsPerPage;
+  // Cards that were never written stay unmapped.
+  const size_t dirty = base::find_byte<false>(arena.cards, first * kCardsPerPage, end, kCardClean);
+  base::fill(arena.cards + dirty, end - dirty, kCardClean);
+}
+
+void give_back(const Span& span, size_t first, size_t pages) {
+  const Use use = span.use;
+  clear_tables(first, pages);
+  if (span.huge_pages) base::allow_huge_pages(page_address(first), pages << kPageShift, false);
+  const Guard guard(lock);
+  resident.insert(first, pages);
+  add_used(use, -static_cast<ptrdiff_t>(pages));
+}
+
+}  // namespace
+
+Span* allocate_span(size_t pages, Use use, Source source) {
+  if (pages >= size_t{1} << 30) return nullptr;
+  Guard guard(lock);
+  if (Span* run = resident.find(pages)) return take(resident, *run, pages, use);
+  if (source == Source::resident) return nullptr;
+
+  hold_resident_size(guard, pages);
+  Span* run = find_released(guard, pages);
+  if (run == nullptr) return nullptr;
+  const bool huge = source == Source::dense && base::debug_settings().disablethp == 0;
+  const bool has_room = total_used() + resident.pages() + kHugePages <= ceiling_pages;
+  if (huge && pages < kHugePages && total_used() >= kMinPagesForHuge && has_room && fault_in_huge_page(guard, *run)) {
+    return take(resident, *resident.find(pages), pages, use);
+  }
+  Span* span = take(released, *run, pages, use);
+  guard.unlock();
+  span->huge_pages = huge && pages >= kHugePages;
+  if (span->huge_pages) base::allow_huge_pages(span->start(), span->bytes(), true);
+  return span;
+}
+
+void free_span(Span* span) { give_back(*span, span->first_page(), span->pages); }
+
+bool resize_span(Span* span, size_t pages) {
+  const size_t end = span->first_page() + span->pages;
+  if (pages <= span->pages) {
+    if (pages < span->pages) give_back(*span, span->first_page() + pages, span->pages - pages);
+    span->pages = pages;
+    return true;
+  }
+  const size_t wanted_end = span->first_page() + pages;
+  Guard guard(lock);
+  // The room behind it may be several runs, of the two sets in turn, and then the unused part of the arena.
+  size_t room_end = end;
+  while (room_end < wanted_end && run_tags[room_end].pages != 0) room_end += run_tags[room_end].pages;
+  if (room_end < wanted_end && (room_end != arena.size >> kPageShift || !grow(wanted_end - room_end))) return false;
+  for (size_t page = end; page < wanted_end;) {
+    const size_t count = std::min<size_t>(run_tags[page].pages, wanted_end - page);
+    (resident.run_at(page) != 0 ? resident : released).remove(arena.spans[page], page, count);
+    page += count;
+  }
+  add_used(span->use, static_cast<ptrdiff_t>(wanted_end - end));
+  span->pages = pages;
+  hold_resident_size(guard, 0);
+  guard.unlock();
+  if (span->huge_pages) base::allow_huge_pages(page_address(end), (wanted_end - end) << kPageShift, true);
+  return true;
+}
+
+size_t release_free_pages(size_t bytes) {
+  Guard guard(lock);
+  const size_t done = release(guard, std::min((bytes >> kPageShift) + 1, resident.pages()));
+  note_resident_shrank();
+  return done << kPageShift;
+}
+
+base::Nanos release_idle_pages(size_t max_bytes) {
+  const base::Nanos time = base::now();
+  Guard guard(lock);
+  if (time >= interval_end) {
+    idle_pages = std::min(fewest_resident_free, resident.pages());
+    fewest_resident_free = resident.pages();
+    interval_end = time + kIdleInterval;
+    peak_used_pages = std::min(peak_used_pages, total_used() + resident.pages() - idle_pages);
+  }
+  const size_t pages = std::min(idle_pages, max_bytes >> kPageShift);
+  const size_t done = release(guard, pages);
+  idle_pages -= std::min(idle_pages, std::max(pages, done));
+  fewest_resident_free -= std::min(fewest_resident_free, done);
+  if (resident.pages() == 0 || pages_are_locked) return base::kForever;
+  return idle_pages > 0 ? time : interval_end;
+}
+
+void set_resident_ceiling(size_t bytes) { ceiling_pages = bytes >> kPageShift; }
+
+PageStats page_stats() {
+  return {base::load_relaxed(used_pages[static_cast<size_t>(Use::managed)]) << kPageShift,
+          base::load_relaxed(used_pages[static_cast<size_t>(Use::malloc)]) << kPageShift,
+          resident.pages() << kPageShift, released.pages() << kPageShift};
+}
+
+void lock_page_heap() { lock.lock(); }
+void unlock_page_heap() { lock.unlock(); }
+
+}  // namespace tern::heap

@@ -1,0 +1,50 @@
+#include "tern/heap/size_class.h"
+
+#include <algorithm>
+
+#include "tern/base/bits.h"
+
+namespace tern::heap {
+namespace {
+
+// Large enough to spread the cost of a refill, small enough that each type on each thread can hold one.
+constexpr size_t kMinSpanPages = 4;
+constexpr size_t kMinSlots = 4;
+constexpr size_t kMaxWasteShare = 32;
+constexpr size_t kMaxSizeWithMarksInSpan = 256;
+
+constexpr SpanLayout layout_of(SizeClass size_class) {
+  if (size_class == kLarge) return {0, 0, 0, 1, kSpanRecordSize, false};
+  const size_t size = class_size(size_class);
+  size_t pages = std::max(kMinSpanPages, base::align_up(size * kMinSlots, kPageSize) / kPageSize);
+  while (pages * kPageSize % size > pages * kPageSize / kMaxWasteShare) ++pages;
+  const size_t bytes = pages * kPageSize;
+  const bool marks_in_span = size <= kMaxSizeWithMarksInSpan;
+  size_t slots = bytes / size;
+  // The sweeper writes marks a vector at a time.
+  const auto marks_bytes = [&] { return base::align_up(slots, base::kByteVectorSize); };
+  while (marks_in_span && slots * size + marks_bytes() > bytes) --slots;
+  return {(uint64_t{1} << SpanLayout::kReciprocalShift) / size + 1,
+          static_cast<uint32_t>(size),
+          static_cast<uint32_t>(pages),
+          static_cast<uint32_t>(slots),
+          static_cast<uint32_t>(marks_in_span ? bytes - marks_bytes() : kSpanRecordSize),
+          marks_in_span};
+}
+
+constexpr std::array<SpanLayout, kSizeClassCount> all_layouts() {
+  std::array<SpanLayout, kSizeClassCount> layouts{};
+  for (size_t i = 0; i < kSizeClassCount; ++i) layouts[i] = layout_of(i);
+  return layouts;
+}
+
+static_assert(std::ranges::all_of(all_layouts(), [](const SpanLayout& layout) {
+  return layout.marks_in_span || layout.pages == 0 ||
+         base::align_up(layout.slots, base::kByteVectorSize) <= (layout.pages - 1) * kSpanRecordSize;
+}));
+
+}  // namespace
+
+constinit const std::array<SpanLayout, kSizeClassCount> kSpanLayouts = all_layouts();
+
+}  // namespace tern::heap

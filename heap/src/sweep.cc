@@ -1,0 +1,49 @@
+#include "sweep.h"
+
+#include "tern/base/settings.h"
+#include "tern/heap/lane.h"
+
+namespace tern::heap {
+namespace {
+
+constexpr uint32_t kClobber = 0xdeadbeef;
+
+void clobber_dead(const Span& span, const SpanLayout& layout, const uint8_t* marks, Mark marked) {
+  const size_t size = layout.size != 0 ? layout.size : span.object_size;
+  for (size_t slot = 0; slot < layout.slots; ++slot) {
+    if (marks[slot] == kFree || marks[slot] == marked || marks[slot] == kDying) continue;
+    auto* words = reinterpret_cast<volatile uint32_t*>(span.start() + slot * size);
+    for (size_t i = 0; i < size / sizeof kClobber; ++i) words[i] = kClobber;
+  }
+}
+
+}  // namespace
+
+Swept sweep(Span& span, SizeClass size_class) {
+  const Colours now = colours.load();
+  const SpanLayout& layout = kSpanLayouts[size_class];
+  uint8_t* const marks = marks_of(span.first_page(), layout);
+  if (base::debug_settings().clobberfree != 0) clobber_dead(span, layout, marks, now.marked);
+
+  const size_t slots = layout.slots;
+  base::ByteVector old_by_lane{};  // None overflows: a span has fewer than 128 vectors of marks.
+  base::ByteVector dying_by_lane{};
+  for (size_t slot = 0; slot < slots; slot += base::kByteVectorSize) {
+    const base::ByteVector before = base::load_bytes(marks + slot);
+    const base::ByteVector old = before == static_cast<int8_t>(now.marked);
+    const base::ByteVector dying = before == static_cast<int8_t>(kDying);
+    base::store_bytes(marks + slot, (before & old) | (dying & static_cast<int8_t>(kYoung)));
+    old_by_lane -= old;
+    dying_by_lane -= dying;
+  }
+  span.epoch = now.epoch;
+  span.zeroed = false;
+
+  const size_t old = base::sum_lanes(old_by_lane);
+  const size_t kept = old + base::sum_lanes(dying_by_lane);
+  if (kept == 0) return Swept::empty;
+  if (kept < slots) return Swept::has_room;
+  return old == slots ? Swept::all_marked : Swept::full;
+}
+
+}  // namespace tern::heap

@@ -1,0 +1,159 @@
+#include "tern/heap/thread_cache.h"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "tern/heap/page_heap.h"
+
+namespace tern::heap {
+namespace {
+
+static_assert(Lane::kMaxLanes * ThreadCache::kEntrySize == base::kLaneTableSize);
+
+// Runs start short and double, so that a program with many rarely used types does not count a span for each.
+constexpr size_t kFirstRunBytes = 256;
+// What objects with destructors own is only looked at between runs.
+constexpr size_t kMaxRunWithDestructors = 128;
+constexpr size_t kMaxOwnedBytesPerRun = size_t{256} << 10;
+// A long run's cards would be dirtied one by one anyway, each through the barrier's slow path.
+constexpr size_t kMinRunToDirty = 4 * kCardSize;
+// About 30 microseconds of work. Longer zeroing must not hold up a handshake.
+constexpr size_t kMaxZeroingWithoutPoll = size_t{1} << 20;
+
+struct alignas(base::kCacheLine) Totals {
+  std::atomic<int64_t> white{0};
+  std::atomic<int64_t> black{0};
+  std::atomic<int64_t> owned{0};
+};
+constinit Totals totals;
+
+// A span that was swept before the last cycle ended will be swept again, and that must not free what is allocated now.
+Mark colour_for(const Span& span) {
+  const Colours now = colours.load();
+  return now.black || span.epoch != now.epoch ? now.marked : kYoung;
+}
+
+void dirty_cards(const std::byte* start, size_t size) {
+  const size_t first = arena.offset_of(start) >> kCardShift;
+  const size_t last = arena.offset_of(start + size - 1) >> kCardShift;
+  base::fill(arena.cards + first, last - first + 1, kCardDirty);
+}
+
+}  // namespace
+
+Allocated total_allocated() { return {totals.white, totals.black, totals.owned}; }
+
+ThreadCache& ThreadCache::create(base::Thread& thread) {
+  auto* cache = new (base::map_zeroed(sizeof(ThreadCache))) ThreadCache;
+  thread.heap_cache = cache;
+  thread.set_lanes(cache->table_);
+  return *cache;
+}
+
+void ThreadCache::count(const Lane& lane, bool black, int64_t slots, size_t slot_size) {
+  (black ? unreported_.black : unreported_.white) += slots * static_cast<int64_t>(slot_size);
+  unreported_.owned += slots * static_cast<int64_t>(lane.owned_bytes.load(std::memory_order_relaxed));
+}
+
+Allocated ThreadCache::report() {
+  if (unreported_.white != 0) totals.white += unreported_.white;
+  if (unreported_.black != 0) totals.black += unreported_.black;
+  if (unreported_.owned != 0) totals.owned += unreported_.owned;
+  return std::exchange(unreported_, {});
+}
+
+bool ThreadCache::next_run(Entry& entry, Lane& lane) {
+  const Kind& kind = lane.kind();
+  const SpanLayout& layout = kSpanLayouts[kind.size_class];
+  Span& span = *entry.span;
+  uint8_t* const marks = marks_of(span.first_page(), layout);
+  const size_t first = base::find_byte<true>(marks, entry.next_slot, layout.slots, kFree);
+  if (first == layout.slots) return false;
+
+  size_t most = std::max<size_t>(entry.run_slots, 1);
+  if (kind.destroy != nullptr) {
+    const size_t owned = lane.owned_bytes.load(std::memory_order_relaxed);
+    most = std::min({most, kMaxRunWithDestructors, kMaxOwnedBytesPerRun / (owned + 1) + 1});
+  } else if (entry.run_slots == 0) {
+    most += layout.slot_at(kFirstRunBytes);
+  }
+  const size_t end = base::find_byte<false>(marks, first + 1, std::min<size_t>(first + most, layout.slots), kFree);
+  entry.run_slots = std::min<size_t>(std::max(most, 2 * (end - first)), layout.slots);
+  entry.next_slot = end;
+
+  std::byte* const start = span.start() + first * layout.size;
+  const size_t bytes = (end - first) * layout.size;
+  // Zero before marking, or the collector could scan what the dead objects left.
+  if (!span.zeroed) base::fill(start, bytes, 0);
+  const Mark colour = colour_for(span);
+  base::fill(marks + first, end - first, colour);
+  if (kind.scanned && bytes >= kMinRunToDirty) dirty_cards(start, bytes);
+  entry.black = colour != kYoung;
+  entry.run = {start, start + bytes};
+  count(lane, entry.black, static_cast<int64_t>(end - first), layout.size);
+  return true;
+}
+
+std::byte* ThreadCache::allocate_small(Lane& lane) {
+  const size_t index = lane.index();
+  Entry& entry = entries()[index];
+  std::byte* slot = nullptr;
+  while (!entry.run.take(kSpanLayouts[lane.kind().size_class].size, slot)) {
+    if (entry.span != nullptr) {
+      if (next_run(entry, lane)) continue;
+      lane.put_span(*entry.span, false);
+    }
+    entry.span = lane.take_span();
+    if (entry.span == nullptr) return nullptr;
+    entry.next_slot = 0;
+    if (!std::exchange(entry.listed, true)) entry.next_active = std::exchange(active_, index);
+  }
+  return slot;
+}
+
+std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t size, bool zero) {
+  const size_t alignment = lane.kind().alignment;
+  const size_t padded = base::align_up(size + (alignment > kPageSize ? alignment : 0), sizeof(void*));
+  // A spare byte keeps a pointer just past the object inside its span. The second page's record holds the mark.
+  Span* span = lane.new_span(std::max<size_t>(padded / kPageSize + 1, 2));
+  if (span == nullptr) return nullptr;
+  span->object_size = padded;
+  if (zero && !span->zeroed) {
+    const auto clear = [&] { base::fill(span->start(), padded, 0); };
+    size > kMaxZeroingWithoutPoll ? thread.while_safe(clear) : clear();
+  }
+  span->epoch = colours.load().epoch;
+  const Mark colour = colour_for(*span);
+  *marks_of(span->first_page(), kSpanLayouts[kLarge]) = colour;
+  lane.publish(*span);
+  count(lane, colour != kYoung, 1, padded);
+  std::byte* const object = lane.object_in(span->start());
+  lane.put_span(*span, false);
+  return object;
+}
+
+void ThreadCache::retire(bool interrupted) {
+  while (active_ != 0) {
+    Lane& lane = Lane::at(active_);
+    Entry& entry = entries()[active_];
+    active_ = entry.next_active;
+    entry.listed = false;
+    entry.run_slots /= 2;
+    Span* span = std::exchange(entry.span, nullptr);
+    if (span == nullptr) continue;
+
+    const SpanLayout& layout = kSpanLayouts[lane.kind().size_class];
+    size_t unused = entry.run.next < entry.run.limit ? layout.slot_at(entry.run.limit - entry.run.next) : 0;
+    // The inline path may have passed its test already. It will take the next slot, which therefore stays allocated.
+    if (interrupted && unused > 0) --unused;
+    entry.run = {};
+    uint8_t* const marks = marks_of(span->first_page(), layout);
+    base::fill(marks + entry.next_slot - unused, unused, kFree);
+    count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
+    lane.put_span(*span, entry.next_slot - unused < layout.slots);
+  }
+  report();
+}
+
+}  // namespace tern::heap
