@@ -29,6 +29,10 @@ add_subdirectory(heap)
 add_subdirectory(gc)
 add_subdirectory(sched)
 
+if(TERN_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+
 if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,45 @@
+# The C++ side of the benchmarks. bench/harness builds and runs these; docs/benchmarks.md describes it.
+set(TERN_PEERS $ENV{HOME}/.cache/tern/peers CACHE PATH "Where the benchmark harness installs peers from conda-forge")
+
+add_library(bench_workload STATIC cpp/workload.cc)
+target_include_directories(bench_workload PUBLIC cpp)
+target_compile_options(bench_workload PUBLIC -Wno-missing-field-initializers)
+target_link_libraries(bench_workload PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+# bench_workloads(NAME POLICY SOURCES...): workloads and main(), compiled for one of cpp/policy/.
+function(bench_workloads name policy)
+  add_library(${name} OBJECT cpp/main.cc ${ARGN})
+  target_include_directories(${name} PRIVATE cpp/policy/${policy})
+  target_link_libraries(${name} PUBLIC bench_workload)
+endfunction()
+
+# bench_program(NAME LIBRARIES...)
+function(bench_program name)
+  add_executable(${name})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+set(owning cpp/parser.cc cpp/trees.cc)
+set(sharing ${owning} cpp/persistent_map.cc)
+set(cyclic ${sharing} cpp/graph.cc)
+
+bench_workloads(workloads_tern tern ${cyclic} cpp/collector.cc cpp/containers.cc cpp/goroutines.cc)
+target_link_libraries(workloads_tern PUBLIC tern::runtime)
+bench_program(bench_tern workloads_tern $<TARGET_NAME_IF_EXISTS:tern::malloc>)
+
+bench_workloads(workloads_boehm boehm ${cyclic})
+bench_program(bench_boehm workloads_boehm gc)
+
+bench_workloads(workloads_shared shared ${sharing})
+bench_program(bench_shared_mimalloc workloads_shared mimalloc)
+bench_program(bench_shared_jemalloc workloads_shared jemalloc)
+
+bench_workloads(workloads_unique unique ${owning})
+bench_program(bench_unique_mimalloc workloads_unique mimalloc)
+
+# Only the harness builds this one, after installing the library.
+add_executable(bench_unique_mimalloc3 EXCLUDE_FROM_ALL cpp/mimalloc3.cc)
+target_link_libraries(bench_unique_mimalloc3 PRIVATE workloads_unique ${TERN_PEERS}/lib/libmimalloc.so.3)
+
+bench_workloads(workloads_cache_load unique cpp/cache_load.cc)
+bench_program(bench_cache_load workloads_cache_load)

@@ -1,0 +1,48 @@
+"""The scheduler and its primitives."""
+
+from harness.model import Beat, Case, Suite, Under
+from harness.peers import TWINS
+
+
+def twice_go(name: str, arguments: str, tiny: str) -> Case:
+    return Case(name, TWINS, f"{name} {arguments}", f"{name} {tiny}", [Beat("wall", 2)])
+
+
+SUITE = Suite(
+    "goroutines",
+    [
+        twice_go("spawn", "1000 3000", "100 3"),
+        twice_go("yield", "8 1000000", "8 100"),
+        twice_go("round-trip", "3000000", "100"),
+        twice_go("buffered-channel", "3000000", "1000"),
+        twice_go("select", "1500000", "100"),
+        twice_go("mutex", "8 5000000", "8 1000"),
+        twice_go("timer", "5000000", "100"),
+        twice_go("skynet", "1000000", "1000"),
+        Case("parked-memory", TWINS, "parked-memory 1000000", "parked-memory 100", [Under("bytes_each", 5 << 10)]),
+        Case(
+            "unstarted-memory",
+            TWINS,
+            "unstarted-memory 20000",
+            "unstarted-memory 100",
+            [Under("bytes_each", 200)],
+            # One huge page is half of what is being measured.
+            env={"GOMAXPROCS": "1", "GODEBUG": "disablethp=1"},
+        ),
+        Case(
+            "ticker-beside-hogs",
+            TWINS,
+            "ticker-beside-hogs 2 150",
+            "ticker-beside-hogs 2 3",
+            [Beat("late_p99", 1)],
+            env={"GOMAXPROCS": "2"},
+        ),
+        Case(
+            "collect-beside-hogs",
+            TWINS,
+            "collect-beside-hogs 200 1",
+            "collect-beside-hogs 3 1",
+            [Under("delay", 0.1)],
+        ),
+    ],
+)

@@ -1,0 +1,80 @@
+"""Programs that allocate, at the default settings and at others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.model import Beat, Case, Peer, Suite
+from harness.peers import BOEHM, JAVA, MALLOC_FREE, SHARED_PTR, TERN_THREADS, TWINS
+
+CYCLIC = (*TWINS, TERN_THREADS, BOEHM)
+SHARING = (*CYCLIC, *SHARED_PTR)
+OWNING = (*SHARING, *MALLOC_FREE)
+
+
+def case(name: str, peers: Sequence[Peer], arguments: str, tiny: str, speedup: float = 1.5, *more: Beat) -> Case:
+    return Case(name, peers, arguments, tiny, (Beat("wall", speedup), Beat("cpu", 1.5), Beat("rss", 1 / 1.25), *more))
+
+
+# Name, size, and how many objects without and with a destructor.
+SIZES = (
+    ("16B", 16, 50_000_000, 2_000_000),
+    ("128B", 128, 20_000_000, 2_000_000),
+    ("1KB", 1 << 10, 4_000_000, 1_000_000),
+    ("32KB", 32 << 10, 150_000, 100_000),
+    ("1MB", 1 << 20, 10_000, 5_000),
+)
+
+FASTEST_PEERS = Beat("wall", 1, ("Java-G1", "free-mimalloc2", "free-mimalloc3"))
+TREES = case("binary-trees", (*OWNING, *JAVA), "binary-trees 20 1", "binary-trees 10 1", 2, FASTEST_PEERS)
+SPLAY = case("splay", (*OWNING, *JAVA), "splay 8000 100000", "splay 100 1000")
+STRING_CACHE = case("string-cache", (*TWINS, TERN_THREADS), "string-cache 200000 3000000", "string-cache 100 10000")
+
+SUITE = Suite(
+    "throughput",
+    [
+        case("allocate-16B-node", OWNING, "allocate-links 50000000", "allocate-links 100000", 4),
+        *(
+            case(f"allocate-{name}", OWNING, f"allocate {size} {count}", f"allocate {size} 100")
+            for name, size, count, _ in SIZES
+        ),
+        *(
+            case(
+                f"destructors-{name}",
+                TWINS,
+                f"allocate-with-destructors {size} {count}",
+                f"allocate-with-destructors {size} 100",
+            )
+            for name, size, _, count in SIZES
+        ),
+        TREES,
+        case("binary-trees-parallel", (*OWNING, *JAVA), "binary-trees 18 16", "binary-trees 10 4"),
+        case("gcbench", (*OWNING, *JAVA), "gcbench 17", "gcbench 8"),
+        SPLAY,
+        case("parser", OWNING, "parser 1000 50000", "parser 10 200"),
+        STRING_CACHE,
+        case("persistent-map", (*SHARING, *JAVA), "persistent-map 200000 1000000", "persistent-map 100 3000"),
+        case("graph", (*CYCLIC, *JAVA), "graph 1000000 5000000", "graph 100 10000"),
+        case("ring", (*OWNING, *JAVA), "ring 200000 3000000", "ring 100 10000"),
+    ],
+    means=(Beat("wall", 3), Beat("cpu", 3)),
+)
+
+# Each with a GOMEMLIMIT that leaves Go about half the room that GOGC=100 would take.
+VARIED = (
+    (replace(TREES, arguments="binary-trees 18 8", tiny="binary-trees 10 4"), "32MiB"),
+    (SPLAY, "80MiB"),
+    (STRING_CACHE, "96MiB"),
+)
+
+VARIANTS = Suite(
+    "settings",
+    [
+        replace(case(f"{base.name}/{name}={value}", TWINS, base.arguments, base.tiny), env={name: value})
+        for base, limit in VARIED
+        for name, value in (
+            *(("GOGC", percent) for percent in ("50", "100", "400")),
+            ("GOMEMLIMIT", limit),
+            *(("GOMAXPROCS", procs) for procs in ("1", "2", "8")),
+        )
+    ],
+)
