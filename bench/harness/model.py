@@ -36,7 +36,7 @@ class Run:
     command: Sequence[str]
     arguments: Sequence[str]
     env: Mapping[str, str]
-    helpers: Sequence[str]  # The case's helper command, if it has one.
+    helper: Sequence[str]  # The case's helper command, if it has one.
 
 
 @dataclass(frozen=True)

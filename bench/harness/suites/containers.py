@@ -6,10 +6,10 @@ from harness.peers import TWINS
 # Rounds at a thousand elements, and at ten million.
 ROUNDS = {
     "map-insert": (20_000, 1),
-    "map-hit": (100_000, 2),
-    "map-miss": (100_000, 2),
+    "map-hit": (100_000, 1),
+    "map-miss": (100_000, 1),
     "map-erase": (15_000, 1),
-    "vector-append": (200_000, 10),
+    "vector-append": (200_000, 5),
 }
 
 SUITE = Suite(
