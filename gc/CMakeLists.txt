@@ -1,2 +1,23 @@
 tern_module(
+  src/allocate.cc
+  src/assist.cc
+  src/background.cc
+  src/barrier.cc
+  src/cards.cc
+  src/checked.cc
+  src/collector.cc
+  src/control.cc
+  src/cycle.cc
+  src/destructors.cc
+  src/governor.cc
+  src/history.cc
+  src/marker.cc
+  src/mutator.cc
+  src/pacer.cc
+  src/stacks.cc
+  src/testing.cc
+  src/unmanaged_free.cc
+  src/verifier.cc
+  src/weak.cc
+  src/work_pool.cc
 )

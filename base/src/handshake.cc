@@ -92,7 +92,8 @@ Nanos Registry::run_handshake(HandshakeAction action) {
     for (Thread* thread = first; thread != nullptr; thread = thread->next_) {
       if (thread->requested_ == Thread::kNone) continue;
       if (claim(*thread)) {
-        if (thread->requested_.exchange(Thread::kNone) == Thread::kAction) run_action(*thread, thread->published_, false);
+        if (thread->requested_.exchange(Thread::kNone) == Thread::kAction)
+          run_action(*thread, thread->published_, false);
         release(*thread);
       } else if (waited >= kPatience) {
         send_signal(*thread);

@@ -4,6 +4,7 @@
 #include <link.h>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -205,7 +206,7 @@ size_t anonymous_resident_bytes() {
 size_t resident_bytes() { return read_residency().total; }
 
 size_t physical_memory_bytes() {
-  struct sysinfo info {};
+  struct sysinfo info{};
   sysinfo(&info);
   return (info.totalram + info.totalswap) * info.mem_unit;
 }
@@ -214,6 +215,11 @@ size_t address_space_limit() {
   rlimit limit{};
   getrlimit(RLIMIT_AS, &limit);
   return limit.rlim_cur;
+}
+
+void trim_malloc() {
+  const KeepErrno keep;
+  malloc_trim(0);
 }
 
 uint64_t random_seed() {

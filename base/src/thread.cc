@@ -54,7 +54,7 @@ StackBounds find_native_stack() {
 void install() {
   TERN_CHECK(pthread_key_create(&exit_key, Registry::detach) == 0);
   pthread_atfork(nullptr, nullptr, Registry::after_fork_in_child);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_sigaction = Registry::on_signal;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   // A host's handler must not run on top of a handshake, whose locks its Ptrs might need.

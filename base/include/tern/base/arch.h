@@ -105,15 +105,15 @@ struct BumpRange {
 }  // namespace tern::base
 
 // Declares `accessor()`, a ThreadLocal<Type> for the variable that TERN_DEFINE_THREAD_LOCAL(Type, symbol) defines.
-#define TERN_THREAD_LOCAL(Type, symbol, accessor)                \
-  TERN_INLINE ::tern::base::ThreadLocal<Type> accessor() {       \
-    intptr_t offset;                                             \
+#define TERN_THREAD_LOCAL(Type, symbol, accessor)               \
+  TERN_INLINE ::tern::base::ThreadLocal<Type> accessor() {      \
+    intptr_t offset;                                            \
     asm("movq " #symbol "@gottpoff(%%rip), %0" : "=r"(offset)); \
-    return {offset};                                             \
+    return {offset};                                            \
   }
 
 // `used` keeps link-time optimisation from dropping or renaming a symbol that only assembly refers to.
-#define TERN_DEFINE_THREAD_LOCAL(Type, symbol) \
-  extern "C" {                                 \
+#define TERN_DEFINE_THREAD_LOCAL(Type, symbol)                                                                    \
+  extern "C" {                                                                                                    \
   [[gnu::used, gnu::visibility("default"), gnu::tls_model("initial-exec")]] constinit thread_local Type symbol{}; \
   }

@@ -54,6 +54,9 @@ size_t physical_memory_bytes();
 // RLIMIT_AS, or the largest size_t.
 size_t address_space_limit();
 
+// Asks the process's malloc to give its free pages back.
+void trim_malloc();
+
 uint64_t random_seed();
 
 // Starts a detached thread on which the host's signals are blocked. `name` must outlive it.

@@ -220,7 +220,8 @@ void set_interrupt_hook(void (*hook)(Thread& thread, void* context));
 // `hook` runs on each attached thread as it exits, in a RuntimeScope.
 void set_detach_hook(void (*hook)(Thread& thread));
 
-// Whether this process was forked from one that ran Tern on other threads. They do not exist here, and may have held locks.
+// Whether this process was forked from one that ran Tern on other threads. They do not exist here, and may have held
+// locks.
 bool is_forked_child();
 
 }  // namespace tern::base

@@ -34,6 +34,8 @@ Host& host();
 // Whether destructors are due or a cycle is under way. Either may yet wake a goroutine, so it is no deadlock.
 bool has_pending_work();
 
+struct DestructorTally;
+
 // A goroutine stack as a root. The record lasts as long as the process, and so must the stack's mapping (its pages
 // may be discarded), because the collector reads parked stacks without locking them.
 //
@@ -74,7 +76,7 @@ class StackRoot {
   std::byte* high_ = nullptr;
   std::atomic<uint32_t> round_{0};    // The round of the thread that last ran it.
   std::atomic<bool> written_{false};  // Another goroutine stored a Ptr in it.
-  bool runs_destructors_ = false;
+  DestructorTally* tally_ = nullptr;
 };
 
 }  // namespace tern::gc

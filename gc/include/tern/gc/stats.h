@@ -46,6 +46,8 @@ enum class Trigger : uint8_t {
   out_of_memory,  // An allocation failed.
 };
 
+const char* trigger_name(Trigger trigger);
+
 // One collection cycle: every field of the gctrace line, in bytes and nanoseconds.
 struct CycleRecord {
   uint64_t number = 0;  // From 1.

@@ -41,6 +41,8 @@ class alignas(base::kCacheLine) Lane {
 
   // Where the object of a slot of this lane begins. Only an alignment above a page's moves it.
   std::byte* object_in(std::byte* slot) const { return base::align_up(slot, kind_.alignment); }
+  // For a kind with a destructor.
+  Life& life_of(std::byte* slot) const { return reinterpret_cast<Life&>(object_in(slot)[kind_.life_offset]); }
 
   // A swept span that likely has a free slot. The caller owns it until it puts it back. Null if memory has run out.
   Span* take_span();

@@ -1,0 +1,39 @@
+// Cards: how the collector finds Ptrs in old objects, and in unmanaged memory.
+//
+// A card of a managed span is cleared when a cycle looks at it. A card of unmanaged memory is a root until it is found
+// empty. The barrier skips a card that is already dirty, so its store to the slot may not be visible when the
+// collector changes the card. Retiring one therefore takes two cycles, with a handshake between:
+//
+//     dirty --(a cycle scans it)--> held --(a later full cycle finds no heap pointer)--> clean
+//
+// A store at any point makes it dirty again, and the last step is a compare-and-swap.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "conservative.h"
+#include "function_ref.h"
+#include "marker.h"
+
+namespace tern::gc {
+
+// The barrier's part, for a slot that is on no stack. Outside the arena, call it in a RuntimeScope.
+void dirty_card(const void* slot, Words words);
+// Whether the slot's card is dirty already, which needs no RuntimeScope.
+bool card_is_dirty(const void* slot);
+
+// Before a cycle's card scans.
+void begin_card_scan(bool minor);
+// Job::cards.
+void scan_arena_cards(Marker& marker, size_t offset);
+void scan_cards_outside_arena(Marker& marker);
+
+// With the world stopped: a copy of each unmanaged card that is not clean.
+void for_each_root_card(FunctionRef<void(const std::byte* address, std::span<const std::byte> copy, bool held)> visit);
+
+// Zeroes the parts of an unmanaged block whose cards are not clean. Returns how many heap pointers it wiped.
+size_t wipe_carded(std::byte* start, size_t size);
+
+}  // namespace tern::gc

@@ -1,0 +1,124 @@
+#include "tern/gc/control.h"
+
+#include <limits>
+#include <memory>
+#include <mutex>
+
+#include "background.h"
+#include "collector.h"
+#include "destructors.h"
+#include "governor.h"
+#include "history.h"
+#include "tern/gc/host.h"
+#include "tern/heap/page_heap.h"
+#include "tern/heap/thread_cache.h"
+
+namespace tern {
+namespace {
+
+using PressureCallback = std::function<void(const MemStats&)>;
+
+struct Pressure {
+  std::mutex lock;
+  std::shared_ptr<const PressureCallback> callback;
+};
+Pressure& pressure() {
+  static auto* const instance = new Pressure;
+  return *instance;
+}
+std::atomic<bool> has_pressure_callback{false};
+std::atomic<bool> pressure_callback_running{false};
+
+// Runs `call` where it may take the runtime's locks, without attaching a thread that only watches.
+template <typename Call>
+auto with_governor(Call call) {
+  gc::refuse_in_forked_child();
+  gc::Governor& governor = gc::governor();
+  if (base::Thread::current() == nullptr) return call(governor);
+  const base::RuntimeScope scope;
+  if (scope.thread().heap_cache != nullptr) heap::ThreadCache::of(scope.thread()).report();
+  return call(governor);
+}
+
+template <typename Change>
+auto change_setting(Change change) {
+  const auto old = with_governor([&](gc::Governor& governor) {
+    const auto result = change(governor);
+    governor.review(governor.heap_size());
+    return result;
+  });
+  gc::wake_collector();
+  return old;
+}
+
+}  // namespace
+
+void collect() { gc::collect_and_wait(gc::Forced::full); }
+
+void free_os_memory() {
+  collect();
+  // Objects whose destructors have just run are freed by the next cycle.
+  if (heap::Lane::any_has_destructors()) collect();
+  gc::host().block(
+      [](void*) {
+        heap::release_free_pages(std::numeric_limits<size_t>::max());
+        base::trim_malloc();
+      },
+      nullptr);
+}
+
+int set_gc_percent(int percent) {
+  return change_setting([&](gc::Governor& governor) { return governor.set_gc_percent(percent); });
+}
+
+int64_t set_memory_limit(int64_t bytes) {
+  if (bytes < 0) return memory_limit();
+  return change_setting([&](gc::Governor& governor) { return governor.set_memory_limit(bytes); });
+}
+
+int64_t memory_limit() {
+  return with_governor([](gc::Governor& governor) {
+    governor.follow_container_limit();
+    return governor.set_memory_limit(-1);
+  });
+}
+
+MemStats mem_stats() {
+  MemStats stats = with_governor([](gc::Governor& governor) {
+    MemStats from_governor;
+    governor.add_stats(from_governor);
+    return from_governor;
+  });
+  gc::add_cycle_totals(stats);
+  const gc::DestructorCounts destructors = gc::destructor_counts();
+  stats.destructors_run = destructors.run;
+  stats.destructors_pending = destructors.queued - destructors.run;
+  stats.gc_cpu_total = gc::cpu_totals.charged();
+  stats.gc_idle_cpu_total = gc::cpu_totals.idle;
+  return stats;
+}
+
+void on_memory_pressure(std::function<void(const MemStats&)> callback) {
+  auto shared = callback ? std::make_shared<const PressureCallback>(std::move(callback)) : nullptr;
+  {
+    const std::lock_guard guard(pressure().lock);
+    has_pressure_callback = shared != nullptr;
+    pressure().callback.swap(shared);
+  }
+  gc::start_collector();
+}
+
+void attach_thread() { base::Thread::attach(); }
+
+void gc::report_memory_pressure() {
+  if (!has_pressure_callback || pressure_callback_running.exchange(true)) return;
+  host().spawn("memory pressure", [] {
+    std::unique_lock guard(pressure().lock);
+    const auto callback = pressure().callback;
+    guard.unlock();
+    if (callback) (*callback)(mem_stats());
+    pressure_callback_running = false;
+  });
+}
+
+}  // namespace tern

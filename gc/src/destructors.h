@@ -1,0 +1,52 @@
+// Finds dead objects that have destructors, and runs those on runtime goroutines.
+//
+// A dying object and all that it reaches get the mark kDying, so they outlast the sweep without counting as live.
+// They are freed by the first cycle after the destructor has run, like any other garbage. So a destructor may pass
+// a member on to live data, and even a resurrected object is never freed while something points to it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "marker.h"
+#include "tern/base/os.h"
+
+namespace tern::gc {
+
+// The unmanaged memory that destructors have freed.
+struct DestructorTally {
+  size_t bytes_freed = 0;
+  size_t roots_freed = 0;
+};
+
+// Null unless the caller is a goroutine that runs destructors.
+DestructorTally* running_destructor_tally();
+
+struct DestructorCounts {
+  uint64_t queued = 0;
+  uint64_t run = 0;
+  DestructorTally freed;
+};
+// Since the start.
+DestructorCounts destructor_counts();
+
+// The collector's thread calls these four.
+
+// Early in marking: objects that a goroutine has taken for destruction are roots.
+void add_destructor_roots(Marker& marker);
+// While finishing. Returns the bytes that are kept only for destructors.
+int64_t find_dying_objects(Marker& marker, uint64_t cycle);
+// Starts a goroutine if destructors are due, and more if those are slow or blocked. Returns when to call again.
+base::Nanos tend_destructors();
+// From now on no destructor starts: the globals that they might use are being destroyed.
+void stop_destructors();
+
+// Whether the destructors that cycles up to `cycle` found have all run.
+bool destructors_are_done(uint64_t cycle);
+// Blocks the thread until they have, or none has finished for `patience`, or `deadline`. Not in a RuntimeScope.
+void wait_for_destructors(uint64_t cycle, base::Nanos patience, base::Nanos deadline = base::kForever);
+
+// `notify` runs whenever the last due destructor has finished.
+void on_destructors_done(void (*notify)());
+
+}  // namespace tern::gc

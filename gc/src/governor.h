@@ -1,0 +1,121 @@
+// Feeds the pacer with what the process really uses, and tells allocations and the collector what it decides.
+// An attached thread calls it in a RuntimeScope.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "tern/base/lock.h"
+#include "tern/gc/pacer.h"
+#include "tern/gc/stats.h"
+
+namespace tern::gc {
+
+struct Request {
+  Trigger trigger;
+  bool minor;
+};
+
+class Governor {
+ public:
+  Governor();
+
+  // Managed objects: what the last cycle kept, and all that threads have reported since.
+  int64_t heap_size() const;
+  int64_t marked() const { return marked_; }
+
+  // For allocations. Whether review() has something to decide.
+  bool review_is_due(int64_t heap, bool may_own_memory) const;
+  // Asks for a cycle if one is due with the heap at this size, and returns whether one is asked for.
+  bool review(int64_t heap);
+  // From the request to the end of the cycle.
+  bool cycle_is_due() const { return cycle_due_; }
+  Schedule schedule() const;
+  // Unmanaged memory is far past its allowance, and destructors have yet to free it.
+  bool malloc_is_overdue() const { return malloc_overdue_; }
+
+  // For the collector's thread.
+  std::optional<Request> take_request();
+  bool has_request() const { return has_request_; }
+  // Returns the cycle's goal.
+  int64_t begin_cycle(Trigger trigger, bool minor);
+  // `freed_total` is all the bytes that cycles have found dead, this one included.
+  void end_cycle(const CycleResult& result, int64_t freed_total);
+  void end_sweep();
+  // Takes the baselines that wait for a full cycle's destructors. They are not `complete` if the next one cannot wait.
+  void settle(bool complete);
+  bool is_settled() const { return !settling_; }
+  void update_limiter();
+  void follow_container_limit();
+  // Resident bytes above what the limit allows, less a margin.
+  int64_t excess_resident();
+  bool limit_is_lost() const { return limit_lost_; }
+  // Whether memory outside the managed heap can call for a cycle.
+  bool needs_watching() const;
+  bool gc_is_off() const;
+
+  int set_gc_percent(int percent);
+  int64_t set_memory_limit(int64_t bytes);
+  void add_stats(MemStats& stats);
+
+ private:
+  // All of these need the lock.
+  void measure(base::Nanos max_age);
+  void replan(int64_t heap);
+  void ask(Request request);
+  void publish_schedule();
+  int64_t malloc_bytes() const;
+  int64_t malloc_growth() const;
+
+  base::Lock lock_;
+  Pacer pacer_;
+  CpuLimiter limiter_;
+  Plan plan_;
+  Overhead overhead_;
+  std::optional<Request> request_;
+  base::MemoryLimit limit_setting_;
+  bool follows_container_ = limit_setting_.container_share > 0;
+  bool sweeping_ = false;
+  bool limiting_ = false;
+
+  // Of the cycle that is asked for or running.
+  int64_t heap_start_ = 0;
+  bool minor_ = false;
+
+  int64_t outside_heap_ = 0;  // Anonymous resident memory that is not Tern's heap.
+  int64_t most_allocated_ = 0;
+  int64_t heap_at_replan_ = 0;
+  int64_t pages_at_replan_ = 0;
+
+  // Malloc memory as of the last full cycle.
+  struct MallocBaseline {
+    int64_t in_use = 0;
+    int64_t measured = 0;
+    int64_t owned = 0;
+    int64_t freed = 0;
+  };
+  MallocBaseline baseline_;
+  MallocBaseline at_full_cycle_;
+  int64_t roots_freed_before_ = 0;
+  bool grew_by_malloc_ = false;
+
+  base::Nanos limiter_time_ = 0;
+  base::Nanos limiter_charged_ = 0;
+  base::Nanos limiter_assist_ = 0;
+
+  alignas(base::kCacheLine) std::atomic<int64_t> freed_total_{0};
+  std::atomic<int64_t> marked_{0};
+  std::atomic<int64_t> review_at_{0};
+  std::atomic<base::Nanos> measured_at_{0};
+  std::atomic<bool> cycle_due_{false};
+  std::atomic<bool> has_request_{false};
+  std::atomic<bool> settling_{false};
+  std::atomic<bool> malloc_overdue_{false};
+  std::atomic<bool> limit_lost_{false};
+  Schedule schedule_;  // Read member by member without the lock. A mix of two does no harm.
+};
+
+Governor& governor();
+
+}  // namespace tern::gc
