@@ -6,14 +6,17 @@ tern_module(
   src/cards.cc
   src/checked.cc
   src/collector.cc
+  src/containers.cc
   src/control.cc
   src/cycle.cc
   src/destructors.cc
   src/governor.cc
+  src/hash.cc
   src/history.cc
   src/marker.cc
   src/mutator.cc
   src/pacer.cc
+  src/pool.cc
   src/stacks.cc
   src/testing.cc
   src/unmanaged_free.cc

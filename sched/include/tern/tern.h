@@ -1,10 +1,18 @@
 // Everything in tern::runtime that a program uses.
 #pragma once
 
+#include "tern/gc/atomic_ptr.h"
 #include "tern/gc/control.h"
+#include "tern/gc/function.h"
 #include "tern/gc/make.h"
+#include "tern/gc/map.h"
+#include "tern/gc/pool.h"
 #include "tern/gc/ptr.h"
+#include "tern/gc/slice.h"
 #include "tern/gc/stats.h"
+#include "tern/gc/string.h"
+#include "tern/gc/vector.h"
+#include "tern/gc/weak.h"
 #include "tern/sched/chan.h"
 #include "tern/sched/context.h"
 #include "tern/sched/goroutine.h"

@@ -164,3 +164,5 @@ template <typename T>
 struct std::hash<tern::Ptr<T>> {
   size_t operator()(const tern::Ptr<T>& pointer) const noexcept { return std::hash<T*>{}(pointer.get()); }
 };
+
+#include "tern/gc/internal/std_vector.h"  // IWYU pragma: export
