@@ -1,0 +1,49 @@
+#include "tern/agent/error.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+namespace tern::agent {
+namespace {
+
+// A std::error_code is only a number, so each distinct message gets one.
+class Messages final : public std::error_category {
+ public:
+  int number_of(const std::string& message, std::errc kind) {
+    const std::lock_guard lock(mutex_);
+    const Entry entry{message, kind};
+    auto found = std::ranges::find(entries_, entry);
+    if (found == entries_.end()) found = entries_.insert(found, entry);
+    return static_cast<int>(found - entries_.begin()) + 1;
+  }
+
+  const char* name() const noexcept override { return "tern.agent"; }
+  std::string message(int number) const override {
+    const std::lock_guard lock(mutex_);
+    return entries_[number - 1].first;
+  }
+  std::error_condition default_error_condition(int number) const noexcept override {
+    const std::lock_guard lock(mutex_);
+    return entries_[number - 1].second;
+  }
+
+ private:
+  using Entry = std::pair<std::string, std::errc>;
+  mutable std::mutex mutex_;
+  std::vector<Entry> entries_;
+};
+
+}  // namespace
+
+Error Error::from_errno(int number, const std::string& action, const std::string& mend) {
+  return Error(action + ": " + std::generic_category().message(number) + "; " + mend, static_cast<std::errc>(number));
+}
+
+std::error_code Error::code() const {
+  static auto* const messages = new Messages;  // Never destroyed: a code may be read during exit.
+  return {messages->number_of(what(), kind_), *messages};
+}
+
+}  // namespace tern::agent

@@ -1,0 +1,168 @@
+#include "server.h"
+
+#include <grpcpp/ext/health_check_service_server_builder_option.h>
+#include <grpcpp/resource_quota.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+#include <grpcpp/server_posix.h>
+
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include "tern/agent/error.h"
+#include "tern/v1/agent.grpc.pb.h"
+#include "watch.h"
+
+namespace tern::agent {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int kMaxCalls = 64;  // Each has a thread.
+constexpr int kMaxRequestBytes = 16 << 10;
+constexpr size_t kMaxBufferBytes = size_t{64} << 20;
+// How soon a waiting watcher notices a sample, a cancellation or the shutdown. A cycle wakes it at once.
+constexpr base::Nanos kWatchPoll = 100 * base::kMillisecond;
+// The cycles of this long share a message, however fast they come.
+constexpr auto kBatchWindow = 20ms;
+constexpr auto kShutdownGrace = 300ms;
+
+// Every call goes through run(). gRPC's own hook for this, the auth metadata processor, aborts on plaintext.
+class Guard {
+ public:
+  explicit Guard(const ServerSettings& settings) : open_(settings.address.is_unix()), token_(settings.token) {}
+
+  template <class Call>
+  grpc::Status run(const grpc::ServerContext& context, Call call) {
+    if (!open_ && !has_token(context)) return {grpc::StatusCode::UNAUTHENTICATED, "the token is missing or wrong"};
+    grpc::Status status(grpc::StatusCode::RESOURCE_EXHAUSTED,
+                        "the agent is serving its limit of " + std::to_string(kMaxCalls) + " calls");
+    try {
+      if (++calls_ <= kMaxCalls) status = call();
+    } catch (const std::exception& error) {
+      status = {grpc::StatusCode::INTERNAL, error.what()};
+    }
+    --calls_;
+    return status;
+  }
+
+ private:
+  bool has_token(const grpc::ServerContext& context) const {
+    const auto header = context.client_metadata().find("authorization");
+    return header != context.client_metadata().end() &&
+           token_matches(bearer_token({header->second.data(), header->second.size()}), token_);
+  }
+
+  const bool open_;  // The socket's mode has checked the caller.
+  const std::string token_;
+  std::atomic<int> calls_ = 0;
+};
+
+class Service final : public v1::Agent::Service {
+ public:
+  Service(const ServerSettings& settings, const Sampler& sampler) : guard_(settings), sampler_(sampler) {}
+
+  void stop() { stopping_ = true; }
+
+  grpc::Status Watch(grpc::ServerContext* context, const v1::WatchRequest* request,
+                     grpc::ServerWriter<v1::WatchResponse>* writer) override {
+    return guard_.run(*context, [&]() -> grpc::Status {
+      WatchCursor cursor(sampler_, *request);
+      v1::WatchResponse batch;
+      while (!context->IsCancelled()) {
+        const bool last_round = stopping_;  // Read first, so that the batch has every cycle from before the stop.
+        const bool news = cursor.next(batch);
+        if (news && !writer->Write(batch)) break;
+        if (cursor.behind()) continue;
+        if (last_round) return {grpc::StatusCode::UNAVAILABLE, "the agent has stopped"};
+        if (news) std::this_thread::sleep_for(kBatchWindow);
+        cursor.wait_for_cycle(kWatchPoll);
+      }
+      return grpc::Status::CANCELLED;
+    });
+  }
+
+ private:
+  Guard guard_;
+  const Sampler& sampler_;
+  std::atomic<bool> stopping_ = false;
+};
+
+// What the host links in, such as reflection, joins every server of the process, and would answer without a token.
+class WithoutPlugins final : public grpc::ServerBuilderOption {
+  void UpdateArguments(grpc::ChannelArguments* /*arguments*/) override {}
+  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>* plugins) override { plugins->clear(); }
+};
+
+void isolate_and_limit(grpc::ServerBuilder& builder) {
+  builder.SetOption(std::make_unique<WithoutPlugins>());
+  builder.SetOption(std::make_unique<grpc::HealthCheckServiceServerBuilderOption>(nullptr));
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+
+  builder.SetMaxReceiveMessageSize(kMaxRequestBytes);
+  builder.SetResourceQuota(grpc::ResourceQuota("tern-agent").Resize(kMaxBufferBytes).SetMaxThreads(2 * kMaxCalls));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 2 * kMaxCalls);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 10'000);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 60'000);
+  // Pings in both directions free the thread of a watcher whose machine has vanished.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1'000);
+}
+
+std::shared_ptr<grpc::ServerCredentials> credentials(const TlsFiles& tls) {
+  if (tls.certificate.empty()) return grpc::InsecureServerCredentials();
+  grpc::SslServerCredentialsOptions options(tls.authority.empty()
+                                                ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
+                                                : GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  options.pem_root_certs = tls.authority;
+  options.pem_key_cert_pairs.push_back({tls.key, tls.certificate});
+  return grpc::SslServerCredentials(options);
+}
+
+class GrpcServer final : public Server {
+ public:
+  GrpcServer(const ServerSettings& settings, const Sampler& sampler)
+      : address_(settings.address), service_(settings, sampler) {
+    grpc::ServerBuilder builder;
+    isolate_and_limit(builder);
+    builder.RegisterService(&service_);
+    int port = 0;
+    if (!address_.is_unix()) {
+      // A trial bind, because gRPC does not say why it failed, and settles for any one address of a name.
+      address_.host = bind_tcp(address_, "TERN_AGENT").address.host;
+      builder.AddListeningPort(address_.text(), credentials(settings.tls), &port);
+    }
+    server_ = builder.BuildAndStart();
+    if (!server_) {
+      throw Error("gRPC cannot serve " + address_.text() +
+                  (settings.tls.key.empty() ? "; choose another address with TERN_AGENT"
+                                            : "; check that TERN_TLS_KEY is the key of TERN_TLS_CERT"));
+    }
+    address_.port = static_cast<uint16_t>(port);
+  }
+
+  ~GrpcServer() override {
+    service_.stop();
+    server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  }
+
+  const Address& address() const override { return address_; }
+  void adopt(Fd connection) override { grpc::AddInsecureChannelFromFd(server_.get(), connection.release()); }
+
+ private:
+  Address address_;
+  Service service_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+std::unique_ptr<Server> Server::start(const ServerSettings& settings, const Sampler& sampler) {
+  return std::make_unique<GrpcServer>(settings, sampler);
+}
+
+}  // namespace tern::agent

@@ -1,0 +1,73 @@
+#include "tern/agent/text.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
+#include <iconv.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <cstdlib>
+
+#include "tern/agent/error.h"
+
+namespace tern::agent {
+
+std::string_view trim(std::string_view text) {
+  const auto trimmed = absl::StripAsciiWhitespace({text.data(), text.size()});
+  return {trimmed.data(), trimmed.size()};
+}
+
+std::string lower_case(std::string_view text) { return absl::AsciiStrToLower(std::string(text)); }
+
+std::string environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : std::string(trim(value));
+}
+
+std::string valid_utf8(std::string_view text) {
+  iconv_t converter = iconv_open("UTF-8", "UTF-8");
+  if (reinterpret_cast<intptr_t>(converter) == -1) throw std::bad_alloc();
+  std::string result(text);
+  std::string scratch(text);
+  // glibc accepts code points past Unicode's last, which is F4 8F BF BF.
+  for (size_t i = 0; i < result.size(); ++i) {
+    if (text.substr(i, 2) >= "\xf4\x90") result[i] = '?';
+  }
+  char* next = result.data();
+  size_t left = result.size();
+  while (left > 0) {
+    char* out = scratch.data();
+    size_t room = scratch.size();
+    iconv(converter, &next, &left, &out, &room);
+    if (left > 0) *next = '?';
+  }
+  iconv_close(converter);
+  return result;
+}
+
+std::string printable(std::string_view text) {
+  const std::string valid = valid_utf8(text);
+  std::string result;
+  for (size_t i = 0; i < valid.size(); ++i) {
+    const auto byte = static_cast<unsigned char>(valid[i]);
+    const bool upper_control = byte == 0xc2 && static_cast<unsigned char>(valid[i + 1]) < 0xa0;  // U+0080 to U+009F
+    if (upper_control) ++i;
+    if (upper_control || absl::ascii_iscntrl(byte)) {
+      result += "\\x" + absl::BytesToHexString(valid.substr(i, 1));
+    } else {
+      result += valid[i];
+    }
+  }
+  return result;
+}
+
+std::string random_id() {
+  std::string bytes(16, '\0');
+  if (getentropy(bytes.data(), bytes.size()) != 0) {
+    throw Error::from_errno(errno, "cannot get random bytes", "allow the getrandom system call");
+  }
+  return absl::BytesToHexString(bytes);
+}
+
+}  // namespace tern::agent

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <string>
+
+#include "tern/agent/socket.h"
+
+namespace tern::agent {
+
+// An owner-only unix socket. gRPC does not bind it, because gRPC would unlink another service's live socket, and would
+// leave the new one open to other users until a chmod.
+class UnixListener {
+ public:
+  // Takes over a socket that a dead process left, and nothing else. Throws Error.
+  explicit UnixListener(const std::string& path);
+  UnixListener(const UnixListener&) = delete;
+  UnixListener& operator=(const UnixListener&) = delete;
+  ~UnixListener();
+
+  int fd() const { return fd_.get(); }
+  // A non-blocking connection, or no descriptor and errno.
+  Fd accept() const;
+
+ private:
+  std::string path_;  // Absolute, since the host may change its directory.
+  Fd fd_;
+  struct stat file_{};
+};
+
+// Makes the user's directory of sockets if it is missing, checks that it is theirs alone, and clears it of the sockets
+// of dead processes. Throws Error.
+void prepare_socket_directory(const std::string& directory);
+
+}  // namespace tern::agent
