@@ -1,0 +1,53 @@
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent)
+find_program(TERN_NPM npm REQUIRED)
+
+# The page. Only node_modules is written to the source tree.
+set(page ${CMAKE_CURRENT_SOURCE_DIR}/page)
+add_custom_command(
+  OUTPUT ${page}/node_modules/.package-lock.json
+  COMMAND ${TERN_NPM} ci --ignore-scripts --loglevel=error
+  DEPENDS page/package-lock.json
+  WORKING_DIRECTORY ${page}
+  COMMENT "Installing the page's packages"
+  VERBATIM)
+add_custom_target(tern_page_packages DEPENDS ${page}/node_modules/.package-lock.json)
+
+file(GLOB_RECURSE page_sources CONFIGURE_DEPENDS page/src/*)
+add_custom_command(
+  OUTPUT assets.cc
+  COMMAND ${TERN_NPM} run -s bundle -- --outdir=${CMAKE_CURRENT_BINARY_DIR}/page
+  COMMAND ${CMAKE_COMMAND} -DDIRECTORY=${CMAKE_CURRENT_BINARY_DIR}/page -DOUTPUT=${CMAKE_CURRENT_BINARY_DIR}/assets.cc
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/embed.cmake
+  DEPENDS tern_page_packages ${page_sources} page/package.json page/package-lock.json embed.cmake
+  WORKING_DIRECTORY ${page}
+  COMMENT "Bundling the page"
+  VERBATIM)
+
+add_executable(tern
+  src/client.cc
+  src/json.cc
+  src/main.cc
+  src/target.cc
+  src/verb.cc
+  src/verbs/gctrace.cc
+  src/verbs/serve.cc
+  src/watcher.cc
+  src/web/access.cc
+  src/web/assets.cc
+  src/web/feed.cc
+  src/web/fleet.cc
+  src/web/history.cc
+  src/web/http.cc
+  ${CMAKE_CURRENT_BINARY_DIR}/assets.cc
+)
+target_include_directories(tern PRIVATE src)
+target_link_libraries(tern PRIVATE tern::agent tern_proto CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::libevent)
+# Optimising the flag parser would take longer than compiling any other file, and gain nothing.
+set_source_files_properties(src/main.cc PROPERTIES
+  COMPILE_OPTIONS "-O0;-U_FORTIFY_SOURCE"
+  COMPILE_DEFINITIONS TERN_VERSION="${PROJECT_VERSION}")
+
+install(TARGETS tern EXPORT tern)

@@ -1,0 +1,10 @@
+# cmake -DDIRECTORY=... -DOUTPUT=... -P embed.cmake: writes embedded_file(), which holds the files of DIRECTORY.
+set(code "#include \"web/assets.h\"\n\nstd::string_view tern::dashboards::embedded_file(std::string_view name) {\n")
+file(GLOB names RELATIVE ${DIRECTORY} ${DIRECTORY}/*)
+foreach(name IN LISTS names)
+  file(SIZE ${DIRECTORY}/${name} size)
+  file(READ ${DIRECTORY}/${name} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+  string(APPEND code "  if (name == \"${name}\") return {\"${bytes}\", ${size}};\n")
+endforeach()
+file(WRITE ${OUTPUT} "${code}  return {};\n}\n")

@@ -1,0 +1,44 @@
+// Calls to an agent, behind an interface that keeps gRPC's headers in one file.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <stop_token>
+#include <string>
+
+#include "target.h"
+#include "tern/v1/agent.pb.h"
+
+namespace tern::dashboards {
+
+struct Failure {
+  enum class Kind : uint8_t {
+    unreachable,  // It may well answer later.
+    refused,      // Someone has to mend something first.
+    exited,       // The target is a pid, and the process is gone.
+  };
+  Kind kind;
+  std::string message;  // The cause and the mend. Untrusted text.
+};
+
+class Client {
+ public:
+  // For a TCP target, reads the token and the TLS files. Throws agent::Error.
+  explicit Client(Target target);
+  ~Client();
+
+  const Target& target() const { return target_; }
+
+  // Connects, and hands over batches until the stream breaks or `stop` is requested.
+  Failure watch(const v1::WatchRequest& request, const std::stop_token& stop,
+                const std::function<void(const v1::WatchResponse&)>& receive) const;
+
+ private:
+  class Dialer;
+
+  Target target_;
+  std::unique_ptr<const Dialer> dialer_;
+};
+
+}  // namespace tern::dashboards

@@ -1,0 +1,82 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <cstdlib>
+
+#include "tern/agent/text.h"
+#include "verb.h"
+
+namespace tern::dashboards {
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadUsage = 2;
+
+CLI::Option* add(CLI::App& app, const Option& option, bool* value) {
+  return app.add_flag(option.name, *value, option.help);
+}
+
+// CLI11 would read 010 as 8, and -1 as a huge number.
+CLI::Option* add(CLI::App& app, const Option& option, uint64_t* value) {
+  const auto store = [value, &option](const std::string& text) {
+    *value = agent::parse_integer<uint64_t>(agent::trim(text)).value_or(0);
+    if (*value == 0) throw CLI::ValidationError(option.name, '"' + text + "\" is not a whole number above zero");
+  };
+  return app.add_option_function<std::string>(option.name, store, option.help);
+}
+
+CLI::Option* add(CLI::App& app, const Option& option, std::string* value) {
+  return app.add_option(option.name, *value, option.help)->default_str(*value);
+}
+
+CLI::Option* add(CLI::App& app, const Option& option, std::vector<std::string>* values) {
+  // A repeatable flag takes one value each time, or it would swallow the arguments after it.
+  return app.add_option(option.name, *values, option.help)->allow_extra_args(!option.name.starts_with('-'));
+}
+
+int run(int argc, char** argv) {
+  const std::vector<Verb> verbs{gctrace_verb(), serve_verb()};
+
+  CLI::App app("Watches services that run on Tern.", "tern");
+  app.set_version_flag("--version", "tern " TERN_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("`tern SUBCOMMAND --help` has details and examples.");
+  for (const Verb& verb : verbs) {
+    CLI::App& command = *app.add_subcommand(verb.name, verb.summary)->footer(verb.details);
+    for (const Option& option : verb.options) {
+      std::visit([&](auto* value) { return add(command, option, value); }, option.value)
+          ->type_name(option.value_name)
+          ->required(!option.name.starts_with('-'));
+    }
+  }
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    const auto chosen = app.get_subcommands();
+    notify(std::string(error.what()) + "; see `tern " + (chosen.empty() ? "" : chosen[0]->get_name() + ' ') +
+           "--help`");
+    return kBadUsage;
+  }
+  for (const Verb& verb : verbs) {
+    if (!app.got_subcommand(verb.name)) continue;
+    verb.run();
+    return 0;
+  }
+  std::cerr << app.help();
+  return kBadUsage;
+}
+
+}  // namespace
+}  // namespace tern::dashboards
+
+int main(int argc, char** argv) {
+  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);  // gRPC would log every failed attempt; the verbs explain them once.
+  try {
+    return tern::dashboards::run(argc, argv);
+  } catch (const std::exception& error) {
+    tern::dashboards::notify(error.what());
+    return tern::dashboards::kFailed;
+  }
+}

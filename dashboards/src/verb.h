@@ -1,0 +1,40 @@
+// What a verb of the command is. Each has a file in verbs/, and a line in main.cc.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+namespace tern::dashboards {
+
+// Plain data, so that only main.cc pays for compiling the parser.
+struct Option {
+  std::string name;        // "--flag", or "NAME" for an argument, which is required.
+  std::string value_name;  // For the help.
+  std::string help;
+  std::variant<bool*, uint64_t*, std::string*, std::vector<std::string>*> value;  // A uint64_t must be positive.
+};
+
+struct Verb {
+  std::string name;
+  std::string summary;
+  std::string details;  // Ends with examples.
+  std::vector<Option> options;
+  std::function<void()> run;  // Fails by throwing. Owns what `options` point to.
+};
+
+Verb gctrace_verb();
+Verb serve_verb();
+
+inline constexpr const char* kTargetHelp = "A pid, unix:PATH or HOST:PORT";
+
+// Writes "tern: `text`" to stderr, safely for a terminal.
+void notify(std::string_view text);
+
+// Writes to stdout at once. Throws if that fails.
+void output(std::string_view text);
+
+}  // namespace tern::dashboards

@@ -1,0 +1,109 @@
+#include <chrono>
+#include <memory>
+#include <utility>
+
+#include "json.h"
+#include "tern/agent/error.h"
+#include "tern/agent/text.h"
+#include "tern/agent/wire.h"
+#include "verb.h"
+#include "watcher.h"
+
+namespace tern::dashboards {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Long enough for `service & tern gctrace $!`, and short enough to report a mistyped target.
+constexpr std::chrono::seconds kPatience{2};
+
+struct Arguments {
+  std::string target;
+  bool json = false;
+  uint64_t count = 0;
+};
+
+class Printer final : public Observer {
+ public:
+  Printer(const Arguments& arguments, std::stop_source done) : arguments_(arguments), done_(std::move(done)) {}
+
+  void connected(const v1::Process& process, bool restarted) override {
+    if (!std::exchange(last_problem_, "").empty()) notify("reconnected");
+    ever_connected_ = true;
+    if (!restarted) return;
+    const std::string text = "# restart: " + process.name() + " is now pid " + std::to_string(process.pid());
+    output((arguments_.json ? to_json(process, "restart") : agent::printable(text)) + '\n');
+  }
+
+  void received(const v1::WatchResponse& batch) override {
+    std::string lines;
+    if (batch.has_gap()) lines = (arguments_.json ? to_json(batch.gap(), "gap") : describe(batch.gap())) + '\n';
+    for (const v1::Cycle& cycle : batch.cycles()) {
+      lines += (arguments_.json ? to_json(cycle, "cycle") : gctrace_line(agent::to_record(cycle))) + '\n';
+      if (++printed_ == arguments_.count) {
+        done_.request_stop();
+        break;
+      }
+    }
+    output(lines);
+  }
+
+  void failed(const Failure& failure) override {
+    const bool may_return = failure.kind == Failure::Kind::unreachable;
+    if (!ever_connected_) {
+      if (may_return && Clock::now() < give_up_) return;
+      throw agent::Error(failure.message);
+    }
+    if (failure.kind == Failure::Kind::refused) throw agent::Error(failure.message);
+    if (!may_return && arguments_.count != 0) {
+      throw agent::Error(failure.message + " after " + std::to_string(printed_) + " of " +
+                         std::to_string(arguments_.count) + " cycles");
+    }
+    if (std::exchange(last_problem_, failure.message) != failure.message) {
+      notify(failure.message + (may_return ? " (retrying)" : ""));
+    }
+  }
+
+ private:
+  static std::string describe(const v1::Gap& gap) {
+    return "# gap: cycles " + std::to_string(gap.first_cycle()) + " to " + std::to_string(gap.last_cycle()) +
+           " were overwritten before they were read";
+  }
+
+  const Arguments& arguments_;
+  std::stop_source done_;
+  const Clock::time_point give_up_ = Clock::now() + kPatience;
+  uint64_t printed_ = 0;
+  bool ever_connected_ = false;
+  std::string last_problem_;
+};
+
+void run(const Arguments& arguments) {
+  const Client client{Target(arguments.target)};
+  const std::stop_source done;
+  Printer printer(arguments, done);
+  watch(client, printer, done.get_token());
+}
+
+}  // namespace
+
+Verb gctrace_verb() {
+  auto arguments = std::make_shared<Arguments>();
+  return {
+      .name = "gctrace",
+      .summary = "Print a service's collection cycles, in Go's gctrace format",
+      .details = R"(Prints the cycles that the service has kept, then each new one. It reconnects without losing or
+repeating a cycle; a line that starts with # marks a restart, or cycles that were overwritten.
+HOST:PORT needs TERN_TOKEN or TERN_TOKEN_FILE, and TERN_TLS_CA if the agent has a private CA.
+
+Examples:
+  tern gctrace $(pidof cache)
+  TERN_TOKEN_FILE=token tern gctrace 127.0.0.1:7071 --json --count 10)",
+      .options = {{"TARGET", "", kTargetHelp, &arguments->target},
+                  {"--json", "", "Print a JSON object per line, with every field unrounded", &arguments->json},
+                  {"-n,--count", "N", "Exit after N cycles", &arguments->count}},
+      .run = [arguments] { run(*arguments); },
+  };
+}
+
+}  // namespace tern::dashboards

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <string>
+
+#include "web/fleet.h"
+#include "web/http.h"
+
+namespace tern::dashboards {
+
+// GET api/events?target=NAME&after=CURSOR: a stream of tern.v1.Feed. A tab is only a position in a History, and is
+// served on a tick, so neither a fast service nor a slow tab makes a queue grow.
+class Feed {
+ public:
+  Feed(HttpServer& server, const Fleet& fleet);
+
+ private:
+  struct Tab {
+    Tab(const Request& request, const Fleet::Member& watched, uint64_t start)
+        : stream(request), member(watched), position(start) {}
+
+    EventStream stream;
+    const Fleet::Member& member;
+    uint64_t position;
+  };
+
+  struct Event {
+    std::string json;  // Empty if there is nothing to send.
+    uint64_t position;
+  };
+
+  void subscribe(const Request& request);
+  void tick();
+  Event next_event(const Tab& tab, bool even_if_empty) const;
+
+  const Fleet& fleet_;
+  const std::string cursor_prefix_;  // Random, so that an earlier server's cursor means nothing here.
+  std::list<Tab> tabs_;
+  uint64_t ticks_ = 0;
+};
+
+}  // namespace tern::dashboards

@@ -1,0 +1,110 @@
+// The dashboard's HTTP server, over libevent. All of it runs on the thread that calls run().
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "tern/agent/socket.h"
+
+struct event;
+struct event_base;
+struct evhttp;
+struct evhttp_request;
+
+namespace tern::dashboards {
+
+class Access;
+
+enum class Status : uint16_t {
+  ok = 200,
+  unauthorized = 401,
+  forbidden = 403,
+  not_found = 404,
+  method_not_allowed = 405,
+  internal_error = 500,
+  unavailable = 503,
+};
+
+enum class Audience : uint8_t { token_holders, anyone };
+
+// Must be answered once: by reply(), by fail() or by an EventStream.
+class Request {
+ public:
+  explicit Request(evhttp_request* request) : request_(request) {}
+
+  // Each is empty if it is absent.
+  std::string header(const char* name) const;
+  std::string parameter(const char* name) const;
+  bool wants_body() const;
+
+  void reply(const char* content_type, std::string_view body, Status status = Status::ok) const;
+  void fail(Status status, const std::string& reason) const;
+
+ private:
+  friend class EventStream;
+  evhttp_request* request_;
+};
+
+// A reply of server-sent events, which ends with this object.
+class EventStream {
+ public:
+  static constexpr const char* kContentType = "text/event-stream";
+
+  explicit EventStream(const Request& request);
+  EventStream(const EventStream&) = delete;
+  EventStream& operator=(const EventStream&) = delete;
+  ~EventStream();
+
+  bool closed() const;
+  // Whether all that was sent has left. Sending only then bounds what a stalled reader costs.
+  bool drained() const;
+  void send(std::string_view line) const;
+
+ private:
+  evhttp_request* request_;
+};
+
+class HttpServer {
+ public:
+  using Handler = std::function<void(const Request&)>;
+
+  // `access` judges every request before its route sees it.
+  HttpServer(agent::Fd bound_socket, const Access& access);
+
+  // Answers GET and HEAD.
+  void route(const std::string& path, Handler handler, Audience audience = Audience::token_holders);
+  void every(std::chrono::microseconds period, std::function<void()> task);
+
+  // Serves until SIGINT or SIGTERM.
+  void run();
+
+ private:
+  template <class T>
+  using Owned = std::unique_ptr<T, void (*)(T*)>;
+
+  struct Route {
+    Handler handler;
+    Audience audience;
+  };
+  struct Task {
+    std::function<void()> run;
+    Owned<event> trigger;
+  };
+
+  event* add_task(int signal, short events, std::function<void()> run);
+  void dispatch(evhttp_request* raw) const;
+
+  const Access& access_;
+  Owned<event_base> loop_;
+  Owned<evhttp> http_;
+  std::map<std::string, Route> routes_;
+  std::list<Task> tasks_;
+};
+
+}  // namespace tern::dashboards

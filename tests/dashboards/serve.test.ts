@@ -1,0 +1,154 @@
+// The HTTP side of `tern serve`.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { type IncomingMessage, request, type RequestOptions } from "node:http";
+import { createInterface } from "node:readline";
+import { test, type TestContext } from "node:test";
+
+import type { Feed } from "tern/v1/dashboard";
+
+import { dial, fails, numbersFrom, OVER_TCP, serve, Service, TOKEN, until, WITH_TOKEN } from "./harness";
+
+async function get(t: TestContext, url: URL, options: RequestOptions = {}): Promise<IncomingMessage> {
+  const sent = request(url, { agent: false, ...options }).end();
+  t.after(() => sent.destroy());
+  const [reply] = (await once(sent, "response")) as [IncomingMessage];
+  return reply;
+}
+
+function eventsUrl(page: URL, query: Record<string, string> = {}): URL {
+  return new URL(`api/events${page.search}&${new URLSearchParams(query).toString()}`, page);
+}
+
+async function subscribe(t: TestContext, page: URL, query: Record<string, string> = {}) {
+  const reply = await get(t, eventsUrl(page, query));
+  const feeds: Feed[] = [];
+  createInterface(reply)
+    .on("line", (line) => line && feeds.push(JSON.parse(line.replace("data: ", "")) as Feed))
+    .on("error", () => undefined);
+  return { reply, feeds, cycles: () => feeds.flatMap((feed) => feed.cycles.map((cycle) => cycle.number)) };
+}
+
+test("the page and the data need the token, in the URL or in a header", async (t) => {
+  const service = await Service.start(t, OVER_TCP);
+  const { url } = await serve(t, [service.address], WITH_TOKEN);
+  assert.equal(url.searchParams.get("token"), TOKEN);
+  for (const path of ["/", "/api/events"]) {
+    const status = async (query: string, headers = {}) =>
+      (await get(t, new URL(path + query, url), { headers })).statusCode;
+    assert.equal(await status(url.search), 200);
+    assert.equal(await status("", { Authorization: `Bearer ${TOKEN}` }), 200);
+    assert.equal(await status("", { Authorization: "Bearer wrong" }), 401);
+    for (const query of ["", "?token=", "?token=a", `${url.search}x`, "?token"]) assert.equal(await status(query), 401);
+  }
+  const { headers } = await get(t, url);
+  assert.match(String(headers["content-security-policy"]), /^default-src 'none'; script-src 'self';/);
+  assert.equal(headers["referrer-policy"], "no-referrer");
+});
+
+test("without TERN_TOKEN each server makes its own", async (t) => {
+  const { pid } = await Service.start(t);
+  const [one, two] = await Promise.all([serve(t, [pid]), serve(t, [pid])]);
+  assert.match(one.url.search, /^\?token=[0-9a-f]{32}$/);
+  assert.equal((await get(t, new URL(two.url.search, one.url))).statusCode, 401);
+});
+
+test("a rebound name or another origin is refused even with the token", async (t) => {
+  const { pid } = await Service.start(t);
+  const { url } = await serve(t, ["--allow-host", "Tern.Example", pid]);
+  const cases: [Record<string, string>, number][] = [
+    [{ Host: `rebound.example:${url.port}` }, 403],
+    [{ Host: "127.0.0.1.rebound.example" }, 403],
+    [{ Host: "rebound.example", Origin: "http://rebound.example" }, 403],
+    [{ Origin: "http://other.example" }, 403],
+    [{ Origin: "http://127.0.0.1:1" }, 403],
+    [{ Origin: "null" }, 403],
+    [{ "Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "script" }, 403],
+    [{ "Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document" }, 200],
+    [{ Origin: url.origin }, 200],
+    [{ Host: "localhost:9000", Origin: "http://localhost:9000" }, 200],
+    [{ Host: "[::1]" }, 200],
+    [{ Host: "tern.example", Origin: "https://tern.example" }, 200],
+  ];
+  for (const [headers, status] of cases) {
+    for (const each of [url, eventsUrl(url)]) {
+      assert.equal((await get(t, each, { headers })).statusCode, status, JSON.stringify(headers));
+    }
+  }
+});
+
+test("malformed and oversized requests fail alone", async (t) => {
+  const service = await Service.start(t);
+  const { url } = await serve(t, [service.pid]);
+  const bystander = await subscribe(t, url);
+  const rest = `HTTP/1.1\r\nHost: ${url.host}\r\nConnection: close\r\n`;
+  const cases: [string, RegExp][] = [
+    ["\xff\xfe nonsense\r\n\r\n", /^HTTP\/1.\d 400/],
+    [`GET /${url.search} HTTP/1.0\r\n\r\n`, /^HTTP\/1.\d 403/],
+    [`GET /../../etc/passwd${url.search} ${rest}\r\n`, /^HTTP\/1.1 404/],
+    [`GET /api/events${url.search}&target=unknown ${rest}\r\n`, /^HTTP\/1.1 404/],
+    [`DELETE /${url.search} ${rest}\r\n`, /^HTTP\/1.1 405/],
+    [`GET /${url.search} ${rest}Padding: ${"x".repeat(17_000)}\r\n\r\n`, /^HTTP\/1.1 4(00|13|31)/],
+    [`POST /${url.search} ${rest}Content-Length: 999999999\r\n\r\n`, /^HTTP\/1.1 413/],
+  ];
+  for (const [text, expected] of cases) {
+    const socket = dial(url.host);
+    socket.write(text, "latin1");
+    assert.match(String(await once(socket, "data")), expected);
+    socket.destroy();
+  }
+  await service.ask("collect 1");
+  await until(() => bystander.cycles().length === 1);
+});
+
+test("thirty tabs each get every cycle once, and a tab resumes from its cursor", async (t) => {
+  const service = await Service.start(t);
+  await service.ask("collect 10");
+  const { server, url } = await serve(t, [service.pid]);
+  const tabs = await Promise.all(numbersFrom(0, 30).map(() => subscribe(t, url)));
+  await service.ask("collect 90");
+  await until(() => tabs.every((tab) => tab.cycles().length >= 100));
+  for (const tab of tabs) assert.deepEqual(tab.cycles(), numbersFrom(1, 100));
+
+  await service.ask("collect 2");
+  const cursor = tabs[0]?.feeds.find((feed) => feed.cycles.at(-1)?.number === 100)?.cursor ?? "";
+  const resumed = await subscribe(t, url, { after: cursor });
+  const foreign = await subscribe(t, url, { after: `x${cursor}` });
+  await until(() => resumed.cycles().includes(102) && foreign.cycles().includes(102));
+  assert.deepEqual(resumed.cycles(), [101, 102]);
+  assert.deepEqual(foreign.cycles(), numbersFrom(1, 102));
+  assert.equal(await server.kill("SIGTERM"), 0);
+});
+
+test("tabs past the limit are refused until others close", async (t) => {
+  const { url } = await serve(t, [(await Service.start(t)).pid]);
+  const tabs = await Promise.all(numbersFrom(0, 128).map(() => get(t, eventsUrl(url))));
+  const status = async () => (await get(t, eventsUrl(url), { method: "HEAD" })).statusCode;
+  assert.ok(tabs.every((tab) => tab.statusCode === 200));
+  assert.equal(await status(), 503);
+  for (const tab of tabs) tab.destroy();
+  await until(async () => (await status()) === 200);
+});
+
+test("a target that refuses the token is reported on the terminal and in the feed", async (t) => {
+  const service = await Service.start(t, OVER_TCP);
+  const { server, url } = await serve(t, [service.address], { TERN_TOKEN: "wrong" });
+  const { feeds } = await subscribe(t, url);
+  await until(() => feeds.length > 2 && feeds.at(-1)?.targets[0]?.link === "LINK_DOWN");
+  assert.match(feeds.at(-1)?.targets[0]?.problem ?? "", /refused the token/);
+  assert.match(server.errors, /^tern: .* refused the token.*\n$/);
+});
+
+test("mistakes get one line that says what to do", async (t) => {
+  const [service, gone] = await Promise.all([Service.start(t, OVER_TCP), Service.start(t)]);
+  const { url } = await serve(t, [service.address], WITH_TOKEN);
+  await gone.stop();
+  const anyPort = ["--listen", "127.0.0.1:0"];
+  await Promise.all([
+    fails(t, ["serve", service.pid, "--listen", url.host], {}, /already in use; choose another address with --listen/),
+    fails(t, ["serve", service.pid, "--listen", "nonsense"], {}, /is not an address/),
+    fails(t, ["serve", service.address, ...anyPort], {}, /needs a token/),
+    fails(t, ["serve", gone.pid, ...anyPort], {}, /is not running/),
+    fails(t, ["serve", service.pid, ...anyPort, "--allow-host", "https://a"], {}, /takes a name/),
+  ]);
+});
