@@ -1,1 +1,2 @@
 tern_test(settings_test container_test.cc settings_test.cc)
+tern_test(handshake_test handshake_test.cc)

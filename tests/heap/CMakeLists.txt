@@ -1,0 +1,1 @@
+tern_test(size_class_test size_class_test.cc)

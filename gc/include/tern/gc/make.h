@@ -40,9 +40,11 @@ const char* signature_of() {
   return __PRETTY_FUNCTION__;
 }
 
-template <typename T>
+// A container of an incomplete type has a destructor that does nothing, so two source files can disagree on whether
+// its owner has one. They then get separate kinds.
+template <typename T, bool kDestructor = !std::is_trivially_destructible_v<T>>
 struct KindOf {
-  static constexpr bool kHasDestructor = !std::is_trivially_destructible_v<T>;
+  static constexpr bool kHasDestructor = kDestructor;
   static constexpr size_t kSize = sizeof(T) + (kHasDestructor ? sizeof(heap::Life) : 0);
   static constexpr heap::SizeClass kClass = heap::size_class_of(kSize, alignof(T));
 

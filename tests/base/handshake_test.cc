@@ -1,0 +1,136 @@
+#include "tern/base/handshake.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstring>
+#include <thread>
+#include <vector>
+
+namespace tern::base {
+namespace {
+
+std::atomic<int> live_stacks_seen{0};
+
+void count_live_stack(Thread& thread, const Snapshot& snapshot) {
+  if (snapshot.sp != nullptr && thread.stack().contains(snapshot.sp)) ++live_stacks_seen;
+}
+
+// Runs `body` on attached threads, again and again, until it is destroyed.
+class Workers {
+ public:
+  Workers(int count, void (*body)()) {
+    for (int i = 0; i < count; ++i) {
+      threads_.emplace_back([this, body] {
+        Thread::attach();
+        ++attached_;
+        while (!stop_) body();
+      });
+    }
+    while (attached_ < count) std::this_thread::yield();
+  }
+  ~Workers() {
+    stop_ = true;
+    for (auto& thread : threads_) thread.join();
+  }
+
+ private:
+  std::atomic<int> attached_{0};
+  std::atomic<bool> stop_{false};
+  std::vector<std::thread> threads_;
+};
+
+TEST(Handshake, ReachesSpinningBusyAndSleepingThreadsOnceEach) {
+  const Workers spinning(1, [] {});
+  const Workers in_runtime(1, [] { const RuntimeScope scope; });
+  const Workers sleeping(2, [] {
+    const RuntimeScope scope;
+    scope.thread().while_safe([] { usleep(100); });
+  });
+  for (int round = 0; round < 50; ++round) {
+    live_stacks_seen = 0;
+    handshake(count_live_stack);
+    ASSERT_EQ(live_stacks_seen, 4);
+  }
+}
+
+TEST(Handshake, WaitsForTheEndOfARuntimeScope) {
+  static std::atomic<bool> inside{false};
+  static std::atomic<int> violations{0};
+  const Workers worker(1, [] {
+    const RuntimeScope scope;
+    inside = true;
+    for (const Nanos end = now() + 50 * kMicrosecond; now() < end;) cpu_relax();
+    inside = false;
+  });
+  for (int round = 0; round < 100; ++round) handshake([](Thread&, const Snapshot&) { violations += inside ? 1 : 0; });
+  EXPECT_EQ(violations, 0);
+}
+
+TEST(Handshake, NeverInterruptsABlockingScope) {
+  static std::atomic<int> interrupted{0};
+  static std::atomic<int> sleeps{0};
+  const Workers workers(2, [] {
+    const BlockingScope blocking;
+    { const RuntimeScope suspends_it; }
+    const timespec moment{0, 20'000};
+    interrupted += nanosleep(&moment, nullptr) != 0 ? 1 : 0;
+    ++sleeps;
+  });
+  while (sleeps < 2000) handshake(count_live_stack);
+  EXPECT_EQ(interrupted, 0);
+}
+
+TEST(Handshake, SurvivesThreadsThatComeAndGo) {
+  std::atomic<int> started{0};
+  std::atomic<uint32_t> highest_index{0};
+  std::thread churn([&] {
+    for (; started < 300; ++started) {
+      std::thread([&] { highest_index = std::max(highest_index.load(), Thread::attach().index()); }).join();
+    }
+  });
+  while (started < 300) handshake(count_live_stack);
+  churn.join();
+  EXPECT_LT(highest_index, 8U) << "records of dead threads are reused";
+}
+
+TEST(Handshake, StoppedWorldHoldsEveryThread) {
+  static std::atomic<long> steps{0};
+  const Workers workers(3, [] { ++steps; });
+  for (int round = 0; round < 10; ++round) {
+    const StoppedWorld world;
+    const long before = steps;
+    usleep(500);
+    live_stacks_seen = 0;
+    world.for_each_thread(count_live_stack);
+    ASSERT_EQ(steps, before);
+    ASSERT_EQ(live_stacks_seen, 3);
+  }
+}
+
+TEST(Handshake, PassesTheHostsOwnSigurgOn) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto receive = [] {
+    signal(SIGURG, [](int) { _exit(7); });
+    Thread::attach();
+    kill(getpid(), SIGURG);
+    ::sleep(10);
+  };
+  EXPECT_EXIT(receive(), testing::ExitedWithCode(7), "");
+}
+
+TEST(Os, ReadsAroundUnmappedPages) {
+  auto* pages = static_cast<std::byte*>(
+      mmap(nullptr, 3 * kOsPageSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  std::vector<std::byte> copy(3 * kOsPageSize, std::byte{9});
+  memset(pages, 1, 3 * kOsPageSize);
+  mprotect(pages + kOsPageSize, kOsPageSize, PROT_NONE);
+  const std::span<const std::byte> ranges[] = {{pages, 8}, {pages + 8, 3 * kOsPageSize - 8}};
+  read_fault_safely(ranges, copy.data());
+  for (size_t i = 0; i < copy.size(); ++i) ASSERT_EQ(static_cast<int>(copy[i]), i / kOsPageSize == 1 ? 0 : 1) << i;
+}
+
+}  // namespace
+}  // namespace tern::base
