@@ -1,0 +1,13 @@
+tern_test(collector_test lifetime_test.cc marking_test.cc memory_test.cc objects_test.cc pacer_test.cc roots_test.cc)
+
+add_executable(gc_stress stress.cc)
+target_link_libraries(gc_stress PRIVATE tern::runtime)
+add_test(NAME Stress.VerifiedMarkingMissesNothing COMMAND gc_stress 5 1)
+add_test(NAME Stress.TheInlineBarrierMissesNothing COMMAND gc_stress 5 2)
+add_test(NAME Stress.FailsWithoutTheBarrier COMMAND gc_stress 100 3 no-barrier)
+set_tests_properties(Stress.VerifiedMarkingMissesNothing Stress.FailsWithoutTheBarrier PROPERTIES
+  ENVIRONMENT "GOGC=1;GODEBUG=gccheckmark=1,clobberfree=1" TIMEOUT 180)
+# The verifier sends every store to the barrier's slow path, so the fast one needs a run without it.
+set_tests_properties(Stress.TheInlineBarrierMissesNothing PROPERTIES ENVIRONMENT "GOGC=1;GODEBUG=clobberfree=1" TIMEOUT 180)
+set_tests_properties(Stress.FailsWithoutTheBarrier PROPERTIES
+  PASS_REGULAR_EXPRESSION "checkmark found an unmarked object|the graph differs from the model")

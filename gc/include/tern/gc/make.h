@@ -101,6 +101,11 @@ concept ConstructibleWithParentheses =
 
 }  // namespace gc
 
+// Leaving an aggregate's last members to their defaults is the usual way to call make.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+#pragma GCC diagnostic ignored "-Wmissing-braces"
+
 // Constructs a managed T from constructor or aggregate arguments. It lives while anything reaches it and never moves.
 // Its destructor, if it has one, then runs once on a runtime goroutine, unless the constructor threw.
 // Throws std::bad_alloc if a collection does not make room.
@@ -120,5 +125,7 @@ TERN_INLINE Ptr<T> make(Args&&... args) {
   if constexpr (gc::KindOf<Object>::kHasDestructor) slot[sizeof(T)] = std::byte{heap::kAlive};
   return result;
 }
+
+#pragma GCC diagnostic pop
 
 }  // namespace tern
