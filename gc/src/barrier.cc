@@ -13,10 +13,6 @@ constinit BarrierFlag barrier_flag;
 
 namespace {
 
-bool on_own_stack(const void* slot) {
-  return base::fast_paths().range_contains<offsetof(base::FastPaths, stack_low)>(slot);
-}
-
 bool is_managed(const void* address) {
   return heap::arena.contains(address) &&
          (heap::page_entry(heap::arena.offset_of(address) >> heap::kPageShift).flags & heap::kManaged) != 0;
@@ -49,11 +45,10 @@ void write_barrier_slow(const void* slot, const void* value) noexcept {
   if (value == nullptr) return;
   // Most calls need nothing: the card is dirty, and either no cycle is marking or the value is marked. A handshake
   // may come between these steps, but it then finds the value in a register. Closed fast paths mean that it would not.
-  if (base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() != 0 &&
-      (on_own_stack(slot) || card_is_dirty(slot))) {
+  if (on_own_stack(slot) ||
+      (card_is_dirty(slot) && base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() != 0)) {
     const uint8_t flag = base::load_relaxed(barrier_flag.value);
-    const heap::Slot target = flag == kBarrierShades ? heap::find_slot(value) : heap::Slot{};
-    const bool done = flag == 0 || (target && base::load_relaxed(*target.mark) == current_mark());
+    const bool done = flag == 0 || (flag == kBarrierShades && is_marked(value));
     base::escape(value);
     if (done) return;
   }

@@ -3,9 +3,11 @@
 #include <algorithm>
 
 #include "phase.h"
-#include "tern/base/sparse_table.h"
 
 namespace tern::gc {
+
+constinit base::SparseTable<uint8_t, heap::kCardShift> outside_cards;
+
 namespace {
 
 using heap::arena;
@@ -24,13 +26,8 @@ constexpr size_t kRegionSize = size_t{1} << kRegionShift;
 constexpr size_t kCardsPerRegion = kRegionSize / kCardSize;
 enum Region : uint8_t { kUnused, kHoldsPtrs, kHoldsRawPointers };
 
-constinit base::SparseTable<uint8_t, kCardShift> outside_cards;
 constinit base::SparseTable<uint8_t, kRegionShift> regions;
 bool minor_cycle = false;
-
-uint8_t* find_card(const void* address) {
-  return arena.contains(address) ? &arena.cards[arena.offset_of(address) >> kCardShift] : outside_cards.find(address);
-}
 
 Words words_near(const void* address) {
   const uint8_t* region = regions.find(address);
@@ -65,7 +62,7 @@ void start_scanning(Marker& marker, heap::PageEntry page) {
   page.flags |= heap::kScanned;
   heap::set_page_entries(page.first_page, span.pages, page);
   if (page.size_class == heap::kLarge) return marker.add(Job::piece, reinterpret_cast<uintptr_t>(span.start()));
-  const uint8_t* marks = heap::marks_of(page.first_page, layout);
+  const uint8_t* marks = heap::marks_of(page.first_page, page.size_class);
   for (size_t slot = 0; slot < layout.slots; ++slot) {
     if (base::load_relaxed(marks[slot]) != heap::kFree) marker.scan(span.start() + slot * layout.size, layout.size);
   }
@@ -76,7 +73,7 @@ void scan_old_objects(Marker& marker, heap::PageEntry page, size_t from, size_t 
   const heap::SpanLayout& layout = heap::kSpanLayouts[page.size_class];
   const size_t span_offset = size_t{page.first_page} << heap::kPageShift;
   const size_t size = page.size_class != heap::kLarge ? layout.size : arena.spans[page.first_page].object_size;
-  const uint8_t* marks = heap::marks_of(page.first_page, layout);
+  const uint8_t* marks = heap::marks_of(page.first_page, page.size_class);
   const heap::Mark marked = current_mark();
   const size_t end = std::min<size_t>(layout.slot_at(to - 1 - span_offset) + 1, layout.slots);
   for (size_t slot = layout.slot_at(from - span_offset);
@@ -155,11 +152,6 @@ void dirty_card(const void* slot, Words words) {
   }
   uint8_t& card = arena.contains(slot) ? *find_card(slot) : outside_cards.touch(slot);
   if (base::load_relaxed(card) != kCardDirty) base::store_release<uint8_t>(card, kCardDirty);
-}
-
-bool card_is_dirty(const void* slot) {
-  const uint8_t* card = find_card(slot);
-  return card != nullptr && base::load_relaxed(*card) == kCardDirty;
 }
 
 void begin_card_scan(bool minor) { minor_cycle = minor; }

@@ -16,13 +16,25 @@
 #include "conservative.h"
 #include "function_ref.h"
 #include "marker.h"
+#include "tern/base/sparse_table.h"
 
 namespace tern::gc {
 
 // The barrier's part, for a slot that is on no stack. Outside the arena, call it in a RuntimeScope.
 void dirty_card(const void* slot, Words words);
-// Whether the slot's card is dirty already, which needs no RuntimeScope.
-bool card_is_dirty(const void* slot);
+
+extern constinit base::SparseTable<uint8_t, heap::kCardShift> outside_cards;
+
+// Null if no card near it was ever dirtied.
+TERN_INLINE uint8_t* find_card(const void* address) {
+  const size_t offset = heap::arena.offset_of(address);
+  return offset < heap::arena.size ? &heap::arena.cards[offset >> heap::kCardShift] : outside_cards.find(address);
+}
+
+TERN_INLINE bool card_is_dirty(const void* slot) {
+  const uint8_t* card = find_card(slot);
+  return card != nullptr && base::load_relaxed(*card) == heap::kCardDirty;
+}
 
 // Before a cycle's card scans.
 void begin_card_scan(bool minor);

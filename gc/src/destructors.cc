@@ -180,13 +180,13 @@ class Batch {
 
 void find_dying_in_span(heap::PageEntry page, Batch& batch) {
   const heap::SpanLayout& layout = heap::kSpanLayouts[page.size_class];
-  const uint8_t* marks = heap::marks_of(page.first_page, layout);
+  const uint8_t* marks = heap::marks_of(page.first_page, page.size_class);
   const heap::Lane& lane = heap::Lane::at(page.lane);
   std::byte* const start = heap::arena.spans[page.first_page].start();
   const heap::Mark marked = current_mark();
   for (size_t first = 0; first < layout.slots; first += base::kByteVectorSize) {
     const base::ByteVector vector = base::load_bytes(marks + first);
-    uint32_t unmarked = base::true_lanes((vector != static_cast<int8_t>(marked)) & (vector != int8_t{heap::kFree}));
+    uint32_t unmarked = base::true_lanes((vector & static_cast<int8_t>(marked ^ heap::kYoung)) != 0);
     for (; unmarked != 0; unmarked &= unmarked - 1) {
       std::byte* const slot = start + (first + std::countr_zero(unmarked)) * layout.size;
       heap::Life& life = lane.life_of(slot);
@@ -214,7 +214,9 @@ DestructorCounts destructor_counts() {
 void add_destructor_roots(Marker& marker) {
   const std::lock_guard guard(lock);
   for (const Chunk* chunk = active; chunk != nullptr; chunk = chunk->next) {
-    for (size_t i = 0; i < chunk->count; ++i) marker.add(base::racy_load(&chunk->slots[i]));
+    for (size_t i = 0; i < chunk->count; ++i) {
+      if (const uintptr_t slot = base::racy_load(&chunk->slots[i])) marker.add(slot);
+    }
   }
 }
 

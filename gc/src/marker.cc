@@ -16,14 +16,9 @@ constexpr int kStepsBetweenSharing = 16;
 constexpr int64_t kEffortPerAddress = 8;
 constexpr int64_t kEffortPerRootJob = 16 << 10;
 
-// Stores every word, and keeps those that point into the arena: a branch here would often be mispredicted.
-TERN_INLINE Work* push_words(const std::byte* start, size_t size, Work* top, uintptr_t base, size_t extent) {
-  for (const std::byte* const end = start + size; start < end; start += sizeof(Work)) {
-    const uintptr_t word = base::racy_load(start);
-    *top = word;
-    top += word - base < extent ? 1 : 0;
-  }
-  return top;
+TERN_INLINE void push_word(const std::byte* at, Work* stack, size_t& size, uintptr_t base, size_t extent) {
+  const uintptr_t word = base::racy_load(at);
+  if (word - base < extent) stack[size++] = word;
 }
 
 }  // namespace
@@ -37,13 +32,6 @@ void Marker::join() {
 void Marker::report() {
   if (marked_ != 0) mark_totals.marked += std::exchange(marked_, 0);
   if (scanned_ != 0) mark_totals.heap_scanned += std::exchange(scanned_, 0);
-}
-
-void Marker::finish() {
-  scan_ready();
-  while (size_ > 0) give_away(std::min(size_, WorkBlock::kCapacity));
-  report();
-  if (std::exchange(holds_work_, false)) work_pool.leave();
 }
 
 // From the bottom, where the largest subgraphs are.
@@ -75,31 +63,48 @@ bool Marker::refill() {
 void Marker::scan(const std::byte* start, size_t size) {
   scanned_ += static_cast<int64_t>(size);
   effort_ += static_cast<int64_t>(size);
-  for (size_t done = 0; done < size; done += kPieceSize) {
-    const size_t part = std::min(size - done, kPieceSize);
-    make_room(part / sizeof(Work));
-    size_ = push_words(start + done, part, stack_ + size_, heap::arena.base, heap::arena.size) - stack_;
+  const uintptr_t base = heap::arena.base;
+  const size_t extent = heap::arena.size;
+  for (const std::byte* const end = start + size; start < end;) {
+    const std::byte* const stop = std::min(start + kPieceSize, end);
+    make_room((stop - start) / sizeof(Work));
+    size_t top = size_;
+#pragma GCC unroll 4
+    for (; start < stop; start += sizeof(Work)) push_word(start, stack_, top, base, extent);
+    size_ = top;
   }
 }
 
-void Marker::scan_ready() {
+TERN_INLINE void Marker::scan_objects(const uintptr_t* objects, size_t count) {
   make_room(kBatch * kMaxInlineScan / sizeof(Work));
   const uintptr_t base = heap::arena.base;
   const size_t extent = heap::arena.size;
-  Work* top = stack_ + size_;
+  size_t top = size_;
   size_t scanned = 0;
-  for (size_t i = std::exchange(ready_count_, 0); i-- > 0;) {
-    const auto [start, size] = ready_[i];
-    if (size - 1 < kMaxInlineScan) [[likely]] {
-      top = push_words(start, size, top, base, extent);
-      scanned += size;
-    } else {
-      *top++ = Work{static_cast<uint8_t>(Job::piece)} << kJobShift | reinterpret_cast<uintptr_t>(start);
+  while (count-- > 0) {
+    const size_t size = objects[count] >> kSizeShift;
+    const uintptr_t address = objects[count] - (size << kSizeShift);
+    if (size > kMaxInlineScan) [[unlikely]] {
+      stack_[top++] = Work{static_cast<uint8_t>(Job::piece)} << kJobShift | address;
+      continue;
     }
+    // Every slot has two words at least.
+    const auto* start = reinterpret_cast<const std::byte*>(address);
+    push_word(start, stack_, top, base, extent);
+    push_word(start + sizeof(Work), stack_, top, base, extent);
+    for (size_t at = 2 * sizeof(Work); at < size; at += sizeof(Work)) push_word(start + at, stack_, top, base, extent);
+    scanned += size;
   }
-  size_ = top - stack_;
+  size_ = top;
   scanned_ += static_cast<int64_t>(scanned);
   effort_ += static_cast<int64_t>(scanned);
+}
+
+void Marker::finish() {
+  scan_objects(ready_, std::exchange(ready_count_, 0));
+  while (size_ > 0) give_away(std::min(size_, WorkBlock::kCapacity));
+  report();
+  if (std::exchange(holds_work_, false)) work_pool.leave();
 }
 
 void Marker::run_job(Work work) {
@@ -124,45 +129,65 @@ void Marker::run_job(Work work) {
   effort_ += kEffortPerRootJob;
 }
 
+void Marker::mark_large(heap::PageEntry page, heap::Mark marked, heap::Mark with) {
+  uint8_t& mark = *heap::marks_of(page.first_page, heap::kLarge);
+  if (!is_unmarked(base::load_relaxed(mark), marked)) return;
+  base::store_release<uint8_t>(mark, with);
+  const heap::Span& span = heap::arena.spans[page.first_page];
+  marked_ += static_cast<int64_t>(span.object_size);
+  if ((page.flags & heap::kScanned) != 0) add(Job::piece, reinterpret_cast<uintptr_t>(span.start()));
+}
+
 // A pipeline: find the slots of one batch and prefetch their marks; scan the objects of the batch before, which have
 // arrived by now; then mark this batch and prefetch its objects.
-template <bool kDying>
-TERN_INLINE void Marker::step(heap::Mark marked) {
-  if (size_ > 0 && stack_[size_ - 1] >> kJobShift != 0) [[unlikely]] {
-    return run_job(stack_[--size_]);
-  }
-  struct Candidate {
-    uint8_t* mark;
-    const std::byte* start;
-    uint32_t size;
-    uint32_t flags;
-  };
-  Candidate batch[kBatch];
+void Marker::step(heap::Mark marked, heap::Mark with) {
+  if (size_ > 0 && stack_[size_ - 1] >> kJobShift != 0) return run_job(stack_[--size_]);
+  const uintptr_t base = heap::arena.base;
+  const size_t extent = heap::arena.size;
+  const auto* const pages = reinterpret_cast<const uint64_t*>(heap::arena.pages);
+  uint8_t* marks[kBatch];
+  uintptr_t objects[kBatch];  // Without an address if there is nothing to scan.
   size_t count = 0;
+  heap::PageEntry large{};
   const Work* top = stack_ + size_;
-  for (const Work* const bottom = top - std::min(size_, kBatch); top > bottom && top[-1] >> kJobShift == 0;) {
-    const heap::Slot slot = heap::find_slot(reinterpret_cast<const void*>(*--top));
-    if (!slot) continue;
-    __builtin_prefetch(slot.mark, 1);
-    batch[count++] = {slot.mark, slot.start, slot.small_size, slot.page.flags};
+  for (const Work* const bottom = top - std::min(size_, kBatch); top != bottom;) {
+    const size_t offset = top[-1] - base;
+    if (offset >= extent) break;  // A job.
+    --top;
+    const auto page =
+        std::bit_cast<heap::PageEntry>(__atomic_load_n(pages + (offset >> heap::kPageShift), __ATOMIC_ACQUIRE));
+    if ((page.flags & heap::kManaged) == 0) [[unlikely]] {
+      continue;
+    }
+    if (page.size_class == heap::kLarge) [[unlikely]] {
+      large = page;
+      break;
+    }
+    const heap::SlotLookup& lookup = heap::slot_lookups[page.size_class];
+    const size_t index = lookup.slot_at(offset, page.first_page);
+    const uintptr_t start = base + (size_t{page.first_page} << heap::kPageShift) + index * lookup.size;
+    marks[count] = lookup.marks + page.first_page * lookup.marks_stride + index;
+    __builtin_prefetch(marks[count]);
+    objects[count++] = lookup.size << kSizeShift | ((page.flags & heap::kScanned) != 0 ? start : 0);
   }
   effort_ += (stack_ + size_ - top) * kEffortPerAddress;
   size_ = top - stack_;
+  if (large.flags != 0) mark_large(large, marked, with);
 
-  scan_ready();
+  scan_objects(ready_, ready_count_);
 
   size_t ready = 0;
   size_t bytes = 0;
   for (size_t i = 0; i < count; ++i) {
-    const Candidate candidate = batch[i];
-    const uint8_t mark = base::load_relaxed(*candidate.mark);
-    if (!is_unmarked(mark, marked) || (kDying && mark == heap::kDying)) continue;
-    base::store_release<uint8_t>(*candidate.mark, kDying ? heap::kDying : marked);
-    bytes += candidate.size != 0 ? candidate.size : heap::find_slot(candidate.start).size();
-    if ((candidate.flags & heap::kScanned) == 0) continue;
-    __builtin_prefetch(candidate.start);
-    __builtin_prefetch(candidate.start + std::min<size_t>(candidate.size, 2 * base::kCacheLine) - 1);
-    ready_[ready++] = {candidate.start, candidate.size};
+    if (!is_unmarked(base::load_relaxed(*marks[i]), marked)) continue;
+    __atomic_store_n(marks[i], with, __ATOMIC_RELAXED);
+    const size_t size = objects[i] >> kSizeShift;
+    const auto* const start = reinterpret_cast<const std::byte*>(objects[i] - (size << kSizeShift));
+    bytes += size;
+    if (start == nullptr) continue;
+    __builtin_prefetch(start);
+    if (size > 2 * sizeof(Work)) __builtin_prefetch(start + std::min(size, 2 * base::kCacheLine) - 1);
+    ready_[ready++] = objects[i];
   }
   ready_count_ = ready;
   marked_ += static_cast<int64_t>(bytes);
@@ -174,7 +199,7 @@ int64_t Marker::drain(int64_t budget) {
   const heap::Mark marked = current_mark();
   effort_ = 0;
   for (int steps = 1; effort_ < budget && (size_ + ready_count_ > 0 || refill()); ++steps) {
-    step<false>(marked);
+    step(marked, marked);
     if (steps % kStepsBetweenSharing == 0 && size_ > 1 && !work_pool.has_work()) {
       give_away(std::min(size_ / 2, WorkBlock::kCapacity));
     }
@@ -185,7 +210,7 @@ int64_t Marker::drain(int64_t budget) {
 
 int64_t Marker::drain_dying() {
   const heap::Mark marked = current_mark();
-  while (size_ + ready_count_ > 0 || refill()) step<true>(marked);
+  while (size_ + ready_count_ > 0 || refill()) step(marked, heap::kDying);
   scanned_ = 0;
   return std::exchange(marked_, 0);
 }

@@ -39,6 +39,7 @@ class Marker {
   // Gives all work back to the pool, and reports.
   void finish();
 
+  // `address` is in the arena.
   TERN_INLINE void add(uintptr_t address) {
     make_room(1);
     stack_[size_++] = address;
@@ -65,10 +66,8 @@ class Marker {
   static constexpr size_t kPieceSize = 8192;
   static constexpr size_t kCapacity = 8192;
 
-  struct Object {
-    const std::byte* start;
-    size_t size;
-  };
+  // An entry of ready_ is an object's size above its address.
+  static constexpr int kSizeShift = 48;
 
   TERN_INLINE void make_room(size_t items) {
     while (size_ + items > kCapacity) [[unlikely]] {
@@ -79,9 +78,9 @@ class Marker {
   bool refill();
   void run_job(Work work);
   void report();
-  template <bool kDying>
-  void step(heap::Mark marked);
-  void scan_ready();
+  void step(heap::Mark marked, heap::Mark with);
+  void scan_objects(const uintptr_t* objects, size_t count);
+  void mark_large(heap::PageEntry page, heap::Mark marked, heap::Mark with);
 
   size_t size_ = 0;
   size_t ready_count_ = 0;
@@ -91,7 +90,7 @@ class Marker {
   bool holds_work_ = false;
   bool private_ = false;
   WorkBlock* overflow_ = nullptr;
-  Object ready_[kBatch];  // Marked and prefetched, to be scanned in the next step.
+  uintptr_t ready_[kBatch];  // Marked and prefetched, to be scanned in the next step.
   Work stack_[kCapacity];
 };
 

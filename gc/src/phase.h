@@ -30,12 +30,12 @@ inline void veto_close() {
   if (phase.load() == closing) phase.compare_exchange_strong(closing, Phase::marking);
 }
 
-// The mark of a live object that is not marked yet is kYoung, or the other parity. A free slot is never marked.
-TERN_INLINE bool is_unmarked(uint8_t mark, heap::Mark marked) { return mark != heap::kFree && mark != marked; }
+// Whether an object is young, or has the other parity. A free slot is not unmarked, so it never gets marked.
+TERN_INLINE bool is_unmarked(uint8_t mark, heap::Mark marked) { return (mark & (marked ^ heap::kYoung)) != 0; }
 
 inline heap::Mark current_mark() { return heap::colours.load(std::memory_order_acquire).marked; }
 
-inline bool is_marked(const void* address) {
+TERN_INLINE bool is_marked(const void* address) {
   const heap::Slot slot = heap::find_slot(address);
   return slot && base::load_relaxed(*slot.mark) == current_mark();
 }

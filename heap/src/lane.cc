@@ -12,6 +12,7 @@
 namespace tern::heap {
 
 constinit std::atomic<Colours> colours{};
+constinit SlotLookup slot_lookups[kSizeClassCount]{};
 
 namespace {
 
@@ -26,6 +27,17 @@ std::atomic<bool> destructors_exist{false};
 std::atomic<uint64_t> sweep_cursor{0};
 // Spans that are on no list, because someone is sweeping them.
 std::atomic<int> sweeps_in_flight{0};
+
+// Once the arena has an address.
+void prepare_slot_lookups() {
+  for (size_t i = 0; i < kSizeClassCount; ++i) {
+    const SpanLayout& layout = kSpanLayouts[i];
+    auto* const first =
+        layout.marks_in_span ? reinterpret_cast<uint8_t*>(arena.base) : reinterpret_cast<uint8_t*>(arena.spans);
+    slot_lookups[i] = {layout.reciprocal, layout.size, layout.marks_in_span ? kPageSize : sizeof(Span),
+                       first + layout.marks_offset};
+  }
+}
 
 // Sweeps one span of any lane. False if none is left.
 bool sweep_any() {
@@ -171,8 +183,9 @@ Span* Lane::new_span(size_t pages) {
   }
   if (span == nullptr) span = allocate_span(pages, Use::managed, Source::dense);
   if (span == nullptr) return nullptr;
+  [[maybe_unused]] static const bool prepared = (prepare_slot_lookups(), true);
   const SpanLayout& layout = kSpanLayouts[kind_.size_class];
-  base::fill(marks_of(span->first_page(), layout), base::align_up(layout.slots, base::kByteVectorSize), kFree);
+  base::fill(marks_of(span->first_page(), kind_.size_class), layout.marks_size, kFree);
   span->epoch = colours.load().epoch;
   return span;
 }

@@ -14,21 +14,19 @@ constexpr size_t kMaxWasteShare = 32;
 constexpr size_t kMaxSizeWithMarksInSpan = 256;
 
 constexpr SpanLayout layout_of(SizeClass size_class) {
-  if (size_class == kLarge) return {0, 0, 0, 1, kSpanRecordSize, false};
+  if (size_class == kLarge) return {0, 0, 0, 1, kSpanRecordSize, base::kByteVectorSize, false};
   const size_t size = class_size(size_class);
   size_t pages = std::max(kMinSpanPages, base::align_up(size * kMinSlots, kPageSize) / kPageSize);
   while (pages * kPageSize % size > pages * kPageSize / kMaxWasteShare) ++pages;
   const size_t bytes = pages * kPageSize;
   const bool marks_in_span = size <= kMaxSizeWithMarksInSpan;
-  size_t slots = bytes / size;
-  // The sweeper writes marks a vector at a time.
-  const auto marks_bytes = [&] { return base::align_up(slots, base::kByteVectorSize); };
-  while (marks_in_span && slots * size + marks_bytes() > bytes) --slots;
+  const size_t marks_size = base::align_up((bytes - 1) / size + 1, base::kByteVectorSize);
   return {(uint64_t{1} << SpanLayout::kReciprocalShift) / size + 1,
           static_cast<uint32_t>(size),
           static_cast<uint32_t>(pages),
-          static_cast<uint32_t>(slots),
-          static_cast<uint32_t>(marks_in_span ? bytes - marks_bytes() : kSpanRecordSize),
+          static_cast<uint32_t>((marks_in_span ? bytes - marks_size : bytes) / size),
+          static_cast<uint32_t>(marks_in_span ? bytes - marks_size : kSpanRecordSize),
+          static_cast<uint32_t>(marks_size),
           marks_in_span};
 }
 
@@ -39,8 +37,7 @@ constexpr std::array<SpanLayout, kSizeClassCount> all_layouts() {
 }
 
 static_assert(std::ranges::all_of(all_layouts(), [](const SpanLayout& layout) {
-  return layout.marks_in_span || layout.pages == 0 ||
-         base::align_up(layout.slots, base::kByteVectorSize) <= (layout.pages - 1) * kSpanRecordSize;
+  return layout.marks_in_span || layout.pages == 0 || layout.marks_size <= (layout.pages - 1) * kSpanRecordSize;
 }));
 
 }  // namespace

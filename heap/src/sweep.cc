@@ -22,7 +22,7 @@ void clobber_dead(const Span& span, const SpanLayout& layout, const uint8_t* mar
 Swept sweep(Span& span, SizeClass size_class) {
   const Colours now = colours.load();
   const SpanLayout& layout = kSpanLayouts[size_class];
-  uint8_t* const marks = marks_of(span.first_page(), layout);
+  uint8_t* const marks = marks_of(span.first_page(), size_class);
   if (base::debug_settings().clobberfree != 0) clobber_dead(span, layout, marks, now.marked);
 
   const size_t slots = layout.slots;

@@ -67,7 +67,7 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
   const Kind& kind = lane.kind();
   const SpanLayout& layout = kSpanLayouts[kind.size_class];
   Span& span = *entry.span;
-  uint8_t* const marks = marks_of(span.first_page(), layout);
+  uint8_t* const marks = marks_of(span.first_page(), kind.size_class);
   const size_t first = base::find_byte<true>(marks, entry.next_slot, layout.slots, kFree);
   if (first == layout.slots) return false;
 
@@ -125,7 +125,7 @@ std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t 
   }
   span->epoch = colours.load().epoch;
   const Mark colour = colour_for(*span);
-  *marks_of(span->first_page(), kSpanLayouts[kLarge]) = colour;
+  *marks_of(span->first_page(), kLarge) = colour;
   lane.publish(*span);
   count(lane, colour != kYoung, 1, padded);
   std::byte* const object = lane.object_in(span->start());
@@ -148,7 +148,7 @@ void ThreadCache::retire(bool interrupted) {
     // The inline path may have passed its test already. It will take the next slot, which therefore stays allocated.
     if (interrupted && unused > 0) --unused;
     entry.run = {};
-    uint8_t* const marks = marks_of(span->first_page(), layout);
+    uint8_t* const marks = marks_of(span->first_page(), lane.kind().size_class);
     base::fill(marks + entry.next_slot - unused, unused, kFree);
     count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
     lane.put_span(*span, entry.next_slot - unused < layout.slots);

@@ -30,18 +30,30 @@ extern constinit BarrierFlag barrier_flag;
 
 void write_barrier_slow(const void* slot, const void* value) noexcept;
 
+TERN_INLINE bool on_own_stack(const void* slot) noexcept {
+  return base::fast_paths().range_contains<offsetof(base::FastPaths, stack_low)>(slot);
+}
+
 // Call it right after storing `value` in `slot`.
 TERN_INLINE void write_barrier(const void* slot, const void* value) noexcept {
   // The store really happens, and the slot stays in memory to the end of its scope.
   base::escape(slot);
   if (__builtin_constant_p(value == nullptr) && value == nullptr) return;
-  if (!base::fast_paths().range_contains<offsetof(base::FastPaths, stack_low)>(slot)) {
+  if (!on_own_stack(slot)) {
     const size_t offset = heap::arena.offset_of(slot);
     if (offset >= heap::arena.size || heap::arena.cards[offset >> heap::kCardShift] != heap::kCardDirty) [[unlikely]] {
       return write_barrier_slow(slot, value);
     }
   }
   if (barrier_flag.value != 0) [[unlikely]] {
+    write_barrier_slow(slot, value);
+  }
+}
+
+// The same for an object that was just allocated. That is marked already, unless the thread has yet to scan its stack.
+TERN_INLINE void write_barrier_for_new(const void* slot, const void* value) noexcept {
+  base::escape(slot);
+  if (!on_own_stack(slot)) [[unlikely]] {
     write_barrier_slow(slot, value);
   }
 }

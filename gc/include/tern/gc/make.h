@@ -77,7 +77,7 @@ inline constexpr Contents kContentsOf = kPointerFree<T> ? Contents::data : Conte
 // Room for `count` elements, none of them constructed. The collector never destroys them.
 template <typename T>
 TERN_INLINE Ptr<T> allocate_array(size_t count, Contents contents = kContentsOf<T>) {
-  return {Adopt{}, reinterpret_cast<T*>(allocate_bytes(count, sizeof(T), alignof(T), contents))};
+  return {AdoptNew{}, reinterpret_cast<T*>(allocate_bytes(count, sizeof(T), alignof(T), contents))};
 }
 
 // How many elements fit in the room that allocate_array<T>(count) gives. Ask for that many to use it all.
@@ -90,7 +90,7 @@ size_t array_capacity(size_t count) {
 // Room for `count` elements, at `elements`. Those that are counted as constructed are destroyed when the array dies.
 template <typename T>
 Ptr<ArrayHeader> allocate_destructible_array(size_t count) {
-  return {Adopt{}, allocate_with_header(count, sizeof(T), alignof(T), [](ArrayHeader& header) {
+  return {AdoptNew{}, allocate_with_header(count, sizeof(T), alignof(T), [](ArrayHeader& header) {
             for (size_t i = header.constructed; i-- > 0;) static_cast<T*>(header.elements)[i].~T();
           })};
 }
@@ -116,7 +116,7 @@ TERN_INLINE Ptr<T> make(Args&&... args) {
   using Object = std::remove_cv_t<T>;
   std::byte* const slot = gc::KindOf<Object>::allocate();
   // First, so that the object is held while its constructor runs, even inside blocking().
-  Ptr<T> result(gc::Adopt{}, reinterpret_cast<Object*>(slot));
+  Ptr<T> result(gc::AdoptNew{}, reinterpret_cast<Object*>(slot));
   if constexpr (gc::ConstructibleWithParentheses<Object, Args...>) {
     ::new (slot) Object(std::forward<Args>(args)...);
   } else {

@@ -26,6 +26,8 @@ void check_usable(const void* address);
 
 // Selects Ptr's constructor for an address that is known to be managed, or null.
 struct Adopt {};
+// Likewise, for an object that was just allocated.
+struct AdoptNew {};
 
 }  // namespace gc
 
@@ -45,6 +47,9 @@ class Ptr {
     if constexpr (gc::kChecked) gc::check_managed(erase(address));
   }
   TERN_INLINE Ptr(gc::Adopt /*tag*/, T* address) noexcept { store(address); }
+  TERN_INLINE Ptr(gc::AdoptNew /*tag*/, T* address) noexcept : address_(address) {
+    gc::write_barrier_for_new(this, erase(address));
+  }
 
   // All user-provided: were any of them trivial, the standard library would copy past the barrier.
   TERN_INLINE Ptr(const Ptr& other) noexcept { store(other.address_); }

@@ -54,6 +54,7 @@ struct alignas(32) SpanLayout {
   uint32_t pages;
   uint32_t slots;  // In a managed span.
   uint32_t marks_offset;
+  uint32_t marks_size;  // Whole vectors, with a mark for every offset in the span.
   bool marks_in_span;
 
   constexpr size_t slot_at(size_t offset) const { return (offset * reciprocal) >> kReciprocalShift; }

@@ -60,20 +60,31 @@ static_assert(sizeof(Span) == kSpanRecordSize);
 // A mark byte. Bytes rather than bits let markers run in parallel without atomic instructions: at worst, two scan
 // the same object. A full cycle swaps the meaning of kEven and kOdd, which unmarks everything at no cost.
 enum Mark : uint8_t {
-  kFree,
-  kYoung,  // Allocated, and not marked since.
-  kEven,
-  kOdd,
-  kDying,  // Unreachable, but a destructor may yet read it. Sweeping makes it young.
+  kFree = 0,
+  kEven = 1,
+  kOdd = 2,
+  kYoung = kEven | kOdd,  // Allocated, and not marked since. It has both bits, so one test finds all that is unmarked.
+  kDying = 4,             // Unreachable, but a destructor may yet read it. Sweeping makes it young.
 };
 
-TERN_INLINE uint8_t* marks_of(size_t first_page, const SpanLayout& layout) {
-  const uintptr_t in_span = arena.base + (first_page << kPageShift);
-  const auto in_records = reinterpret_cast<uintptr_t>(arena.spans + first_page);
-  return reinterpret_cast<uint8_t*>((layout.marks_in_span ? in_span : in_records) + layout.marks_offset);
+// A SpanLayout for the arena's real addresses, in the form that takes the marker the fewest instructions.
+struct alignas(32) SlotLookup {
+  uint64_t reciprocal;
+  uint64_t size;
+  uint64_t marks_stride;  // From one page to the next.
+  uint8_t* marks;         // Of a span at page 0.
+
+  TERN_INLINE size_t slot_at(size_t offset, size_t first_page) const {
+    return ((offset - (first_page << kPageShift)) * reciprocal) >> SpanLayout::kReciprocalShift;
+  }
+};
+extern constinit SlotLookup slot_lookups[kSizeClassCount];
+
+TERN_INLINE uint8_t* marks_of(size_t first_page, SizeClass size_class) {
+  return slot_lookups[size_class].marks + first_page * slot_lookups[size_class].marks_stride;
 }
 
-// A slot of a managed span, allocated or not.
+// A slot of a managed span, allocated or not. What is left at the end of a span reads as free slots.
 struct Slot {
   uint8_t* mark = nullptr;  // Null if there is no such slot.
   std::byte* start = nullptr;
@@ -91,11 +102,11 @@ TERN_INLINE Slot find_slot(const void* address) {
   if (offset >= arena.size) return {};
   const PageEntry page = page_entry(offset >> kPageShift);
   if ((page.flags & kManaged) == 0) return {};
-  const SpanLayout& layout = kSpanLayouts[page.size_class];
-  const size_t span_offset = size_t{page.first_page} << kPageShift;
-  const size_t index = layout.slot_at(offset - span_offset);
-  if (index >= layout.slots) return {};
-  return {marks_of(page.first_page, layout) + index, arena.at(span_offset + index * layout.size), layout.size, page};
+  const SlotLookup& lookup = slot_lookups[page.size_class];
+  const size_t index = lookup.slot_at(offset, page.first_page);
+  return {marks_of(page.first_page, page.size_class) + index,
+          arena.at((size_t{page.first_page} << kPageShift) + index * lookup.size), static_cast<uint32_t>(lookup.size),
+          page};
 }
 
 }  // namespace tern::heap
