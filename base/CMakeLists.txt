@@ -3,6 +3,7 @@ tern_module(
   src/container.cc
   src/fatal.cc
   src/handshake.cc
+  src/no_preempt.cc
   src/os.cc
   src/settings.cc
   src/settings_syntax.cc

@@ -81,6 +81,12 @@ size_t static_tls_bytes() {
   return bytes;
 }
 
+bool membarrier() {
+  const auto call = [](int command) { return syscall(SYS_membarrier, command, 0, 0) == 0; };
+  return call(MEMBARRIER_CMD_PRIVATE_EXPEDITED) ||
+         (call(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && call(MEMBARRIER_CMD_PRIVATE_EXPEDITED));
+}
+
 std::atomic<bool> any_runtime_thread{false};
 
 [[gnu::constructor(101)]] void note_start_time() { start_time(); }
@@ -112,11 +118,14 @@ void yield_cpu() { syscall(SYS_sched_yield); }
 
 void fence_all_threads() {
   const KeepErrno keep;
-  if (syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) == 0) return;
-  if (syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0) != 0 ||
-      syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0) != 0) {
+  if (!membarrier()) {
     fatal("membarrier: %s. Tern needs Linux 4.14, and a seccomp filter must allow this call", strerrordesc_np(errno));
   }
+}
+
+bool try_fence_all_threads() {
+  const KeepErrno keep;
+  return membarrier();
 }
 
 std::byte* reserve(size_t size, size_t alignment, uintptr_t hint) {

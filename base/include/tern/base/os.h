@@ -30,6 +30,8 @@ void yield_cpu();
 
 // A full memory fence on every running thread of the process, without a signal.
 void fence_all_threads();
+// The same, but where the kernel refuses, it returns false instead of ending the process.
+[[nodiscard]] bool try_fence_all_threads();
 
 // Address space that is neither accessible nor in core dumps, near `hint` if that is free. Null on failure.
 std::byte* reserve(size_t size, size_t alignment, uintptr_t hint = 0);

@@ -50,6 +50,7 @@ struct alignas(kSpanRecordSize) Span {
   // The rest belongs to whoever allocated it.
   uint32_t epoch;      // The number of cycles that it has been swept for.
   size_t object_size;  // Of a large object.
+  alignas(8) std::byte malloc_state[24];
 
   size_t first_page() const { return this - arena.spans; }
   std::byte* start() const { return arena.at(first_page() << kPageShift); }
