@@ -1,11 +1,25 @@
 tern_module(
+  src/backtrace.cc
   src/cgroup.cc
   src/container.cc
   src/fatal.cc
+  src/fiber_x86_64.S
   src/handshake.cc
   src/no_preempt.cc
   src/os.cc
+  src/poller.cc
+  src/process.cc
   src/settings.cc
   src/settings_syntax.cc
+  src/signals.cc
+  src/stack_memory.cc
   src/thread.cc
 )
+
+# GCC's libbacktrace names stack frames. Its header lies among GCC's own, which Clang must not search.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libbacktrace.a
+                OUTPUT_VARIABLE libbacktrace OUTPUT_STRIP_TRAILING_WHITESPACE)
+cmake_path(GET libbacktrace PARENT_PATH gcc_dir)
+find_file(TERN_LIBBACKTRACE_HEADER backtrace.h HINTS ${gcc_dir}/include REQUIRED)
+target_compile_definitions(tern_runtime PRIVATE TERN_LIBBACKTRACE_HEADER="${TERN_LIBBACKTRACE_HEADER}")
+target_link_libraries(tern_runtime PRIVATE backtrace)

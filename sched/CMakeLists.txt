@@ -1,2 +1,26 @@
 tern_module(
+  src/address.cc
+  src/channel.cc
+  src/context.cc
+  src/control.cc
+  src/deadlock.cc
+  src/inspect.cc
+  src/monitor.cc
+  src/net.cc
+  src/netpoll.cc
+  src/notify.cc
+  src/preempt.cc
+  src/report.cc
+  src/result.cc
+  src/scheduler.cc
+  src/select.cc
+  src/sleeper.cc
+  src/spawn.cc
+  src/stack.cc
+  src/switch.cc
+  src/sync.cc
+  src/timer.cc
+  src/timer_heap.cc
+  src/traceback.cc
+  src/worker.cc
 )

@@ -88,6 +88,7 @@ bool membarrier() {
 }
 
 std::atomic<bool> any_runtime_thread{false};
+std::atomic<int> running_runtime_threads{0};
 
 [[gnu::constructor(101)]] void note_start_time() { start_time(); }
 
@@ -251,7 +252,9 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
     const Start begun = *static_cast<Start*>(pointer);
     delete static_cast<Start*>(pointer);
     pthread_setname_np(pthread_self(), begun.name);
+    ++running_runtime_threads;
     begun.body(begun.argument);
+    --running_runtime_threads;
     return nullptr;
   };
 
@@ -275,5 +278,6 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
 }
 
 bool has_started_runtime_thread() { return any_runtime_thread; }
+int runtime_thread_count() { return running_runtime_threads; }
 
 }  // namespace tern::base

@@ -66,5 +66,7 @@ uint64_t random_seed();
 [[nodiscard]] int start_runtime_thread(const char* name, void (*body)(void*), void* argument,
                                        size_t stack_size = size_t{256} << 10);
 bool has_started_runtime_thread();
+// Never more than really exist.
+int runtime_thread_count();
 
 }  // namespace tern::base

@@ -1,6 +1,7 @@
 // Channels, as in Go.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <iterator>
 #include <memory>
@@ -33,12 +34,12 @@ class Chan {
   using value_type = T;
 
   Chan() = default;
-  Chan(std::nullptr_t) {}  // NOLINT(google-explicit-constructor)
+  Chan(std::nullptr_t) {}
 
   // With a capacity of zero, a send waits for a receive.
   template <std::integral Size>
   explicit Chan(Size capacity) {
-    if (capacity < Size{0}) throw ChannelError("negative channel capacity");
+    if (std::cmp_less(capacity, 0)) throw ChannelError("negative channel capacity");
     const sched::ElementType& type = sched::Element<Carried>::kType;
     if (capacity == Size{0}) {
       channel_ = make<sched::Channel>(type);
@@ -47,7 +48,7 @@ class Chan {
     using State =
         std::conditional_t<std::is_trivially_destructible_v<Carried>, sched::Channel, sched::OwningChannel<Carried>>;
     channel_ = make<State>(type);
-    channel_->buffer = Ptr<std::byte>(reinterpret_cast<std::byte*>(gc::allocate_array<Carried>(capacity)));
+    channel_->buffer = reinterpret_pointer_cast<std::byte>(gc::allocate_array<Carried>(capacity));
     channel_->capacity = capacity;
   }
 
@@ -86,7 +87,7 @@ class Chan {
 
     explicit Iterator(const Chan& chan) : chan_(&chan), value_(chan.recv()) {}
 
-    T&& operator*() const { return std::move(*value_); }  // NOLINT(bugprone-unchecked-optional-access)
+    T&& operator*() const { return std::move(*value_); }
     Iterator& operator++() {
       value_.reset();
       if (std::optional<T> next = chan_->recv()) value_.emplace(std::move(*next));

@@ -1,7 +1,7 @@
 // Cancellation and deadlines that spread down a tree of calls, as in Go's context package.
 #pragma once
 
-#include <functional>
+#include <concepts>
 #include <initializer_list>
 #include <optional>
 #include <system_error>
@@ -10,6 +10,7 @@
 #include "tern/gc/make.h"
 #include "tern/gc/ptr.h"
 #include "tern/sched/chan.h"
+#include "tern/sched/internal/closure.h"
 #include "tern/sched/result.h"
 #include "tern/sched/time.h"
 
@@ -37,7 +38,7 @@ struct TypedContextValue : ContextValue {
 class CancelCallback {
  public:
   // Returns whether this kept the function from running.
-  bool stop() const;  // NOLINT(modernize-use-nodiscard)
+  bool stop() const;
 
  private:
   friend class Context;
@@ -89,12 +90,17 @@ class Context {
   std::optional<Time> deadline() const;
 
   // Runs `function` on a new goroutine on cancellation, or now if that has happened.
-  CancelCallback on_cancel(std::function<void()> function) const;  // NOLINT(modernize-use-nodiscard)
+  template <std::invocable F>
+  CancelCallback on_cancel(F function) const {
+    return add_callback(sched::make_task(std::move(function)));
+  }
 
   // For the runtime: done() without the handle.
   sched::Channel* done_channel() const;
 
  private:
+  CancelCallback add_callback(const Ptr<sched::Task>& task) const;
+
   Ptr<sched::ContextNode> node_;
   Ptr<sched::ContextValue> values_;
 };

@@ -24,6 +24,8 @@ struct GoOptions {
 
 namespace sched {
 
+struct Goroutine;
+
 // Moves from `closure`. The caller's address is the goroutine's spawn site. `options` and `group` may be null.
 void spawn(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group);
 void run_main(void (*body)(void*), void* argument);
@@ -48,7 +50,7 @@ TERN_INLINE decltype(auto) call_through(void (*runner)(void (*)(void*), void*), 
     std::optional<std::remove_cv_t<R>> result;
     auto body = [&] { result.emplace(function()); };
     runner(call_erased<decltype(body)>, &body);
-    return R(std::move(*result));  // NOLINT(bugprone-unchecked-optional-access)
+    return R(std::move(*result));
   }
 }
 
@@ -116,7 +118,7 @@ class ThreadPin {
   ThreadPin& operator=(const ThreadPin&) = delete;
 
  private:
-  int* pins_ = nullptr;  // The thread's count; null on a plain thread.
+  sched::Goroutine* goroutine_;  // Null on a plain thread.
 };
 
 }  // namespace tern

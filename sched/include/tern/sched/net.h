@@ -64,7 +64,7 @@ class Conn : public Socket {
   // Waits for at least one byte and returns how many it read. Zero is the end of the stream (or an empty buffer).
   Result<size_t> read(std::span<char> buffer, const Context& context = {}) const;
   template <sched::Bytes Buffer>
-  Result<size_t> read(Buffer&& buffer, const Context& context = {}) const {  // NOLINT(*-missing-std-forward)
+  Result<size_t> read(Buffer&& buffer, const Context& context = {}) const {
     const std::span<std::byte> bytes = std::as_writable_bytes(std::span(buffer));
     return read(std::span<char>(reinterpret_cast<char*>(bytes.data()), bytes.size()), context);
   }

@@ -9,7 +9,7 @@
 namespace tern {
 
 // Tern's own errors. The kernel's come in std::system_category().
-enum class Error {    // NOLINT(performance-enum-size): std::error_code holds an int.
+enum class Error {
   canceled = 1,       // Also equal to std::errc::operation_canceled.
   deadline_exceeded,  // Also equal to std::errc::timed_out.
   closed,
@@ -34,11 +34,9 @@ namespace tern {
 template <typename T>
 class [[nodiscard]] Result {
  public:
-  // NOLINTBEGIN(google-explicit-constructor)
   Result(T value) : value_(std::move(value)) {}
   Result(std::error_code error) : error_(error) {}
   Result(Error error) : error_(error) {}
-  // NOLINTEND(google-explicit-constructor)
 
   bool has_value() const { return value_.has_value(); }
   explicit operator bool() const { return has_value(); }
@@ -71,10 +69,8 @@ template <>
 class [[nodiscard]] Result<void> {
  public:
   Result() = default;
-  // NOLINTBEGIN(google-explicit-constructor)
   Result(std::error_code error) : error_(error) {}
   Result(Error error) : error_(error) {}
-  // NOLINTEND(google-explicit-constructor)
 
   bool has_value() const { return !error_; }
   explicit operator bool() const { return has_value(); }

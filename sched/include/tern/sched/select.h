@@ -89,7 +89,7 @@ class SendCase : public CaseBase {
   }
 
  private:
-  T& value() { return borrowed_ != nullptr ? *borrowed_ : *owned_; }  // NOLINT(bugprone-unchecked-optional-access)
+  T& value() { return borrowed_ != nullptr ? *borrowed_ : *owned_; }
 
   Ptr<Channel> channel_;
   Handler handler_;
@@ -138,7 +138,7 @@ template <std::invocable Handler = sched::NoHandler>
 
 // Returns the position of the chosen case. Throws ChannelError if that is a send on a closed channel.
 template <sched::Case... Cases>
-size_t select(Cases&&... cases) {  // NOLINT(cppcoreguidelines-missing-std-forward)
+size_t select(Cases&&... cases) {
   constexpr size_t kDefaults = (size_t{Cases::kIsDefault} + ... + 0);
   static_assert(kDefaults <= 1, "a select has at most one otherwise()");
   std::array<sched::Operation, sizeof...(Cases)> operations{cases.operation()...};
@@ -164,8 +164,7 @@ size_t select(Cases&&... cases) {  // NOLINT(cppcoreguidelines-missing-std-forwa
 class SelectCase {
  public:
   template <sched::Case C>
-  SelectCase(C&& inner)
-      : case_(std::make_unique<Model<C>>(std::forward<C>(inner))) {}  // NOLINT(*-explicit-*, *-overload)
+  SelectCase(C&& inner) : case_(std::make_unique<Model<C>>(std::forward<C>(inner))) {}
 
  private:
   friend size_t select(std::span<SelectCase> cases);

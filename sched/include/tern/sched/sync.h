@@ -171,7 +171,7 @@ class WaitGroup {
  private:
   static constexpr int64_t kHasWaiters = 1, kOneTask = 2;
 
-  bool finish(int64_t state);
+  bool finish(int64_t& state);
 
   std::atomic<int64_t> state_{0};
   sched::SpinLock lock_;

@@ -15,7 +15,7 @@ using Time = Clock::time_point;
 class Duration {
  public:
   template <typename Rep, typename Period>
-  constexpr Duration(std::chrono::duration<Rep, Period> duration) {  // NOLINT(google-explicit-constructor)
+  constexpr Duration(std::chrono::duration<Rep, Period> duration) {
     const double estimate = std::chrono::duration<double, std::nano>(duration).count();
     if (estimate >= kLongest) {
       nanos_ = std::numeric_limits<int64_t>::max();

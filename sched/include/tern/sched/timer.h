@@ -2,10 +2,12 @@
 // One that delivers on a channel costs nothing while nobody waits for it, and is collected without being stopped.
 #pragma once
 
-#include <functional>
+#include <concepts>
+#include <utility>
 
 #include "tern/gc/ptr.h"
 #include "tern/sched/chan.h"
+#include "tern/sched/internal/closure.h"
 #include "tern/sched/time.h"
 
 namespace tern {
@@ -18,17 +20,18 @@ class Timer {
   // Delivers the time on chan(), once, after `delay`.
   explicit Timer(Duration delay);
   // Runs `function` on a new goroutine after `delay`, whether or not a handle is left. chan() is nil.
-  Timer(Duration delay, std::function<void()> function);
+  template <std::invocable F>
+  Timer(Duration delay, F function) : Timer(sched::make_task(std::move(function)), delay) {}
 
   const Chan<Time>& chan() const { return chan_; }
 
   // Both return whether the timer was still to deliver or run. Once they have returned, no earlier value can arrive.
-  // NOLINTBEGIN(modernize-use-nodiscard)
   bool stop() const;
   bool reset(Duration delay) const;
-  // NOLINTEND(modernize-use-nodiscard)
 
  private:
+  Timer(const Ptr<sched::Task>& task, Duration delay);
+
   Chan<Time> chan_;
   Ptr<sched::Alarm> alarm_;
 };

@@ -121,8 +121,6 @@ struct Operation {
   void* slot = nullptr;
   bool sends = false;
   bool received = false;  // Set by a receive: the channel was not closed.
-  // For select itself.
-  Channel* lock_order = nullptr;
   Waiter waiter{};
 };
 

@@ -6,7 +6,10 @@
 #include <type_traits>
 #include <utility>
 
-#include "tern/gc/host.h"
+#include "tern/base/sanitizer.h"
+#include "tern/gc/barrier.h"
+#include "tern/gc/make.h"
+#include "tern/gc/ptr.h"
 
 namespace tern::sched {
 
@@ -42,6 +45,26 @@ struct Closure {
 
   static constexpr ClosureType kType{std::is_empty_v<F> ? 0 : sizeof(F), alignof(F), kMovesSafely, move, run};
 };
+
+// A managed closure that is to run later, on a goroutine of its own.
+struct Task {
+  void (*run)(Task& task);
+};
+
+template <typename F>
+Ptr<Task> make_task(F function) {
+  struct Typed : Task {
+    explicit Typed(F&& from)
+        : Task{[](Task& task) { static_cast<void>(static_cast<Typed&>(task).function()); }},
+          function(std::move(from)) {}
+    F function;
+  };
+  Ptr<Task> task = make<Typed>(std::move(function));
+  base::race_release(task.get());
+  return task;
+}
+
+void start_task(Ptr<Task> task);
 
 // Calls the function object at `function`, for interfaces that take a function pointer and an argument.
 template <typename F>

@@ -1,0 +1,30 @@
+// Capturing call stacks, and naming their frames.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+namespace tern::base {
+
+// Fills `addresses`, innermost first, and returns how many frames there are. Each address lies inside the call (or the
+// interrupted instruction), so it can be looked up as it is. Needs no frame pointers, and does not allocate.
+// `context` is a still context of fiber.h, or null for the caller's own stack.
+size_t capture_stack(std::span<uintptr_t> addresses, const std::byte* context = nullptr);
+
+// Likewise, but of a stack that does not fit it keeps both ends, half of `addresses` each.
+size_t capture_stack_ends(std::span<uintptr_t> addresses, const std::byte* context);
+
+// The strings last as long as the process.
+struct SourceFrame {
+  const char* function = nullptr;  // Mangled. Null if unknown.
+  const char* file = nullptr;      // Null without debug information.
+  int line = 0;
+  uintptr_t offset = 0;  // Into the function; zero if it was inlined.
+};
+
+// Fills `frames` with the functions at `address`, the innermost inlined one first, and returns that part: at least
+// one. The first call reads the program's debug information. It does not call malloc.
+std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames);
+
+}  // namespace tern::base

@@ -1,0 +1,102 @@
+#include "tern/base/backtrace.h"
+
+#include <unwind.h>
+
+#include <algorithm>
+
+#include TERN_LIBBACKTRACE_HEADER
+#include "tern/base/fiber.h"
+
+namespace tern::base {
+namespace {
+
+struct Capture {
+  std::span<uintptr_t> addresses;
+  size_t fixed;  // Beyond this many, the rest of `addresses` is a ring of the latest frames.
+  size_t skip;
+  size_t count = 0;
+};
+
+_Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* argument) {
+  Capture& capture = *static_cast<Capture*>(argument);
+  int interrupted = 0;
+  const uintptr_t address = _Unwind_GetIPInfo(frame, &interrupted);
+  if (address == 0) return _URC_NO_REASON;
+  if (capture.skip > 0) {
+    --capture.skip;
+    return _URC_NO_REASON;
+  }
+  size_t index = capture.count;
+  if (index >= capture.fixed) {
+    const size_t ring = capture.addresses.size() - capture.fixed;
+    if (ring == 0) return _URC_END_OF_STACK;
+    index = capture.fixed + (index - capture.fixed) % ring;
+  }
+  capture.addresses[index] = interrupted != 0 ? address : address - 1;
+  ++capture.count;
+  return _URC_NO_REASON;
+}
+
+[[gnu::noinline]] void unwind(void* capture) {
+  _Unwind_Backtrace(add_frame, capture);
+  compiler_fence();  // No tail call: the callers count this frame.
+}
+
+// The two frames to skip are unwind() and its caller.
+TERN_INLINE size_t capture(std::span<uintptr_t> addresses, size_t fixed, const std::byte* context) {
+  Capture state{.addresses = addresses, .fixed = fixed, .skip = 2};
+  if (context == nullptr) {
+    unwind(&state);
+  } else {
+    tern_call_from_context(context, unwind, &state);
+  }
+  return state.count;
+}
+
+void ignore_error(void* /*data*/, const char* /*message*/, int /*error*/) {}
+
+}  // namespace
+
+[[gnu::noinline]] size_t capture_stack(std::span<uintptr_t> addresses, const std::byte* context) {
+  return capture(addresses, addresses.size(), context);
+}
+
+[[gnu::noinline]] size_t capture_stack_ends(std::span<uintptr_t> addresses, const std::byte* context) {
+  const size_t half = addresses.size() / 2;
+  const size_t count = capture(addresses, half, context);
+  if (count > addresses.size()) {
+    const std::span ring = addresses.subspan(half);
+    std::rotate(ring.begin(), ring.begin() + static_cast<ptrdiff_t>((count - half) % ring.size()), ring.end());
+  }
+  return count;
+}
+
+std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames) {
+  static backtrace_state* const state = backtrace_create_state(nullptr, /*threaded=*/1, ignore_error, nullptr);
+  struct Found {
+    std::span<SourceFrame> frames;
+    size_t count = 0;
+  } found{frames};
+  frames[0] = {};
+  if (state == nullptr) return frames.first(1);
+
+  const auto on_line = [](void* data, uintptr_t, const char* file, int line, const char* function) {
+    Found& so_far = *static_cast<Found*>(data);
+    so_far.count = std::min(so_far.count + 1, so_far.frames.size());
+    so_far.frames[so_far.count - 1] = {.function = function, .file = file, .line = line};
+    return 0;
+  };
+  backtrace_pcinfo(state, address, on_line, ignore_error, &found);
+  frames = frames.first(std::max<size_t>(found.count, 1));
+
+  // The symbol table has the qualified name of a lambda or a static function, where the debug information has not.
+  const auto on_symbol = [](void* data, uintptr_t at, const char* symbol, uintptr_t start, uintptr_t) {
+    if (symbol == nullptr) return;
+    static_cast<SourceFrame*>(data)->function = symbol;
+    static_cast<SourceFrame*>(data)->offset = at + 1 - start;
+  };
+  backtrace_syminfo(state, address, on_symbol, ignore_error, &frames.back());
+  return frames;
+}
+
+}  // namespace tern::base

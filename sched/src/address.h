@@ -1,0 +1,37 @@
+// Socket addresses, from text and back.
+#pragma once
+
+#include <sys/socket.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tern/sched/context.h"
+#include "tern/sched/result.h"
+
+namespace tern::sched {
+
+struct Address {
+  sockaddr_storage storage{};
+  socklen_t length = sizeof storage;
+
+  int family() const { return storage.ss_family; }
+  sockaddr* raw() { return reinterpret_cast<sockaddr*>(&storage); }
+  const sockaddr* raw() const { return reinterpret_cast<const sockaddr*>(&storage); }
+
+  // The IP address alone.
+  std::string host() const;
+  // In the form that resolve() reads.
+  std::string text() const;
+};
+
+enum class Purpose : uint8_t { listen, dial };
+
+// At least one address, best first.
+Result<std::vector<Address>> resolve(std::string_view text, Purpose purpose, const Context& context);
+
+// errno, read afresh. A function that may have changed threads must not read it directly.
+std::error_code last_error();
+
+}  // namespace tern::sched

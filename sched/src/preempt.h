@@ -1,0 +1,20 @@
+// Goroutines that wait for a processor without leaving their thread: preempted, pinned, or back from blocking().
+#pragma once
+
+#include "scheduler.h"
+
+namespace tern::sched {
+
+void install_preemption();
+
+// These are called by the worker, inside the scheduler, and return once it has a processor.
+
+// Lets others have the processor, and waits in `queue`.
+void yield_thread(Worker& worker, Fifo<Worker>& queue);
+// Waits until the goroutine is woken.
+void park_pinned(Worker& worker);
+
+// One round of waiting for a stack that someone else is on or holds. In a RuntimeScope, with no lock held.
+void pause_for_stack(base::Thread& thread, int round);
+
+}  // namespace tern::sched

@@ -1,0 +1,15 @@
+// Go's kind of report, for the ways in which a process with goroutines ends badly.
+#pragma once
+
+namespace tern::sched {
+
+struct Stack;
+
+// Hooks fatal errors, std::terminate, faults and SIGQUIT.
+void install_reports();
+
+[[noreturn]] void report_deadlock();
+// Called on `stack`, or in the handler of a fault in its guard.
+[[noreturn]] void report_overflow(const Stack& stack);
+
+}  // namespace tern::sched

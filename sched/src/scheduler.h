@@ -1,0 +1,242 @@
+// Processors, the threads that hold them, and the state that they share.
+//
+// As in Go, a thread needs a processor to pick a goroutine, and there are GOMAXPROCS processors. Unlike Go's, a
+// goroutine can change threads only where it asks to, because C++ may hold a lock or a thread-local address anywhere
+// else. So one that blocks its thread or runs too long keeps the thread and loses the processor. It is then "adrift"
+// until it gets one back, or parks.
+//
+// A worker uses its processor only inside the scheduler, so the monitor can take it at any other time:
+//
+//     worker                         monitor, under the lock
+//     depth += 1                     owned = null
+//     (compiler fence)               fence on all threads
+//     read owned                     depth != 0? then put it back
+//     null? then ask under the lock
+//
+// No work is left beside an idle processor. Work on a shared queue is added under the lock, where a worker also makes
+// its last check before it sleeps. Work on a processor's own queue has a running owner, so a missed wake-up loses only
+// parallelism, and the monitor makes up for it on its next round.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "goroutine_record.h"
+#include "pool.h"
+#include "run_queue.h"
+#include "stack.h"
+#include "tern/base/fiber.h"
+#include "tern/base/lock.h"
+#include "tern/base/sanitizer.h"
+#include "tern/base/thread.h"
+#include "timer_heap.h"
+
+namespace tern::sched {
+
+inline constexpr int kMaxProcessors = 1024;
+
+// Adds to a counter that only one thread writes.
+template <typename T>
+TERN_INLINE void bump(std::atomic<T>& counter, std::type_identity_t<T> delta = 1) {
+  counter.store(counter.load(std::memory_order_relaxed) + delta, std::memory_order_release);
+}
+
+struct Processor {
+  using Queue = RunQueue<Goroutine>;
+
+  Queue queue;
+
+  // Written by the owner, and read by anyone.
+  std::atomic<uint64_t> switches{0};
+  // Set by anyone: at its next switch the owner should see to timers, sockets and the shared queues.
+  std::atomic<bool> chores_wanted{false};
+
+  // The owner's.
+  int until_chores = 0;
+  StackCache stacks;
+  GoroutineCache goroutines;
+
+  // Written under the scheduler's lock.
+  std::atomic<Worker*> owner{nullptr};
+  std::atomic<uint64_t> grants{0};
+  uint64_t switches_when_lent = UINT64_MAX;  // When a waiting thread last got it.
+  Processor* next_idle = nullptr;
+
+  TimerHeap timers;
+};
+
+// A thread that runs goroutines.
+struct alignas(base::kCacheLine) Worker {
+  // The thread's own.
+  base::Thread* thread = nullptr;
+  Processor* processor = nullptr;  // `owned`, as of entering the scheduler.
+  base::ExceptionState* exceptions = nullptr;
+  Stack* left_stack = nullptr;     // The stack that it has just switched from.
+  Goroutine* successor = nullptr;  // Picked on a goroutine's stack, to be started from the thread's own.
+  std::byte* native_context = nullptr;
+  base::SanitizerFiber native_fiber;
+
+  // Written by the thread, and read by the monitor.
+  std::atomic<Goroutine*> goroutine{nullptr};
+  std::atomic<int> depth{1};  // Of Callers. The scheduler's own loop counts as one.
+  std::atomic<bool> in_blocking{false};
+  std::atomic<int> os_id{0};
+  // Set by the monitor, and cleared by the thread.
+  std::atomic<bool> yield_wanted{false};
+
+  // Written under the scheduler's lock.
+  std::atomic<Processor*> owned{nullptr};
+  std::atomic<uint32_t> granted{0};  // A futex: it has been given a processor.
+  std::atomic<bool> adrift{false};
+  bool spinning = false;  // Also written by the thread, while it has a processor.
+  bool parked_pinned = false;
+  bool woken_early = false;
+  Worker* next = nullptr;
+  Worker* previous = nullptr;
+
+  base::Nanos cpu_time_seen = 0;  // The monitor's.
+};
+
+struct Scheduler {
+  // Read at every wake-up, and seldom written.
+  alignas(base::kCacheLine) std::atomic<int> available{0};  // Processors that may start. Negative if too many run.
+  std::atomic<int> spinning{0};                             // Workers that are looking for work.
+  // The monitor is watching for a goroutine that is left in a next slot, so filling one need not wake a worker.
+  std::atomic<bool> watching{false};
+  std::atomic<bool> started{false};
+  std::atomic<uint64_t> random_seed{0};
+
+  // The rest is written under the lock.
+  alignas(base::kCacheLine) base::Lock lock;
+  Fifo<Goroutine> queue;
+  // Goroutines that can go on only on their own threads: pinned or back from a blocking call, and preempted.
+  Fifo<Worker> waiting;
+  Fifo<Worker> preempted;
+  std::atomic<base::Nanos> preempted_turn{0};  // When one of those last got a processor.
+
+  std::atomic<int> max_procs{0};
+  std::atomic<int> busy{0};
+  int marker_procs = 0;
+  std::atomic<bool> max_procs_is_fixed{false};
+  Processor* idle_processors = nullptr;
+
+  Worker* idle_workers = nullptr;  // Most recent first, so that the rest can retire.
+  Worker* retired_workers = nullptr;
+  std::atomic<int> worker_count{0};
+  std::atomic<int> idle_count{0};
+  std::atomic<int> adrift_count{0};
+  std::atomic<bool> has_poller{false};
+  int max_threads = 10'000;
+  base::Nanos next_thread_attempt = 0;  // After the kernel has refused one.
+  std::atomic<uint64_t> handoffs{0};
+
+  RecordTable<Processor, 8, kMaxProcessors / 8> processors;
+  RecordTable<Worker, 64, 16384> workers;
+};
+extern constinit Scheduler scheduler;
+
+template <typename Visit>
+void for_each_processor(Visit visit) {
+  for (size_t i = 0, count = scheduler.processors.size(); i < count; ++i) visit(scheduler.processors[i]);
+}
+
+// Holds the scheduler's lock, and wakes or starts threads after releasing it. An attached thread must be in a
+// RuntimeScope.
+class SchedulerLock {
+ public:
+  SchedulerLock() { scheduler.lock.lock(); }
+  ~SchedulerLock();
+  SchedulerLock(const SchedulerLock&) = delete;
+  SchedulerLock& operator=(const SchedulerLock&) = delete;
+
+  // Gives the worker an idle processor, if one may start.
+  bool acquire(Worker& worker);
+  // Makes the worker's processor idle. Its goroutines go to the shared queue.
+  void release(Worker& worker);
+  // Gives the worker's processor, goroutines and all, to the first of `queue`.
+  void hand_over(Worker& worker, Fifo<Worker>& queue);
+  // Takes the processor from a worker that is outside the scheduler, or returns false.
+  bool revoke(Worker& worker);
+  // The worker, which has none, is to get a processor now or in its turn.
+  void enlist(Worker& worker, Fifo<Worker>& queue);
+
+  // Starts an idle processor on a worker that will look for goroutines, unless one is looking already.
+  void wake_worker();
+  // Puts idle processors to use, if there is anything for them to do.
+  void dispatch();
+
+  void end_drift(Worker& worker);
+  void add_idle(Worker& worker);
+  void remove_idle(Worker& worker);
+  void set_limits(int max_procs, int marker_procs);
+
+ private:
+  void grant(Worker& worker, Processor& processor);
+  void lend(Processor& processor, Fifo<Worker>& queue);
+  void make_idle(Processor& processor);
+  void wake_later(Worker& worker);
+  Processor& take_idle_processor();
+  Worker* new_worker();
+
+  Worker* to_wake_ = nullptr;
+  Worker* to_start_ = nullptr;
+};
+
+// In a RuntimeScope. Starts the monitor on first use. Fatal in a forked child.
+void ensure_started();
+[[noreturn]] void refuse_forked_child();
+
+// Whether a worker that looked would find a goroutine.
+bool has_work();
+base::Nanos earliest_timer();
+TimerHeap& nearest_timers(Processor* processor);
+
+// There is work for another processor.
+TERN_INLINE void announce_work() {
+  if (scheduler.available.load(std::memory_order_relaxed) > 0 &&
+      scheduler.spinning.load(std::memory_order_relaxed) == 0) [[unlikely]] {
+    SchedulerLock().wake_worker();
+  }
+}
+
+// The owner adds to the end of its queue.
+void push_overflowing(Processor& processor, Goroutine& goroutine);
+TERN_INLINE void push_local(Processor& processor, Goroutine& goroutine) {
+  if (!processor.queue.try_push(goroutine)) [[unlikely]] {
+    push_overflowing(processor, goroutine);
+  }
+}
+
+enum class Turn : uint8_t { next, last };
+
+// Queues a runnable goroutine. `processor` is the caller's, or null.
+void enqueue_shared(Goroutine& goroutine);
+TERN_INLINE void enqueue(Processor* processor, Goroutine& goroutine, Turn turn) {
+  if (processor == nullptr || goroutine.is_pinned) [[unlikely]] {
+    return enqueue_shared(goroutine);
+  }
+  Goroutine* const last = turn == Turn::next ? processor->queue.swap_next(goroutine) : &goroutine;
+  if (last != nullptr) push_local(*processor, *last);
+  if (last != nullptr || !scheduler.watching.load(std::memory_order_relaxed)) announce_work();
+}
+
+// The body of a worker's thread.
+void run_worker(void* worker);
+
+// For a thread that may or may not be attached: a RuntimeScope if it is.
+class ScopeIfAttached {
+ public:
+  ScopeIfAttached() {
+    if (thread_ != nullptr) thread_->enter_runtime();
+  }
+  ~ScopeIfAttached() {
+    if (thread_ != nullptr) thread_->leave_runtime();
+  }
+  ScopeIfAttached(const ScopeIfAttached&) = delete;
+  ScopeIfAttached& operator=(const ScopeIfAttached&) = delete;
+
+ private:
+  base::Thread* thread_ = base::Thread::current();
+};
+
+}  // namespace tern::sched

@@ -1,0 +1,105 @@
+#include "sleeper.h"
+
+#include <algorithm>
+
+#include "tern/sched/sync.h"
+#include "tern/sched/time.h"
+
+namespace tern::sched {
+namespace {
+
+// The count in the low half, and the wakes in the high half.
+std::atomic<uint64_t> stuck{0};
+constexpr uint64_t kOneWake = uint64_t{1} << 32;
+
+void sleep_to(base::Nanos deadline) {
+  Caller caller(MayBlock::yes);
+  // Short of kForever, so that it counts as a pending timer, and no deadlock is reported.
+  Sleeper(caller, WaitReason::sleep, nullptr, std::min(deadline, base::kForever - 1)).sleep(caller);
+}
+
+}  // namespace
+
+void SpinLock::lock_slow() {
+  // Staying away for a while lets the holder go on with the cache line, which gets more done than taking turns would.
+  constexpr int kFirstPause = 16, kLongestPause = 256, kSpins = 8, kYields = 16;
+  constexpr base::Nanos kNap = 50 * base::kMicrosecond;
+  for (int round = 0;; ++round) {
+    if (round < kSpins) {
+      for (int i = std::min(kFirstPause << round, kLongestPause); i > 0; --i) base::cpu_relax();
+    } else if (round < kSpins + kYields) {
+      base::yield_cpu();
+    } else {
+      base::futex_wait(std::atomic<uint32_t>{0}, 0, base::now() + kNap);  // The holder has lost its CPU.
+    }
+    if (!held_.load(std::memory_order_relaxed) && !held_.exchange(true, std::memory_order_acquire)) return;
+  }
+}
+
+void Sleeper::prepare_thread() {
+  if (deadline_ != base::kForever) return;
+  if (base::is_forked_child()) refuse_forked_child();
+  ++stuck;
+}
+
+void Sleeper::sleep_slow(Caller& caller) {
+  if (goroutine_ == nullptr) return sleep_thread(caller.thread());
+  TimerNode timer{.sleeper = this};
+  TimerHeap& timers = nearest_timers(caller.processor());
+  timers.set(caller.processor(), timer, deadline_);
+  caller.park();
+  if (!timed_out_) timers.set(caller.processor(), timer, base::kForever);
+}
+
+void Sleeper::sleep_thread(base::Thread& thread) {
+  // The waker may store a Ptr in one of the callers' frames.
+  if (thread.in_blocking_scope()) thread.expose_slot(base::stack_pointer());
+  if (thread_state_.exchange(kAsleep) == kWoken) return;
+  thread.while_safe([&] {
+    base::Nanos deadline = deadline_;
+    while (thread_state_.load(std::memory_order_acquire) != kWoken) {
+      if (deadline != base::kForever && base::now() >= deadline) {
+        if (claim_for_timeout()) return;
+        deadline = base::kForever;
+      }
+      base::futex_wait(thread_state_, kAsleep, deadline);
+    }
+  });
+}
+
+void Sleeper::wake_thread() {
+  if (deadline_ == base::kForever) stuck += kOneWake - 1;
+  // The sleeper may be gone before the call, which is then a spurious wake-up at worst.
+  if (thread_state_.exchange(kWoken) == kAsleep) base::futex_wake(thread_state_);
+}
+
+void WakeList::wake(Processor* processor, Turn turn) {
+  while (Waiter* waiter = claimed_.pop()) {
+    if (!claimed_.empty()) turn = Turn::last;
+    waiter->sleeper->wake(processor, turn);
+  }
+}
+
+StuckThreads stuck_threads() {
+  const uint64_t both = stuck;
+  return {static_cast<int>(both % kOneWake), static_cast<uint32_t>(both / kOneWake)};
+}
+
+base::Nanos deadline_after(Duration duration) {
+  const base::Nanos now = base::now();
+  return now + std::min(duration.nanos(), base::kForever - 1 - now);
+}
+
+}  // namespace tern::sched
+
+namespace tern {
+
+void sleep(Duration duration) {
+  if (duration.nanos() > 0) sched::sleep_to(sched::deadline_after(duration));
+}
+
+void sleep_until(Time time) {
+  if (time > Clock::now()) sched::sleep_to(time.time_since_epoch().count());
+}
+
+}  // namespace tern

@@ -1,0 +1,163 @@
+#include "stack.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <mutex>
+#include <span>
+#include <stdexcept>
+#include <utility>
+
+#include "tern/base/bits.h"
+#include "tern/base/fatal.h"
+#include "tern/base/lock.h"
+#include "tern/base/settings.h"
+#include "tern/base/stack_memory.h"
+
+namespace tern::sched {
+
+constinit StackTable all_stacks;
+
+namespace {
+
+constexpr size_t kSmallest = gc::StackRoot::kAlignment;
+constexpr size_t kLargestRequest = size_t{1} << 30;
+constexpr size_t kClasses = 17;
+constexpr size_t kLargestSlab = size_t{64} << 20;
+
+// Stacks are a power of two apart, so their tops would all share a few cache sets. Each starts a little lower instead,
+// but not so much that a parked goroutine needs a second page.
+constexpr size_t kColours = 12;
+
+struct SizeClass {
+  Depot<Stack> free;
+  // Guarded by growth_lock.
+  std::byte* unused = nullptr;
+  std::byte* unused_end = nullptr;
+  size_t mapped = 0;
+};
+
+constinit std::array<SizeClass, kClasses> classes;
+constinit base::Lock growth_lock;
+
+void warn_of_missing_guards() {
+  static bool warned = false;
+  if (std::exchange(warned, true)) return;
+  base::print(
+      "tern: goroutine stacks from number %zu on have no guard, so an overflow may go unnoticed. Raise "
+      "vm.max_map_count, "
+      "or use Linux 6.13 or later\n",
+      all_stacks.size());
+}
+
+Stack& create_stack(uint8_t size_class) {
+  const size_t size = stack_class_size(size_class);
+  SizeClass& pool = classes[size_class];
+  std::unique_lock guard(growth_lock);
+  if (pool.unused == pool.unused_end) {
+    const size_t slab = std::max<size_t>(std::min(pool.mapped, kLargestSlab) / size, 1) * size;
+    pool.unused = all_stacks.full() ? nullptr : base::map_stacks(slab, kSmallest);
+    if (pool.unused == nullptr) {
+      base::fatal("out of memory: cannot map goroutine stack number %zu, of %zu KiB (see ulimit -v and TERN_STACK)",
+                  all_stacks.size() + 1, size >> 10);
+    }
+    pool.unused_end = pool.unused + slab;
+    pool.mapped += slab;
+  }
+  std::byte* const low = std::exchange(pool.unused, pool.unused + size);
+  const bool guarded = base::install_guard(low, Stack::kGuardSize);
+  if (!guarded) warn_of_missing_guards();
+  const size_t colour = all_stacks.size() % kColours * base::kCacheLine;
+  Stack& stack = all_stacks.add();
+  guard.unlock();
+
+  stack.bounds = {low + Stack::kGuardSize, low + size - colour};
+  stack.size_class = size_class;
+  stack.guarded = guarded;
+  stack.root = &gc::StackRoot::add({low, low + size}, &stack.context);
+  stack.use.store(Stack::Use::parked, std::memory_order_release);
+  return stack;
+}
+
+}  // namespace
+
+uint8_t stack_class_for(size_t usable_size) {
+  if (usable_size > kLargestRequest) throw std::invalid_argument("tern::go: stack_size is more than 1 GiB");
+  const size_t needed = usable_size + Stack::kGuardSize + kColours * base::kCacheLine;
+  const size_t size = std::bit_ceil(std::max(needed, kSmallest));
+  if (usable_size == 0 || size == stack_class_size(kDefaultStackClass)) return kDefaultStackClass;
+  return static_cast<uint8_t>(std::bit_width(size / kSmallest));
+}
+
+size_t stack_class_size(uint8_t size_class) {
+  if (size_class != kDefaultStackClass) return kSmallest << (size_class - 1);
+  return base::align_up(base::settings().stack_size, kSmallest);
+}
+
+Stack& allocate_stack(StackCache& cache, uint8_t size_class) {
+  const bool cached = size_class == kDefaultStackClass;
+  Stack* stack = cached ? cache.take() : nullptr;
+  if (stack != nullptr) return *stack;
+  stack = classes[size_class].free.take();
+  if (stack == nullptr) return create_stack(size_class);
+  if (cached) cache.refill(stack->next);
+  return *stack;
+}
+
+void free_stack(StackCache* cache, Stack& stack) {
+  Depot<Stack>& depot = classes[stack.size_class].free;
+  if (cache != nullptr && stack.size_class == kDefaultStackClass) return cache->put(stack, depot);
+  stack.next = nullptr;
+  depot.put(&stack);
+}
+
+bool has_overflowed(const Stack& stack) {
+  constexpr size_t kWords = 64;
+  const std::span beyond(reinterpret_cast<const uintptr_t*>(stack.bounds.low) - kWords, kWords);
+  return std::ranges::any_of(beyond, [](uintptr_t word) { return word != 0; });
+}
+
+base::Nanos StackTrimmer::step(base::Nanos now) {
+  constexpr base::Nanos kInterval = base::kSecond / 2;
+  constexpr unsigned kBusyStackPeriod = 16;  // In passes. A stack that keeps running may have been deep once, too.
+  // These keep a step to a fraction of a millisecond, so that the monitor's other duties do not wait.
+  constexpr size_t kMaxVisits = 8192;
+  constexpr size_t kMaxTrims = 128;
+
+  if (cursor_ == 0) {
+    if (passes_wanted_ == 0) return base::kForever;
+    if (now < next_pass_) return next_pass_;
+    --passes_wanted_;
+    ++pass_;
+  }
+  std::array<Stack*, kMaxTrims> held;
+  size_t count = 0;
+  for (const size_t end = std::min(all_stacks.size(), cursor_ + kMaxVisits); cursor_ < end && count < kMaxTrims;) {
+    Stack& stack = all_stacks[cursor_++];
+    const uint8_t idle = stack.idle_passes.load(std::memory_order_relaxed);
+    if (idle > kIdlePasses || stack.use.load(std::memory_order_acquire) != Stack::Use::parked) continue;
+    stack.idle_passes.store(idle + 1, std::memory_order_relaxed);
+    if (idle == kIdlePasses || pass_ % kBusyStackPeriod == 0) held[count++] = &stack;
+  }
+  for (Stack* stack : std::span(held).first(count)) ++stack->holds;
+  if (count != 0) base::fence_all_threads();
+  for (Stack* stack : std::span(held).first(count)) {
+    if (stack->use.load(std::memory_order_acquire) == Stack::Use::parked) trim(*stack);
+    --stack->holds;
+  }
+  if (cursor_ < all_stacks.size()) return now;
+  cursor_ = 0;
+  // A pass over very many stacks is followed by a longer pause.
+  next_pass_ = now + kInterval + static_cast<base::Nanos>(all_stacks.size()) * base::kMicrosecond;
+  return next_pass_;
+}
+
+void StackTrimmer::trim(Stack& stack) const {
+  constexpr size_t kBusyMargin = size_t{32} << 10;  // What a stack that ran lately is likely to need again.
+  const uint8_t idle = stack.idle_passes.load(std::memory_order_relaxed);
+  std::byte* end = stack.context != nullptr ? stack.context : base::align_up(stack.bounds.high, base::kOsPageSize);
+  end -= reinterpret_cast<uintptr_t>(end) % base::kOsPageSize + (idle > kIdlePasses ? 0 : kBusyMargin);
+  if (end > stack.bounds.low) base::discard(stack.bounds.low, end - stack.bounds.low);
+}
+
+}  // namespace tern::sched

@@ -1,0 +1,282 @@
+// A worker's life between goroutines: finding the next one, and waiting when there is none.
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+
+#include "caller.h"
+#include "monitor.h"
+#include "netpoll.h"
+#include "switch.h"
+#include "tern/base/signals.h"
+
+namespace tern::sched {
+namespace {
+
+using base::kMicrosecond;
+using base::Nanos;
+
+// Switches between two rounds of chores. Go's number: a prime, so that it does not fall into step with a program.
+constexpr int kChoreInterval = 61;
+// How often busy processors look at sockets, and at each other's timers.
+constexpr Nanos kPollInterval = 200 * kMicrosecond;
+// While other goroutines are runnable, the preempted ones get one slice this often between them.
+constexpr Nanos kPreemptedInterval = 2 * kTimeSlice;
+// About what it costs to sleep and be woken.
+constexpr Nanos kSpinTime = 12 * kMicrosecond;
+// A goroutine in a next slot is likely to run in a moment, where its waker's data is. A thief waits this long.
+constexpr Nanos kNextSlotGrace = 3 * kMicrosecond;
+constexpr Nanos kRetireAfter = base::kSecond;
+
+void spin_until(Nanos time) {
+  while (base::now() < time) base::cpu_relax();
+}
+
+void fire_all_timers(Processor& processor, Nanos now) {
+  for_each_processor([&](Processor& other) { other.timers.fire(processor, now); });
+}
+
+// Moves up to `limit` goroutines from the shared queue, but no more than this processor's share.
+void take_shared(Processor& processor, size_t limit) {
+  if (scheduler.queue.empty()) return;
+  const size_t room = 2 * Processor::Queue::kHalf - processor.queue.size();
+  const SchedulerLock lock;
+  const size_t size = scheduler.queue.size();
+  for (size_t count = std::min({limit, room, size, size / scheduler.max_procs + 1}); count > 0; --count) {
+    processor.queue.try_push(*scheduler.queue.pop());
+  }
+}
+
+// The last worker to stop looking passes the duty on, if there is more to find.
+void stop_spinning(Worker& worker) {
+  if (!std::exchange(worker.spinning, false)) return;
+  if (--scheduler.spinning == 0 && scheduler.available > 0 && (has_work() || needs_poller()))
+    SchedulerLock().dispatch();
+}
+
+// Returns whether the processor has gone to a thread of `queue`.
+bool hand_over(Worker& worker, Fifo<Worker>& queue) {
+  if (queue.empty()) return false;
+  {
+    SchedulerLock lock;
+    if (queue.empty()) return false;
+    lock.hand_over(worker, queue);
+  }
+  worker.processor = nullptr;
+  stop_spinning(worker);
+  return true;
+}
+
+void shuffle(Worker& worker) {
+  constexpr uint32_t kMaxInterval = 8;
+  Processor& processor = *worker.processor;
+  if (thread_state()->random_seed != scheduler.random_seed) {
+    thread_state()->random_seed = scheduler.random_seed;
+    thread_state()->random = scheduler.random_seed * static_cast<uint64_t>(worker.thread->index() + 1);
+  }
+  processor.until_chores = static_cast<int>(1 + random_below(kMaxInterval));
+  for (uint32_t moves = random_below(4); moves > 0; --moves) {
+    Goroutine* const goroutine = processor.queue.pop();
+    if (goroutine == nullptr) break;
+    enqueue(random_below(2) == 0 ? &processor : nullptr, *goroutine, Turn::last);
+  }
+  if (random_below(4) == 0) worker.yield_wanted = true;
+}
+
+// Sees to whatever the processor's own queue could starve. Returns whether the worker still has the processor.
+bool do_chores(Worker& worker, bool just_started) {
+  Processor& processor = *worker.processor;
+  processor.until_chores = kChoreInterval;
+  processor.chores_wanted.store(false, std::memory_order_relaxed);
+  const Nanos now = base::now();
+  if (just_started || claim_poll(now, kPollInterval)) {
+    fire_all_timers(processor, now);
+    if (!just_started) poll_network(&processor);
+  } else {
+    processor.timers.fire(processor, now);
+  }
+  if (scheduler.random_seed.load(std::memory_order_relaxed) != 0) shuffle(worker);
+  // A worker that was started for the sake of goroutines runs one first.
+  if (!just_started && hand_over(worker, scheduler.waiting)) return false;
+  if ((!just_started || processor.queue.size() == 0) && now - scheduler.preempted_turn > kPreemptedInterval &&
+      hand_over(worker, scheduler.preempted)) {
+    return false;
+  }
+  take_shared(processor, 1);
+  return true;
+}
+
+Goroutine* steal_half(Processor& thief, Processor& victim) {
+  std::array<Goroutine*, Processor::Queue::kHalf> taken;
+  const uint32_t count = victim.queue.take_half(taken);
+  if (count == 0) return nullptr;
+  for (Goroutine* goroutine : std::span(taken).subspan(1, count - 1)) push_local(thief, *goroutine);
+  return taken[0];
+}
+
+Goroutine* steal_next(Processor& victim) {
+  if (!victim.queue.has_next()) return nullptr;
+  const uint64_t switches = victim.switches.load(std::memory_order_relaxed);
+  spin_until(base::now() + kNextSlotGrace);
+  if (victim.switches.load(std::memory_order_relaxed) == switches) return victim.queue.take_next();
+  // Goroutines are passing the processor to one another. Waking a worker for each of them would only slow them down.
+  if (!scheduler.watching.exchange(true)) rouse_monitor(Vigilance::alert);
+  return nullptr;
+}
+
+Goroutine* steal(Worker& worker) {
+  if (scheduler.busy == 1) return nullptr;
+  if (!worker.spinning) {
+    if (2 * scheduler.spinning >= scheduler.busy) return nullptr;
+    worker.spinning = true;
+    ++scheduler.spinning;
+  }
+  Processor& thief = *worker.processor;
+  const auto count = static_cast<uint32_t>(scheduler.processors.size());
+  const Nanos give_up = base::now() + kSpinTime;
+  for (bool first_round = true;; first_round = false) {
+    const uint32_t start = random_below(count);
+    for (uint32_t i = 0; i < count; ++i) {
+      Processor& victim = scheduler.processors[(start + i) % count];
+      if (&victim == &thief) continue;
+      Goroutine* stolen = steal_half(thief, victim);
+      if (stolen == nullptr && !first_round) stolen = steal_next(victim);
+      if (stolen != nullptr) return stolen;
+    }
+    const Nanos now = base::now();
+    if ((now >= give_up && !first_round) || !scheduler.queue.empty() || !scheduler.waiting.empty()) return nullptr;
+    worker.thread->poll();
+    // Each look takes a cache line from the victim.
+    spin_until(now + kNextSlotGrace);
+  }
+}
+
+// Returns null once there is nothing to run, or the worker has lost its processor.
+Goroutine* search(Worker& worker, bool just_started) {
+  Processor& processor = *worker.processor;
+  if (scheduler.available < 0) return nullptr;
+  if (just_started || processor.until_chores <= 0 || processor.chores_wanted.load(std::memory_order_relaxed)) {
+    if (!do_chores(worker, just_started)) return nullptr;
+    // Or two goroutines that keep waking each other would keep the rest waiting.
+    if (Goroutine* oldest = processor.queue.pop_oldest()) return oldest;
+  }
+  if (Goroutine* local = processor.queue.pop()) return local;
+
+  take_shared(processor, Processor::Queue::kHalf);
+  if (Goroutine* shared = processor.queue.pop()) return shared;
+  if (hand_over(worker, scheduler.waiting)) return nullptr;
+
+  const Nanos now = base::now();
+  fire_all_timers(processor, now);
+  if (claim_poll(now, 0)) poll_network(&processor);
+  if (Goroutine* woken = processor.queue.pop()) return woken;
+
+  if (Goroutine* stolen = steal(worker)) return stolen;
+  if (scheduler.queue.empty()) hand_over(worker, scheduler.preempted);
+  return nullptr;
+}
+
+void start_spinning(Worker& worker) {
+  worker.spinning = true;
+  ++scheduler.spinning;
+}
+
+// Waits for sockets and timers on behalf of all processors, and takes one if it can.
+void serve_as_poller(Worker& worker) {
+  PollEvents buffer;
+  std::span<base::Poller::Event> events;
+  worker.thread->while_safe([&] { events = wait_for_events(buffer); });
+  {
+    SchedulerLock lock;
+    scheduler.has_poller = false;
+    if (lock.acquire(worker)) start_spinning(worker);
+  }
+  worker.processor = worker.owned;
+  if (worker.processor == nullptr) for_each_processor([](Processor& processor) { processor.chores_wanted = true; });
+  deliver_events(worker.processor, events);
+}
+
+// Returns false if the thread should end instead.
+bool sleep_until_granted(Worker& worker) {
+  for (Nanos deadline = base::now() + kRetireAfter;; deadline = base::kForever) {
+    worker.thread->while_safe([&] {
+      while (worker.granted == 0 && base::now() < deadline) base::futex_wait(worker.granted, 0, deadline);
+    });
+    if (worker.granted != 0) break;
+    SchedulerLock lock;
+    if (worker.granted == 0 && scheduler.idle_count > scheduler.max_procs) {
+      lock.remove_idle(worker);
+      return false;
+    }
+  }
+  worker.processor = worker.owned;
+  return true;
+}
+
+// Gives up the processor, if it has one, and waits for a reason to go on. Returns false if the thread should end.
+bool idle(Worker& worker) {
+  bool polls = false;
+  {
+    SchedulerLock lock;
+    if (std::exchange(worker.processor, nullptr) != nullptr) lock.release(worker);
+    if (std::exchange(worker.spinning, false)) --scheduler.spinning;
+    lock.end_drift(worker);
+    if (scheduler.spinning == 0 && has_work() && lock.acquire(worker)) {
+      start_spinning(worker);
+      worker.processor = worker.owned;
+      return true;
+    }
+    polls = scheduler.available > 0 && !scheduler.has_poller;
+    if (polls) {
+      scheduler.has_poller = true;
+    } else {
+      lock.add_idle(worker);
+    }
+  }
+  if (!polls) return sleep_until_granted(worker);
+  serve_as_poller(worker);
+  return true;
+}
+
+Goroutine* find_goroutine(Worker& worker, bool just_started) {
+  for (;; just_started = true) {
+    worker.thread->poll();
+    if (Goroutine* found = worker.processor != nullptr ? search(worker, just_started) : nullptr) {
+      stop_spinning(worker);
+      return found;
+    }
+    if (!idle(worker)) return nullptr;
+  }
+}
+
+}  // namespace
+
+void run_worker(void* record) {
+  Worker& worker = *static_cast<Worker*>(record);
+  const base::SignalStack signal_stack;
+  base::Thread& thread = base::Thread::attach();
+  thread.enter_runtime();
+  worker.thread = &thread;
+  worker.os_id = thread.os_id();
+  worker.processor = worker.owned;
+  worker.exceptions = reinterpret_cast<base::ExceptionState*>(abi::__cxa_get_globals());
+  if (base::has_tsan()) worker.native_fiber.tsan = __tsan_get_current_fiber();
+  *thread_state().operator->() = {.worker = &worker, .own_worker = &worker, .random = base::random_seed()};
+
+  for (Goroutine* next = find_goroutine(worker, true); next != nullptr;) {
+    run_goroutine(worker, *next);
+    next = worker.successor != nullptr ? std::exchange(worker.successor, nullptr) : find_goroutine(worker, false);
+  }
+
+  *thread_state().operator->() = {};
+  {
+    const SchedulerLock lock;
+    --scheduler.worker_count;
+    worker.next = std::exchange(scheduler.retired_workers, &worker);
+  }
+  thread.leave_runtime();
+}
+
+}  // namespace tern::sched
