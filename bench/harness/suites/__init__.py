@@ -1,6 +1,6 @@
 """Every suite, in the order in which they run."""
 
-from harness.suites import collector, containers, goroutines, throughput
+from harness.suites import collector, containers, goroutines, services, throughput
 
 SUITES = [
     throughput.SUITE,
@@ -8,4 +8,5 @@ SUITES = [
     containers.SUITE,
     goroutines.SUITE,
     collector.SUITE,
+    services.SUITE,
 ]
