@@ -36,6 +36,10 @@ if(TERN_AGENT AND TERN_COMMAND)
   add_subdirectory(dashboards)
 endif()
 
+if(TERN_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+
 if(TERN_BENCHMARKS)
   add_subdirectory(bench)
 endif()

@@ -17,3 +17,7 @@ add_subdirectory(heap)
 add_subdirectory(gc)
 
 add_subdirectory(sched)
+
+if(TERN_EXAMPLES)
+  add_subdirectory(examples)
+endif()

@@ -1,0 +1,17 @@
+add_executable(tour tour/tour.cc)
+target_link_libraries(tour PRIVATE tern::runtime)
+
+add_library(example_service STATIC common/service.cc)
+target_include_directories(example_service PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(example_service PUBLIC tern::runtime $<TARGET_NAME_IF_EXISTS:tern::malloc>)
+if(TARGET tern::agent)
+  target_link_libraries(example_service PRIVATE tern::agent)
+  target_compile_definitions(example_service PRIVATE WITH_AGENT)
+endif()
+
+add_executable(cache cache/commands.cc cache/main.cc cache/protocol.cc cache/store.cc)
+target_link_libraries(cache PRIVATE example_service)
+
+find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
+add_executable(http http/main.cc http/server.cc)
+target_link_libraries(http PRIVATE example_service ${HTTP_PARSER_LIBRARY})

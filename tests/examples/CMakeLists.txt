@@ -1,0 +1,14 @@
+add_test(NAME Tour.PrintsEachResult COMMAND tour)
+set_tests_properties(Tour.PrintsEachResult PROPERTIES TIMEOUT 180 PASS_REGULAR_EXPRESSION "^\
+channel: hello from a goroutine
+sum: 500500
+barrier: 100 passed together
+caught: out of cheese
+workers: found 1234
+pool: 1000 replies, [1-9] buffer
+cycles: [1-9][0-9]* MB allocated, 0 MB left
+$")
+
+tern_test(examples_test cache_test.cc http_test.cc)
+add_dependencies(examples_test cache http)
+target_compile_definitions(examples_test PRIVATE CACHE_PROGRAM="$<TARGET_FILE:cache>" HTTP_PROGRAM="$<TARGET_FILE:http>")
