@@ -11,3 +11,4 @@ set_tests_properties(Stress.VerifiedMarkingMissesNothing Stress.FailsWithoutTheB
 set_tests_properties(Stress.TheInlineBarrierMissesNothing PROPERTIES ENVIRONMENT "GOGC=1;GODEBUG=clobberfree=1" TIMEOUT 180)
 set_tests_properties(Stress.FailsWithoutTheBarrier PROPERTIES
   PASS_REGULAR_EXPRESSION "checkmark found an unmarked object|the graph differs from the model")
+tern_test(containers_test function_pool_test.cc map_test.cc sequence_test.cc)
