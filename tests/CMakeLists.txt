@@ -21,3 +21,9 @@ add_subdirectory(sched)
 if(TERN_EXAMPLES)
   add_subdirectory(examples)
 endif()
+
+if(TERN_BENCHMARKS AND TERN_EXAMPLES)
+  add_subdirectory(bench)
+endif()
+
+add_subdirectory(install)

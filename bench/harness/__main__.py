@@ -3,6 +3,7 @@
 import argparse
 import fnmatch
 import json
+import math
 import os
 import re
 import resource
@@ -18,11 +19,15 @@ from harness.results import Result, measure
 from harness.suites import SUITES
 from harness.toolchain import BenchError, Toolchain
 
+# Without --runs, these keep the whole suite to about a quarter of an hour on two cores.
+USUAL_RUNS = 3
+ENOUGH_SECONDS = 1.5
+
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev bench", description="Measures Tern beside its peers.")
     parser.add_argument("filters", nargs="*", metavar="FILTER", help="part of a SUITE/CASE name, or a glob")
-    parser.add_argument("--runs", type=int, default=5, metavar="N", help="runs of each peer (5); 0 only builds")
+    parser.add_argument("--runs", type=int, metavar="N", help="runs of each peer (3, fewer if slow); 0 only builds")
     parser.add_argument("--peers", default="*", metavar="NAME,...", help="only these peers (globs), such as tern,go")
     parser.add_argument("--tiny", action="store_true", help="use tiny sizes, to see that everything works")
     parser.add_argument("--list", action="store_true", help="list the cases and their peers")
@@ -31,6 +36,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--jobs", type=int, default=1, help=argparse.SUPPRESS)
     options = parser.parse_intermixed_args()
+    options.enough = math.inf
+    if options.runs is None:
+        options.runs, options.enough = USUAL_RUNS, ENOUGH_SECONDS
     if options.runs < 0:
         parser.error("--runs cannot be negative")
     for text in options.filters:
@@ -55,7 +63,7 @@ def chosen_peers(case: Case, patterns: Sequence[str]) -> list[Peer]:
 def describe_run(options: argparse.Namespace) -> str:
     model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     machine = f"{len(os.sched_getaffinity(0))} CPUs, {model[1] if model else 'model unknown'}"
-    return f"Medians of {options.runs} on {machine}" + (". Tiny sizes: not a measurement" if options.tiny else "")
+    return f"Medians on {machine}" + (". Tiny sizes: not a measurement" if options.tiny else "")
 
 
 def save(options: argparse.Namespace, rows: Sequence[str], results: dict[str, Result]) -> None:
@@ -96,12 +104,13 @@ def run(options: argparse.Namespace, plan: Sequence[Suite]) -> int:
             done: list[Result] = []
             for case in suite.cases:
                 name = f"{suite.name}/{case.name}"
+                peers = chosen_peers(case, options.peers)
                 try:
-                    results[name] = measure(case, chosen_peers(case, options.peers), tools, options.runs, options.tiny)
+                    results[name] = measure(case, peers, tools, options.runs, options.tiny, options.enough)
                 except BenchError as error:
                     print(f"{name}: {error}", file=sys.stderr)
                     failed.append(name)
-                    show([table.row(name, "", "", "", "", "", "**failed**")])
+                    show([table.note_row(name, "", "**failed**")])
                 else:
                     done.append(results[name])
                     show(list(table.case_rows(suite, results[name])))

@@ -25,7 +25,7 @@ class Peer:
     env: Mapping[str, str] = field(default_factory=dict)
     # Text that the program must report under each name, such as the allocator that answered.
     expect: Mapping[str, str] = field(default_factory=dict)
-    # More environment, given the samples that the peers before it gave in the same round.
+    # More environment, given the latest sample of each peer that has run.
     env_after: Callable[[Mapping[str, Sample]], Mapping[str, str]] = lambda earlier: {}
 
 

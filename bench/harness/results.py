@@ -3,6 +3,7 @@
 import math
 import shlex
 import statistics
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -59,15 +60,23 @@ def take_sample(case: Case, peer: Peer, tools: Toolchain, tiny: bool, earlier: M
     return sample
 
 
-def measure(case: Case, peers: Sequence[Peer], tools: Toolchain, runs: int, tiny: bool) -> Result:
+def measure(
+    case: Case, peers: Sequence[Peer], tools: Toolchain, runs: int, tiny: bool, enough: float = math.inf
+) -> Result:
+    """A peer whose runs have taken `enough` seconds sits out the remaining rounds."""
     samples: dict[str, list[Sample]] = {peer.name: [] for peer in peers}
+    spent = dict.fromkeys(samples, 0.0)
+    earlier: dict[str, Sample] = {}
     for _ in range(runs):
-        earlier: dict[str, Sample] = {}
         for peer in peers:
+            if spent[peer.name] >= enough:
+                continue
+            start = time.monotonic()
             try:
                 sample = take_sample(case, peer, tools, tiny, earlier)
             except (BenchError, OSError) as error:
                 raise BenchError(f"{peer.name}: {error}") from error
+            spent[peer.name] += time.monotonic() - start
             earlier[peer.name] = sample
             samples[peer.name].append(sample)
             agreed = samples[peers[0].name][0].checksum

@@ -13,8 +13,8 @@ UNITS: Mapping[str, Sequence[tuple[float, str]]] = {"rss": SIZE_UNITS, "bytes_ea
 VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
 
 HEADER = """\
-| Case | Peer | Wall | CPU | Peak RSS | Other | Targets |
-|---|---|--:|--:|--:|---|---|"""
+| Case | Peer | Runs | Wall | CPU | Peak RSS | Other | Targets |
+|---|---|--:|--:|--:|--:|---|---|"""
 
 
 def rounded(value: float) -> str:
@@ -46,13 +46,18 @@ def row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
 
 
+def note_row(name: str, other: str, verdict: str) -> str:
+    return row(name, "", "", "", "", "", other, verdict)
+
+
 def case_rows(suite: Suite, result: Result) -> Iterator[str]:
     name = f"{suite.name}/{result.case.name}"
     targets = "; ".join(f"{describe(target)}: {VERDICTS[result.meets(target)]}" for target in result.case.targets)
     for peer, samples in result.samples.items():
         others = sorted({metric for sample in samples for metric in sample.metrics} - set(MAIN_METRICS))
         other = ", ".join(f"{metric} {cell(result, peer, metric)}" for metric in others)
-        yield row(name, peer, *(cell(result, peer, metric) for metric in MAIN_METRICS), other, targets)
+        main = (cell(result, peer, metric) for metric in MAIN_METRICS)
+        yield row(name, peer, str(len(samples)), *main, other, targets)
         name = targets = ""
 
 
@@ -62,4 +67,4 @@ def mean_rows(suite: Suite, results: Sequence[Result]) -> Iterator[str]:
             ratio, count = mean
             verdict = VERDICTS[ratio >= target.ratio if count == len(suite.cases) else None]
             name = f"{suite.name}, geometric mean of {count} of {len(suite.cases)}"
-            yield row(name, "", "", "", "", f"{target.metric} {rounded(ratio)}×", f"{describe(target)}: {verdict}")
+            yield note_row(name, f"{target.metric} {rounded(ratio)}×", f"{describe(target)}: {verdict}")

@@ -1,6 +1,7 @@
 import com.sun.management.OperatingSystemMXBean;
 import java.lang.management.ManagementFactory;
 import java.util.Arrays;
+import java.util.LinkedHashMap;
 import java.util.concurrent.atomic.AtomicLong;
 
 /** The Java twins of workloads in ../cpp. The clock starts in main, so it covers compilation but not start-up. */
@@ -14,6 +15,8 @@ public final class Workloads {
       case "binary-trees" -> binaryTrees(args[0], args[1]);
       case "gcbench" -> gcBench(args[0]);
       case "splay" -> splayChurn(args[0], args[1]);
+      case "parser" -> parseAndKeep(args[0], args[1]);
+      case "string-cache" -> stringCache(args[0], args[1]);
       case "ring" -> messageRing(args[0], args[1]);
       case "persistent-map" -> persistentMap(args[0], args[1]);
       case "graph" -> rewireGraph(args[0], args[1]);
@@ -203,6 +206,99 @@ public final class Workloads {
       }
     }
     System.out.println("longest_stall=" + longest * 1e-9);
+    return sum;
+  }
+
+  record Expression(Expression left, Expression right, long number, char operation) {
+    long evaluate() {
+      return switch (operation) {
+        case '+' -> left.evaluate() + right.evaluate();
+        case '-' -> left.evaluate() - right.evaluate();
+        case '*' -> left.evaluate() * right.evaluate();
+        default -> number;
+      };
+    }
+  }
+
+  static StringBuilder generate(SplitMix random, int depth, StringBuilder text) {
+    for (int terms = 2 + random.below(4); terms > 0; terms--) {
+      if (depth > 0 && random.below(4) != 0) {
+        generate(random, depth - 1, text.append('(')).append(')');
+      } else {
+        text.append(random.below(100));
+      }
+      if (terms > 1) text.append("+-*".charAt(random.below(3)));
+    }
+    return text;
+  }
+
+  static final class Parser {
+    final byte[] text;
+    int next;
+
+    Parser(byte[] text) { this.text = text; }
+
+    Expression sum() {
+      Expression tree = product();
+      while (text[next] == '+' || text[next] == '-') {
+        char operation = (char) text[next++];
+        tree = new Expression(tree, product(), 0, operation);
+      }
+      return tree;
+    }
+
+    Expression product() {
+      Expression tree = atom();
+      while (text[next] == '*') {
+        next++;
+        tree = new Expression(tree, atom(), 0, '*');
+      }
+      return tree;
+    }
+
+    Expression atom() {
+      if (text[next] == '(') {
+        next++;
+        Expression inner = sum();
+        next++;
+        return inner;
+      }
+      long number = 0;
+      while (text[next] >= '0' && text[next] <= '9') number = number * 10 + (text[next++] - '0');
+      return new Expression(null, null, number, '\0');
+    }
+  }
+
+  static long parseAndKeep(int keep, int parses) {
+    var random = new SplitMix();
+    var sources = new byte[61][];
+    Arrays.setAll(sources, i -> generate(random, 5, new StringBuilder()).append('\0').toString().getBytes());
+    var kept = new Expression[keep];
+    long sum = 0;
+    for (int i = 0; i < parses; i++) {
+      Expression tree = new Parser(sources[i % sources.length]).sum();
+      sum += tree.evaluate();
+      if (i % 16 == 0) kept[i / 16 % keep] = tree;
+    }
+    for (Expression tree : kept) sum += tree == null ? 0 : tree.evaluate();
+    return sum;
+  }
+
+  static long stringCache(int capacity, int requests) {
+    var random = new SplitMix();
+    var entries = new LinkedHashMap<String, byte[]>(16, 0.75f, true);
+    long sum = 0;
+    for (int i = 0; i < requests; i++) {
+      int id = random.below(1 + random.below(capacity * 8));
+      String key = "user:" + id;
+      byte[] value = entries.get(key);
+      if (value != null) {
+        sum += value.length;
+      } else {
+        entries.put(key, new byte[64 + id % 256]);
+      }
+      if (entries.size() > capacity) entries.pollFirstEntry();
+    }
     return sum;
   }
 

@@ -1,5 +1,6 @@
 """Drives the benchmark harness with shell scripts for peers."""
 
+import math
 import sys
 import tempfile
 import unittest
@@ -21,9 +22,9 @@ def costing(name: str, wall: float) -> Peer:
     return script(name, f"echo checksum=7; echo wall={wall}")
 
 
-def run(*peers: Peer, runs: int = 1) -> Result:
+def run(*peers: Peer, runs: int = 1, enough: float = math.inf) -> Result:
     case = Case("case", peers, "", "", [Beat("wall", 2), Under("wall", 1)])
-    return measure(case, peers, Toolchain(Path(), 1, rebuild=False), runs, tiny=False)
+    return measure(case, peers, Toolchain(Path(), 1, rebuild=False), runs, tiny=False, enough=enough)
 
 
 class HarnessTest(unittest.TestCase):
@@ -34,11 +35,15 @@ class HarnessTest(unittest.TestCase):
             self.assertEqual(log.read().split(), ["Tern", "Go"] * 3)
         self.assertEqual(result.ratio(["Go"], "wall"), 16 / 9)
 
+    def test_a_slow_peer_is_not_repeated(self) -> None:
+        result = run(script("Tern", "sleep 0.2; echo checksum=7"), runs=3, enough=0.1)
+        self.assertEqual(len(result.samples["Tern"]), 1)
+
     def test_the_table_sets_ratios_beside_targets(self) -> None:
         result = run(costing("Tern", 1.5), costing("Go", 4.5))
         tern, go = table.case_rows(Suite("suite", []), result)
         self.assertIn("wall ≥ 2× against Go: met; wall ≤ 1 s: **missed**", tern)
-        self.assertIn("| Go | 4.5 s (3×) |", go)
+        self.assertIn("| Go | 1 | 4.5 s (3×) |", go)
 
     def test_a_target_is_against_the_best_peer_and_needs_them_all(self) -> None:
         result = run(costing("Tern", 1), costing("Go", 3), costing("Boehm", 1.5))

@@ -27,7 +27,9 @@ SIZES = (
 FASTEST_PEERS = Beat("wall", 1, ("Java-G1", "free-mimalloc2", "free-mimalloc3"))
 TREES = case("binary-trees", (*OWNING, *JAVA), "binary-trees 20 1", "binary-trees 10 1", 2, FASTEST_PEERS)
 SPLAY = case("splay", (*OWNING, *JAVA), "splay 8000 100000", "splay 100 1000")
-STRING_CACHE = case("string-cache", (*TWINS, TERN_THREADS), "string-cache 200000 2000000", "string-cache 100 10000")
+STRING_CACHE = case(
+    "string-cache", (*TWINS, TERN_THREADS, *JAVA), "string-cache 200000 2000000", "string-cache 100 10000"
+)
 
 SUITE = Suite(
     "throughput",
@@ -50,7 +52,7 @@ SUITE = Suite(
         case("binary-trees-parallel", (*OWNING, *JAVA), "binary-trees 18 16", "binary-trees 10 4"),
         case("gcbench", (*OWNING, *JAVA), "gcbench 17", "gcbench 8"),
         SPLAY,
-        case("parser", OWNING, "parser 1000 25000", "parser 10 200"),
+        case("parser", (*OWNING, *JAVA), "parser 1000 25000", "parser 10 200"),
         STRING_CACHE,
         case("persistent-map", (*SHARING, *JAVA), "persistent-map 200000 700000", "persistent-map 100 3000"),
         case("graph", (*CYCLIC, *JAVA), "graph 1000000 3000000", "graph 100 10000"),
