@@ -1,0 +1,34 @@
+// How the heap profiler and the agent reach Tern's malloc, which may be in another shared object than they are.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "tern/heap/page_heap.h"
+
+namespace tern::heap {
+
+// Each thread counts down the bytes that it is asked for, and samples the block that takes the count below zero.
+// malloc holds no lock during these calls, and none of them changes errno.
+struct MallocSampler {
+  // Where the count starts: for a new thread, and after each sample.
+  int32_t (*distance)() noexcept;
+  // `charged` is what the block took off the count. Returns a ticket, or zero if the block is not to be followed.
+  // It may call malloc, and those blocks must not be sampled.
+  uint64_t (*allocated)(size_t charged, size_t block_size) noexcept;
+  // Once for each ticket, from any thread.
+  void (*freed)(uint64_t ticket) noexcept;
+};
+
+struct MallocLink {
+  std::atomic<const MallocSampler*> sampler{nullptr};  // Never null again, once set.
+  PageStats (*page_stats)() = nullptr;
+  // Set while the agent that the preloaded library started is running.
+  std::atomic<void (*)()> stop_preloaded_agent{nullptr};
+};
+
+}  // namespace tern::heap
+
+// Defined by tern::malloc, and exported by libtern_malloc.so.
+extern "C" [[gnu::visibility("default")]] tern::heap::MallocLink tern_malloc_link;
