@@ -1,5 +1,11 @@
 # The C++ side of the benchmarks. bench/harness builds and runs these; docs/benchmarks.md describes it.
-set(TERN_PEERS $ENV{HOME}/.cache/tern/peers CACHE PATH "Where the benchmark harness installs peers from conda-forge")
+
+# Where './dev tools' installs packages from conda-forge.
+set(cache_home $ENV{XDG_CACHE_HOME})
+if(NOT cache_home)
+  set(cache_home $ENV{HOME}/.cache)
+endif()
+set(TERN_PEERS ${cache_home}/tern/peers)
 
 add_library(bench_workload STATIC cpp/workload.cc)
 target_include_directories(bench_workload PUBLIC cpp)

@@ -21,7 +21,7 @@ from harness.toolchain import BenchError, Toolchain
 
 # Without --runs, these keep the whole suite to about a quarter of an hour on two cores.
 USUAL_RUNS = 3
-ENOUGH_SECONDS = 1.5
+ENOUGH_SECONDS = 2
 
 
 def parse_options() -> argparse.Namespace:

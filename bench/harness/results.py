@@ -23,7 +23,8 @@ class Result:
 
     def median(self, peer: str, metric: str) -> float | None:
         values = [sample.metrics[metric] for sample in self.samples.get(peer, ()) if metric in sample.metrics]
-        return statistics.median(values) if values else None
+        # Of two runs the cheaper counts: the other may have paid for cold memory.
+        return statistics.median_low(values) if values else None
 
     def ratio(self, peers: Sequence[str], metric: str) -> float | None:
         """The best peer's cost over Tern's. None unless all of them were measured."""

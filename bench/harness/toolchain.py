@@ -1,14 +1,13 @@
 """Installs peers and builds programs, each when it is first needed."""
 
 import os
-import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent.parent
-PEERS = Path.home() / ".cache/tern/peers"
+PEERS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tern/peers"
 
 
 class BenchError(Exception):
@@ -24,15 +23,7 @@ class Toolchain:
 
     def conda(self, package: str, version: str) -> Path:
         """The prefix that holds the package from conda-forge."""
-        if not any(PEERS.glob(f"conda-meta/{package}-{version}.*.json")):
-            if not shutil.which("micromamba"):
-                raise BenchError(
-                    f"{package} {version} comes from conda-forge, and micromamba is not on PATH. "
-                    "Install micromamba, or leave that peer out with --peers."
-                )
-            verb = "install" if (PEERS / "conda-meta").is_dir() else "create"
-            channel = ("--override-channels", "-c", "conda-forge")
-            self._make("micromamba", verb, "-y", "-q", "-p", str(PEERS), *channel, f"{package}={version}")
+        self._make(str(SOURCES.parent / "dev"), "tools", f"{package}={version}")
         return PEERS
 
     def cmake(self, path: str) -> str:

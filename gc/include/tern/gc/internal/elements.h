@@ -74,7 +74,7 @@ inline constexpr bool kCopiesAsWords<String> = true;
 template <typename T>
 void copy_words(T* to, const T* from, size_t count) noexcept {
   if (count == 0) return;
-  std::memcpy(static_cast<void*>(to), from, count * sizeof(T));
+  std::memcpy(static_cast<void*>(to), static_cast<const void*>(from), count * sizeof(T));
   if constexpr (!kPointerFree<T>) remember_words(to, count * sizeof(T));
 }
 

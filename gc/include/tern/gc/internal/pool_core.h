@@ -66,39 +66,41 @@ class PoolCore {
  public:
   // Null if the calling thread's slot is empty. Keep the result in a Ptr.
   TERN_INLINE void* take_own() {
-    const Own own = find_own();
-    if (own.slot == nullptr) return nullptr;
-    void* const item = own.slot->load();
-    own.slot->address.store(nullptr, std::memory_order_relaxed);
+    PoolState* const state = state_.load();
+    PoolGeneration* generation = nullptr;
+    PoolLink<void>* const slot = find_own_slot(state, generation);
+    if (slot == nullptr) [[unlikely]] {
+      return nullptr;
+    }
+    void* const item = slot->load();
+    slot->address.store(nullptr, std::memory_order_relaxed);
     base::compiler_fence();
-    return own.state->current.load() == own.generation ? item : nullptr;
+    return state->current.load() == generation ? item : nullptr;
   }
   Ptr<void> take_slow();
 
   TERN_INLINE void put(void* item) {
-    const Own own = find_own();
-    if (own.slot != nullptr && own.slot->load() == nullptr) [[likely]] {
-      return own.slot->store(item);
+    PoolGeneration* generation = nullptr;
+    PoolLink<void>* const slot = find_own_slot(state_.load(), generation);
+    if (slot == nullptr || slot->load() != nullptr) [[unlikely]] {
+      return put_slow(item);
     }
-    put_slow(item);
+    slot->store(item);
   }
 
  private:
-  struct Own {
-    PoolState* state = nullptr;
-    PoolGeneration* generation = nullptr;
-    PoolLink<void>* slot = nullptr;
-  };
-
-  // Has no slot unless the thread has a shard, and is attached and outside blocking().
-  TERN_INLINE Own find_own() const {
-    if (base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() == 0) return {};
-    PoolState* const state = state_.load();
-    if (state == nullptr) return {};
-    PoolGeneration* const generation = state->current.load();
+  // Null unless the thread has a shard in the current generation, and is attached and outside blocking().
+  TERN_INLINE static PoolLink<void>* find_own_slot(PoolState* state, PoolGeneration*& generation) {
+    if (state == nullptr || base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() == 0)
+        [[unlikely]] {
+      return nullptr;
+    }
+    generation = state->current.load();
     const uint32_t index = base::Thread::current()->index();
-    if (generation == nullptr || index >= generation->shard_count) return {};
-    return {state, generation, &generation->shards()[index].slot};
+    if (generation == nullptr || index >= generation->shard_count) [[unlikely]] {
+      return nullptr;
+    }
+    return &generation->shards()[index].slot;
   }
 
   void put_slow(void* item);
