@@ -7,8 +7,6 @@
 namespace tern::example_test {
 namespace {
 
-std::string bulk(const std::string& text) { return "$" + std::to_string(text.size()) + "\r\n" + text + "\r\n"; }
-
 class Cache : public testing::Test {
  protected:
   std::string tool(const std::string& name, const std::string& arguments) const {
@@ -24,10 +22,7 @@ class Cache : public testing::Test {
     EXPECT_THAT(reply, EndsWith("+OK\r\n"));
     return reply.substr(0, reply.size() - 5);
   }
-  int64_t info(const std::string& field) const {
-    const std::string text = ask("INFO");
-    return std::stoll(text.substr(text.find(field) + field.size() + 1));
-  }
+  int64_t info(const std::string& field) const { return number_after(ask("INFO"), field + ":"); }
 
   Server server{CACHE_PROGRAM, "ulimit -Sn 64"};
 };

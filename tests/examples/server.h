@@ -37,6 +37,16 @@ inline Finished shell(const std::string& command) {
   return {WEXITSTATUS(status), output};
 }
 
+// A string of the Redis protocol.
+inline std::string bulk(const std::string& text) { return "$" + std::to_string(text.size()) + "\r\n" + text + "\r\n"; }
+
+// The number that follows `label` in `text`.
+inline int64_t number_after(const std::string& text, const std::string& label) {
+  const size_t at = text.find(label);
+  if (at == std::string::npos) throw std::runtime_error("no " + label + " in: " + text);
+  return std::stoll(text.substr(at + label.size()));
+}
+
 // Whether `condition` comes true within a minute.
 template <typename Condition>
 bool eventually(Condition condition) {
@@ -53,7 +63,7 @@ class Server {
  public:
   // `setup` is shell code that runs first.
   explicit Server(const std::string& program, const std::string& setup = ":") {
-    const std::string script = setup + "; TERN_AGENT=off exec \"$0\" --listen 127.0.0.1:0";
+    const std::string script = "export TERN_AGENT=off; " + setup + " && exec \"$0\" --listen 127.0.0.1:0";
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0 || (pid_ = fork()) < 0) throw std::runtime_error("cannot start " + program);
     if (pid_ == 0) {
@@ -76,6 +86,7 @@ class Server {
     EXPECT_EQ(status, 0);
   }
 
+  pid_t pid() const { return pid_; }
   int port() const { return port_; }
   void terminate() {
     kill(pid_, SIGTERM);
