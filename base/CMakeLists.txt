@@ -2,6 +2,7 @@ tern_module(
   src/backtrace.cc
   src/cgroup.cc
   src/container.cc
+  src/event_log.cc
   src/fatal.cc
   src/fiber_x86_64.S
   src/handshake.cc
@@ -13,6 +14,7 @@ tern_module(
   src/settings_syntax.cc
   src/signals.cc
   src/stack_memory.cc
+  src/stack_table.cc
   src/thread.cc
 )
 

@@ -9,6 +9,7 @@ tern_module(
   src/net.cc
   src/netpoll.cc
   src/notify.cc
+  src/observe.cc
   src/preempt.cc
   src/report.cc
   src/result.cc
