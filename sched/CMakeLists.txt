@@ -25,3 +25,4 @@ tern_module(
   src/traceback.cc
   src/worker.cc
 )
+install(FILES gdb/tern-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/tern)

@@ -107,4 +107,34 @@ function tern_call_from_context
   ret
 end tern_call_from_context
 
+// Works down from the return address, 64 bytes at a time. %esi counts down the blocks in a row that were zero already.
+function tern_scrub_stack
+  leaq -8(%rsp), %rax
+  movq $0, (%rax)
+  pxor %xmm0, %xmm0
+1:
+  movl $4, %esi
+2:
+  subq $64, %rax
+  cmpq %rdi, %rax
+  jb 3f
+  movdqa (%rax), %xmm1
+  por 16(%rax), %xmm1
+  por 32(%rax), %xmm1
+  por 48(%rax), %xmm1
+  pcmpeqb %xmm0, %xmm1
+  pmovmskb %xmm1, %ecx
+  incw %cx
+  jnz 4f
+  decl %esi
+  jnz 2b
+3:
+  ret
+4:
+  .irp offset, 0, 16, 32, 48
+    movdqa %xmm0, \offset(%rax)
+  .endr
+  jmp 1b
+end tern_scrub_stack
+
   .section .note.GNU-stack, "", @progbits

@@ -90,8 +90,11 @@ int set_max_procs(int count) {
 
 int set_max_threads(int count) {
   const sched::ScopeIfAttached scope;
-  const sched::SchedulerLock lock;
-  return count < 1 ? scheduler.max_threads : std::exchange(scheduler.max_threads, count);
+  sched::SchedulerLock lock;
+  if (count < 1) return scheduler.max_threads;
+  const int before = std::exchange(scheduler.max_threads, count);
+  lock.dispatch();
+  return before;
 }
 
 }  // namespace tern

@@ -17,7 +17,6 @@ struct Stack;
 struct Worker;
 
 // All that a goroutine costs until it first runs. Most touch only the first two cache lines.
-// sched/gdb/tern-gdb.py knows this layout.
 struct alignas(base::kCacheLine) Goroutine {
   static constexpr size_t kClosureSize = 56;
   static constexpr size_t kNameSize = 48;

@@ -12,6 +12,24 @@ namespace {
 
 using Frames = std::array<uintptr_t, GoroutineInfo::kMaxFrames>;
 
+constexpr const char* kStates[] = {"dead", "runnable", "running", "waiting", "syscall"};
+constexpr const char* kReasons[] = {"waiting",
+                                    "sleep",
+                                    "IO wait",
+                                    "chan receive",
+                                    "chan receive (nil chan)",
+                                    "chan send",
+                                    "chan send (nil chan)",
+                                    "select",
+                                    "select (no cases)",
+                                    "sync.Mutex.Lock",
+                                    "sync.RWMutex.Lock",
+                                    "sync.RWMutex.RLock",
+                                    "sync.Cond.Wait",
+                                    "sync.WaitGroup.Wait",
+                                    "semacquire"};
+static_assert(std::size(kReasons) == static_cast<size_t>(WaitReason::semaphore) + 1);
+
 void interrupt_thread_on(const Stack& stack) {
   const Goroutine* const goroutine = stack.goroutine;
   for (size_t i = 0; goroutine != nullptr && i < scheduler.workers.size(); ++i) {
@@ -33,24 +51,40 @@ const std::byte* await_stillness(const Stack& stack, base::Nanos deadline) {
 
 }  // namespace
 
+// What sched/gdb/tern-gdb.py needs to know, so that it works without debug information.
+struct DebugFact {
+  constexpr DebugFact(const char* key, size_t value) : name(key), number(value) {}
+  constexpr DebugFact(const char* key, const void* value) : name(key), address(value) {}
+
+  const char* name;
+  union {
+    size_t number;
+    const void* address;
+  };
+};
+extern "C" [[gnu::used, gnu::retain]] constinit const DebugFact tern_debug_layout[] = {
+    {"states", kStates},
+    {"wait_reasons", kReasons},
+    {"goroutine.table", &all_goroutines},
+    {"goroutine.chunk", GoroutineTable::kChunkSize},
+    {"goroutine.size", sizeof(Goroutine)},
+    {"goroutine.id", offsetof(Goroutine, id)},
+    {"goroutine.stack", offsetof(Goroutine, stack)},
+    {"goroutine.spawn_site", offsetof(Goroutine, spawn_site)},
+    {"goroutine.state", offsetof(Goroutine, state)},
+    {"goroutine.wait_reason", offsetof(Goroutine, wait_reason)},
+    {"goroutine.name", offsetof(Goroutine, name)},
+    {"goroutine.name_length", offsetof(Goroutine, name_length)},
+    {"stack.context", offsetof(Stack, context)},
+    {"worker.table", &scheduler.workers},
+    {"worker.chunk", decltype(Scheduler::workers)::kChunkSize},
+    {"worker.size", sizeof(Worker)},
+    {"worker.goroutine", offsetof(Worker, goroutine)},
+    {"worker.os_id", offsetof(Worker, os_id)},
+    {nullptr, nullptr},
+};
+
 const char* GoroutineInfo::status() const {
-  static constexpr const char* kStates[] = {"dead", "runnable", "running", "waiting", "syscall"};
-  static constexpr const char* kReasons[] = {"waiting",
-                                             "sleep",
-                                             "IO wait",
-                                             "chan receive",
-                                             "chan receive (nil chan)",
-                                             "chan send",
-                                             "chan send (nil chan)",
-                                             "select",
-                                             "select (no cases)",
-                                             "sync.Mutex.Lock",
-                                             "sync.RWMutex.Lock",
-                                             "sync.RWMutex.RLock",
-                                             "sync.Cond.Wait",
-                                             "sync.WaitGroup.Wait",
-                                             "semacquire"};
-  static_assert(std::size(kReasons) == static_cast<size_t>(WaitReason::semaphore) + 1);
   return state == GoroutineState::waiting ? kReasons[static_cast<size_t>(wait_reason)]
                                           : kStates[static_cast<size_t>(state)];
 }

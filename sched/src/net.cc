@@ -13,7 +13,6 @@
 #include <cerrno>
 #include <climits>
 #include <memory>
-#include <mutex>
 
 #include "address.h"
 #include "caller.h"
@@ -210,7 +209,8 @@ Result<size_t> Conn::write(std::string_view text, const Context& context) const 
   Descriptor* const socket = descriptor();
   const Descriptor::Use use(socket);
   if (!use) return Error::closed;
-  const std::lock_guard turn(socket->write_turn);
+  const Descriptor::WriteTurn turn(*socket, context);
+  if (!turn) return context.err();
   for (std::string_view rest = text; !rest.empty();) {
     const Result<size_t> sent = when_ready(*socket, Io::write, context, [&](uint32_t) {
       return send(socket->fd(), rest.data(), rest.size(), MSG_NOSIGNAL);

@@ -105,6 +105,7 @@ Result<Descriptor*> Descriptor::open(int fd) {
       const std::lock_guard guard(descriptors_lock);
       TERN_CHECK(!descriptors.full());
       descriptor = &descriptors.add();
+      descriptor->writer_.capacity = 1;
     }
   }
   descriptor->fd_ = fd;
@@ -161,6 +162,15 @@ Descriptor::Use::~Use() {
   if (descriptor_ == nullptr) return;
   base::race_release(&descriptor_->uses_);
   if (descriptor_->uses_.fetch_sub(kOneUse) == (kOneUse | kClosed)) descriptor_->unused_.release();
+}
+
+Descriptor::WriteTurn::WriteTurn(Descriptor& descriptor, const Context& context) : writer_(&descriptor.writer_) {
+  Operation operations[] = {{.channel = writer_, .sends = true}, {.channel = context.done_channel()}};
+  if (select_operation(operations, true) != 0) writer_ = nullptr;
+}
+
+Descriptor::WriteTurn::~WriteTurn() {
+  if (writer_ != nullptr) receive(writer_, nullptr);
 }
 
 std::error_code Descriptor::obstacle(net::Io io, const Context& context) const {

@@ -67,6 +67,20 @@ class alignas(base::kCacheLine) Descriptor {
     Descriptor* descriptor_;
   };
 
+  // Keeps other writes out. False if `context` was cancelled first; a deadline or close() ends the writes ahead too.
+  class WriteTurn {
+   public:
+    WriteTurn(Descriptor& descriptor, const Context& context);
+    ~WriteTurn();
+    WriteTurn(const WriteTurn&) = delete;
+    WriteTurn& operator=(const WriteTurn&) = delete;
+
+    explicit operator bool() const { return writer_ != nullptr; }
+
+   private:
+    Channel* writer_;
+  };
+
   // The methods from here on need a Use.
   int fd() const { return fd_; }
 
@@ -92,13 +106,14 @@ class alignas(base::kCacheLine) Descriptor {
 
   bool is_tcp = false;
   bool owns_path = false;  // A unix listener, whose file goes when it closes.
-  Mutex write_turn;
   Descriptor* next = nullptr;
   Descriptor* next_chain = nullptr;
 
  private:
   static constexpr uint32_t kClosed = 1, kOneUse = 2;
   static constexpr uint64_t kDrained = uint64_t{1} << 32;
+
+  static constexpr ElementType kToken{0, [](void*, void*) {}, [](void*, void*) {}};
 
   struct Side {
     std::atomic<uint32_t> edges{0};
@@ -117,6 +132,7 @@ class alignas(base::kCacheLine) Descriptor {
   std::atomic<uint32_t> uses_{kClosed};
   std::atomic<uint64_t> drained_at_{0};
   std::array<Side, 2> sides_;
+  Channel writer_{kToken};  // Holds one token during a write.
   Mutex closing_;
   Semaphore unused_;
 };

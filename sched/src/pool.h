@@ -13,9 +13,12 @@
 namespace tern::sched {
 
 // An array that grows without moving. One thread at a time may add to it; any may read it meanwhile.
+// sched/gdb/tern-gdb.py knows this layout.
 template <typename T, size_t kChunk, size_t kMaxChunks>
 class RecordTable {
  public:
+  static constexpr size_t kChunkSize = kChunk;
+
   size_t size() const { return size_.load(std::memory_order_acquire); }
   T& operator[](size_t index) const { return chunks_[index / kChunk][index % kChunk]; }
 

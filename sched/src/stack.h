@@ -22,7 +22,6 @@ namespace tern::sched {
 
 struct Goroutine;
 
-// sched/gdb/tern-gdb.py knows this layout.
 struct alignas(base::kCacheLine) Stack {
   // Room for a frame of a library that was built without -fstack-clash-protection.
   static constexpr size_t kGuardSize = size_t{16} << 10;

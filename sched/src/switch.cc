@@ -160,6 +160,8 @@ void goroutine_main(void* first_worker) {
   for (;;) {
     leave_scheduler(*worker);
     run_closure(*stack.goroutine.load(std::memory_order_relaxed));
+    // Or the next goroutine's uninitialised locals would keep this one's objects alive.
+    base::scrub_stack(stack.bounds.low);
     worker = &exit_goroutine(stack);
   }
 }

@@ -12,6 +12,7 @@
 extern "C" {
 void* tern_switch_context(std::byte** saved, std::byte* next, void* message);
 void tern_start_context();
+void tern_scrub_stack(const std::byte* low);
 void tern_call_with_context(std::byte** saved, void (*function)(void*), void* argument);
 void tern_call_from_context(const std::byte* context, void (*function)(void*), void* argument);
 }
@@ -45,6 +46,10 @@ TERN_INLINE std::byte* make_context(std::byte* high, void (*entry)(void*)) {
 TERN_INLINE void call_with_context(std::byte** saved, void (*function)(void*), void* argument) {
   tern_call_with_context(saved, function, argument);
 }
+
+// Zeroes what finished calls have left below the caller's frame, down to the first 256 bytes that are all zero or to
+// `low`. So it costs less than those calls did, and misses what lies beyond a large untouched buffer.
+TERN_INLINE void scrub_stack(const std::byte* low) { tern_scrub_stack(low); }
 
 // Restores the default rounding and exception masks, for a new goroutine that takes over a stack without a switch.
 TERN_INLINE void reset_float_control() {

@@ -1,0 +1,350 @@
+// Starting goroutines, their stacks and what they keep across a switch.
+#include <fenv.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+#include <exception>
+#include <memory>
+#include <numeric>
+#include <set>
+#include <stdexcept>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "sched/support.h"
+#include "tern/gc/testing.h"
+
+namespace tern::test {
+namespace {
+
+TEST(Run, ReturnsWhatItsFunctionReturns) {
+  EXPECT_EQ(run([] { return 7; }), 7);
+  EXPECT_EQ(run([] {}), 0);
+  EXPECT_EQ(*run([] { return std::make_unique<int>(3); }), 3);
+  EXPECT_EQ(run([] { return run([] { return 5; }); }), 5);
+}
+
+TEST(Run, HasALargeStack) {
+  run([] {
+    std::array<char, size_t{7} << 20> large;
+    large.fill(1);
+    base::escape(large.data());
+    EXPECT_EQ(large.front(), 1);
+  });
+}
+
+TEST(Go, RunsEveryGoroutineOnceWithAnIdOfItsOwn) {
+  EXPECT_EQ(goroutine_id(), 0);
+  on_both([] {
+    std::vector<uint64_t> ids(5000);
+    WaitGroup group;
+    for (uint64_t& id : ids) group.go([&id] { id += goroutine_id(); });
+    group.wait();
+    const std::set distinct(ids.begin(), ids.end());
+    EXPECT_EQ(distinct.size(), ids.size());
+    EXPECT_FALSE(distinct.contains(0));
+  });
+}
+
+TEST(Go, TakesClosuresOfAnyShapeAndDestroysThem) {
+  struct alignas(256) Aligned {
+    int value = 4;
+  };
+  on_both([] {
+    std::atomic<int> sum = 0;
+    WaitGroup group;
+    group.go([&sum, only = std::make_unique<int>(1), counted = Counted()] { sum += *only; });
+    group.go([&sum, large = std::array<int, 3000>{2}, counted = Counted()] { sum += large[0]; });
+    group.go([&sum, aligned = Aligned(), counted = Counted()] {
+      EXPECT_EQ(reinterpret_cast<uintptr_t>(&aligned) % alignof(Aligned), 0);
+      sum += aligned.value;
+    });
+    group.go([&sum, text = std::string(8, 'x')]() mutable { sum += static_cast<int>(text.append(8, 'y').size()); });
+    group.wait();
+    EXPECT_EQ(sum, 1 + 2 + 4 + 16);
+    EXPECT_EQ(Counted::live, 0);
+  });
+}
+
+TEST(Go, StartsNothingIfTheClosureCannotBeMoved) {
+  struct Stubborn {
+    Stubborn() = default;
+    Stubborn(const Stubborn& /*other*/) { throw std::runtime_error("no"); }
+    void operator()() const { ADD_FAILURE(); }
+  };
+  WaitGroup group;
+  EXPECT_THROW(group.go(Stubborn()), std::runtime_error);
+  EXPECT_THROW(group.go({.stack_size = size_t{2} << 30}, [] { ADD_FAILURE(); }), std::invalid_argument);
+}
+
+TEST(Go, CountsGoroutines) {
+  const size_t before = num_goroutines();
+  const Chan<Unit> release(0);
+  WaitGroup group;
+  for (int i = 0; i < 300; ++i) group.go([&] { release.recv(); });
+  EXPECT_EQ(num_goroutines(), before + 300);
+  release.close();
+  group.wait();
+  EXPECT_EQ(num_goroutines(), before);
+}
+
+TEST(Go, NamesAreCopiedAndCutBetweenCharacters) {
+  const Chan<Unit> release(0);
+  WaitGroup group;
+  group.go({.name = std::string(46, 'a') + "é"}, [&] { release.recv(); });
+  group.go({.name = "before"}, [&] {
+    set_goroutine_name("after");
+    release.recv();
+  });
+  await_status("chan receive", 2);
+  std::set<std::string> names;
+  visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
+    if (!goroutine.is_runtime) names.emplace(goroutine.name);
+  });
+  EXPECT_EQ(names, (std::set<std::string>{std::string(46, 'a'), "after"}));
+  release.close();
+}
+
+TEST(Go, OneGoroutineStartsAMillionWithoutYielding) {
+  std::atomic<int> finished = 0;
+  run([&] {
+    WaitGroup group;
+    for (int i = 0; i < 1'000'000; ++i) group.go([&finished] { ++finished; });
+  });
+  EXPECT_EQ(finished, 1'000'000);
+}
+
+TEST(Go, AClosureKeepsWhatItsRawPointersReachUntilItRuns) {
+  const Procs procs(1);
+  run([] {
+    WaitGroup group;
+    for (int i = 0; i < 2000; ++i) {
+      const int* inside = &(*make<std::array<int, 4>>(i, i, i, i))[2];
+      const auto check = [inside, i] {
+        EXPECT_TRUE(gc::testing::is_allocated(inside));
+        EXPECT_EQ(*inside, i);
+      };
+      if (i % 2 == 0) group.go(check);
+      if (i % 2 == 1) group.go([check, padding = std::array<char, 100>{}] { check(); });
+    }
+    // Not collect(), which would let them run.
+    std::atomic<bool> collected = false;
+    const std::jthread collector([&] {
+      collect();
+      collected = true;
+    });
+    EXPECT_TRUE(spin_until([&] { return collected.load(); }));
+  });
+}
+
+TEST(Yield, TakesTurnsOnOneProcessor) {
+  const Procs procs(1);
+  run([] {
+    std::atomic<int> turn = 0;
+    WaitGroup group;
+    for (int player = 0; player < 3; ++player) {
+      group.go([&turn, player] {
+        for (int round = 0; round < 1000; ++round, ++turn) {
+          while (turn % 3 != player) yield();
+        }
+      });
+    }
+    group.wait();
+    EXPECT_EQ(turn, 3000);
+  });
+}
+
+TEST(Switch, EachGoroutineHasItsOwnExceptions) {
+  struct YieldsWhileUnwinding {
+    ~YieldsWhileUnwinding() {
+      yield();
+      EXPECT_EQ(std::uncaught_exceptions(), 1);
+    }
+  };
+  const auto throw_and_rethrow = [](int value) {
+    try {
+      const YieldsWhileUnwinding guard;
+      throw value;
+    } catch (int) {
+      yield();
+      EXPECT_EQ(std::uncaught_exceptions(), 0);
+      throw;
+    }
+  };
+  for (const int count : {1, 2}) {
+    const Procs procs(count);
+    WaitGroup group;
+    for (int i = 0; i < 2000; ++i) {
+      group.go([=] {
+        EXPECT_FALSE(std::current_exception());
+        try {
+          throw_and_rethrow(i);
+        } catch (int caught) {
+          EXPECT_EQ(caught, i);
+        }
+      });
+    }
+  }
+}
+
+TEST(Switch, EachGoroutineHasItsOwnRoundingMode) {
+  const Procs procs(1);
+  run([] {
+    WaitGroup group;
+    for (int i = 0; i < 100; ++i) {
+      group.go([i] {
+        EXPECT_EQ(fegetround(), FE_TONEAREST);
+        const int mode = i % 2 == 0 ? FE_UPWARD : FE_DOWNWARD;
+        fesetround(mode);
+        if (i % 3 == 0) yield();
+        EXPECT_EQ(fegetround(), mode);
+      });
+    }
+  });
+}
+
+// With link-time optimisation, a compiler may keep the address of an allocator's thread-local cache across the yield.
+TEST(Switch, AllocatingAroundAYieldCorruptsNothing) {
+  const Procs procs(2);
+  sched::randomize_scheduling(1);
+  WaitGroup group;
+  for (int id = 0; id < 16; ++id) {
+    group.go([id] {
+      for (int i = 0; i < 10'000; ++i) {
+        const std::pair expected(id, i);
+        const auto plain = std::make_unique<std::pair<int, int>>(expected);
+        const Ptr<std::pair<int, int>> managed = make<std::pair<int, int>>(expected);
+        base::escape(plain.get());
+        yield();
+        ASSERT_EQ(*plain, expected);
+        ASSERT_EQ(*managed, expected);
+      }
+    });
+  }
+  group.wait();
+  sched::randomize_scheduling(0);
+}
+
+template <size_t kSize>
+[[gnu::noinline]] char* touch_stack() {
+  std::array<char, kSize> frame;
+  frame.fill(1);
+  char* deepest = frame.data();
+  asm volatile("" : "+r"(deepest)::"memory");
+  return deepest;
+}
+
+bool is_resident(char* address) {
+  unsigned char resident = 0;
+  EXPECT_EQ(mincore(address - reinterpret_cast<uintptr_t>(address) % base::kOsPageSize, 1, &resident), 0);
+  return (resident & 1) != 0;
+}
+
+TEST(Stack, IsAsLargeAsAskedAndItsDeepPagesAreGivenBack) {
+  constexpr size_t kSize = size_t{3} << 20;
+  const Chan<char*> deepest(0);
+  const Chan<Unit> release(0);
+  WaitGroup group;
+  group.go({.stack_size = kSize + 8192}, [&] {
+    std::array<int, 3000> kept;
+    std::iota(kept.begin(), kept.end(), 0);
+    base::escape(kept.data());
+    char* const address = touch_stack<kSize>();
+    EXPECT_TRUE(is_resident(address));
+    deepest.send(address);
+    release.recv();
+    EXPECT_EQ(std::accumulate(kept.begin(), kept.end(), 0), 2999 * 3000 / 2);
+  });
+  char* const address = *deepest.recv();
+  EXPECT_TRUE(eventually([&] { return !is_resident(address); }));
+  release.close();
+}
+
+TEST(Stack, IsReused) {
+  const size_t before = sched::scheduler_stats().stacks;
+  run([] {
+    for (int round = 0; round < 1000; ++round) {
+      WaitGroup group;
+      for (int i = 0; i < 10; ++i) group.go([] { yield(); });
+    }
+  });
+  // Each processor caches a few.
+  EXPECT_LT(sched::scheduler_stats().stacks - before, 50 * max_procs());
+}
+
+TEST(Stack, WhatAnEndedGoroutineLeftOnItRetainsNothing) {
+  const Procs procs(1);
+  run([] {
+    const Chan<Unit> release(0);
+    WaitGroup parked;
+    for (int i = 0; i < 100; ++i) {
+      WaitGroup().go([] {
+        std::array<Ptr<Counted>, 200> held;
+        held.fill(make<Counted>());
+      });
+      parked.go([&] {
+        std::array<char, 4096> uninitialised;
+        asm volatile("" ::"r"(&uninitialised));
+        release.recv();
+      });
+      await_status("chan receive", i + 1);
+    }
+    collect();
+    EXPECT_LT(Counted::live, 10);
+    release.close();
+  });
+  EXPECT_TRUE(eventually([] { return collect(), Counted::live == 0; }));
+}
+
+TEST(ThreadPin, KeepsTheGoroutineAndItsThreadToEachOther) {
+  static thread_local int owner = 0;
+  for (const int count : {1, 2}) {
+    const Procs procs(count);
+    const Chan<int> ring(0);
+    WaitGroup group;
+    for (int id = 1; id <= 6; ++id) {
+      group.go([&ring, id] {
+        const ThreadPin pin;
+        const int thread = gettid();
+        EXPECT_EQ(std::exchange(owner, id), 0);
+        for (int i = 0; i < 50; ++i) {
+          const ThreadPin nested;
+          id % 2 == 0 ? ring.send(i) : void(ring.recv());
+          i % 2 == 0 ? yield() : sleep(10us);
+          EXPECT_EQ(gettid(), thread);
+        }
+        EXPECT_EQ(std::exchange(owner, 0), id);
+      });
+    }
+  }
+}
+
+TEST(MaxProcs, BoundsHowManyRunAtOnceAndCanChange) {
+  const Procs procs(1);
+  EXPECT_EQ(set_max_procs(0), 1);
+  const Loops loops(16, [](int) { yield(); });
+  for (const int count : {6, 2, 3, 1}) {
+    set_max_procs(count);
+    EXPECT_EQ(max_procs(), count);
+    EXPECT_TRUE(eventually([&] { return sched::scheduler_stats().busy_procs == count; })) << count;
+  }
+}
+
+TEST(Inspect, SeesRunningGoroutinesWhileTheyComeAndGo) {
+  const Procs procs(4);
+  const Loops spinning(1, [](int) { set_goroutine_name("spinner"); });
+  const Loops churning(2, [](int) { WaitGroup().go([] { yield(); }); });
+  int seen = 0;
+  EXPECT_TRUE(eventually([&] {
+    visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
+      seen += goroutine.name == "spinner" && goroutine.frames.size() > 1 ? 1 : 0;
+    });
+    return seen >= 20;
+  }));
+}
+
+}  // namespace
+}  // namespace tern::test

@@ -1,0 +1,97 @@
+// Built with a sanitizer, against the ordinary runtime. With "race" or "overrun" it has that fault; otherwise none.
+#include <array>
+#include <cstdio>
+#include <memory>
+#include <shared_mutex>
+#include <stdexcept>
+#include <string>
+
+#include "tern/tern.h"
+
+namespace {
+
+using namespace tern;
+using namespace std::chrono_literals;
+
+// One goroutine writes and then calls `publish`. Another calls `await` and then reads.
+template <typename Publish, typename Await>
+void hand_over(Publish publish, Await await) {
+  const auto data = std::make_unique<std::string>();
+  WaitGroup group;
+  group.go([&] {
+    data->assign(100, 'x');
+    publish();
+  });
+  group.go([&] {
+    await();
+    data->append("y");
+  });
+}
+
+void use_every_primitive() {
+  for (const int capacity : {0, 1}) {
+    const Chan<std::string> chan(capacity);
+    hand_over([&] { chan.send(std::string(50, 'z')); }, [&] { chan.recv(); });
+    hand_over([&] { select(on_send(chan, ""), on_recv(after(1h))); },
+              [&] { select(on_recv(chan), on_recv(after(1h))); });
+    hand_over([&] { chan.close(); }, [&] { chan.recv(); });
+  }
+  const Chan<Unit> unbuffered(0);
+  hand_over([&] { unbuffered.recv(); }, [&] { unbuffered.send({}); });
+
+  Mutex mutex;
+  mutex.lock();
+  hand_over([&] { mutex.unlock(); }, [&] { const std::lock_guard guard(mutex); });
+  RwMutex shared;
+  shared.lock();
+  hand_over([&] { shared.unlock(); }, [&] { shared.lock_shared(); });
+  hand_over([&] { shared.unlock_shared(); }, [&] { const std::lock_guard guard(shared); });
+  WaitGroup group;
+  group.add(1);
+  hand_over([&] { group.done(); }, [&] { group.wait(); });
+  const Context context = Context().with_cancel();
+  hand_over([&] { context.cancel(); }, [&] { context.done().recv(); });
+  const Chan<Unit> fired(1);
+  hand_over([&] { Timer(10us, [=] { fired.send({}); }); }, [&] { fired.recv(); });
+
+  Cond cond;
+  bool ready = false;
+  hand_over(
+      [&] {
+        const std::lock_guard guard(mutex);
+        ready = true;
+        cond.notify_all();
+      },
+      [&] {
+        std::unique_lock lock(mutex);
+        cond.wait(lock, [&] { return ready; });
+      });
+
+  std::array<char, 1> byte{};
+  const net::Listener listener = *net::listen("127.0.0.1:0");
+  hand_over([&] { net::dial(listener.address())->write("x").value(); }, [&] { listener.accept()->read(byte).value(); });
+
+  try {
+    blocking([] { throw std::runtime_error("unwinds a goroutine's stack"); });
+  } catch (const std::runtime_error&) {
+    yield();
+  }
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const std::string fault = argc == 2 ? argv[1] : "";
+  return run([&] {
+    if (fault == "race") hand_over([] {}, [] { sleep(1ms); });
+    if (fault == "overrun") {
+      WaitGroup().go([argc] {
+        volatile char local[2] = {};
+        yield();
+        *(local + argc) = 1;
+      });
+    }
+    for (int round = 0; fault.empty() && round < 30; ++round) use_every_primitive();
+    std::puts("finished");
+  });
+}
