@@ -3,6 +3,7 @@
 #include <unwind.h>
 
 #include <algorithm>
+#include <utility>
 
 #include TERN_LIBBACKTRACE_HEADER
 #include "tern/base/fiber.h"
@@ -14,6 +15,7 @@ struct Capture {
   std::span<uintptr_t> addresses;
   size_t fixed;  // Beyond this many, the rest of `addresses` is a ring of the latest frames.
   size_t skip;
+  bool drops_handler;
   size_t count = 0;
 };
 
@@ -26,6 +28,7 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* argument) {
     --capture.skip;
     return _URC_NO_REASON;
   }
+  if (interrupted != 0 && std::exchange(capture.drops_handler, false)) capture.count = 0;
   size_t index = capture.count;
   if (index >= capture.fixed) {
     const size_t ring = capture.addresses.size() - capture.fixed;
@@ -44,7 +47,7 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* argument) {
 
 // The two frames to skip are unwind() and its caller.
 TERN_INLINE size_t capture(std::span<uintptr_t> addresses, size_t fixed, const std::byte* context) {
-  Capture state{.addresses = addresses, .fixed = fixed, .skip = 2};
+  Capture state{.addresses = addresses, .fixed = fixed, .skip = 2, .drops_handler = context != nullptr};
   if (context == nullptr) {
     unwind(&state);
   } else {

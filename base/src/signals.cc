@@ -10,6 +10,7 @@
 #include <span>
 #include <string_view>
 
+#include "tern/base/no_preempt.h"
 #include "tern/base/os.h"
 
 // The linker's bounds of tern::malloc's code, if the program has it.
@@ -126,6 +127,7 @@ void find_unpreemptible_code() {
 }
 
 bool is_preemptible(const void* context) {
+  if (NoPreemptScope::is_active()) return false;
   const auto pc = static_cast<uintptr_t>(registers_of(context)[REG_RIP]);
   return std::ranges::none_of(std::span(unpreemptible).first(unpreemptible_count),
                               [&](const CodeRange& code) { return code.contains(pc); });

@@ -155,8 +155,14 @@ def visiting(goroutine: Goroutine) -> Iterator[gdb.Frame]:
 
 
 def place(address: int) -> str:
+    """Where the user's code called go(). To gdb, an inlined function lies at the line that calls it."""
     line = gdb.find_pc_line(address)
-    return f"{line.symtab.filename}:{line.line}" if line.symtab else gdb.format_address(address)
+    if line.symtab is None:
+        return gdb.format_address(address)
+    block = gdb.block_for_pc(address)
+    while block is not None and "/tern/sched/" in line.symtab.fullname():
+        line, block = block.function or line, block.superblock
+    return f"{line.symtab.filename}:{line.line}"
 
 
 def position(goroutine: Goroutine) -> str:

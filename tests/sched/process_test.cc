@@ -187,6 +187,7 @@ void expect_answers(const std::string& output) {
   EXPECT_THAT(output,
               AllOf(backtrace("chan receive, \"clerk\"", "await_job"), backtrace("syscall, \"caller\"", "call_library"),
                     backtrace("runn(ing|able), \"hog\"", "spin"), HasSubstr("no goroutine 99999")));
+  EXPECT_THAT(output, ContainsRegex("created at [^\n]*scenarios.cc:"));
   EXPECT_THAT(output, AllOf(Not(HasSubstr("Python Exception")), Not(HasSubstr("corrupt stack"))));
 }
 

@@ -9,7 +9,8 @@ namespace tern::base {
 
 // Fills `addresses`, innermost first, and returns how many frames there are. Each address lies inside the call (or the
 // interrupted instruction), so it can be looked up as it is. Needs no frame pointers, and does not allocate.
-// `context` is a still context of fiber.h, or null for the caller's own stack.
+// `context` is a still context of fiber.h, or null for the caller's own stack. A context that was saved in a signal
+// handler gives the frames that the signal interrupted.
 size_t capture_stack(std::span<uintptr_t> addresses, const std::byte* context = nullptr);
 
 // Likewise, but of a stack that does not fit it keeps both ends, half of `addresses` each.
