@@ -1,0 +1,93 @@
+// What the agent and the command make of text from outside.
+#include <google/protobuf/descriptor.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "tern/agent/address.h"
+#include "tern/agent/error.h"
+#include "tern/agent/secrets.h"
+#include "tern/agent/text.h"
+#include "tern/agent/wire.h"
+
+namespace tern::agent {
+namespace {
+
+TEST(Address, ReadsWhatPeopleType) {
+  for (const auto& [typed, meant] :
+       std::initializer_list<std::pair<const char*, const char*>>{{"unix:/run/a.sock", "unix:/run/a.sock"},
+                                                                  {"unix:///run/a.sock", "unix:/run/a.sock"},
+                                                                  {"UNIX:Relative.sock\n", "unix:Relative.sock"},
+                                                                  {"/run/a:b.sock", "unix:/run/a:b.sock"},
+                                                                  {" LocalHost:7071 ", "localhost:7071"},
+                                                                  {"[::1]:0", "[::1]:0"},
+                                                                  {":65535", ":65535"}}) {
+    EXPECT_EQ(Address::parse(typed).text(), meant);
+  }
+}
+
+TEST(Address, RejectsTheRest) {
+  for (const char* text : {"", "7071", "unix:", "host:", "host:65536", "host:-1", "host:80x", "::1:80", "[name]:80",
+                           "http://host:80", "a b:80", "user@host:80"}) {
+    EXPECT_THROW(Address::parse(text), Error) << text;
+  }
+  EXPECT_NO_THROW(Address::parse("unix:" + std::string(107, 'x')));
+  EXPECT_THROW(Address::parse("unix:" + std::string(108, 'x')), Error);
+}
+
+TEST(Address, IsLoopbackOnlyByItsSpelling) {
+  for (const char* text : {"127.0.0.1:1", "127.9.9.9:1", "[::1]:1", "localhost:1"}) {
+    EXPECT_TRUE(Address::parse(text).is_loopback()) << text;
+  }
+  for (const char* text : {":1", "0.0.0.0:1", "[::]:1", "192.0.2.1:1", "127.0.0.1.example:1", "localhost.example:1"}) {
+    EXPECT_FALSE(Address::parse(text).is_loopback()) << text;
+  }
+}
+
+TEST(Token, MatchesOnlyItself) {
+  EXPECT_TRUE(token_matches("abab", "abab"));
+  for (const char* offered : {"", "ab", "ababab", "abaB", "xbab"}) EXPECT_FALSE(token_matches(offered, "abab"));
+  EXPECT_FALSE(token_matches("", ""));
+  EXPECT_EQ(bearer_token("bEARER  abab "), "abab");
+  EXPECT_EQ(bearer_token("Basic abab"), "");
+  EXPECT_EQ(bearer_token("Bear"), "");
+}
+
+TEST(Text, ControlCharactersAreSpelledOutAndLettersKept) {
+  EXPECT_EQ(printable("\x1b[2J\n\x7f"), "\\x1b[2J\\x0a\\x7f");
+  EXPECT_EQ(printable("\xc2\x9b|\x9b|\xc2"), "\\x9b|?|?");
+  EXPECT_EQ(printable("größe £ 缓存"), "größe £ 缓存");
+}
+
+TEST(Text, AnyBytesBecomeAStringThatProtobufAccepts) {
+  std::mt19937 random(1);
+  const std::string alphabet = "a\x80\x90\xa0\xbf\xc0\xc2\xe0\xed\xef\xf0\xf4\xf5\xf8\xff";
+  for (int round = 0; round < 20'000; ++round) {
+    std::string bytes(random() % 7, '\0');
+    for (char& byte : bytes) byte = alphabet[random() % alphabet.size()];
+    v1::Process process;
+    process.set_name(valid_utf8(bytes));
+    ASSERT_TRUE(process.ParseFromString(process.SerializeAsString())) << testing::PrintToString(bytes);
+  }
+}
+
+TEST(Wire, EveryFieldOfACycleSurvivesTheRoundTrip) {
+  using google::protobuf::FieldDescriptor;
+  v1::Cycle cycle;
+  const auto* reflection = v1::Cycle::GetReflection();
+  for (int i = 0; i < v1::Cycle::descriptor()->field_count(); ++i) {
+    const FieldDescriptor* field = v1::Cycle::descriptor()->field(i);
+    const int64_t distinct = (int64_t{1} << 60) + i;
+    if (field->cpp_type() == FieldDescriptor::CPPTYPE_INT64) reflection->SetInt64(&cycle, field, distinct);
+    if (field->cpp_type() == FieldDescriptor::CPPTYPE_UINT64) reflection->SetUInt64(&cycle, field, distinct);
+  }
+  cycle.set_trigger(v1::TRIGGER_PERIODIC);
+  cycle.set_minor(true);
+  cycle.set_gc_cpu_fraction(0.1);
+  cycle.set_procs(3);
+  EXPECT_EQ(to_record(cycle).trigger, Trigger::periodic);
+  EXPECT_EQ(to_message(to_record(cycle)).DebugString(), cycle.DebugString());
+}
+
+}  // namespace
+}  // namespace tern::agent

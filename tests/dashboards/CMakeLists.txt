@@ -1,0 +1,29 @@
+tern_test(history_test history_test.cc ${PROJECT_SOURCE_DIR}/dashboards/src/web/history.cc
+          LIBRARIES tern::agent tern_proto)
+target_include_directories(history_test PRIVATE ${PROJECT_SOURCE_DIR}/dashboards/src)
+target_compile_options(history_test PRIVATE -O0 -U_FORTIFY_SOURCE)
+
+# The rest drive real processes and a real browser, from Node's test runner.
+add_executable(watched_service watched_service.cc)
+target_link_libraries(watched_service PRIVATE tern::agent)
+
+find_program(TERN_NODE node REQUIRED)
+set(page ${PROJECT_SOURCE_DIR}/dashboards/page)
+set(bundles)
+foreach(suite IN ITEMS gctrace serve page)
+  set(bundle ${CMAKE_CURRENT_BINARY_DIR}/${suite}.test.js)
+  list(APPEND bundles ${bundle})
+  add_test(NAME Command.${suite} COMMAND ${TERN_NODE} --enable-source-maps ${bundle})
+  set_tests_properties(Command.${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT
+    "NODE_PATH=${page}/node_modules;TEST_TERN=$<TARGET_FILE:tern>;TEST_SERVICE=$<TARGET_FILE:watched_service>")
+endforeach()
+
+file(GLOB scripts CONFIGURE_DEPENDS *.ts)
+add_custom_command(
+  OUTPUT ${bundles}
+  COMMAND ${TERN_NPM} run -s bundle-tests -- --outdir=${CMAKE_CURRENT_BINARY_DIR}
+  DEPENDS tern_page_packages ${scripts}
+  WORKING_DIRECTORY ${page}
+  COMMENT "Bundling the command's tests"
+  VERBATIM)
+add_custom_target(command_tests ALL DEPENDS ${bundles} tern watched_service)
