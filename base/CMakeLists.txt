@@ -10,6 +10,7 @@ tern_module(
   src/os.cc
   src/poller.cc
   src/process.cc
+  src/sanitizer.cc
   src/settings.cc
   src/settings_syntax.cc
   src/signals.cc

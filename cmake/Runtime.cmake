@@ -9,6 +9,8 @@ target_link_libraries(tern_runtime PUBLIC Threads::Threads)
 # A large frame must touch each page in turn, or it could step over a goroutine stack's guard.
 target_compile_options(tern_runtime PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>)
 target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+# The collector reads memory that is dead, racing or another thread's. It tells these sanitizers what they need itself.
+target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=address,thread>)
 target_compile_definitions(tern_runtime PUBLIC $<$<BOOL:${TERN_CHECKED}>:TERN_CHECKED>)
 target_include_directories(tern_runtime INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 

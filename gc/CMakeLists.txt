@@ -20,6 +20,7 @@ tern_module(
   src/stacks.cc
   src/testing.cc
   src/unmanaged_free.cc
+  src/unmanaged_roots.cc
   src/verifier.cc
   src/weak.cc
   src/work_pool.cc

@@ -23,6 +23,7 @@
 #include "tern/base/arch.h"
 #include "tern/base/bits.h"
 #include "tern/base/fatal.h"
+#include "tern/base/sanitizer.h"
 
 namespace tern::base {
 namespace {
@@ -37,7 +38,8 @@ class KeepErrno {
 
 Nanos read_clock(clockid_t clock) {
   timespec time;
-  clock_gettime(clock, &time);
+  // A handshake may have interrupted TSan itself, whose wrapper cannot be entered twice.
+  has_tsan() ? syscall(SYS_clock_gettime, clock, &time) : clock_gettime(clock, &time);
   return time.tv_sec * kSecond + time.tv_nsec;
 }
 

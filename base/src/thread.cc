@@ -15,6 +15,11 @@
 
 #include "registry.h"
 #include "tern/base/fatal.h"
+#include "tern/base/sanitizer.h"
+
+// glibc's other name for sigaction, which sanitizers do not intercept. TSan would put the signal off until the thread
+// called into it, and a loop without calls never does.
+extern "C" int __sigaction(int signal, const struct sigaction* action, struct sigaction* old);
 
 TERN_DEFINE_THREAD_LOCAL(tern::base::FastPaths, tern_fast_paths)
 
@@ -60,7 +65,7 @@ void install() {
   // A host's handler must not run on top of a handshake, whose locks its Ptrs might need.
   sigfillset(&action.sa_mask);
   for (const int fault : {SIGSEGV, SIGBUS}) sigdelset(&action.sa_mask, fault);
-  TERN_CHECK(sigaction(kHandshakeSignal, &action, &host_action) == 0);
+  TERN_CHECK(__sigaction(kHandshakeSignal, &action, &host_action) == 0);
 }
 
 void pass_to_host(int signal, siginfo_t* info, void* context) {
@@ -97,6 +102,7 @@ Thread& Registry::attach() {
   unblock_signal();
   thread->become_running();
   thread->native_stack_ = stack;
+  thread->fake_stack = current_fake_stack();
   thread->set_stack(stack);
   thread->set_lanes(thread->lanes_);
   pthread_setspecific(exit_key, thread);
@@ -210,7 +216,8 @@ void Thread::leave_to_blocking() {
 
 void Thread::set_lanes(std::byte* lanes) {
   lanes_ = lanes;
-  if (!blocking_) fast_paths()->lanes = lanes;
+  // Sanitizers must be told of every allocation, which only the slow path does.
+  if (!blocking_ && !is_sanitized()) fast_paths()->lanes = lanes;
 }
 
 void Thread::expose_slot(const void* slot) {

@@ -4,6 +4,8 @@
 
 #include "assist.h"
 #include "collector.h"
+#include "phase.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/make.h"
 #include "tern/heap/thread_cache.h"
 
@@ -60,6 +62,11 @@ std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero) {
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
   std::byte* const object = large ? cache.allocate_large(thread, lane, size, zero) : cache.allocate_small(lane);
   if (large) cache.report();
+  if (base::is_sanitized() && object != nullptr) {
+    const heap::Slot slot = heap::find_slot(object);
+    base::unpoison(slot.start, slot.size());
+    base::race_acquire(&phase);  // The slot's last object was used before the cycle that found it dead.
+  }
   if (thread.in_blocking_scope()) thread.expose_object(object);
   return object;
 }

@@ -70,7 +70,8 @@ void help(base::Thread& thread, int64_t bytes, int64_t upcoming) {
 void pace(base::Thread& thread, int64_t upcoming, bool may_own_memory) {
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
   const bool step_is_full = cache.unreported().managed() + cache.unreported().owned + upcoming >= kReportStep;
-  if (!step_is_full && !may_own_memory) return;
+  // A thread may exit before it fills a step, so each also looks on its first allocation.
+  if (!step_is_full && !may_own_memory && cache.is_active()) return;
   Governor& pacing = governor();
   const int64_t bytes = upcoming + (step_is_full ? cache.report().managed() : 0);
   const int64_t heap = pacing.heap_size() + upcoming;

@@ -1,10 +1,11 @@
 #include "tern/gc/barrier.h"
 
-#include "cards.h"
 #include "checkpoint.h"
 #include "mutator.h"
 #include "stacks.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/atomic_ptr.h"
+#include "unmanaged_roots.h"
 #include "verifier.h"
 
 namespace tern::gc {
@@ -18,11 +19,19 @@ bool is_managed(const void* address) {
          (heap::page_entry(heap::arena.offset_of(address) >> heap::kPageShift).flags & heap::kManaged) != 0;
 }
 
+// In a BlockingScope, handshakes do not see the newer frames that lead to it.
+bool is_in_own_fake_frame(const base::Thread& thread, const void* slot) {
+  return base::has_asan() && !thread.in_blocking_scope() && !base::fake_frame_at(thread.fake_stack, slot).empty();
+}
+
 void remember_slot(base::Thread& thread, const void* slot, Words words) {
   if (thread.stack().contains(slot)) {
     if (thread.in_blocking_scope()) thread.expose_slot(slot);
-  } else if (heap::arena.contains(slot) || !Stacks::note_write(slot)) {
-    dirty_card(slot, words);
+  } else if (is_managed(slot)) {
+    uint8_t& card = *find_card(slot);
+    if (base::load_relaxed(card) != heap::kCardDirty) base::store_release<uint8_t>(card, heap::kCardDirty);
+  } else if (heap::arena.contains(slot) || !(Stacks::note_write(slot) || is_in_own_fake_frame(thread, slot))) {
+    remember_root(slot, words);
   }
 }
 
@@ -43,10 +52,10 @@ TERN_INLINE void shade_if_marking(base::Thread& thread, const void* value) {
 
 void write_barrier_slow(const void* slot, const void* value) noexcept {
   if (value == nullptr) return;
-  // Most calls need nothing: the card is dirty, and either no cycle is marking or the value is marked. A handshake
+  // Most calls need nothing: the slot is remembered, and either no cycle is marking or the value is marked. A handshake
   // may come between these steps, but it then finds the value in a register. Closed fast paths mean that it would not.
   if (on_own_stack(slot) ||
-      (card_is_dirty(slot) && base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() != 0)) {
+      (is_remembered(slot) && base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() != 0)) {
     const uint8_t flag = base::load_relaxed(barrier_flag.value);
     const bool done = flag == 0 || (flag == kBarrierShades && is_marked(value));
     base::escape(value);

@@ -12,6 +12,7 @@
 #include "history.h"
 #include "mutator.h"
 #include "tern/base/fatal.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/host.h"
 #include "tern/heap/free_hook.h"
 #include "tern/heap/page_heap.h"
@@ -167,6 +168,7 @@ void after_fork_in_child() {
   base::settings();
   if (base::debug_settings().gccheckmark != 0) barrier_flag.value |= kBarrierRecords;
   heap::forget_pointers = forget_words;
+  base::watch_sanitizer_frees(forget_words);
   base::set_detach_hook(on_thread_exit);
   on_destructors_done(wake_collector);
   pthread_atfork(nullptr, nullptr, after_fork_in_child);

@@ -36,7 +36,6 @@ auto with_governor(Call call) {
   gc::Governor& governor = gc::governor();
   if (base::Thread::current() == nullptr) return call(governor);
   const base::RuntimeScope scope;
-  if (scope.thread().heap_cache != nullptr) heap::ThreadCache::of(scope.thread()).report();
   return call(governor);
 }
 
@@ -86,7 +85,10 @@ int64_t memory_limit() {
 MemStats mem_stats() {
   MemStats stats = with_governor([](gc::Governor& governor) {
     MemStats from_governor;
-    governor.add_stats(from_governor);
+    // Not reported here, or a thread that asked often would never fill a step and look at the trigger.
+    base::Thread* thread = base::Thread::current();
+    const bool allocates = thread != nullptr && thread->heap_cache != nullptr;
+    governor.add_stats(from_governor, allocates ? heap::ThreadCache::of(*thread).unreported().managed() : 0);
     return from_governor;
   });
   gc::add_cycle_totals(stats);

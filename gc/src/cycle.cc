@@ -18,8 +18,10 @@
 #include "stacks.h"
 #include "tern/base/container.h"
 #include "tern/base/handshake.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/cycle_hook.h"
 #include "tern/heap/thread_cache.h"
+#include "unmanaged_roots.h"
 #include "verifier.h"
 #include "weak_table.h"
 
@@ -107,7 +109,7 @@ class Cycle {
     marker_.join();
     work_pool.open();
     add_destructor_roots(marker_);
-    scan_cards_outside_arena(marker_);
+    scan_roots_outside_arena(marker_, record_.minor);
     cpu_totals.background += base::thread_cpu_time() - begin;
   }
 
@@ -132,6 +134,7 @@ class Cycle {
     work_pool.close();
     set_shading(false);
     end_background_marking();
+    base::race_release_for_all_threads(&phase);
     pass(Checkpoint::finishing);
     const base::Nanos begin = base::thread_cpu_time();
     clear_weak_handles(record_.minor);

@@ -8,6 +8,7 @@
 #include "mutator.h"
 #include "phase.h"
 #include "stacks.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/host.h"
 
 namespace tern::gc {
@@ -140,7 +141,9 @@ void run_destructors() {
     }
     progress.notify_all();
     if (chunk == nullptr) break;
+    base::race_acquire(&phase);
     run_chunk(*chunk, tally);
+    base::race_release(&progress);
   }
   registered = nullptr;
   if (const auto notify = done_hook.load()) notify();
@@ -267,8 +270,9 @@ bool destructors_are_done(uint64_t cycle) { return oldest_cycle > cycle || stopp
 void wait_for_destructors(uint64_t cycle, base::Nanos patience, base::Nanos deadline) {
   for (uint64_t seen = kNoCycle; seen != run_count && base::now() < deadline;) {
     seen = run_count;
-    if (progress.wait([&] { return destructors_are_done(cycle); }, std::min(base::now() + patience, deadline))) return;
+    if (progress.wait([&] { return destructors_are_done(cycle); }, std::min(base::now() + patience, deadline))) break;
   }
+  base::race_acquire(&progress);
 }
 
 void on_destructors_done(void (*notify)()) { done_hook = notify; }

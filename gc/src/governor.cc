@@ -212,7 +212,8 @@ void Governor::settle(bool complete) {
   const int64_t freed_now = signed_size(freed.bytes_freed) - at_full_cycle_.freed;
   // What destructors gave to free() or delete[] is not in the tally. Only the resident size can show it.
   const int64_t grown = at_full_cycle_.measured - baseline_.measured;
-  if (grew_by_malloc_ && complete && freed_now < grown / 2) base::trim_malloc();
+  // Tern's own malloc needs no help with that.
+  if (grew_by_malloc_ && complete && freed_now < grown / 2 && heap::page_stats().malloc == 0) base::trim_malloc();
 
   const Guard guard(lock_);
   if (needs_watching()) measure(grew_by_malloc_ ? 0 : kMeasureInterval);
@@ -283,15 +284,15 @@ int64_t Governor::set_memory_limit(int64_t bytes) {
 
 bool Governor::gc_is_off() const { return base::load_relaxed(pacer_.gc_percent) < 0; }
 
-void Governor::add_stats(MemStats& stats) {
+void Governor::add_stats(MemStats& stats, int64_t unreported) {
   const Guard guard(lock_);
   measure(0);
   const heap::PageStats pages = heap::page_stats();
-  stats.heap_alloc = heap_size();
+  stats.heap_alloc = heap_size() + unreported;
   stats.heap_live = marked_;
   stats.next_gc = plan_.goal;
   // Unused runs are taken off the total when they come back, but a counter must not fall.
-  stats.total_alloc = most_allocated_ = std::max(most_allocated_, heap::total_allocated().managed());
+  stats.total_alloc = most_allocated_ = std::max(most_allocated_, heap::total_allocated().managed() + unreported);
   stats.heap_inuse = pages.managed;
   stats.heap_idle = pages.free_resident;
   stats.heap_released = pages.released;

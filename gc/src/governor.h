@@ -57,7 +57,7 @@ class Governor {
 
   int set_gc_percent(int percent);
   int64_t set_memory_limit(int64_t bytes);
-  void add_stats(MemStats& stats);
+  void add_stats(MemStats& stats, int64_t unreported);
 
  private:
   // All of these need the lock.

@@ -25,10 +25,11 @@ constexpr double kTrustInHoles = 0.5;
 
 // Live data may grow by this factor in a cycle with destructors, without a follow-up.
 constexpr double kUnremarkableGrowth = 1.25;
-// Later follow-ups leave little to allocate in, or new garbage would keep pace with the peeling.
-constexpr int kLenientFollowUps = 2;
-constexpr double kFollowUpRunway = 1.0 / 32;
-constexpr int kMaxFollowUps = 32;
+// Follow-ups go on until one frees this share of the most roots that any of them freed.
+constexpr double kPeeled = 0.25;
+constexpr int kMaxFollowUps = 62;
+// A cycle is planned for this much more work than the last one did.
+constexpr double kWorkMargin = 1.125;
 
 // Old objects that have died wait for a full cycle, so there is one at least this often.
 constexpr int kMaxMinorsInARow = 24;
@@ -72,11 +73,12 @@ double Pacer::cons_mark(bool minor) const { return std::ranges::max(history_[min
 
 Plan Pacer::plan(const Overhead& overhead) const {
   const int64_t kept = marked_ + dying_;
-  const double assured = follow_ups_ > kLenientFollowUps ? kFollowUpRunway : kAssuredRunway;
+  // Each follow-up halves it, or new garbage would keep pace with the peeling.
+  const double assured = kAssuredRunway / static_cast<double>(int64_t{1} << std::max(peeling_.follow_ups - 1, 0));
   const int64_t by_limit = limit_goal(overhead);
 
   Plan plan;
-  plan.percent_goal = std::max({live_ + headroom(), kept + scaled(headroom(), assured), kept + kMinRunway});
+  plan.percent_goal = std::max({peeling_.follow_ups > 1 ? 0 : live_ + headroom(), kept + scaled(headroom(), assured), kept + kMinRunway});
   plan.limited = by_limit < plan.percent_goal;
   plan.limit_lost = by_limit <= full_marked_;
   plan.goal = std::max(std::min(by_limit, plan.percent_goal), kept + kMinRunway);
@@ -86,8 +88,8 @@ Plan Pacer::plan(const Overhead& overhead) const {
   const int64_t room = plan.goal - kept;
   const int64_t earliest = kept + scaled(room, kEarliestTrigger);
   const int64_t latest = std::max(kept + scaled(room, kLatestTrigger), plan.goal - kMinHeap);
-  const int64_t runway =
-      scaled(history_[plan.minor ? 1 : 0].work, cons_mark(plan.minor) * (1 - kBackgroundShare) / kBackgroundShare);
+  const int64_t runway = scaled(history_[plan.minor ? 1 : 0].work,
+                                kWorkMargin * cons_mark(plan.minor) * (1 - kBackgroundShare) / kBackgroundShare);
   plan.trigger = std::clamp(plan.goal - runway, earliest, latest);
   return plan;
 }
@@ -96,7 +98,7 @@ Schedule Pacer::schedule(int64_t goal, int64_t heap_start, bool minor) const {
   const int64_t expected = history_[minor ? 1 : 0].work;
   return {.heap_start = heap_start,
           .goal = std::max(goal, heap_start + kMinRunway),
-          .expected_work = expected + expected / 8,
+          .expected_work = scaled(expected, kWorkMargin),
           .worst_work = std::max(heap_start - (minor ? marked_ : 0) + roots_, 2 * expected)};
 }
 
@@ -111,6 +113,7 @@ void Pacer::end_cycle(const CycleResult& cycle) {
     history.cons_mark[0] = ratio(cycle.allocated_during, history.work) * marking / (1 - busy);
   }
   const base::Nanos cost = cycle.assist_time + cycle.background_time + cycle.idle_time;
+  if (peeling_.follow_ups > 0) peeling_.allocated += cycle.heap_start + cycle.allocated_during - marked_ - dying_;
   cycle.minor ? judge_minor(cycle, cost) : end_full(cycle, cost);
   marked_ = cycle.marked;
   dying_ = cycle.dying;
@@ -129,29 +132,45 @@ void Pacer::judge_minor(const CycleResult& cycle, base::Nanos cost) {
 }
 
 void Pacer::end_full(const CycleResult& cycle, base::Nanos cost) {
-  const bool grew = cycle.marked > scaled(std::max(live_, kMinHeap / 4), kUnremarkableGrowth);
+  const bool grew = cycle.marked > scaled(std::max(proven_live_, kMinHeap / 4), kUnremarkableGrowth);
   // While most of what is allocated stays, a minor cycle would trace it only for a full one to trace it again.
   const bool mostly_survived = 2 * (cycle.marked - marked_) > cycle.heap_start + cycle.allocated_during - marked_;
   fulls_before_minor_ = std::max(fulls_before_minor_ - 1, mostly_survived ? 1 : 0);
   minors_in_a_row_ = 0;
   full_cost_ = cost;
   full_marked_ = cycle.marked;
-  roots_ = cycle.root_work;
+  full_roots_ = cycle.root_work;
   unsettled_ = true;
-  if (!grew || cycle.dying == 0) settle(0);
+  if (cycle.dying == 0) {
+    settle(0);
+  } else if (!grew && peeling_.follow_ups == 0) {
+    accept_live(full_marked_);
+  }
+}
+
+void Pacer::accept_live(int64_t live) {
+  live_ = live;
+  roots_ = scaled(full_roots_, full_marked_ > 0 ? ratio(live, full_marked_) : 1);
+  proven_live_ = std::min(proven_live_, live_);
+  unsettled_ = false;
+  peeling_ = {};
 }
 
 bool Pacer::settle(int64_t roots_freed) {
   if (!unsettled_) return false;
-  most_roots_freed_ = std::max(most_roots_freed_, roots_freed);
-  if (2 * roots_freed > most_roots_freed_ && follow_ups_ < kMaxFollowUps && gc_percent >= 0) {
-    ++follow_ups_;
+  peeling_.most_roots = std::max(peeling_.most_roots, roots_freed);
+  const bool fruitful = roots_freed > scaled(peeling_.most_roots, kPeeled);
+  if (fruitful) peeling_.depth = peeling_.follow_ups + 1;
+  // The top of a dead tree frees few roots, so a lull proves nothing before the depth that garbage had the last time.
+  const bool go_on = fruitful || (roots_freed > 0 && peeling_.follow_ups < garbage_depth_);
+  if (go_on && peeling_.follow_ups < kMaxFollowUps && gc_percent >= 0) {
+    ++peeling_.follow_ups;
     return true;
   }
-  live_ = full_marked_;
-  unsettled_ = false;
-  follow_ups_ = 0;
-  most_roots_freed_ = 0;
+  garbage_depth_ = std::max(peeling_.depth, garbage_depth_ - 1);
+  // What was allocated meanwhile may be garbage of the same kind.
+  proven_live_ = std::max(full_marked_ - peeling_.allocated, std::min(proven_live_, full_marked_));
+  accept_live(proven_live_);
   return false;
 }
 
@@ -161,8 +180,9 @@ int64_t Pacer::malloc_allowance(int64_t baseline) const {
 
 void CpuLimiter::add(base::Nanos collector_time, base::Nanos mutator_time, int procs) {
   const base::Nanos capacity = procs * base::kSecond;
-  fill_ = std::clamp<base::Nanos>(fill_ + collector_time - mutator_time, 0, capacity);
-  limiting_ = fill_ == capacity;
+  // What a step runs over is owed too, or the collector would take more than half while the bucket is full.
+  fill_ = std::clamp<base::Nanos>(fill_ + collector_time - mutator_time, 0, capacity + capacity / 8);
+  limiting_ = fill_ >= capacity;
 }
 
 }  // namespace tern::gc

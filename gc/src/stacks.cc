@@ -5,6 +5,7 @@
 
 #include "conservative.h"
 #include "tern/base/fatal.h"
+#include "tern/base/sanitizer.h"
 #include "tern/base/sparse_table.h"
 
 namespace tern::gc {
@@ -32,6 +33,17 @@ void shade_frames(std::span<const std::byte> frames, ShadeBuffer& buffer) {
   visit_pointers(frames, Words::raw, [&](const void*, const void* value) { buffer.shade(value); });
 }
 
+// Visits `frames`, and the frames of ASan's that they lead to.
+template <typename Visit>
+void visit_with_fake_frames(std::span<const std::byte> frames, void* fake_stack, Visit&& visit) {
+  visit(frames);
+  if (fake_stack == nullptr) return;
+  for (size_t at = 0; at + sizeof(void*) <= frames.size(); at += sizeof(void*)) {
+    const auto fake = base::fake_frame_at(fake_stack, reinterpret_cast<void*>(base::racy_load(&frames[at])));
+    if (!fake.empty()) visit(fake);
+  }
+}
+
 void visit_fault_safely(const std::byte* start, const std::byte* end,
                         FunctionRef<void(std::span<const std::byte>)> visit) {
   alignas(void*) std::byte copy[1024];
@@ -49,9 +61,9 @@ void for_each_thread_range(base::Thread& thread, const base::Snapshot& snapshot,
   if (snapshot.sp == nullptr) return;
   const void* const exposed = thread.exposed_object();
   visit(std::as_bytes(std::span(&exposed, 1)));
-  visit(std::as_bytes(std::span(snapshot.registers.registers)));
+  visit_with_fake_frames(std::as_bytes(std::span(snapshot.registers.registers)), thread.fake_stack, visit);
   const base::StackBounds stack = thread.stack();
-  if (stack.contains(snapshot.sp)) return visit({snapshot.sp, stack.high});
+  if (stack.contains(snapshot.sp)) return visit_with_fake_frames({snapshot.sp, stack.high}, thread.fake_stack, visit);
   // On a signal stack or another library's fiber, whose Ptrs have cards. How much of its own stack is live is unknown.
   visit_fault_safely(snapshot.sp, snapshot.sp + kForeignStackBytes, visit);
   visit_fault_safely(stack.low, stack.high, visit);
@@ -73,12 +85,23 @@ StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* const* saved_sp)
   return *root;
 }
 
+void StackRoot::note_fake_stack(base::Thread& thread) {
+  thread.fake_stack = base::current_fake_stack();
+  if (auto* root = static_cast<StackRoot*>(thread.stack_record)) root->fake_stack_ = thread.fake_stack;
+}
+
+template <typename Visit>
+void Stacks::for_each_range(const StackRoot& root, Visit visit) {
+  visit_with_fake_frames(frames_of(root), root.fake_stack_, visit);
+}
+
 void StackRoot::resume_slow(base::Thread& thread) {
   // A thread that has yet to answer the round will scan the goroutine when it does, or leave it due.
   if (is_marking(phase) && thread.round == current_round) {
-    const auto frames = Stacks::frames_of(*this);
-    shade_frames(frames, Mutator::of(thread).shaded);
-    if (first_round) mark_totals.stacks_scanned += std::ssize(frames);
+    Stacks::for_each_range(*this, [&](std::span<const std::byte> frames) {
+      shade_frames(frames, Mutator::of(thread).shaded);
+      if (first_round) mark_totals.stacks_scanned += std::ssize(frames);
+    });
   }
   round_.store(thread.round, std::memory_order_release);
 }
@@ -119,25 +142,28 @@ void Stacks::scan_some_parked(Marker& marker, size_t first) {
   const size_t end = std::min<size_t>(first + kStacksPerJob, root_count);
   if (end < root_count) marker.add(Job::stacks, end);
   // Each stack is a miss in the cache and the TLB, so ask for all before reading any.
-  std::span<const std::byte> due[kStacksPerJob];
+  const StackRoot* due[kStacksPerJob];
   size_t count = 0;
   for (size_t index = first; index < end; ++index) {
     if (!is_due(root_at(index))) continue;
-    due[count] = frames_of(root_at(index));
-    __builtin_prefetch(due[count++].data());
+    due[count] = &root_at(index);
+    __builtin_prefetch(frames_of(*due[count++]).data());
   }
   int64_t scanned = 0;
-  for (const auto frames : std::span(due, count)) {
-    visit_pointers(frames, Words::raw,
-                   [&](const void*, const void* value) { marker.add(reinterpret_cast<uintptr_t>(value)); });
-    scanned += std::ssize(frames);
+  for (const StackRoot* root : std::span(due, count)) {
+    for_each_range(*root, [&](std::span<const std::byte> frames) {
+      visit_pointers(frames, Words::raw,
+                     [&](const void*, const void* value) { marker.add(reinterpret_cast<Work>(value)); });
+      scanned += std::ssize(frames);
+    });
   }
   if (scanned != 0) mark_totals.stacks_scanned += scanned;
 }
 
 void Stacks::rescan_parked(ShadeBuffer& buffer) {
   for (size_t index = 0, end = root_count; index < end; ++index) {
-    if (is_due(root_at(index))) shade_frames(frames_of(root_at(index)), buffer);
+    if (!is_due(root_at(index))) continue;
+    for_each_range(root_at(index), [&](std::span<const std::byte> frames) { shade_frames(frames, buffer); });
   }
   buffer.flush();
 }

@@ -42,6 +42,8 @@ class Stacks {
   friend class StackRoot;
 
   static std::span<const std::byte> frames_of(const StackRoot& root);
+  template <typename Visit>
+  static void for_each_range(const StackRoot& root, Visit visit);
   static bool is_due(StackRoot& root);
 };
 

@@ -2,17 +2,18 @@
 // retaining its object until malloc reused the bytes.
 #include <new>
 
-#include "cards.h"
 #include "destructors.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/barrier.h"
+#include "unmanaged_roots.h"
 
 namespace tern::gc {
 
 void forget_words(void* start, size_t size) noexcept {
-  const size_t wiped = wipe_carded(static_cast<std::byte*>(start), size);
+  const size_t roots = forget_roots(static_cast<std::byte*>(start), size);
   if (DestructorTally* tally = running_destructor_tally()) {
     tally->bytes_freed += size;
-    tally->roots_freed += wiped;
+    tally->roots_freed += roots;
   }
 }
 
@@ -25,6 +26,6 @@ void forget_words(void* start, size_t size) noexcept {
 #endif
 // NOLINTNEXTLINE(misc-new-delete-overloads): it forwards to the program's own operator delete.
 [[gnu::weak, gnu::noinline]] void operator delete(void* block, size_t size) noexcept {
-  if (block != nullptr) tern::gc::forget_words(block, size);
+  if (block != nullptr && !tern::base::is_sanitized()) tern::gc::forget_words(block, size);
   ::operator delete(block);
 }

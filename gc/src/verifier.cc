@@ -3,11 +3,11 @@
 #include <cstdio>
 #include <utility>
 
-#include "cards.h"
 #include "stacks.h"
 #include "tern/base/fatal.h"
 #include "tern/base/handshake.h"
 #include "tern/base/sparse_table.h"
+#include "unmanaged_roots.h"
 
 namespace tern::gc {
 namespace {
@@ -117,10 +117,8 @@ void verify_marks(bool minor) {
       check_root(word, value, "a goroutine's stack", !minor);
     });
   });
-  for_each_root_card([&](const std::byte* address, std::span<const std::byte> copy, bool held) {
-    visit_pointers(copy, Words::ptrs, [&](const std::byte* word, const void* value) {
-      check_root(address + (word - copy.data()), value, "unmanaged memory", held && !minor);
-    });
+  for_each_unmanaged_root([&](const void* slot, const void* value, bool held) {
+    check_root(slot, value, "unmanaged memory", held && !minor);
   });
   check_objects();
 }

@@ -6,6 +6,7 @@
 
 #include "sweep.h"
 #include "tern/base/fatal.h"
+#include "tern/base/sanitizer.h"
 #include "tern/heap/page_heap.h"
 #include "tern/heap/thread_cache.h"
 
@@ -29,7 +30,9 @@ std::atomic<uint64_t> sweep_cursor{0};
 std::atomic<int> sweeps_in_flight{0};
 
 // Once the arena has an address.
-void prepare_slot_lookups() {
+void prepare_arena() {
+  // Managed objects may own malloc's blocks. The cards follow the heap.
+  base::add_leak_root(arena.at(0), arena.cards - reinterpret_cast<uint8_t*>(arena.base));
   for (size_t i = 0; i < kSizeClassCount; ++i) {
     const SpanLayout& layout = kSpanLayouts[i];
     auto* const first =
@@ -183,7 +186,7 @@ Span* Lane::new_span(size_t pages) {
   }
   if (span == nullptr) span = allocate_span(pages, Use::managed, Source::dense);
   if (span == nullptr) return nullptr;
-  [[maybe_unused]] static const bool prepared = (prepare_slot_lookups(), true);
+  [[maybe_unused]] static const bool prepared = (prepare_arena(), true);
   const SpanLayout& layout = kSpanLayouts[kind_.size_class];
   base::fill(marks_of(span->first_page(), kind_.size_class), layout.marks_size, kFree);
   span->epoch = colours.load().epoch;

@@ -1,5 +1,6 @@
 #include "sweep.h"
 
+#include "tern/base/sanitizer.h"
 #include "tern/base/settings.h"
 #include "tern/heap/lane.h"
 
@@ -8,10 +9,13 @@ namespace {
 
 constexpr uint32_t kClobber = 0xdeadbeef;
 
-void clobber_dead(const Span& span, const SpanLayout& layout, const uint8_t* marks, Mark marked) {
+// For clobberfree and ASan.
+void spoil_dead(const Span& span, const SpanLayout& layout, const uint8_t* marks, Mark marked) {
   const size_t size = layout.size != 0 ? layout.size : span.object_size;
   for (size_t slot = 0; slot < layout.slots; ++slot) {
     if (marks[slot] == kFree || marks[slot] == marked || marks[slot] == kDying) continue;
+    base::poison(span.start() + slot * size, size);
+    if (base::debug_settings().clobberfree == 0) continue;
     auto* words = reinterpret_cast<volatile uint32_t*>(span.start() + slot * size);
     for (size_t i = 0; i < size / sizeof kClobber; ++i) words[i] = kClobber;
   }
@@ -23,7 +27,7 @@ Swept sweep(Span& span, SizeClass size_class) {
   const Colours now = colours.load();
   const SpanLayout& layout = kSpanLayouts[size_class];
   uint8_t* const marks = marks_of(span.first_page(), size_class);
-  if (base::debug_settings().clobberfree != 0) clobber_dead(span, layout, marks, now.marked);
+  if (base::debug_settings().clobberfree != 0 || base::has_asan()) spoil_dead(span, layout, marks, now.marked);
 
   const size_t slots = layout.slots;
   base::ByteVector old_by_lane{};  // None overflows: a span has fewer than 128 vectors of marks.

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <unordered_set>
 
+#include <random>
+
 #include "support/collector.h"
 #include "tern/gc/weak.h"
 #include "tern/tern.h"
@@ -71,7 +73,8 @@ TEST(Destructor, RunsForLargeAndOverAlignedObjectsAndForArrays) {
     make<Large>();
     make<Aligned>();
     const auto array = gc::allocate_destructible_array<Counted>(10);
-    for (; array->constructed < 3; ++array->constructed) new (static_cast<Counted*>(array->elements) + array->constructed) Counted;
+    for (; array->constructed < 3; ++array->constructed)
+      new (static_cast<Counted*>(array->elements) + array->constructed) Counted;
   });
   collect();
   EXPECT_EQ(destroyed, 5);
@@ -104,7 +107,8 @@ TEST(Destructor, SeesWhatItsObjectReachesThoughCyclesPassWhileItBlocks) {
 
 TEST(Destructor, MayHandAMemberOnToLiveData) {
   const Ptr<Box> heir = make<Box>();
-  without_a_trace([&] { make<Mortal>([&](Mortal& self) { heir->next = self.box; })->box = make<Box>(5, make<Box>(6)); });
+  without_a_trace(
+      [&] { make<Mortal>([&](Mortal& self) { heir->next = self.box; })->box = make<Box>(5, make<Box>(6)); });
   collect();
   gc::testing::collect_minor();
   collect_thoroughly();
@@ -180,14 +184,15 @@ TEST(Weak, NeverGivesADeadObjectUnderConstantCollection) {
   const ConstantCollection collection;
   const auto work = [] {
     std::vector<Weak<Box>> cache(512);
+    std::minstd_rand random(1);
     long hits = 0;
     long misses = 0;
-    for (long i = 0; i < 100'000 || misses < 5000; ++i) {
-      const long key = i * 7919 % 512;
+    while (hits < 5000 || misses < 5000) {
+      const auto key = static_cast<long>(random() % cache.size());
       if (const Ptr<Box> box = cache[key].lock()) {
         ASSERT_TRUE(gc::testing::is_allocated(box->next.get()));
         ASSERT_EQ(box->value + box->next->value, 3 * key);
-        if (++hits % 512 == 0) usleep(100);
+        if (++hits % 64 == 0) usleep(100);
       } else {
         cache[key] = make<Box>(key, make<Box>(2 * key));
         ++misses;

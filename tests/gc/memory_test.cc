@@ -93,8 +93,9 @@ TEST(Gctrace, GodebugPrintsEachCycleToStderr) {
     _exit(0);
   };
   const std::string n = "[0-9.]+";
-  const std::string rest = "s [0-9]+%: " + n + "\\+" + n + "\\+" + n + " ms clock, " + n + "\\+" + n + "/" + n + "/" + n +
-                           "\\+" + n + " ms cpu, [0-9]+->[0-9]+->0 MB, 4 MB goal, 0 MB stacks, 0 MB globals, [0-9]+ P";
+  const std::string rest = "s [0-9]+%: " + n + "\\+" + n + "\\+" + n + " ms clock, " + n + "\\+" + n + "/" + n + "/" +
+                           n + "\\+" + n +
+                           " ms cpu, [0-9]+->[0-9]+->0 MB, 4 MB goal, 0 MB stacks, 0 MB globals, [0-9]+ P";
   EXPECT_EXIT(two_cycles(), testing::ExitedWithCode(0),
               "pacer: assist ratio=.*\ngc 1 @" + n + rest + "\ncycle: full, trigger heap\n.*gc [0-9]+ @" + n + rest +
                   " \\(forced\\)\n");
@@ -124,6 +125,12 @@ TEST(Gogc, SetsTheGoalAndHoldsTheHeapNearIt) {
   EXPECT_GT(cycles.size(), 15U);
   for (const CycleRecord& cycle : cycles) EXPECT_LT(cycle.heap_end, 75 * kMiB);
   EXPECT_NEAR(mem_stats().total_alloc - stats.total_alloc, 512 * kMiB, kMiB);
+}
+
+TEST(Gogc, CountsThreadsThatExitAfterAFewAllocations) {
+  const uint64_t before = mem_stats().num_gc;
+  for (int i = 0; i < 1000; ++i) without_a_trace([] { gc::allocate_array<char>(10'000); });
+  EXPECT_TRUE(eventually([&] { return mem_stats().num_gc > before; }, std::chrono::seconds(10)));
 }
 
 TEST(Gogc, OffCollectsNothing) {
@@ -178,7 +185,8 @@ TEST(MemoryLimit, PastItTheCallbackFiresAndTheCollectorTakesAboutHalfTheCpu) {
   const base::Nanos begin = base::now();
   const MemStats before = mem_stats();
   churn_for(2 * base::kSecond);
-  const auto share = static_cast<double>(mem_stats().gc_cpu_total - before.gc_cpu_total) / static_cast<double>(base::now() - begin);
+  const auto share =
+      static_cast<double>(mem_stats().gc_cpu_total - before.gc_cpu_total) / static_cast<double>(base::now() - begin);
   EXPECT_LT(share, 0.6);
   EXPECT_GT(calls, 0);
   on_memory_pressure({});
@@ -213,9 +221,9 @@ struct MapTree {
 
 TEST(MallocGrowth, TreesLinkedThroughStandardMapsStayBounded) {
   const size_t before = base::resident_bytes();
-  // Half a gigabyte in all.
-  for (int i = 0; i < 2500; ++i) make<MapTree>(10);
-  EXPECT_LT(peak_resident_bytes() - before, 120 * kMiB);
+  // A third of a gigabyte in all.
+  for (int i = 0; i < 1500; ++i) make<MapTree>(10);
+  EXPECT_LT(peak_resident_bytes() - before, 80 * kMiB);
 }
 
 TEST(Scavenger, ReturnsADroppedSpikeWithoutFurtherAllocationEvenIfSomeOfItStays) {

@@ -162,7 +162,7 @@ TEST(Pacer, GarbageThatWaitsForDestructorsDoesNotRaiseTheGoal) {
 }
 
 TEST(Pacer, GarbageBehindUnmanagedBlocksStaysBounded) {
-  for (const size_t depth : {1, 4, 12}) {
+  for (const size_t depth : {1, 4, 12, 40}) {
     Simulation simulation;
     simulation.live = 100 * kMiB;
     simulation.hidden_depth = depth;

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <deque>
 #include <functional>
+#include <list>
 #include <map>
 #include <memory>
 
@@ -77,6 +78,21 @@ TEST(Roots, AnErasedNodeOfAStandardMapIsNone) {
   EXPECT_FALSE(box.is_allocated());
 }
 
+TEST(Roots, ANodeThatPointsBackIntoItsContainersOwnerIsNone) {
+  struct Owner {
+    std::map<int, Ptr<Box>> map;
+    std::list<Ptr<Box>> list;
+  };
+  Hidden box;
+  without_a_trace([&] {
+    const Ptr<Owner> owner = make<Owner>();
+    owner->list.push_back(owner->map[0] = make<Box>());
+    box = Hidden(owner->list.back().get());
+  });
+  collect_thoroughly();
+  EXPECT_FALSE(box.is_allocated());
+}
+
 TEST(Roots, AnExceptionPtrAndAnExceptionInFlight) {
   std::exception_ptr stored;
   const Hidden box = kept_by([&](auto& box) { stored = std::make_exception_ptr(box); });
@@ -104,8 +120,7 @@ TEST(Roots, AThreadLocalOfAThreadAndOfAGoroutinesThread) {
     const Hidden from_afar = kept_by([&](auto& box) { *slot = box; });
     EXPECT_TRUE(survives(from_afar));
     const Hidden own = unreferenced_box(1);
-    [&]() __attribute__((noinline)) { thread_box = Ptr<Box>(own.reveal<Box>()); }
-    ();
+    [&]() __attribute__((noinline)) { thread_box = Ptr<Box>(own.reveal<Box>()); }();
     wipe_dead_frames();
     EXPECT_TRUE(survives(own));
   };
@@ -173,7 +188,8 @@ TEST(Roots, RawPointersInALocalArrayInteriorOrPastTheEnd) {
     hidden[1] = Hidden(make<Exact>().get());
     hidden[2] = Hidden(make<Large>().get());
   });
-  const void* raw[] = {&hidden[0].reveal<Box>()->spare[2], hidden[1].reveal<Exact>() + 1, hidden[2].reveal<Large>() + 1};
+  const void* raw[] = {&hidden[0].reveal<Box>()->spare[2], hidden[1].reveal<Exact>() + 1,
+                       hidden[2].reveal<Large>() + 1};
   base::escape(raw);
   wipe_dead_frames();
   for (const Hidden& object : hidden) EXPECT_TRUE(survives(object)) << &object - hidden;

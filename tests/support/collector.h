@@ -12,6 +12,8 @@
 #include <thread>
 #include <utility>
 
+#include "tern/base/bits.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/control.h"
 #include "tern/gc/make.h"
 #include "tern/gc/testing.h"
@@ -47,10 +49,19 @@ class Hidden {
   uintptr_t bits_ = 0;
 };
 
+[[gnu::noinline, gnu::no_sanitize_address]] inline void clear_dead_frames() {
+  std::byte frames[32 << 10];
+  base::fill(frames, sizeof frames, 0);
+  base::escape(frames);
+}
+
 // Runs `work` on a thread that then exits, so no stack or register holds what it touched.
 template <typename Work>
 void without_a_trace(Work work) {
-  std::thread(std::move(work)).join();
+  std::thread([&] {
+    [&]() __attribute__((noinline)) { work(); }();
+    clear_dead_frames();  // The next thread gets this stack.
+  }).join();
 }
 
 // Leaves room in its slot, so that a pointer to its neighbour is not taken for a pointer past its end.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "tern/base/arch.h"
 
@@ -26,6 +27,21 @@ namespace tern::base {
 
 TERN_INLINE bool has_asan() { return __builtin_expect(__sanitizer_start_switch_fiber != nullptr, 0); }
 TERN_INLINE bool has_tsan() { return __builtin_expect(__tsan_acquire != nullptr, 0); }
+TERN_INLINE bool is_sanitized() { return has_asan() || has_tsan(); }
+
+// ASan reports any use of the range until it is unpoisoned.
+void poison(const void* start, size_t size);
+void unpoison(const void* start, size_t size);
+// LeakSanitizer searches the range for pointers to malloc's blocks.
+void add_leak_root(const void* start, size_t size);
+// Has `hook` called for each block that goes back to a sanitizer's malloc. Call it once.
+void watch_sanitizer_frees(void (*hook)(void* block, size_t size) noexcept);
+
+// ASan moves locals whose address is taken to a fake stack. The real frame keeps a pointer to the fake one.
+// Null without ASan.
+void* current_fake_stack();
+// The live frame of `fake_stack` that holds `address`, if there is one.
+std::span<const std::byte> fake_frame_at(void* fake_stack, const void* address);
 
 // What came before race_release(key) happens before what comes after a later race_acquire(key).
 TERN_INLINE void race_release(const void* key) {
@@ -34,23 +50,24 @@ TERN_INLINE void race_release(const void* key) {
 TERN_INLINE void race_acquire(const void* key) {
   if (has_tsan()) __tsan_acquire(const_cast<void*>(key));
 }
+// Releases on behalf of every thread and goroutine.
+void race_release_for_all_threads(const void* key);
 
 // A stack's identity for the sanitizers.
 struct SanitizerFiber {
   void* tsan = nullptr;
-  void* fake_stack = nullptr;  // ASan's, while the fiber is switched out.
+  void* fake_stack = nullptr;  // ASan's. It outlasts its goroutine, because the collector reads it without a lock.
 
   // Right before the switch from this fiber to `next`, whose stack is [low, high).
-  void leave(const SanitizerFiber& next, const std::byte* low, const std::byte* high, bool for_good) {
+  void leave(const SanitizerFiber& next, const std::byte* low, const std::byte* high, bool = false) {
     constexpr unsigned kNoSync = 1;  // Sharing a thread does not order two goroutines.
-    if (has_asan()) __sanitizer_start_switch_fiber(for_good ? nullptr : &fake_stack, low, high - low);
+    if (has_asan()) __sanitizer_start_switch_fiber(&fake_stack, low, high - low);
     if (has_tsan()) __tsan_switch_to_fiber(next.tsan, kNoSync);
   }
 
   // Right after the switch to this fiber.
-  void arrive() {
+  void arrive() const {
     if (has_asan()) __sanitizer_finish_switch_fiber(fake_stack, nullptr, nullptr);
-    fake_stack = nullptr;
   }
 };
 

@@ -136,6 +136,8 @@ class alignas(kCacheLine) Thread {
   // The last marking round that the thread has answered, and the collector's record of the stack in use.
   uint32_t round = 0;
   void* stack_record = nullptr;
+  // ASan's, for the stack in use.
+  void* fake_stack = nullptr;
 
  private:
   friend class BlockingScope;

@@ -62,7 +62,7 @@ TERN_INLINE void write_barrier_for_new(const void* slot, const void* value) noex
 // been stored: after memcpy, or for a `go` closure's raw pointers. The source must stay reachable until it returns.
 void remember_words(const void* start, size_t size) noexcept;
 
-// Zeroes an unmanaged block if it may hold Ptrs or remembered words, so that it retains nothing.
+// Call it when an unmanaged block is done with, so that its Ptrs and remembered words retain nothing.
 void forget_words(void* start, size_t size) noexcept;
 
 // Whether a T holds no Ptr. Ptr's copy operations are not trivial, and that spreads to whatever contains one. The

@@ -67,6 +67,9 @@ class StackRoot {
     thread.set_stack(thread.native_stack());
   }
 
+  // Under ASan, after each switch and still in its RuntimeScope.
+  static void note_fake_stack(base::Thread& thread);
+
  private:
   friend class Stacks;
 
@@ -77,6 +80,7 @@ class StackRoot {
   std::atomic<uint32_t> round_{0};    // The round of the thread that last ran it.
   std::atomic<bool> written_{false};  // Another goroutine stored a Ptr in it.
   DestructorTally* tally_ = nullptr;
+  void* fake_stack_ = nullptr;
 };
 
 }  // namespace tern::gc

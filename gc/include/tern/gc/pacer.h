@@ -90,10 +90,19 @@ class Pacer {
     int64_t work = 0;
   };
 
+  // A series of follow-up cycles.
+  struct Peeling {
+    int follow_ups = 0;
+    int depth = 0;  // The last cycle that freed many roots.
+    int64_t most_roots = 0;
+    int64_t allocated = 0;
+  };
+
   int64_t grown(int64_t bytes) const;
   int64_t headroom() const;
   int64_t limit_goal(const Overhead& overhead) const;
   void judge_minor(const CycleResult& cycle, base::Nanos cost);
+  void accept_live(int64_t live);
   void end_full(const CycleResult& cycle, base::Nanos cost);
 
   int64_t marked_ = 0;
@@ -103,9 +112,11 @@ class Pacer {
   std::array<History, 2> history_{};  // Full, minor.
 
   int64_t full_marked_ = 0;
+  int64_t full_roots_ = 0;
+  int64_t proven_live_ = 0;  // The least that was marked since follow-ups last showed that no garbage was.
   bool unsettled_ = false;
-  int follow_ups_ = 0;
-  int64_t most_roots_freed_ = 0;
+  Peeling peeling_;
+  int garbage_depth_ = 0;
 
   base::Nanos full_cost_ = 0;
   int minors_in_a_row_ = 0;

@@ -17,8 +17,9 @@ inline constexpr size_t kCardSize = size_t{1} << kCardShift;
 
 enum Card : uint8_t {
   kCardClean,
-  kCardDirty,  // Stored to since the collector last looked.
-  kCardHeld,   // Unmanaged memory that held a heap pointer when the collector last looked.
+  kCardDirty,    // Managed memory that was stored to since the collector last looked.
+  kCardWritten,  // Likewise, unmanaged memory.
+  kCardHeld,     // Unmanaged memory that held a Ptr when the collector last looked.
 };
 
 struct Span;
