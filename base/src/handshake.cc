@@ -146,9 +146,13 @@ void Registry::for_each_stopped(HandshakeAction action) {
   for (Thread* thread = newest; thread != nullptr; thread = thread->next_) action(*thread, thread->published_);
 }
 
-Nanos handshake(HandshakeAction action) { return Registry::run_handshake(action); }
+Nanos handshake(HandshakeAction action) {
+  TERN_CHECK(Thread::current() == nullptr);
+  return Registry::run_handshake(action);
+}
 
 StoppedWorld::StoppedWorld() {
+  TERN_CHECK(Thread::current() == nullptr);
   Registry::lock.lock();
   while (!Registry::try_stop_world(now() + kStopAttempt)) {
     Registry::start_world();

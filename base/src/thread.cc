@@ -166,6 +166,13 @@ void Registry::send_signal(Thread& thread) {
 
 Thread& Thread::attach_slow() { return Registry::attach(); }
 
+void Thread::detach() {
+  if (Thread* thread = current()) {
+    pthread_setspecific(exit_key, nullptr);
+    Registry::detach(thread);
+  }
+}
+
 void Thread::interrupt() {
   interrupted_ = true;
   Registry::send_signal(*this);

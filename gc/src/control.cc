@@ -121,6 +121,7 @@ void gc::report_memory_pressure() {
     if (callback) (*callback)(mem_stats());
     pressure_callback_running = false;
   });
+  base::Thread::detach();
 }
 
 }  // namespace tern

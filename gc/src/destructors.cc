@@ -260,6 +260,7 @@ base::Nanos tend_destructors() {
   run_at_last_look = run_count;
   next_look = time + kTendInterval;
   while (wanted-- > 0) host().spawn("destructors", run_destructors);
+  base::Thread::detach();
   return next_look;
 }
 

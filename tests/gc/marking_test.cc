@@ -331,10 +331,10 @@ TEST_F(Marking, LockingAWeakBeforeMarkingEndsKeepsItsObject) {
 }
 
 TEST_F(Marking, LockingAWeakAfterMarkingEndsGivesOnlyMarkedObjects) {
+  const Ptr<Box> strong = make<Box>();
+  const Weak<Box> to_strong = strong;
   for (const Checkpoint at : {Checkpoint::finishing, Checkpoint::sweeping}) {
     const WeaklyHeld held;
-    const Ptr<Box> strong = make<Box>();
-    const Weak<Box> to_strong = strong;
     HaltedCycle cycle(at);
     EXPECT_FALSE(held.lock_into(strong->next));
     EXPECT_EQ(to_strong.lock(), strong);

@@ -181,7 +181,7 @@ class Worker {
       case 6:
         return through_a_weak(at);
       case 7:
-        if (Ref other = wander(); shrink_ || !graph_.read(at, edge).node) graph_.exchange(at, edge, other);
+        if (Ref other = shrink_ ? Ref{} : wander(); shrink_ || !graph_.read(at, edge).node) graph_.exchange(at, edge, other);
         return;
       default:
         return insert(at, edge);
@@ -193,7 +193,7 @@ class Worker {
     const Ref fresh = graph_.create(random_());
     Ref moved = fresh;
     graph_.exchange(at, edge, moved);
-    if (!shrink_ || random_() % 8 != 0) graph_.exchange(fresh, any_edge(), moved);
+    if (!shrink_ || random_() % 2 != 0) graph_.exchange(fresh, any_edge(), moved);
   }
 
   void hold_raw(const Ref& at, size_t edge) {

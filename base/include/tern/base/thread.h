@@ -59,6 +59,9 @@ class alignas(kCacheLine) Thread {
     return thread != nullptr ? *thread : attach_slow();
   }
 
+  // Detaches the calling thread now, if it is attached. It must be in no scope, and on its own stack.
+  static void detach();
+
   // Small and dense among the attached threads.
   uint32_t index() const { return index_; }
   int os_id() const { return os_id_; }

@@ -19,7 +19,7 @@ class Host {
   virtual int busy_procs() = 0;
   // Markers now stand in for `count` processors (less than GOMAXPROCS), which should stop at their next switch.
   virtual void set_marker_procs(int count) = 0;
-  // Starts a runtime goroutine, which num_goroutines() leaves out.
+  // Starts a runtime goroutine, which num_goroutines() leaves out. Attaches the calling thread.
   virtual void spawn(const char* name, void (*body)()) = 0;
   // Runs `wait` as blocking() does, from a goroutine or a plain thread.
   virtual void block(void (*wait)(void*), void* argument) = 0;
