@@ -49,3 +49,5 @@ target_link_libraries(bench_unique_mimalloc3 PRIVATE workloads_unique ${TERN_PEE
 
 bench_workloads(workloads_cache_load unique cpp/cache_load.cc)
 bench_program(bench_cache_load workloads_cache_load)
+
+add_subdirectory(cpp/malloc)

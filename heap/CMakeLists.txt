@@ -7,3 +7,5 @@ tern_module(
   src/sweep.cc
   src/thread_cache.cc
 )
+
+add_subdirectory(src/malloc)

@@ -14,11 +14,11 @@
 namespace tern::heap {
 namespace {
 
-using Guard = std::unique_lock<base::Lock>;
+using Guard = std::lock_guard<base::Lock>;
 
 constexpr size_t kHugePages = base::kHugePageSize / kPageSize;
-// Below this, one half-used huge page would be a large share of the heap.
-constexpr size_t kMinPagesForHuge = (size_t{6} << 20) / kPageSize;
+// Below this, one half-used huge page would be a large share of the heap. By Use: a managed heap soon fills it.
+constexpr size_t kMinPagesForHuge[] = {(size_t{6} << 20) / kPageSize, (size_t{16} << 20) / kPageSize};
 // How far the resident size may pass the most that was lately in use, before holes that fit nothing are released.
 constexpr size_t kSlackShare = 16;
 constexpr size_t kSlackPages = (size_t{8} << 20) / kPageSize;
@@ -56,7 +56,14 @@ void add_used(Use use, ptrdiff_t pages) {
 std::byte* page_address(size_t page) { return arena.at(page << kPageShift); }
 bool releases_lazily() { return base::debug_settings().madvdontneed == 0; }
 
-size_t release(Guard& guard, size_t pages) {
+// This and the functions up to take() need the lock, and may let go of it for a while.
+void open_to_huge_pages(size_t first, size_t pages) {
+  lock.unlock();
+  base::allow_huge_pages(page_address(first), pages << kPageShift, true);
+  lock.lock();
+}
+
+size_t release(size_t pages) {
   size_t done = 0;
   while (done < pages && !pages_are_locked) {
     Span* run = resident.largest();
@@ -66,9 +73,9 @@ size_t release(Guard& guard, size_t pages) {
     const size_t wanted = std::min({pages - done, kMaxPagesPerRelease, size_t{run->pages}});
     const size_t first = std::max(run->first_page(), base::align_down(end - wanted, kHugePages));
     resident.remove(*run, first, end - first);
-    guard.unlock();
+    lock.unlock();
     const bool discarded = base::discard(page_address(first), (end - first) << kPageShift, releases_lazily());
-    guard.lock();
+    lock.lock();
     (discarded ? released : resident).insert(first, end - first);
     pages_are_locked = !discarded;
     done += discarded ? end - first : 0;
@@ -77,11 +84,11 @@ size_t release(Guard& guard, size_t pages) {
 }
 
 // Makes room for `pages` fresh ones.
-void hold_resident_size(Guard& guard, size_t pages) {
+void hold_resident_size(size_t pages) {
   const size_t peak = std::max(peak_used_pages, total_used() + pages);
   const size_t ceiling = std::min(peak + peak / kSlackShare + kSlackPages, ceiling_pages.load());
   const size_t after = total_used() + resident.pages() + pages;
-  if (after > ceiling) release(guard, std::min(after - ceiling, std::max(pages, kHugePages)));
+  if (after > ceiling) release(std::min(after - ceiling, std::max(pages, kHugePages)));
 }
 
 bool grow(size_t pages) {
@@ -92,27 +99,27 @@ bool grow(size_t pages) {
   return true;
 }
 
-Span* find_released(Guard& guard, size_t pages) {
+Span* find_released(size_t pages) {
   if (Span* run = released.find(pages)) return run;
   if (!grow(pages)) {
     if (pages > resident.pages() + released.pages()) return nullptr;
-    release(guard, resident.pages());  // Free runs of both sets may then merge.
+    release(resident.pages());  // Free runs of both sets may then merge.
   }
   return released.find(pages);
 }
 
 // Moves one huge page of `run`, if it has one, to the resident set. Only that fault may take a huge page: if the
 // range stayed open to them, the kernel would fill it again after parts of it were released.
-bool fault_in_huge_page(Guard& guard, Span& run) {
+bool fault_in_huge_page(Span& run) {
   const size_t first = base::align_up(run.first_page(), kHugePages);
   if (first + kHugePages > run.first_page() + run.pages) return false;
   released.remove(run, first, kHugePages);
-  guard.unlock();
+  lock.unlock();
   std::byte* start = page_address(first);
   base::allow_huge_pages(start, base::kHugePageSize, true);
   *reinterpret_cast<volatile std::byte*>(start) = std::byte{0};
   base::allow_huge_pages(start, base::kHugePageSize, false);
-  guard.lock();
+  lock.lock();
   resident.insert(first, kHugePages);
   return true;
 }
@@ -149,22 +156,22 @@ void give_back(const Span& span, size_t first, size_t pages) {
 
 Span* allocate_span(size_t pages, Use use, Source source) {
   if (pages >= size_t{1} << 30) return nullptr;
-  Guard guard(lock);
+  const Guard guard(lock);
   if (Span* run = resident.find(pages)) return take(resident, *run, pages, use);
   if (source == Source::resident) return nullptr;
 
-  hold_resident_size(guard, pages);
-  Span* run = find_released(guard, pages);
+  hold_resident_size(pages);
+  Span* run = find_released(pages);
   if (run == nullptr) return nullptr;
   const bool huge = source == Source::dense && base::debug_settings().disablethp == 0;
   const bool has_room = total_used() + resident.pages() + kHugePages <= ceiling_pages;
-  if (huge && pages < kHugePages && total_used() >= kMinPagesForHuge && has_room && fault_in_huge_page(guard, *run)) {
+  const bool is_large = total_used() >= kMinPagesForHuge[static_cast<size_t>(use)];
+  if (huge && pages < kHugePages && is_large && has_room && fault_in_huge_page(*run)) {
     return take(resident, *resident.find(pages), pages, use);
   }
   Span* span = take(released, *run, pages, use);
-  guard.unlock();
   span->huge_pages = huge && pages >= kHugePages;
-  if (span->huge_pages) base::allow_huge_pages(span->start(), span->bytes(), true);
+  if (span->huge_pages) open_to_huge_pages(span->first_page(), pages);
   return span;
 }
 
@@ -178,7 +185,7 @@ bool resize_span(Span* span, size_t pages) {
     return true;
   }
   const size_t wanted_end = span->first_page() + pages;
-  Guard guard(lock);
+  const Guard guard(lock);
   // The room behind it may be several runs, of the two sets in turn, and then the unused part of the arena.
   size_t room_end = end;
   while (room_end < wanted_end && run_tags[room_end].pages != 0) room_end += run_tags[room_end].pages;
@@ -190,22 +197,21 @@ bool resize_span(Span* span, size_t pages) {
   }
   add_used(span->use, static_cast<ptrdiff_t>(wanted_end - end));
   span->pages = pages;
-  hold_resident_size(guard, 0);
-  guard.unlock();
-  if (span->huge_pages) base::allow_huge_pages(page_address(end), (wanted_end - end) << kPageShift, true);
+  hold_resident_size(0);
+  if (span->huge_pages) open_to_huge_pages(end, wanted_end - end);
   return true;
 }
 
 size_t release_free_pages(size_t bytes) {
-  Guard guard(lock);
-  const size_t done = release(guard, std::min((bytes >> kPageShift) + 1, resident.pages()));
+  const Guard guard(lock);
+  const size_t done = release(std::min((bytes >> kPageShift) + 1, resident.pages()));
   note_resident_shrank();
   return done << kPageShift;
 }
 
 base::Nanos release_idle_pages(size_t max_bytes) {
   const base::Nanos time = base::now();
-  Guard guard(lock);
+  const Guard guard(lock);
   if (time >= interval_end) {
     idle_pages = std::min(fewest_resident_free, resident.pages());
     fewest_resident_free = resident.pages();
@@ -213,7 +219,7 @@ base::Nanos release_idle_pages(size_t max_bytes) {
     peak_used_pages = std::min(peak_used_pages, total_used() + resident.pages() - idle_pages);
   }
   const size_t pages = std::min(idle_pages, max_bytes >> kPageShift);
-  const size_t done = release(guard, pages);
+  const size_t done = release(pages);
   idle_pages -= std::min(idle_pages, std::max(pages, done));
   fewest_resident_free -= std::min(fewest_resident_free, done);
   if (resident.pages() == 0 || pages_are_locked) return base::kForever;

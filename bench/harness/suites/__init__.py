@@ -1,6 +1,6 @@
 """Every suite, in the order in which they run."""
 
-from harness.suites import collector, containers, goroutines, services, throughput
+from harness.suites import collector, containers, goroutines, malloc, services, throughput
 
 SUITES = [
     throughput.SUITE,
@@ -9,4 +9,7 @@ SUITES = [
     goroutines.SUITE,
     collector.SUITE,
     services.SUITE,
+    malloc.LINKED,
+    malloc.PRELOADED,
+    malloc.PROGRAMS,
 ]

@@ -1,0 +1,30 @@
+set(sources allocator.cc block_cache.cc extensions.cc overrides.cc scavenger.cc shard.cc)
+
+# tern::malloc shares the runtime's page heap.
+add_library(tern_malloc STATIC ${sources} new_failure.cc)
+add_library(tern::malloc ALIAS tern_malloc)
+target_link_libraries(tern_malloc PUBLIC tern_runtime)
+target_compile_options(tern_malloc PRIVATE -fvisibility=hidden)
+# Even a program that never names malloc gets Tern's.
+target_link_options(tern_malloc INTERFACE LINKER:--undefined=malloc)
+# Compilers invent calls to malloc and calloc after link-time optimisation has decided what to keep.
+set_target_properties(tern_malloc PROPERTIES
+  EXPORT_NAME malloc POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)
+
+# libtern_malloc.so has a page heap of its own, and needs only libc: optimised, its code has no call to libstdc++ left.
+set(base ${PROJECT_SOURCE_DIR}/base)
+add_library(tern_malloc_preload SHARED ${sources} new_failure_preload.cc ../address_space.cc ../page_heap.cc
+  ${base}/src/fatal.cc ${base}/src/no_preempt.cc ${base}/src/os.cc ${base}/src/settings.cc
+  ${base}/src/settings_syntax.cc)
+target_include_directories(tern_malloc_preload PRIVATE ${base}/include ../../include)
+target_compile_definitions(tern_malloc_preload PRIVATE TERN_MALLOC_ALONE)
+target_compile_options(tern_malloc_preload PRIVATE -fvisibility=hidden -fno-plt -fno-exceptions -fno-threadsafe-statics
+  -ffunction-sections -fdata-sections -fno-sanitize=all -O2 -U_GLIBCXX_ASSERTIONS)
+target_link_options(tern_malloc_preload PRIVATE -fno-sanitize=all -nodefaultlibs
+  LINKER:--gc-sections,-z,defs,-z,now,-z,nodelete,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_libraries(tern_malloc_preload PRIVATE c gcc)
+set_target_properties(tern_malloc_preload PROPERTIES
+  OUTPUT_NAME tern_malloc EXPORT_NAME malloc_preload LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INTERPROCEDURAL_OPTIMIZATION OFF)
+
+install(TARGETS tern_malloc tern_malloc_preload EXPORT tern)

@@ -1,0 +1,324 @@
+#include "allocator.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "scavenger.h"
+#include "shard.h"
+#include "tern/base/fatal.h"
+#include "tern/base/no_preempt.h"
+#include "tern/heap/malloc_sampler.h"
+
+namespace tern::heap {
+namespace {
+
+constexpr size_t kMaxBlockSize = size_t{1} << 46;
+// Up to this size a block is taken to be filled, and may get huge pages. A larger one is often a buffer that is not.
+constexpr size_t kMaxDenseSize = size_t{64} << 10;
+// A block that grows gets this share of its size to spare, so that growth in small steps costs linear time.
+constexpr size_t kHeadroomShare = 4;
+// glibc frees a few blocks on a thread after its last destructor, when a new cache would never be destroyed.
+constexpr uint32_t kFreesBeforeCache = 32;
+constexpr base::Nanos kChoreInterval = base::kSecond;
+
+std::atomic<base::Nanos> next_chores{0};
+std::atomic<bool> more_to_release{false};
+pthread_key_t exit_key;
+std::atomic<bool> has_exit_key{false};
+
+void lock_everything() {
+  BlockCache::lock_registry();
+  lock_scavenger();
+  Shard::lock_all();
+  lock_page_heap();
+}
+
+void unlock_everything() {
+  unlock_page_heap();
+  Shard::unlock_all();
+  unlock_scavenger();
+  BlockCache::unlock_registry();
+}
+
+void before_fork() {
+  base::NoPreemptScope::enter();
+  lock_everything();
+  malloc_thread()->forking = true;
+}
+
+void after_fork() {
+  malloc_thread()->forking = false;
+  unlock_everything();
+  base::NoPreemptScope::leave();
+}
+
+void after_fork_in_child() {
+  BlockCache::forget_all_but(own_block_cache());
+  after_fork();
+}
+
+// Covers all that may take a lock. Fork handlers that were registered before malloc's run while it holds every lock,
+// and may allocate, so the locks are let go for that time.
+class SlowPath {
+ public:
+  TERN_INLINE SlowPath() : thread_(*malloc_thread().operator->()), forking_(thread_.forking) {
+    if (forking_) [[unlikely]] {
+      after_fork();
+    }
+  }
+  SlowPath(const SlowPath&) = delete;
+  SlowPath& operator=(const SlowPath&) = delete;
+  TERN_INLINE ~SlowPath() {
+    if (forking_) [[unlikely]] {
+      before_fork();
+    }
+  }
+
+  // Null if the thread has none.
+  BlockCache* cache() const { return thread_.cache != &BlockCache::closed ? thread_.cache : nullptr; }
+  Shard& shard() const { return cache() != nullptr ? cache()->shard() : Shard::first(); }
+
+  TERN_INLINE void prepare_to_allocate() { cache() != nullptr ? count_call() : create_cache(); }
+  TERN_INLINE void prepare_to_free() {
+    if (cache() != nullptr) return count_call();
+    if (++thread_.uncached_frees > kFreesBeforeCache) create_cache();
+  }
+
+  void destroy_cache() {
+    thread_.exited = true;
+    if (cache() != nullptr) std::exchange(thread_.cache, &BlockCache::closed)->destroy();
+  }
+
+  // Moves all that is free to the page heap.
+  void gather() const {
+    if (cache() != nullptr) cache()->flush();
+    BlockCache::raid(BlockCache::Victims::all);
+    Shard::tidy_all();
+  }
+
+ private:
+  [[gnu::noinline]] void create_cache() {
+    if (thread_.exited) return;
+    BlockCache* created = BlockCache::create();
+    if (created == nullptr) return;
+    thread_.cache = created;  // First, because the next two calls may allocate.
+    start_malloc();
+    if (has_exit_key) pthread_setspecific(exit_key, created);
+  }
+
+  TERN_INLINE void count_call() const {
+    if (cache()->chores_due()) [[unlikely]] {
+      do_chores();
+    }
+  }
+
+  [[gnu::noinline]] static void do_chores() {
+    const base::Nanos time = base::now();
+    base::Nanos due = next_chores.load(std::memory_order_relaxed);
+    if (time >= due && next_chores.compare_exchange_strong(due, time + kChoreInterval)) {
+      BlockCache::raid(BlockCache::Victims::idle);
+      Shard::tidy_all();
+    } else if (!more_to_release.load(std::memory_order_relaxed)) {
+      return;
+    }
+    more_to_release = release_idle_malloc_pages();
+  }
+
+  base::NoPreemptScope no_preempt_;
+  MallocThread& thread_;
+  bool forking_;
+};
+
+// A block that has been checked.
+struct Block {
+  SizeClass size_class;
+  size_t size;
+  Span& span;
+};
+
+TERN_INLINE Block find_block(const void* address) {
+  const size_t offset = arena.offset_of(address);
+  const PageEntry page = page_of(address);
+  if (page.flags != kMalloc) report_invalid_block(address);
+  Span& span = arena.spans[page.first_page];
+  const size_t in_span = offset - (size_t{page.first_page} << kPageShift);
+  if (page.size_class != kLarge) {
+    const BlockClass& block_class = kBlockClasses[page.size_class];
+    const size_t slot = block_class.slot_at(in_span);
+    if (slot >= block_class.slots || slot * block_class.size != in_span) report_invalid_block(address);
+    return {page.size_class, block_class.size, span};
+  }
+  const Slab& slab = slab_of(span);
+  if (in_span != size_t{slab.skipped_pages} << kPageShift) report_invalid_block(address);
+  if (!slab.allocated) report_double_free(address);
+  return {kLarge, span.bytes() - in_span, span};
+}
+
+// The collector hears of every large block, since it tallies what destructors free.
+TERN_INLINE void forget_pointers_in(void* start, size_t size) {
+  if (has_collector() && (size > kMaxSmallSize || may_hold_pointers(arena.offset_of(start), size))) {
+    forget_pointers(start, size);
+  }
+}
+
+size_t pages_for(size_t size) { return base::align_up(std::max<size_t>(size, 1), kPageSize) >> kPageShift; }
+
+[[gnu::noinline]] void* draw_large(const SlowPath& path, size_t size, size_t alignment) {
+  if (path.cache() != nullptr) path.cache()->flush_large();
+  Span* span =
+      path.shard().take_large(pages_for(size), alignment, size <= kMaxDenseSize ? Source::dense : Source::sparse);
+  return span != nullptr ? span->start() + (size_t{slab_of(*span).skipped_pages} << kPageShift) : nullptr;
+}
+
+TERN_INLINE void* try_allocate(const SlowPath& path, SizeClass size_class, size_t size, size_t alignment) {
+  BlockCache* const cache = path.cache();
+  if (size_class != kLarge) return cache != nullptr ? cache->allocate(size_class) : path.shard().take_block(size_class);
+  Span* span = cache != nullptr && alignment <= kPageSize ? cache->reuse_large(pages_for(size)) : nullptr;
+  if (span == nullptr) return draw_large(path, size, alignment);
+  slab_of(*span).allocated = true;
+  return span->start();
+}
+
+[[gnu::cold, gnu::noinline]] void* gather_and_retry(const SlowPath& path, SizeClass size_class, size_t size,
+                                                    size_t alignment) {
+  path.gather();
+  return try_allocate(path, size_class, size, alignment);
+}
+
+TERN_INLINE void* allocate_in(SizeClass size_class, size_t size, size_t alignment) {
+  SlowPath path;
+  path.prepare_to_allocate();
+  void* block = try_allocate(path, size_class, size, alignment);
+  return block != nullptr ? block : gather_and_retry(path, size_class, size, alignment);
+}
+
+[[gnu::noinline]] void* allocate_and_count(const MallocSampler& sampler, SizeClass size_class, size_t size,
+                                           size_t alignment) {
+  void* block = allocate_in(size_class, size, alignment);
+  MallocThread& thread = *malloc_thread().operator->();
+  if (block == nullptr || thread.sampling) return block;
+  const size_t drawn = size_class == kLarge ? size : (thread.cache->cached(size_class) + 1) * class_size(size_class);
+  if ((thread.bytes_since_sample += drawn) < thread.sample_interval) return block;
+  if (size_class != kLarge) {
+    void* alone = allocate_in(kLarge, size, alignment);
+    if (alone == nullptr) return block;
+    free_block(std::exchange(block, alone));
+  }
+  slab_of(find_block(block).span).sampled = true;
+  thread.sampling = true;
+  thread.sample_interval = sampler.allocated(block, size, std::exchange(thread.bytes_since_sample, 0));
+  thread.sampling = false;
+  return block;
+}
+
+[[gnu::noinline]] void end_sample(void* address, Slab& slab) {
+  slab.sampled = false;
+  const MallocSampler* sampler = malloc_sampler.load(std::memory_order_acquire);
+  if (sampler == nullptr) return;
+  const bool was_sampling = std::exchange(malloc_thread()->sampling, true);
+  sampler->freed(address);
+  malloc_thread()->sampling = was_sampling;
+}
+
+// Gives a large block `size` bytes where it lies.
+bool resize(void* address, const Block& block, size_t size) {
+  const size_t pages = pages_for(size);
+  if (const size_t kept = pages << kPageShift; kept < block.size) {
+    forget_pointers_in(static_cast<std::byte*>(address) + kept, block.size - kept);
+  }
+  const SlowPath path;
+  const auto try_resize = [&] { return resize_span(&block.span, slab_of(block.span).skipped_pages + pages); };
+  if (!try_resize()) {
+    // What is in the way may be an empty span that the cache or the shard has kept.
+    if (path.cache() != nullptr) path.cache()->flush_large();
+    if (!path.shard().try_tidy() || !try_resize()) return false;
+  }
+  note_malloc_pages_changed();
+  return true;
+}
+
+}  // namespace
+
+void report_double_free(const void* block) { base::fatal("double free of %p", block); }
+
+void report_invalid_block(const void* block) {
+  const char* cause = "it did not come from Tern's malloc";
+  if (arena.contains(block)) cause = "it is not the start of a block, or this is a double free";
+  if ((page_of(block).flags & kManaged) != 0) cause = "it is a managed object, which only the collector frees";
+  base::fatal("invalid pointer %p given to free, delete or realloc: %s", block, cause);
+}
+
+void start_malloc() {
+  static constinit std::atomic<bool> started{false};
+  if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
+  has_exit_key = pthread_key_create(&exit_key, [](void*) { SlowPath().destroy_cache(); }) == 0;
+  pthread_atfork(before_fork, after_fork, after_fork_in_child);
+}
+
+void* allocate_block(size_t size, size_t alignment) {
+  if (size > kMaxBlockSize || alignment > kMaxBlockSize) return nullptr;
+  const SizeClass size_class = size_class_of(base::align_up(size, kMallocAlignment), alignment);
+  if (const MallocSampler* sampler = malloc_sampler.load(std::memory_order_acquire)) {
+    return allocate_and_count(*sampler, size_class, size, alignment);
+  }
+  return allocate_in(size_class, size, alignment);
+}
+
+void* allocate_zeroed_block(size_t size) {
+  void* address = allocate_block(size);
+  if (address == nullptr || (size > kMaxSmallSize && find_block(address).span.zeroed)) return address;
+  return std::memset(address, 0, size);
+}
+
+void* reallocate_block(void* address, size_t size) {
+  const Block block = find_block(address);
+  if (size <= block.size && size >= block.size / 2) return address;
+  if (size > kMaxBlockSize) return nullptr;
+  const bool grows = size > block.size;
+  const size_t roomy = grows ? std::max(size, block.size + block.size / kHeadroomShare) : size;
+  if (block.size_class == kLarge && size > kMaxSmallSize && !slab_of(block.span).sampled) {
+    if (resize(address, block, roomy) || (roomy != size && resize(address, block, size))) return address;
+  }
+
+  void* moved;
+  if (!own_block_cache().try_allocate(roomy, moved)) {
+    moved = allocate_block(roomy);
+    if (moved == nullptr && roomy != size) moved = allocate_block(size);
+    if (moved == nullptr) return grows ? nullptr : address;
+  }
+  std::memcpy(moved, address, std::min(size, block.size));
+  free_inline(address);
+  return moved;
+}
+
+void free_block(void* address) noexcept {
+  if (address == nullptr) return;
+  const Block block = find_block(address);
+  if (block.size_class == kLarge && slab_of(block.span).sampled) end_sample(address, slab_of(block.span));
+  forget_pointers_in(address, block.size);
+  SlowPath path;
+  path.prepare_to_free();
+  if (block.size_class == kLarge) {
+    slab_of(block.span).allocated = false;
+    block.span.zeroed = false;
+    Span* const spare = path.cache() != nullptr ? path.cache()->keep_large(block.span) : &block.span;
+    if (spare != nullptr) path.shard().free_large(*spare);
+    return;
+  }
+  if (path.cache() != nullptr) return path.cache()->free(block.size_class, address);
+  path.shard().free_blocks(block.size_class, {&address, 1});
+}
+
+size_t block_size(const void* address) { return find_block(address).size; }
+
+bool trim_blocks() {
+  const SlowPath path;
+  path.gather();
+  return release_free_pages(std::numeric_limits<size_t>::max()) != 0;
+}
+
+}  // namespace tern::heap

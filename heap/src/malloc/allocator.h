@@ -1,0 +1,41 @@
+// What malloc does when a thread's cache cannot answer. Nothing here sets errno or throws, and null means that memory
+// has run out. A pointer that is not an allocated block ends the process.
+#pragma once
+
+#include <cstddef>
+
+#include "block_cache.h"
+#include "tern/heap/free_hook.h"
+
+namespace tern::heap {
+
+// `alignment` is a power of two.
+void* allocate_block(size_t size, size_t alignment = kMallocAlignment);
+void* allocate_zeroed_block(size_t size);
+// Leaves `block` as it was if it fails.
+void* reallocate_block(void* block, size_t size);
+// Ignores null.
+void free_block(void* block) noexcept;
+size_t block_size(const void* block);
+
+// Gives every free page back to the OS. True if there was one.
+bool trim_blocks();
+
+// Registers the fork handlers, if the first allocation has not done so yet.
+void start_malloc();
+
+TERN_INLINE bool has_collector() {
+#ifdef TERN_MALLOC_ALONE
+  return false;
+#else
+  return forget_pointers != nullptr;
+#endif
+}
+
+TERN_INLINE void free_inline(void* block) {
+  if (!own_block_cache().try_free(block, has_collector())) [[unlikely]] {
+    free_block(block);
+  }
+}
+
+}  // namespace tern::heap

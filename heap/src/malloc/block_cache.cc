@@ -1,0 +1,203 @@
+#include "block_cache.h"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include "shard.h"
+
+TERN_DEFINE_THREAD_LOCAL(tern::heap::MallocThread, tern_malloc_thread)
+
+namespace tern::heap {
+namespace {
+
+// A stack starts this shallow, and doubles each time that it runs empty or full.
+constexpr size_t kFirstDepthShare = 16;
+// A raid interrupts every running thread, which less than this is not worth.
+constexpr size_t kMinRaidBytes = size_t{256} << 10;
+constexpr size_t kCacheBytes = sizeof(BlockCache) + (kBlockClasses.back().cache_end + 1) * sizeof(void*);
+
+constinit base::Lock registry_lock;
+BlockCache* registry = nullptr;
+
+template <typename Visit>
+void for_each_class(Visit visit) {
+  for (SizeClass size_class = 0; size_class < kSizeClassCount; ++size_class) {
+    if (kBlockClasses[size_class].size != 0) visit(size_class);
+  }
+}
+
+}  // namespace
+
+constinit const BinOffsets kBinOffsets = [] {
+  BinOffsets offsets{};
+  for (size_t i = 0; i < std::size(offsets.by_size); ++i) {
+    offsets.by_size[i] = block_class_of(i * kMallocAlignment) * kBinSize;
+  }
+  return offsets;
+}();
+
+constinit BlockCache BlockCache::closed;
+
+void** BlockCache::stack_end(SizeClass size_class) {
+  return reinterpret_cast<void**>(this + 1) + kBlockClasses[size_class].cache_end;
+}
+
+BlockCache* BlockCache::create() {
+  const Span* span = allocate_span(base::align_up(kCacheBytes, kPageSize) / kPageSize, Use::malloc, Source::sparse);
+  if (span == nullptr) return nullptr;
+  auto* cache = new (span->start()) BlockCache;
+  for_each_class([&](SizeClass size_class) {
+    void** const end = cache->stack_end(size_class);
+    if (!span->zeroed) *end = nullptr;  // Fresh pages stay untouched until their classes are used.
+    cache->bins_[size_class].top = end;
+    cache->bins_[size_class].full =
+        end - std::max<size_t>(kBlockClasses[size_class].cache_capacity / kFirstDepthShare, 1);
+  });
+  cache->open();
+  const std::lock_guard guard(registry_lock);
+  cache->shard_ = &Shard::join();
+  cache->next_ = std::exchange(registry, cache);
+  if (cache->next_ != nullptr) cache->next_->previous_ = cache;
+  return cache;
+}
+
+void BlockCache::destroy() {
+  {
+    const std::lock_guard guard(registry_lock);
+    (previous_ != nullptr ? previous_->next_ : registry) = next_;
+    if (next_ != nullptr) next_->previous_ = previous_;
+    shard_->leave();
+  }
+  flush();
+  free_span(&arena.spans[arena.offset_of(this) >> kPageShift]);
+}
+
+size_t BlockCache::deepen(SizeClass size_class) {
+  Bin& bin = bins_[size_class];
+  const size_t depth =
+      std::min<size_t>(2 * (stack_end(size_class) - bin.full), kBlockClasses[size_class].cache_capacity);
+  bin.full = stack_end(size_class) - depth;
+  return depth;
+}
+
+void* BlockCache::allocate(SizeClass size_class) {
+  const Claim claim(*this);
+  if (!claim) [[unlikely]] {
+    return shard_->take_block(size_class);
+  }
+  Bin& bin = bins_[size_class];
+  void** const end = stack_end(size_class);
+  if (bin.top == end) {
+    bin.top -= shard_->take_blocks(size_class, {end - deepen(size_class) / 2, end});
+    if (bin.top == end) return nullptr;
+  }
+  return *bin.top++;
+}
+
+void BlockCache::free(SizeClass size_class, void* block) {
+  const Claim claim(*this);
+  if (!claim) [[unlikely]] {
+    return shard_->free_blocks(size_class, {&block, 1});
+  }
+  Bin& bin = bins_[size_class];
+  void** const end = stack_end(size_class);
+  if (*bin.top == block) report_double_free(block);
+  if (bin.top == bin.full && deepen(size_class) == static_cast<size_t>(end - bin.top)) {
+    // The older half goes.
+    const size_t kept = (end - bin.top) / 2;
+    shard_->free_blocks(size_class, {bin.top + kept, end});
+    bin.top = std::copy_backward(bin.top, bin.top + kept, end);
+  }
+  *--bin.top = block;
+}
+
+void BlockCache::flush_large() {
+  const Claim claim(*this);
+  if (claim && kept_ != nullptr) shard_->free_large(*take_kept());
+}
+
+void BlockCache::flush() {
+  flush_large();
+  const Claim claim(*this);
+  if (!claim) return;
+  for_each_class([&](SizeClass size_class) {
+    void** const end = stack_end(size_class);
+    if (bins_[size_class].top != end) shard_->free_blocks(size_class, {std::exchange(bins_[size_class].top, end), end});
+  });
+}
+
+void BlockCache::open() {
+  for_each_class([&](SizeClass size_class) {
+    Bin& bin = bins_[size_class];
+    bin.empty = stack_end(size_class);
+    bin.divisor = Bin::divisor_for(kBlockClasses[size_class].size);
+    if (const size_t taken = std::exchange(taken_[size_class], 0)) {
+      bin.top = std::copy_backward(bin.top, bin.empty - taken, bin.empty);
+    }
+  });
+  state_.store(kOpen, std::memory_order_release);
+}
+
+void BlockCache::close() {
+  state_.store(kRaiding, std::memory_order_relaxed);
+  for (Bin& bin : bins_) {
+    base::store_release<void**>(bin.empty, nullptr);
+    base::store_release<uint64_t>(bin.divisor, 0);
+  }
+}
+
+bool BlockCache::has_been_idle() {
+  const uint32_t calls = base::load_relaxed(slow_calls_);
+  return std::exchange(slow_calls_seen_, calls) == calls;
+}
+
+// All but the top block.
+std::span<void* const> BlockCache::raidable(SizeClass size_class) {
+  void** const end = stack_end(size_class);
+  return {std::min(base::load_relaxed(bins_[size_class].top) + 1, end), end};
+}
+
+void BlockCache::raid(Victims victims) {
+  const std::lock_guard guard(registry_lock);
+  size_t bytes = 0;
+  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
+    cache->chosen_ = (victims == Victims::all || cache->has_been_idle()) && cache != &own_block_cache() &&
+                     cache->state_.load(std::memory_order_acquire) == kOpen;
+    if (!cache->chosen_) continue;
+    if (base::load_relaxed(cache->kept_) != nullptr) bytes += kMinRaidBytes;
+    for_each_class([&](SizeClass size_class) { bytes += cache->raidable(size_class).size() * class_size(size_class); });
+  }
+  if (bytes < kMinRaidBytes) return;
+
+  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
+    if (cache->chosen_) cache->close();
+  }
+  const bool fenced = base::try_fence_all_threads();
+  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
+    if (!cache->chosen_) continue;
+    if (fenced && !cache->busy_.load(std::memory_order_acquire)) {
+      for_each_class([&](SizeClass size_class) {
+        const std::span<void* const> blocks = cache->raidable(size_class);
+        cache->taken_[size_class] = blocks.size();
+        cache->shard_->free_blocks(size_class, blocks);
+      });
+      if (cache->kept_ != nullptr) cache->shard_->free_large(*cache->take_kept());
+    }
+    cache->state_.store(kRaided, std::memory_order_release);
+  }
+}
+
+void BlockCache::lock_registry() { registry_lock.lock(); }
+void BlockCache::unlock_registry() { registry_lock.unlock(); }
+
+void BlockCache::forget_all_but(BlockCache& own) {
+  for (BlockCache* cache = std::exchange(registry, nullptr); cache != nullptr; cache = cache->next_) {
+    if (cache != &own) cache->shard_->leave();
+  }
+  if (&own == &closed) return;
+  own.next_ = own.previous_ = nullptr;
+  registry = &own;
+}
+
+}  // namespace tern::heap

@@ -1,0 +1,221 @@
+// A thread's free blocks: a stack of pointers for each size class. malloc pops and free pushes, whichever thread
+// allocated the block. Blocks move between a stack and the shards many at a time.
+//
+// Another thread may raid the cache of one that has gone idle, though the inline paths have no lock and no flag:
+//
+//     raider                                  owner, on a slow path
+//     state = raiding; close every bin        busy = true
+//     fence all threads                       if raiding, do without the cache
+//     unless busy, take blocks                if raided, reopen the bins
+//     state = raided                          busy = false
+//
+// A closed bin fails both inline paths. After the fence, the owner can be past that test in one inline call at most,
+// which touches only the top block of one stack or the place above it. So the raider leaves each top block.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "slab.h"
+#include "tern/base/arch.h"
+
+namespace tern::heap {
+
+class Shard;
+
+// A stack that grows down.
+struct alignas(kBinSize) Bin {
+  void** top = nullptr;
+  void** empty = nullptr;  // Null while closed.
+  void** full = nullptr;
+  uint64_t divisor = 0;  // Zero while closed.
+
+  static constexpr uint64_t divisor_for(size_t size) { return ~uint64_t{0} / size + 1; }
+  // Whether `offset` is a multiple of the size: only then does the product wrap round to almost nothing.
+  TERN_INLINE static constexpr bool divides(uint64_t divisor, uint32_t offset) { return offset * divisor < divisor; }
+};
+static_assert(sizeof(Bin) == kBinSize);
+
+// Where the bin is for each multiple of the alignment. One table for all small sizes leaves no branch to mispredict.
+struct BinOffsets {
+  uint16_t by_size[kMaxSmallSize / kMallocAlignment + 1];
+};
+extern const BinOffsets kBinOffsets;
+
+class BlockCache {
+ public:
+  // Has every bin closed for good.
+  static BlockCache closed;
+
+  // Null if memory has run out.
+  static BlockCache* create();
+  void destroy();
+
+  // Frees what other threads' caches hold: all of them, or those that have had no slow call since the last raid.
+  enum class Victims : uint8_t { idle, all };
+  static void raid(Victims victims);
+
+  // For fork.
+  static void lock_registry();
+  static void unlock_registry();
+  // In a forked child, with the registry locked. The caches of the threads that it lacks may be in any state.
+  static void forget_all_but(BlockCache& own);
+
+  TERN_INLINE bool try_allocate(size_t size, void*& block) {
+    if (size > kMaxSmallSize) [[unlikely]] {
+      return false;
+    }
+    Bin& bin = bin_at(kBinOffsets.by_size[(size + kMallocAlignment - 1) / kMallocAlignment]);
+    void** const top = bin.top;
+    if (top >= bin.empty) [[unlikely]] {
+      return false;
+    }
+    block = *top;
+    bin.top = top + 1;
+    return true;
+  }
+
+  // False for anything but the start of a small block, and for the block that was freed last. With `check_cards`, also
+  // for a block that may hold a Ptr.
+  TERN_INLINE bool try_free(void* block, bool check_cards) {
+    const size_t offset = arena.offset_of(block);
+    if (offset >= arena.size) [[unlikely]] {
+      return false;
+    }
+    const PageEntry& page = arena.pages[offset >> kPageShift];
+    if (page.flags != kMalloc) [[unlikely]] {
+      return false;
+    }
+    Bin& bin = bin_at(page.lane);
+    if (!Bin::divides(bin.divisor, offset - (page.first_page << kPageShift))) [[unlikely]] {
+      return false;
+    }
+    void** const top = bin.top;
+    if (top == bin.full) [[unlikely]] {
+      return false;
+    }
+    if (*top == block) [[unlikely]] {
+      return false;
+    }
+    if (check_cards && may_hold_pointers(offset, kBlockClasses[page.size_class].size)) [[unlikely]] {
+      return false;
+    }
+    top[-1] = block;
+    bin.top = top - 1;
+    return true;
+  }
+
+  // The rest is for the owner, and not for the closed cache.
+
+  Shard& shard() const { return *shard_; }
+
+  // Counts a slow call. True when it is time to look at the clock.
+  TERN_INLINE bool chores_due() {
+    base::store_release(slow_calls_, slow_calls_ + 1);
+    return slow_calls_ % kSlowCallsPerChore == 0;
+  }
+
+  // How many blocks the inline path can hand out.
+  size_t cached(SizeClass size_class) { return this != &closed ? stack_end(size_class) - bins_[size_class].top : 0; }
+
+  // Null if memory has run out.
+  void* allocate(SizeClass size_class);
+  void free(SizeClass size_class, void* block);
+  void flush();
+
+  // The cache also keeps the large block that was freed last, for a buffer that comes and goes.
+  // Null unless that block suits.
+  TERN_INLINE Span* reuse_large(size_t pages) {
+    const Claim claim(*this);
+    if (!claim || kept_ == nullptr || kept_->pages - pages > pages / kMaxExcessShare) return nullptr;
+    return take_kept();
+  }
+  // Returns the span that must go to a shard instead: the one before, this one, or null.
+  TERN_INLINE Span* keep_large(Span& span) {
+    const Claim claim(*this);
+    if (!claim || span.pages > kMaxKeptPages || slab_of(span).skipped_pages != 0) return &span;
+    Span* const before = take_kept();
+    base::store_release(kept_, &span);
+    return before;
+  }
+  void flush_large();
+
+ private:
+  enum State : uint8_t { kOpen, kRaiding, kRaided };
+  static constexpr size_t kMaxKeptPages = (size_t{4} << 20) / kPageSize;
+  static constexpr size_t kMaxExcessShare = 8;
+  static constexpr uint32_t kSlowCallsPerChore = 64;
+
+  // The owner's side of the protocol. False while a raid is under way.
+  class Claim {
+   public:
+    TERN_INLINE explicit Claim(BlockCache& cache) : cache_(cache) {
+      cache_.busy_.store(true, std::memory_order_relaxed);
+      base::compiler_fence();
+      const State state = cache_.state_.load(std::memory_order_acquire);
+      if (state == kRaided) [[unlikely]] {
+        cache_.open();
+      }
+      granted_ = state != kRaiding;
+    }
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    TERN_INLINE ~Claim() { cache_.busy_.store(false, std::memory_order_release); }
+
+    explicit operator bool() const { return granted_; }
+
+   private:
+    BlockCache& cache_;
+    bool granted_;
+  };
+
+  TERN_INLINE Bin& bin_at(size_t offset) {
+    return *reinterpret_cast<Bin*>(reinterpret_cast<std::byte*>(bins_) + offset);
+  }
+  TERN_INLINE Span* take_kept() {
+    Span* const span = kept_;
+    base::store_release<Span*>(kept_, nullptr);
+    return span;
+  }
+  void** stack_end(SizeClass size_class);
+  size_t deepen(SizeClass size_class);
+  void open();
+  void close();
+  bool has_been_idle();
+  std::span<void* const> raidable(SizeClass size_class);
+
+  Bin bins_[kSizeClassCount];
+  uint32_t slow_calls_ = 0;
+  std::atomic<bool> busy_{false};
+  std::atomic<State> state_{kOpen};
+  Shard* shard_ = nullptr;
+  Span* kept_ = nullptr;
+
+  // Under the registry's lock.
+  BlockCache* next_ = nullptr;
+  BlockCache* previous_ = nullptr;
+  uint32_t slow_calls_seen_ = 0;
+  bool chosen_ = false;
+  uint16_t taken_[kSizeClassCount] = {};  // From the bottom of each stack, by the last raid.
+
+  // The stacks follow.
+};
+
+struct MallocThread {
+  BlockCache* cache = &BlockCache::closed;
+  size_t bytes_since_sample = 0;
+  size_t sample_interval = 0;
+  uint32_t uncached_frees = 0;
+  bool sampling = false;
+  bool exited = false;
+  bool forking = false;
+};
+TERN_THREAD_LOCAL(MallocThread, tern_malloc_thread, malloc_thread)
+
+TERN_INLINE BlockCache& own_block_cache() {
+  return *malloc_thread().load<BlockCache*, offsetof(MallocThread, cache)>();
+}
+
+}  // namespace tern::heap

@@ -1,0 +1,15 @@
+#include "new_failure.h"
+
+#include "allocator.h"
+
+namespace tern::heap {
+
+void* retry_new(size_t size, std::align_val_t alignment) {
+  while (const std::new_handler handler = std::get_new_handler()) {
+    handler();
+    if (void* block = allocate_block(size, static_cast<size_t>(alignment))) return block;
+  }
+  throw std::bad_alloc();
+}
+
+}  // namespace tern::heap

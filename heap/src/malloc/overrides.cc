@@ -1,0 +1,147 @@
+// malloc's family and the operators, with glibc's behaviour at the edges.
+//
+// The linker takes this file from the archive for `malloc`, unless a sanitizer's runtime, which comes first, has
+// defined that. So it may define only what the sanitizers define too, and weakly, as they do. The nothrow operators
+// are left to the C++ runtime, whose versions call these.
+#include <malloc.h>
+
+#include <bit>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#include "allocator.h"
+#include "new_failure.h"
+#include "tern/base/no_preempt.h"
+
+// Starting on a cache line, each fast path takes the fewest fetches.
+#define TERN_ENTRY TERN_NO_PREEMPT [[gnu::visibility("default"), gnu::aligned(64)]]
+#define TERN_WEAK_ENTRY TERN_ENTRY [[gnu::weak]]
+
+namespace {
+
+using namespace tern::heap;  // NOLINT(google-build-using-namespace)
+using tern::base::kOsPageSize;
+
+// Has the linker take the functions that are defined elsewhere.
+[[gnu::used]] constexpr auto kTrim = malloc_trim;
+
+// Fork handlers that are registered early run last before a fork, after those that may still allocate.
+[[gnu::constructor(101)]] void start() { start_malloc(); }
+
+void* or_set_errno(void* block) {
+  if (block == nullptr) [[unlikely]] {
+    errno = ENOMEM;
+  }
+  return block;
+}
+
+[[gnu::noinline]] void* malloc_slow(size_t size) noexcept { return or_set_errno(allocate_block(size)); }
+
+[[gnu::noinline]] void* new_slow(size_t size, size_t alignment) {
+  void* block = allocate_block(size, alignment);
+  return block != nullptr ? block : retry_new(size, std::align_val_t{alignment});
+}
+
+TERN_INLINE void* malloc_inline(size_t size) {
+  void* block;
+  return own_block_cache().try_allocate(size, block) ? block : malloc_slow(size);
+}
+
+// A size that is a multiple of the alignment has a class that is one too.
+TERN_INLINE bool try_allocate_aligned(size_t size, size_t alignment, void*& block) {
+  return alignment <= kPageSize && size - 1 < kMaxSmallSize &&
+         own_block_cache().try_allocate(tern::base::align_up(size, alignment), block);
+}
+
+TERN_INLINE void* allocate_aligned(size_t size, size_t alignment) {
+  void* block;
+  return try_allocate_aligned(size, alignment, block) ? block : allocate_block(size, alignment);
+}
+
+TERN_INLINE void* memalign_inline(size_t alignment, size_t size) {
+  if (alignment > size_t{1} << 63) {
+    errno = EINVAL;
+    return nullptr;
+  }
+  return or_set_errno(allocate_aligned(size, std::bit_ceil(alignment)));
+}
+
+TERN_INLINE void* realloc_inline(void* block, size_t size) {
+  if (block == nullptr) return malloc_inline(size);
+  if (size != 0) return or_set_errno(reallocate_block(block, size));
+  free_inline(block);
+  return nullptr;
+}
+
+// A product that overflows becomes a size that is refused.
+TERN_INLINE size_t product(size_t count, size_t size) {
+  size_t bytes;
+  return __builtin_mul_overflow(count, size, &bytes) ? SIZE_MAX : bytes;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+extern "C" {
+
+TERN_WEAK_ENTRY void* malloc(size_t size) noexcept { return malloc_inline(size); }
+TERN_WEAK_ENTRY void free(void* block) noexcept { free_inline(block); }
+
+TERN_WEAK_ENTRY void* calloc(size_t count, size_t size) noexcept {
+  const size_t bytes = product(count, size);
+  void* block;
+  if (own_block_cache().try_allocate(bytes, block)) return std::memset(block, 0, bytes);
+  return or_set_errno(allocate_zeroed_block(bytes));
+}
+
+TERN_WEAK_ENTRY void* realloc(void* block, size_t size) noexcept { return realloc_inline(block, size); }
+TERN_WEAK_ENTRY void* reallocarray(void* block, size_t count, size_t size) noexcept {
+  return realloc_inline(block, product(count, size));
+}
+
+TERN_WEAK_ENTRY int posix_memalign(void** result, size_t alignment, size_t size) noexcept {
+  if (alignment < sizeof(void*) || (alignment & (alignment - 1)) != 0) return EINVAL;
+  void* block = allocate_aligned(size, alignment);
+  if (block == nullptr) return ENOMEM;
+  *result = block;
+  return 0;
+}
+
+TERN_WEAK_ENTRY void* memalign(size_t alignment, size_t size) noexcept { return memalign_inline(alignment, size); }
+TERN_WEAK_ENTRY void* aligned_alloc(size_t alignment, size_t size) noexcept { return memalign_inline(alignment, size); }
+TERN_WEAK_ENTRY void* valloc(size_t size) noexcept { return memalign_inline(kOsPageSize, size); }
+// A block's size is a multiple of its alignment already.
+TERN_WEAK_ENTRY void* pvalloc(size_t size) noexcept { return memalign_inline(kOsPageSize, size); }
+
+TERN_WEAK_ENTRY size_t malloc_usable_size(void* block) noexcept { return block != nullptr ? block_size(block) : 0; }
+
+}  // extern "C"
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
+
+TERN_WEAK_ENTRY void* operator new(size_t size) {
+  void* block;
+  return own_block_cache().try_allocate(size, block) ? block : new_slow(size, kMallocAlignment);
+}
+
+TERN_WEAK_ENTRY void* operator new(size_t size, std::align_val_t alignment) {
+  const auto bytes = static_cast<size_t>(alignment);
+  void* block;
+  return try_allocate_aligned(size, bytes, block) ? block : new_slow(size, bytes);
+}
+
+TERN_WEAK_ENTRY void operator delete(void* block) noexcept { free_inline(block); }
+TERN_WEAK_ENTRY void operator delete(void* block, std::align_val_t /*unused*/) noexcept { free_inline(block); }
+
+// The rest forward as the standard says, because the program may have replaced any of the four above.
+
+// Not weak, so that it overrides the collector's, which is for other allocators.
+TERN_ENTRY void operator delete(void* block, size_t /*unused*/) noexcept { operator delete(block); }
+TERN_WEAK_ENTRY void operator delete(void* block, size_t /*unused*/, std::align_val_t alignment) noexcept {
+  operator delete(block, alignment);
+}
+
+TERN_WEAK_ENTRY void* operator new[](size_t size) { return operator new(size); }
+TERN_WEAK_ENTRY void operator delete[](void* block) noexcept { operator delete(block); }
+TERN_WEAK_ENTRY void operator delete[](void* block, size_t /*unused*/) noexcept { operator delete[](block); }

@@ -1,0 +1,65 @@
+// What malloc keeps about one of its spans.
+//
+// A span of small blocks has a bit for each slot, set while the slot is free and in no thread's cache. Nothing is ever
+// stored in a free block, so a write after free cannot mislead the allocator, and freeing touches no cold memory.
+// With the world stopped, a block is allocated if its bit is clear and no cache lists it.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <new>
+
+#include "block_class.h"
+#include "tern/heap/span.h"
+
+namespace tern::heap {
+
+struct Slab {
+  Span* next_returned = nullptr;      // In its shard's inbox.
+  std::atomic<uint32_t> returned{0};  // Slots freed without the shard's lock, and not yet in `available`.
+  uint16_t available = 0;             // Under the shard's lock. At least this many bits are set.
+  uint8_t shard = 0;
+  SizeClass size_class = kLarge;
+  // Of a large block, which is its span's one slot.
+  uint32_t skipped_pages = 0;  // Before the block, to align it.
+  bool allocated = false;
+  bool sampled = false;
+};
+static_assert(sizeof(Slab) <= sizeof(Span::malloc_state));
+
+inline Slab& slab_of(Span& span) { return *std::launder(reinterpret_cast<Slab*>(span.malloc_state)); }
+
+inline std::atomic<uint64_t>* bitmap_of(Span& span, const BlockClass& block_class) {
+  void* bitmap = &span + 1;
+  if (block_class.bitmap_in_span()) bitmap = span.start() + size_t{block_class.slots} * block_class.size;
+  return static_cast<std::atomic<uint64_t>*>(bitmap);
+}
+
+// A malloc page's `lane` says where its class's bin is in a thread's cache.
+inline constexpr size_t kBinSize = 32;
+
+inline PageEntry malloc_page_entry(const Span& span, SizeClass size_class) {
+  return {kMalloc, size_class, static_cast<uint16_t>(size_class * kBinSize), static_cast<uint32_t>(span.first_page())};
+}
+
+// All zero for an address outside the arena.
+TERN_INLINE PageEntry page_of(const void* address) {
+  const size_t offset = arena.offset_of(address);
+  return offset < arena.size ? page_entry(offset >> kPageShift) : PageEntry{};
+}
+
+// False only if no Ptr has been stored in these bytes of the arena.
+TERN_INLINE bool may_hold_pointers(size_t offset, size_t size) {
+  const size_t first = offset >> kCardShift;
+  const size_t last = (offset + size - 1) >> kCardShift;
+  if (size <= kCardSize) [[likely]] {
+    return (base::load_relaxed(arena.cards[first]) | base::load_relaxed(arena.cards[last])) != kCardClean;
+  }
+  return base::find_byte<false>(arena.cards, first, last + 1, kCardClean) <= last;
+}
+
+[[noreturn, gnu::cold]] void report_double_free(const void* block);
+[[noreturn, gnu::cold]] void report_invalid_block(const void* block);
+
+}  // namespace tern::heap
