@@ -21,7 +21,8 @@ timed() {
 # The loader only warns about a library that it cannot preload.
 name_allocator() {
   LD_DEBUG=bindings LD_BIND_NOW=1 preloaded "$@" 2>&1 >/dev/null </dev/null |
-    sed -n "s|.*binding file $1 .* to \(.*\) \[0\]: normal symbol \`malloc'.*|allocator=\1|p" | sort -u
+    sed -n "s|.*binding file $1 .* to \(.*\) \[0\]: normal symbol \`malloc'.*|allocator=\1|p" |
+    grep -vxF "allocator=$1" | sort -u # A program that takes malloc's address also binds it to a stub of its own.
 }
 
 run_redis() {

@@ -11,7 +11,9 @@
 #include "shard.h"
 #include "tern/base/fatal.h"
 #include "tern/base/no_preempt.h"
-#include "tern/heap/malloc_sampler.h"
+#include "tern/heap/malloc_link.h"
+
+constinit tern::heap::MallocLink tern_malloc_link{.page_stats = tern::heap::page_stats};
 
 namespace tern::heap {
 namespace {
@@ -23,6 +25,8 @@ constexpr size_t kMaxDenseSize = size_t{64} << 10;
 constexpr size_t kHeadroomShare = 4;
 // glibc frees a few blocks on a thread after its last destructor, when a new cache would never be destroyed.
 constexpr uint32_t kFreesBeforeCache = 32;
+// What a thread has left to count when a profiler starts.
+constexpr int64_t kFirstSampleDistance = 512 << 10;
 constexpr base::Nanos kChoreInterval = base::kSecond;
 
 std::atomic<base::Nanos> next_chores{0};
@@ -59,6 +63,11 @@ void after_fork() {
 void after_fork_in_child() {
   BlockCache::forget_all_but(own_block_cache());
   after_fork();
+}
+
+int64_t sample_distance() {
+  const MallocSampler* sampler = tern_malloc_link.sampler.load(std::memory_order_acquire);
+  return sampler != nullptr ? sampler->distance() : kFirstSampleDistance;
 }
 
 // Covers all that may take a lock. Fork handlers that were registered before malloc's run while it holds every lock,
@@ -105,7 +114,8 @@ class SlowPath {
     if (thread_.exited) return;
     BlockCache* created = BlockCache::create();
     if (created == nullptr) return;
-    thread_.cache = created;  // First, because the next two calls may allocate.
+    thread_.cache = created;  // First, because the next calls may allocate.
+    created->restart_count(sample_distance());
     start_malloc();
     if (has_exit_key) pthread_setspecific(exit_key, created);
   }
@@ -189,39 +199,38 @@ TERN_INLINE void* try_allocate(const SlowPath& path, SizeClass size_class, size_
   return try_allocate(path, size_class, size, alignment);
 }
 
-TERN_INLINE void* allocate_in(SizeClass size_class, size_t size, size_t alignment) {
-  SlowPath path;
-  path.prepare_to_allocate();
-  void* block = try_allocate(path, size_class, size, alignment);
-  return block != nullptr ? block : gather_and_retry(path, size_class, size, alignment);
+// The count has run out. Returns the profiler's ticket for the block, or zero.
+[[gnu::noinline]] uint64_t draw_ticket(const MallocSampler& sampler, BlockCache& cache, SizeClass size_class,
+                                       size_t size) {
+  cache.restart_count(std::numeric_limits<int64_t>::max());
+  const uint64_t ticket =
+      sampler.allocated(size, size_class != kLarge ? class_size(size_class) : pages_for(size) << kPageShift);
+  cache.restart_count(sampler.distance());
+  return ticket;
 }
 
-[[gnu::noinline]] void* allocate_and_count(const MallocSampler& sampler, SizeClass size_class, size_t size,
-                                           size_t alignment) {
-  void* block = allocate_in(size_class, size, alignment);
-  MallocThread& thread = *malloc_thread().operator->();
-  if (block == nullptr || thread.sampling) return block;
-  const size_t drawn = size_class == kLarge ? size : (thread.cache->cached(size_class) + 1) * class_size(size_class);
-  if ((thread.bytes_since_sample += drawn) < thread.sample_interval) return block;
-  if (size_class != kLarge) {
-    void* alone = allocate_in(kLarge, size, alignment);
-    if (alone == nullptr) return block;
-    free_block(std::exchange(block, alone));
+TERN_INLINE uint64_t charge(const SlowPath& path, SizeClass size_class, size_t size) {
+  const MallocSampler* sampler = tern_malloc_link.sampler.load(std::memory_order_acquire);
+  if (sampler == nullptr || path.cache() == nullptr || !path.cache()->charge(size)) return 0;
+  return draw_ticket(*sampler, *path.cache(), size_class, size);
+}
+
+TERN_INLINE void return_ticket(uint64_t ticket) {
+  if (ticket != 0) [[unlikely]] {
+    tern_malloc_link.sampler.load(std::memory_order_acquire)->freed(ticket);
   }
-  slab_of(find_block(block).span).sampled = true;
-  thread.sampling = true;
-  thread.sample_interval = sampler.allocated(block, size, std::exchange(thread.bytes_since_sample, 0));
-  thread.sampling = false;
-  return block;
 }
 
-[[gnu::noinline]] void end_sample(void* address, Slab& slab) {
-  slab.sampled = false;
-  const MallocSampler* sampler = malloc_sampler.load(std::memory_order_acquire);
-  if (sampler == nullptr) return;
-  const bool was_sampling = std::exchange(malloc_thread()->sampling, true);
-  sampler->freed(address);
-  malloc_thread()->sampling = was_sampling;
+// However small, the block gets a span to itself. The inline path then cannot free it, and needs no test for it.
+[[gnu::noinline]] void* allocate_sampled(const SlowPath& path, size_t size, size_t alignment, uint64_t ticket) {
+  void* block = try_allocate(path, kLarge, size, alignment);
+  if (block == nullptr) block = gather_and_retry(path, kLarge, size, alignment);
+  if (block != nullptr) {
+    ticket_of(find_block(block).span) = ticket;
+  } else {
+    return_ticket(ticket);
+  }
+  return block;
 }
 
 // Gives a large block `size` bytes where it lies.
@@ -238,6 +247,8 @@ bool resize(void* address, const Block& block, size_t size) {
     if (!path.shard().try_tidy() || !try_resize()) return false;
   }
   note_malloc_pages_changed();
+  return_ticket(std::exchange(ticket_of(block.span), 0));
+  ticket_of(block.span) = charge(path, kLarge, size);
   return true;
 }
 
@@ -262,10 +273,13 @@ void start_malloc() {
 void* allocate_block(size_t size, size_t alignment) {
   if (size > kMaxBlockSize || alignment > kMaxBlockSize) return nullptr;
   const SizeClass size_class = size_class_of(base::align_up(size, kMallocAlignment), alignment);
-  if (const MallocSampler* sampler = malloc_sampler.load(std::memory_order_acquire)) {
-    return allocate_and_count(*sampler, size_class, size, alignment);
+  SlowPath path;
+  path.prepare_to_allocate();
+  if (const uint64_t ticket = charge(path, size_class, size)) [[unlikely]] {
+    return allocate_sampled(path, size, alignment, ticket);
   }
-  return allocate_in(size_class, size, alignment);
+  void* block = try_allocate(path, size_class, size, alignment);
+  return block != nullptr ? block : gather_and_retry(path, size_class, size, alignment);
 }
 
 void* allocate_zeroed_block(size_t size) {
@@ -280,7 +294,7 @@ void* reallocate_block(void* address, size_t size) {
   if (size > kMaxBlockSize) return nullptr;
   const bool grows = size > block.size;
   const size_t roomy = grows ? std::max(size, block.size + block.size / kHeadroomShare) : size;
-  if (block.size_class == kLarge && size > kMaxSmallSize && !slab_of(block.span).sampled) {
+  if (block.size_class == kLarge && size > kMaxSmallSize) {
     if (resize(address, block, roomy) || (roomy != size && resize(address, block, size))) return address;
   }
 
@@ -298,11 +312,11 @@ void* reallocate_block(void* address, size_t size) {
 void free_block(void* address) noexcept {
   if (address == nullptr) return;
   const Block block = find_block(address);
-  if (block.size_class == kLarge && slab_of(block.span).sampled) end_sample(address, slab_of(block.span));
   forget_pointers_in(address, block.size);
   SlowPath path;
   path.prepare_to_free();
   if (block.size_class == kLarge) {
+    return_ticket(std::exchange(ticket_of(block.span), 0));
     slab_of(block.span).allocated = false;
     block.span.zeroed = false;
     Span* const spare = path.cache() != nullptr ? path.cache()->keep_large(block.span) : &block.span;

@@ -20,6 +20,7 @@
 
 #include "slab.h"
 #include "tern/base/arch.h"
+#include "tern/heap/malloc_link.h"
 
 namespace tern::heap {
 
@@ -72,6 +73,10 @@ class BlockCache {
     if (top >= bin.empty) [[unlikely]] {
       return false;
     }
+    if (tern_malloc_link.sampler.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+      if (until_sample_ < static_cast<int64_t>(size)) return false;
+      until_sample_ -= static_cast<int64_t>(size);
+    }
     block = *top;
     bin.top = top + 1;
     return true;
@@ -117,8 +122,9 @@ class BlockCache {
     return slow_calls_ % kSlowCallsPerChore == 0;
   }
 
-  // How many blocks the inline path can hand out.
-  size_t cached(SizeClass size_class) { return this != &closed ? stack_end(size_class) - bins_[size_class].top : 0; }
+  // Takes an allocation that the inline path refused off the count. True if that has run out.
+  TERN_INLINE bool charge(size_t size) { return (until_sample_ -= static_cast<int64_t>(size)) < 0; }
+  void restart_count(int64_t bytes) { until_sample_ = bytes; }
 
   // Null if memory has run out.
   void* allocate(SizeClass size_class);
@@ -187,6 +193,7 @@ class BlockCache {
   std::span<void* const> raidable(SizeClass size_class);
 
   Bin bins_[kSizeClassCount];
+  int64_t until_sample_ = 0;
   uint32_t slow_calls_ = 0;
   std::atomic<bool> busy_{false};
   std::atomic<State> state_{kOpen};
@@ -205,10 +212,7 @@ class BlockCache {
 
 struct MallocThread {
   BlockCache* cache = &BlockCache::closed;
-  size_t bytes_since_sample = 0;
-  size_t sample_interval = 0;
   uint32_t uncached_frees = 0;
-  bool sampling = false;
   bool exited = false;
   bool forking = false;
 };

@@ -69,7 +69,9 @@ class alignas(base::kCacheLine) Shard {
     void remove(Span& span);
   };
 
+  // For all shards together, except that each may have the minimum.
   static constexpr size_t kMaxSparePages = (size_t{8} << 20) / kPageSize;
+  static constexpr size_t kMinSparePages = (size_t{1} << 20) / kPageSize;
   static constexpr size_t spare_list_of(size_t pages) { return small_class_of(pages * kMallocAlignment); }
 
   uint8_t index() const;

@@ -24,11 +24,13 @@ struct Slab {
   // Of a large block, which is its span's one slot.
   uint32_t skipped_pages = 0;  // Before the block, to align it.
   bool allocated = false;
-  bool sampled = false;
 };
 static_assert(sizeof(Slab) <= sizeof(Span::malloc_state));
 
 inline Slab& slab_of(Span& span) { return *std::launder(reinterpret_cast<Slab*>(span.malloc_state)); }
+
+// The profiler's ticket for a large block, or zero.
+inline size_t& ticket_of(Span& span) { return span.object_size; }
 
 inline std::atomic<uint64_t>* bitmap_of(Span& span, const BlockClass& block_class) {
   void* bitmap = &span + 1;
