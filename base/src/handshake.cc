@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "registry.h"
+#include "tern/base/event_log.h"
 #include "tern/base/fatal.h"
 
 namespace tern::base {
@@ -148,6 +149,7 @@ void Registry::for_each_stopped(HandshakeAction action) {
 
 Nanos handshake(HandshakeAction action) {
   TERN_CHECK(Thread::current() == nullptr);
+  const LoggedWork logged(Work::handshake);
   return Registry::run_handshake(action);
 }
 

@@ -265,6 +265,7 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
   sigset_t before;
   sigfillset(&blocked);
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT}) sigdelset(&blocked, fault);
+  sigdelset(&blocked, SIGPROF);  // Or no CPU profiler would see these threads.
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);

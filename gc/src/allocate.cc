@@ -52,7 +52,7 @@ size_t array_bytes(size_t count, size_t element_size) {
   return bytes;
 }
 
-std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero) {
+std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sampled) {
   const base::RuntimeScope scope;
   base::Thread& thread = scope.thread();
   heap::Lane& lane = heap::Lane::of(kind);
@@ -67,6 +67,7 @@ std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero) {
     base::unpoison(slot.start, slot.size());
     base::race_acquire(&phase);  // The slot's last object was used before the cycle that found it dead.
   }
+  sampled = cache.take_sample();
   if (thread.in_blocking_scope()) thread.expose_object(object);
   return object;
 }
@@ -74,7 +75,11 @@ std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero) {
 [[gnu::noinline]] std::byte* allocate_or_throw(heap::Kind& kind, size_t size, bool zero) {
   refuse_in_forked_child();
   for (int collections = 0;; ++collections) {
-    if (std::byte* object = try_allocate_slow(kind, size, zero)) return object;
+    bool sampled = false;
+    if (std::byte* object = try_allocate_slow(kind, size, zero, sampled)) {
+      if (sampled) heap::sample_object(object, heap::Lane::of(kind).type_name());
+      return object;
+    }
     if (collections == kCollectionsBeforeFailure || base::Thread::current()->in_runtime()) throw std::bad_alloc();
     collect_and_wait(Forced::out_of_memory);
   }
@@ -91,7 +96,7 @@ TERN_INLINE std::byte* allocate_from(ArrayKinds& kinds, size_t size, size_t alig
 
 }  // namespace
 
-std::byte* allocate_slow(heap::Kind& kind, size_t size) { return allocate_or_throw(kind, size, true); }
+std::byte* allocate_slow(heap::Kind& kind, size_t size) { return allocate_or_throw(kind, size, kind.zeroed); }
 
 std::byte* allocate_bytes(size_t count, size_t element_size, size_t alignment, Contents contents) {
   const size_t size = array_bytes(count, element_size) + spare_bytes(contents);

@@ -8,6 +8,7 @@
 #include "governor.h"
 #include "history.h"
 #include "mutator.h"
+#include "tern/base/event_log.h"
 #include "tern/heap/thread_cache.h"
 
 namespace tern::gc {
@@ -49,6 +50,7 @@ void help(base::Thread& thread, int64_t bytes, int64_t upcoming) {
   int64_t owed = overdue ? INT64_MAX : work_pool.is_open() ? schedule.assist_work(bytes, heap, mark_totals.work()) : 0;
   if (owed == 0) return;
 
+  const base::LoggedWork logged(base::Work::assist);
   const base::Nanos begin = base::now();
   const base::Nanos deadline =
       begin + (overdue ? kLongAssist : kShortAssist) * std::clamp<int64_t>(bytes / kReportStep, 1, kMaxSteps);

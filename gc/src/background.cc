@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "tern/base/container.h"
+#include "tern/base/event_log.h"
 #include "tern/gc/host.h"
 #include "tern/gc/pacer.h"
 
@@ -34,6 +35,7 @@ class Shift {
         static_cast<base::Nanos>(share_ * static_cast<double>(base::now() - marking_began + kHeadStart));
     const bool in_share = share_ == 1 || charged_ < allowed;
     resting_ = !in_share && host().busy_procs() + busy_plain_threads + index_ >= procs;
+    const base::LoggedWork logged(in_share ? base::Work::background_mark : base::Work::idle_mark, !resting_);
     const base::Nanos begin = base::thread_cpu_time();
     const bool more = !resting_ && marker.drain(kSliceWork) >= kSliceWork;
     if (!more) marker.finish();

@@ -10,6 +10,7 @@
 #include "governor.h"
 #include "history.h"
 #include "tern/gc/host.h"
+#include "tern/gc/limit_setting.h"
 #include "tern/heap/page_heap.h"
 #include "tern/heap/thread_cache.h"
 
@@ -80,6 +81,14 @@ int64_t memory_limit() {
     governor.follow_container_limit();
     return governor.set_memory_limit(-1);
   });
+}
+
+base::MemoryLimit gc::memory_limit_setting() {
+  return with_governor([](Governor& governor) { return governor.limit_setting(); });
+}
+
+void gc::set_memory_limit_setting(base::MemoryLimit setting) {
+  change_setting([&](Governor& governor) { return governor.set_limit_setting(setting); });
 }
 
 MemStats mem_stats() {

@@ -17,6 +17,7 @@
 #include "history.h"
 #include "stacks.h"
 #include "tern/base/container.h"
+#include "tern/base/event_log.h"
 #include "tern/base/handshake.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/cycle_hook.h"
@@ -79,6 +80,7 @@ class Cycle {
     busy_plain_threads = 0;
     black_before_ = heap::total_allocated().black;
     record_.heap_goal = governor().begin_cycle(record_.trigger, record_.minor);
+    base::log_event(base::EventKind::cycle_begin, record_.heap_goal, governor().heap_size());
 
     // In this order: whoever sees the barrier on sees the new mark, and whoever gets a black object sees the barrier.
     if (!record_.minor) {
@@ -142,6 +144,7 @@ class Cycle {
     if (base::debug_settings().gccheckmark != 0) verify_marks(record_.minor);
     const base::Nanos resumed = base::thread_cpu_time();
     dying_ = find_dying_objects(marker_, record_.number);
+    heap::review_samples(record_.minor);
     cpu_totals.background += weak_time + base::thread_cpu_time() - resumed;
 
     // Lanes catch up with one epoch at a time, which the sweep after each cycle makes sure of.
@@ -203,9 +206,11 @@ class Cycle {
                          white_total_ + black_total - marked - dying_);
     work_pool.changed.notify_all();
     publish_cycle(record_);
+    base::log_event(base::EventKind::cycle_end, 0, governor().heap_size());
   }
 
   static void sweep() {
+    const base::LoggedWork logged(base::Work::sweep);
     tend_destructors();
     heap::finish_sweeping();
     governor().end_sweep();

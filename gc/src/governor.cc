@@ -271,11 +271,22 @@ int Governor::set_gc_percent(int percent) {
 }
 
 int64_t Governor::set_memory_limit(int64_t bytes) {
+  if (bytes >= 0) return set_limit_setting({.bytes = bytes});
   const Guard guard(lock_);
-  const int64_t old = pacer_.memory_limit;
-  if (bytes < 0) return old;
-  follows_container_ = false;
-  pacer_.memory_limit = bytes;
+  return pacer_.memory_limit;
+}
+
+base::MemoryLimit Governor::limit_setting() {
+  const Guard guard(lock_);
+  return limit_setting_;
+}
+
+int64_t Governor::set_limit_setting(base::MemoryLimit setting) {
+  const int64_t bytes = setting.container_share > 0 ? setting.resolve(base::container_memory_limit()) : setting.bytes;
+  const Guard guard(lock_);
+  limit_setting_ = setting;
+  follows_container_ = setting.container_share > 0;
+  const int64_t old = std::exchange(pacer_.memory_limit, bytes);
   measure(0);
   replan(heap_size());
   limit_lost_ = limit_lost_ && plan_.limit_lost;

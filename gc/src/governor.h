@@ -57,6 +57,8 @@ class Governor {
 
   int set_gc_percent(int percent);
   int64_t set_memory_limit(int64_t bytes);
+  base::MemoryLimit limit_setting();
+  int64_t set_limit_setting(base::MemoryLimit setting);
   void add_stats(MemStats& stats, int64_t unreported);
 
  private:

@@ -63,6 +63,23 @@ Allocated ThreadCache::report() {
   return std::exchange(unreported_, {});
 }
 
+// How many of `slots` a run may have. A sampled slot is a run by itself, so the inline path needs no counter.
+size_t ThreadCache::cut_at_sample(Entry& entry, size_t slots, size_t slot_size) {
+  if (!entry.sample_next) {
+    if (until_sample_ >= slots * slot_size) [[likely]] {
+      until_sample_ -= slots * slot_size;
+      return slots;
+    }
+    if (const size_t before = std::exchange(until_sample_, sample_distance()) / slot_size; before > 0) {
+      entry.sample_next = true;
+      return before;
+    }
+  }
+  entry.sample_next = false;
+  sampled_ = true;
+  return 1;
+}
+
 bool ThreadCache::next_run(Entry& entry, Lane& lane) {
   const Kind& kind = lane.kind();
   const SpanLayout& layout = kSpanLayouts[kind.size_class];
@@ -78,14 +95,15 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
   } else if (entry.run_slots == 0) {
     most += layout.slot_at(kFirstRunBytes);
   }
-  const size_t end = base::find_byte<false>(marks, first + 1, std::min<size_t>(first + most, layout.slots), kFree);
+  size_t end = base::find_byte<false>(marks, first + 1, std::min<size_t>(first + most, layout.slots), kFree);
   entry.run_slots = std::min<size_t>(std::max(most, 2 * (end - first)), layout.slots);
+  end = first + cut_at_sample(entry, end - first, layout.size);
   entry.next_slot = end;
 
   std::byte* const start = span.start() + first * layout.size;
   const size_t bytes = (end - first) * layout.size;
   // Zero before marking, or the collector could scan what the dead objects left.
-  if (!span.zeroed) base::fill(start, bytes, 0);
+  if (kind.zeroed && !span.zeroed) base::fill(start, bytes, 0);
   const Mark colour = colour_for(span);
   base::fill(marks + first, end - first, colour);
   if (kind.scanned && bytes >= kMinRunToDirty) dirty_cards(start, bytes);
@@ -107,7 +125,8 @@ std::byte* ThreadCache::allocate_small(Lane& lane) {
     entry.span = lane.take_span();
     if (entry.span == nullptr) return nullptr;
     entry.next_slot = 0;
-    if (!std::exchange(entry.listed, true)) entry.next_active = std::exchange(active_, index);
+    if (!entry.listed) entry.next_active = std::exchange(active_, index);
+    entry.listed = true;
   }
   return slot;
 }
@@ -128,6 +147,8 @@ std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t 
   *marks_of(span->first_page(), kLarge) = colour;
   lane.publish(*span);
   count(lane, colour != kYoung, 1, padded);
+  Entry alone{};
+  cut_at_sample(alone, 1, padded);
   std::byte* const object = lane.object_in(span->start());
   lane.put_span(*span, false);
   return object;
@@ -139,6 +160,7 @@ void ThreadCache::retire(bool interrupted) {
     Entry& entry = entries()[active_];
     active_ = entry.next_active;
     entry.listed = false;
+    entry.sample_next = false;
     entry.run_slots /= 2;
     Span* span = std::exchange(entry.span, nullptr);
     if (span == nullptr) continue;

@@ -81,6 +81,23 @@ void expect_aligned() {
   }
 }
 
+TEST(Make, ValueInitialisesPlainDataOfAnySize) {
+  struct Selector {
+    long Box::*member;
+  };
+  using Small = std::array<long, 16>;
+  using Large = std::array<long, 1000>;
+  static_assert(gc::ValueIsZeroBytes<Small> && !gc::ValueIsZeroBytes<Large> && !gc::ValueIsZeroBytes<Selector>);
+  EXPECT_EQ(make<Selector>()->member, nullptr);
+  for (int i = 0; i < 5000; ++i) {
+    const Ptr<Small> small = make<Small>();
+    const Ptr<Large> large = make<Large>();
+    ASSERT_TRUE(*small == Small{} && *large == Large{});
+    small->fill(-1);
+    large->fill(-1);
+  }
+}
+
 TEST(Make, HonoursOverAlignment) {
   expect_aligned<64, 70>();
   expect_aligned<4096, 5000>();

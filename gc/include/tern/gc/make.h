@@ -1,6 +1,8 @@
 // make<T>(): allocating managed objects. The containers' arrays come from here too.
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -40,6 +42,16 @@ const char* signature_of() {
   return __PRETTY_FUNCTION__;
 }
 
+// Plain data up to this size is zeroed by the heap, many objects at a time. A larger object is left to its constructor.
+inline constexpr size_t kMaxPrezeroedData = 1024;
+
+// Whether zeroed memory is already what T() would make of it. A null pointer to a member is not zero, but then the
+// cast is no constant.
+template <typename T>
+concept ValueIsZeroBytes =
+    std::is_trivial_v<T> && kPointerFree<T> && sizeof(T) <= kMaxPrezeroedData &&
+    requires { typename std::bool_constant<(static_cast<void>(std::bit_cast<T>(std::array<char, sizeof(T)>{})), true)>; };
+
 // A container of an incomplete type has a destructor that does nothing, so two source files can disagree on whether
 // its owner has one. They then get separate kinds.
 template <typename T, bool kDestructor = !std::is_trivially_destructible_v<T>>
@@ -53,6 +65,7 @@ struct KindOf {
   static inline constinit heap::Kind kind{
       .size_class = kClass,
       .scanned = !kPointerFree<T>,
+      .zeroed = !kPointerFree<T> || sizeof(T) <= kMaxPrezeroedData,
       .exact_fit = kClass != heap::kLarge && heap::class_size(kClass) == sizeof(T),
       .alignment = alignof(T),
       .life_offset = sizeof(T),
@@ -117,7 +130,9 @@ TERN_INLINE Ptr<T> make(Args&&... args) {
   std::byte* const slot = gc::KindOf<Object>::allocate();
   // First, so that the object is held while its constructor runs, even inside blocking().
   Ptr<T> result(gc::AdoptNew{}, reinterpret_cast<Object*>(slot));
-  if constexpr (gc::ConstructibleWithParentheses<Object, Args...>) {
+  if constexpr (sizeof...(Args) == 0 && gc::ValueIsZeroBytes<Object>) {
+    base::escape(::new (slot) Object);
+  } else if constexpr (gc::ConstructibleWithParentheses<Object, Args...>) {
     ::new (slot) Object(std::forward<Args>(args)...);
   } else {
     ::new (slot) Object{std::forward<Args>(args)...};

@@ -20,6 +20,7 @@ struct Kind {
   uint32_t lane_offset = 0;
   SizeClass size_class = kLarge;
   bool scanned = false;
+  bool zeroed = true;
   bool exact_fit = false;
   size_t alignment = 1;
   size_t life_offset = 0;
@@ -28,7 +29,7 @@ struct Kind {
   const char* (*signature)() = nullptr;
 };
 
-// Takes a zeroed slot of `size` bytes from the thread's current run of `kind`. False if that has none left.
+// Takes a slot of `size` bytes from the thread's current run of `kind`. False if that has none left.
 TERN_INLINE bool try_allocate(const Kind& kind, size_t size, std::byte*& slot) {
   auto* lanes = base::fast_paths().load<std::byte*, offsetof(base::FastPaths, lanes)>();
   return reinterpret_cast<base::BumpRange*>(lanes + __atomic_load_n(&kind.lane_offset, __ATOMIC_RELAXED))

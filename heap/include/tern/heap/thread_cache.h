@@ -6,9 +6,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "tern/base/thread.h"
 #include "tern/heap/lane.h"
+#include "tern/heap/sampling.h"
 
 namespace tern::heap {
 
@@ -33,7 +35,7 @@ class ThreadCache {
     return thread.heap_cache != nullptr ? *static_cast<ThreadCache*>(thread.heap_cache) : create(thread);
   }
 
-  // A zeroed slot of a small kind. Null if memory has run out.
+  // A slot of a small kind. Null if memory has run out.
   std::byte* allocate_small(Lane& lane);
 
   // An object of `size` bytes in a span of its own, zeroed if `zero`. Handshakes go on while it is being zeroed, so
@@ -47,6 +49,9 @@ class ThreadCache {
   // Adds this thread's count to the total, and returns it.
   Allocated report();
 
+  // Whether the heap profile wants the object that was just allocated. Ask after each.
+  bool take_sample() { return std::exchange(sampled_, false); }
+
   // Whether it has allocated since it was last retired.
   bool is_active() const { return active_ != 0; }
 
@@ -57,7 +62,8 @@ class ThreadCache {
     uint16_t next_slot;    // Where the search for a run goes on.
     uint16_t run_slots;    // The most that the next run may take.
     uint16_t next_active;  // Lanes with a span form a list.
-    bool listed;
+    bool listed : 1;
+    bool sample_next : 1;  // The run was cut short, just before a slot that is to be sampled.
     bool black;
   };
   static_assert(sizeof(Entry) == kEntrySize);
@@ -65,9 +71,12 @@ class ThreadCache {
   static ThreadCache& create(base::Thread& thread);
   Entry* entries() { return reinterpret_cast<Entry*>(table_); }
   bool next_run(Entry& entry, Lane& lane);
+  size_t cut_at_sample(Entry& entry, size_t slots, size_t slot_size);
   void count(const Lane& lane, bool black, int64_t slots, size_t slot_size);
 
   Allocated unreported_;
+  size_t until_sample_ = sample_distance();
+  bool sampled_ = false;
   uint16_t active_ = 0;
   // Raw, so that construction leaves the unused part unmapped.
   alignas(base::kCacheLine) std::byte table_[base::kLaneTableSize];
