@@ -52,11 +52,15 @@ bool is_thread_asleep(int os_id) {
   return stat_field(path, kState, buffer) == "S";
 }
 
-Nanos cpu_time_of(int os_id) {
+clockid_t cpu_clock_of(int os_id) {
   // The kernel's name for the clock, which pthread_getcpuclockid also gives, but that needs the thread to be alive.
   constexpr unsigned kPerThreadSchedulerClock = 6;
+  return static_cast<clockid_t>((~static_cast<unsigned>(os_id) << 3) | kPerThreadSchedulerClock);
+}
+
+Nanos cpu_time_of(int os_id) {
   timespec time{};
-  clock_gettime(static_cast<clockid_t>((~static_cast<unsigned>(os_id) << 3) | kPerThreadSchedulerClock), &time);
+  clock_gettime(cpu_clock_of(os_id), &time);
   return time.tv_sec * kSecond + time.tv_nsec;
 }
 

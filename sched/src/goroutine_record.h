@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "observe.h"
 #include "pool.h"
 #include "tern/base/arch.h"
 #include "tern/sched/goroutine.h"
@@ -22,17 +23,17 @@ struct alignas(base::kCacheLine) Goroutine {
   static constexpr size_t kNameSize = 48;
 
   // Each transition is made by whoever has the goroutine to itself: its creator, its waker, or the thread that runs it.
-  void on_create() { set_state(GoroutineState::runnable); }
-  void on_run() { set_state(GoroutineState::running); }
-  void on_yield() { set_state(GoroutineState::runnable); }
+  void on_create() { set_state(GoroutineState::runnable, base::EventKind::go_create); }
+  void on_run() { set_state(GoroutineState::running, base::EventKind::go_run); }
+  void on_yield() { set_state(GoroutineState::runnable, base::EventKind::go_yield); }
   void on_block(WaitReason reason, const void* object) {
     wait_reason = reason;
     wait_object = object;
-    set_state(GoroutineState::waiting);
+    set_state(GoroutineState::waiting, base::EventKind::go_block);
   }
-  void on_unblock() { set_state(GoroutineState::runnable); }
-  void on_syscall() { set_state(GoroutineState::syscall); }
-  void on_exit() { set_state(GoroutineState::dead); }
+  void on_unblock() { set_state(GoroutineState::runnable, base::EventKind::go_unblock); }
+  void on_syscall() { set_state(GoroutineState::syscall, base::EventKind::go_syscall); }
+  void on_exit() { set_state(GoroutineState::dead, base::EventKind::go_exit); }
 
   void set_name(std::string_view text);
   void* closure_address() { return closure_is_inline ? closure : outside_closure; }
@@ -64,7 +65,10 @@ struct alignas(base::kCacheLine) Goroutine {
   char name[kNameSize] = {};
 
  private:
-  void set_state(GoroutineState to) { state.store(to, std::memory_order_release); }
+  TERN_INLINE void set_state(GoroutineState to, base::EventKind event) {
+    log_transition(event, *this);
+    state.store(to, std::memory_order_release);
+  }
 };
 static_assert(sizeof(Goroutine) == 192);
 

@@ -22,7 +22,7 @@ class Sleeper {
   // sleep() must follow. With a deadline there are always many wakers.
   TERN_INLINE Sleeper(Caller& caller, WaitReason reason, const void* object, base::Nanos deadline = base::kForever,
                       Wakers wakers = Wakers::one)
-      : deadline_(deadline), contested_(wakers == Wakers::many || deadline != base::kForever) {
+      : deadline_(deadline), contested_(wakers == Wakers::many || deadline != base::kForever), timer_(reason) {
     if (Worker* worker = caller.worker()) [[likely]] {
       TERN_CHECK(worker->depth.load(std::memory_order_relaxed) == 1);
       goroutine_ = worker->goroutine.load(std::memory_order_relaxed);
@@ -42,6 +42,7 @@ class Sleeper {
       sleep_slow(caller);
     }
     base::race_acquire(this);
+    timer_.on_resume();
     return !timed_out_;
   }
 
@@ -50,6 +51,7 @@ class Sleeper {
 
   // After a successful claim, and with no lock held. `processor` is the caller's, or null.
   TERN_INLINE void wake(Processor* processor, Turn turn = Turn::next) {
+    timer_.on_wake();
     base::race_release(this);
     if (goroutine_ == nullptr) [[unlikely]] {
       return wake_thread();
@@ -72,6 +74,7 @@ class Sleeper {
   std::atomic<bool> claimed_{false};
   bool contested_;
   bool timed_out_ = false;
+  WaitTimer timer_;
 };
 
 // Removes waiters up to the first that can be claimed, and returns that. The others have been woken by someone else.

@@ -22,3 +22,4 @@
 #include "tern/sched/sync.h"
 #include "tern/sched/time.h"
 #include "tern/sched/timer.h"
+#include "tern/sched/trace.h"
