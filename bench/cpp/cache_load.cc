@@ -126,10 +126,11 @@ class Client {
   std::vector<double> latencies_;
 };
 
+// A quarter of the keys are written twice, so that the heap has reached its steady size before the load starts.
 uint64_t fill(Arguments args) {
   Client client(args[0]);
-  for (int64_t id = 0; id < args[1]; ++id) {
-    client.request(true, id, 0);
+  for (int64_t id = 0; id < args[1] + args[1] / 4; ++id) {
+    client.request(true, id % args[1], 0);
     if (id % 1024 == 0) client.drain();
   }
   return client.drain().size();

@@ -94,7 +94,7 @@ SUITE = Suite(
         Case(
             "cache-1GB",
             twins("cache"),
-            "1000000 20000 300000",
+            "1000000 20000 200000",
             "100 2000 200",
             [Beat("request_p999", 2), Beat("pause_p99", 2)],
             # At GOGC=100 this load would take minutes to cause a cycle.
