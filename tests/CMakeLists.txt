@@ -18,6 +18,8 @@ add_subdirectory(gc)
 
 add_subdirectory(sched)
 
+add_subdirectory(malloc)
+
 if(TERN_EXAMPLES)
   add_subdirectory(examples)
 endif()

@@ -1,0 +1,54 @@
+add_executable(malloc_sanitized sanitized.cc)
+target_link_libraries(malloc_sanitized PRIVATE tern::malloc)
+add_test(NAME Malloc.StepsAsideUnderASanitizer COMMAND malloc_sanitized)
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]*(address|thread)")
+  return()
+endif()
+target_compile_options(malloc_sanitized PRIVATE -fsanitize=address)
+target_link_options(malloc_sanitized PRIVATE -fsanitize=address)
+set_tests_properties(Malloc.StepsAsideUnderASanitizer PROPERTIES ENVIRONMENT "LD_PRELOAD=;ASAN_OPTIONS=detect_leaks=0")
+
+include_directories(${PROJECT_SOURCE_DIR}/tests)
+set(CMAKE_ENABLE_EXPORTS ON) # The tests find tern_malloc_owns with dlsym.
+set(library $<TARGET_FILE:tern_malloc_preload>)
+set(preload ${CMAKE_COMMAND} -E env LD_PRELOAD=${library})
+
+add_library(malloc_plugin MODULE plugin.cc)
+add_library(malloc_cases OBJECT family_test.cc process_test.cc)
+target_link_libraries(malloc_cases PUBLIC GTest::gtest_main ${CMAKE_DL_LIBS})
+target_compile_definitions(malloc_cases PRIVATE TERN_PLUGIN="$<TARGET_FILE:malloc_plugin>")
+target_compile_options(malloc_cases PRIVATE -fsized-deallocation)
+add_dependencies(malloc_cases malloc_plugin)
+
+tern_test(malloc_test managed_test.cc LIBRARIES malloc_cases tern::malloc)
+
+add_executable(malloc_preload_test)
+target_link_libraries(malloc_preload_test PRIVATE malloc_cases)
+add_dependencies(malloc_preload_test tern_malloc_preload)
+gtest_discover_tests(malloc_preload_test TEST_PREFIX Preloaded DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  PROPERTIES TIMEOUT 180 ENVIRONMENT LD_PRELOAD=${library})
+
+add_library(malloc_alone OBJECT alone.cc)
+add_executable(malloc_alone_linked)
+target_link_libraries(malloc_alone_linked PRIVATE malloc_alone tern::malloc)
+add_executable(malloc_alone_plain)
+target_link_libraries(malloc_alone_plain PRIVATE malloc_alone)
+set(limited prlimit --as=400000000)
+add_test(NAME Malloc.StandsAlone COMMAND ${limited} $<TARGET_FILE:malloc_alone_linked>)
+add_test(NAME PreloadedMalloc.StandsAlone COMMAND ${preload} ${limited} $<TARGET_FILE:malloc_alone_plain>)
+
+add_test(NAME PreloadedNew.ThrowsInALibraryThatACProgramLoaded COMMAND ${preload} /usr/bin/python3 -c
+  "import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).catches_bad_alloc() - 1)" $<TARGET_FILE:malloc_plugin>)
+
+set(programs redis python git g++)
+set(sizes 20000 5000 200 1)
+foreach(program size IN ZIP_LISTS programs sizes)
+  add_test(NAME PreloadedProgram.${program}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/same_results.sh ${library} ${program} ${size})
+  set_tests_properties(PreloadedProgram.${program} PROPERTIES TIMEOUT 180)
+endforeach()
+
+if(TERN_AGENT)
+  find_package(gRPC CONFIG REQUIRED)
+  tern_test(malloc_grpc_test grpc_test.cc LIBRARIES tern::malloc gRPC::grpc++)
+endif()
