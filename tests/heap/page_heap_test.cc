@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
-#include <utility>
 #include <random>
 #include <thread>
+#include <utility>
 #include <vector>
 
 namespace tern::heap {

@@ -16,15 +16,15 @@ set(preload ${CMAKE_COMMAND} -E env LD_PRELOAD=${library})
 add_library(malloc_plugin MODULE plugin.cc)
 add_library(malloc_cases OBJECT family_test.cc process_test.cc)
 target_link_libraries(malloc_cases PUBLIC GTest::gtest_main ${CMAKE_DL_LIBS})
-target_compile_definitions(malloc_cases PRIVATE TERN_PLUGIN="$<TARGET_FILE:malloc_plugin>")
-target_compile_options(malloc_cases PRIVATE -fsized-deallocation)
-add_dependencies(malloc_cases malloc_plugin)
+target_compile_definitions(malloc_cases PRIVATE TERN_PLUGIN="${CMAKE_CURRENT_BINARY_DIR}/libmalloc_plugin.so")
+target_compile_options(malloc_cases PUBLIC -fsized-deallocation)
 
 tern_test(malloc_test managed_test.cc LIBRARIES malloc_cases tern::malloc)
+add_dependencies(malloc_test malloc_plugin)
 
 add_executable(malloc_preload_test)
 target_link_libraries(malloc_preload_test PRIVATE malloc_cases)
-add_dependencies(malloc_preload_test tern_malloc_preload)
+add_dependencies(malloc_preload_test malloc_plugin tern_malloc_preload)
 gtest_discover_tests(malloc_preload_test TEST_PREFIX Preloaded DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   PROPERTIES TIMEOUT 180 ENVIRONMENT LD_PRELOAD=${library})
 

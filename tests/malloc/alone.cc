@@ -36,7 +36,9 @@ size_t exhaust(size_t size) {
 #pragma GCC diagnostic ignored "-Wpragmas"
 #pragma GCC diagnostic ignored "-Wunknown-warning-option"
 #pragma GCC diagnostic ignored "-Wsized-deallocation"
-[[gnu::noinline]] void* operator new(size_t size) { return opaque(static_cast<char*>(malloc(size + kHeader))) + kHeader; }
+[[gnu::noinline]] void* operator new(size_t size) {
+  return opaque(static_cast<char*>(malloc(size + kHeader))) + kHeader;
+}
 [[gnu::noinline]] void operator delete(void* block) noexcept {
   if (block != nullptr) free(opaque(static_cast<char*>(block)) - kHeader);
 }

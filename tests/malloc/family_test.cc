@@ -24,9 +24,9 @@ int errno_of_failed(Call call) {
 TEST(Malloc, EveryFunctionAndOperatorAnswersWithTernsBlocks) {
   void* aligned = nullptr;
   ASSERT_EQ(posix_memalign(&aligned, 64, 10), 0);
-  for (void* block : {malloc(10), calloc(2, 5), realloc(nullptr, 10), reallocarray(nullptr, 2, 5), aligned,
-                      aligned_alloc(64, 64), memalign(64, 10), valloc(10), pvalloc(10),
-                      static_cast<void*>(strdup("from inside libc"))}) {
+  for (void* block :
+       {malloc(10), calloc(2, 5), realloc(nullptr, 10), reallocarray(nullptr, 2, 5), aligned, aligned_alloc(64, 64),
+        memalign(64, 10), valloc(10), pvalloc(10), static_cast<void*>(strdup("from inside libc"))}) {
     EXPECT_TRUE(is_terns(block));
     free(block);
   }

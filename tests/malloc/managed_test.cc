@@ -2,39 +2,34 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
-#include <map>
-#include <memory>
+#include <string>
 #include <thread>
 
 #include "malloc/support.h"
 #include "tern/base/thread.h"
+#include "tern/heap/free_hook.h"
+#include "tern/heap/free_report.h"
 #include "tern/heap/malloc_link.h"
 #include "tern/tern.h"
+
+extern "C" const char __start_tern_no_preempt[], __stop_tern_no_preempt[];  // NOLINT: the linker names them.
 
 namespace tern::test {
 namespace {
 
-TEST(Managed, FreeWipesThePtrsInABlockOfAnySize) {
-  const Ptr<int> object = make<int>(1);
-  for (const size_t size : {size_t{16}, size_t{400}, size_t{5000}, 32 * kKiB, kMiB}) {
-    for (const size_t offset : {size_t{0}, size / 2, size - 8}) {
-      for (void* block : fill_memory(4 * size, size)) {
-        char* const slot = opaque(static_cast<char*>(block) + offset);
-        new (slot) Ptr<int>(object);
-        ASSERT_FALSE(holds(slot, 8, 0));
-        free(block);
-        ASSERT_TRUE(holds(slot, 8, 0)) << offset << " of " << size;
+// Ptrs are handled on threads that then exit, so that no stack retains anything.
+TEST(Managed, ABlockKeepsItsObjectsUntilItIsFreed) {
+  std::vector<void*> blocks;
+  std::vector<Weak<int>> watched;
+  std::thread([&] {
+    for (const size_t size : {size_t{16}, size_t{400}, size_t{5008}, 32 * kKiB, kMiB}) {
+      for (const size_t offset : {size_t{0}, size / 2, size - 8}) {
+        for (int i = 0; i < 4; ++i) {
+          blocks.push_back(malloc(size));
+          watched.emplace_back(*new (static_cast<char*>(blocks.back()) + offset) Ptr<int>(make<int>(i)));
+        }
       }
     }
-  }
-}
-
-TEST(Managed, AStdContainerKeepsItsObjectsOnlyWhileItLives) {
-  constexpr int kCount = 1000;
-  std::vector<Weak<int>> watched;
-  auto owner = std::make_unique<std::map<int, Ptr<int>>>();
-  std::thread([&] {
-    for (int i = 0; i < kCount; ++i) watched.emplace_back((*owner)[i] = make<int>(i));
   }).join();
   const auto alive = [&] {
     collect();
@@ -42,9 +37,9 @@ TEST(Managed, AStdContainerKeepsItsObjectsOnlyWhileItLives) {
     std::thread([&] { count = std::ranges::count_if(watched, [](const Weak<int>& w) { return !!w.lock(); }); }).join();
     return count;
   };
-  EXPECT_EQ(alive(), kCount);
-  owner.reset();
-  EXPECT_LT(alive(), kCount / 100);
+  EXPECT_EQ(alive(), std::ssize(watched));
+  free_all(blocks);
+  EXPECT_EQ(alive(), 0);
 }
 
 TEST(Managed, FreeingAManagedObjectEndsTheProcess) {
@@ -67,15 +62,31 @@ TEST(Managed, MemStatsCountsMallocAndTheHeapReusesItsPages) {
   EXPECT_LT(resident(), resident_before + 8 * kMiB);
 }
 
-TEST(Managed, MallocMemoryThatGarbageOwnsPacesTheCollector) {
-  for (const size_t size : {size_t{20'000}, kMiB}) {
-    uint64_t peak = 0;
-    for (size_t total = 0; total < 1000 * kMiB; total += size) {
-      make<std::string>(size, 'x');
-      if (total / size % 32 == 0) peak = std::max(peak, mem_stats().malloc_bytes);
-    }
-    EXPECT_LT(peak, 250 * kMiB) << size;
+TEST(Managed, MallocGrowthStartsCycles) {
+  // These objects alone would never reach the heap's goal. The pauses leave time for the collector's thread.
+  for (int count = 0; mem_stats().num_gc < 3; ++count) {
+    ASSERT_LT(count, 2000);
+    make<std::string>(kMiB, 'x');
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    make<std::string>(kMiB, 'x');
   }
+}
+
+TEST(Managed, DeleteIsMallocsOwnAndReportsABlockOnlyWhenAsked) {
+  static size_t reported = 0;
+  const auto hook = std::exchange(heap::forget_pointers, [](void*, size_t size) noexcept { reported += size; });
+  const auto churn = [] { operator delete(opaque(operator new(64)), 64); };
+  churn();
+  EXPECT_EQ(reported, 0);
+  heap::free_report()->every_block = 1;
+  churn();
+  heap::free_report()->every_block = 0;
+  EXPECT_EQ(reported, 64);
+  heap::forget_pointers = hook;
+
+  const auto entry = reinterpret_cast<uintptr_t>(static_cast<void (*)(void*, size_t)>(operator delete));
+  EXPECT_GE(entry, reinterpret_cast<uintptr_t>(__start_tern_no_preempt));
+  EXPECT_LT(entry, reinterpret_cast<uintptr_t>(__stop_tern_no_preempt));
 }
 
 TEST(Managed, MallocDoesNotAttachAThread) {

@@ -14,7 +14,7 @@ const void* thread_local_block() { return storage; }
 
 int catches_bad_alloc() {
   try {
-    void* volatile block = operator new(size_t{1} << 60);
+    void* volatile block = operator new(std::size_t{1} << 60);
     operator delete(block);
     return 0;
   } catch (const std::bad_alloc&) {

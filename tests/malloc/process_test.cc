@@ -146,8 +146,8 @@ TEST(Release, TrimGivesBackAllButTheSpansInUse) {
   for (size_t i = 0; i < blocks.size(); i += 2048) blocks[i] = nullptr;  // One in each huge page stays.
   free_all(blocks);
   EXPECT_EQ(malloc_trim(0), 1);
-  EXPECT_LT(resident(), before + 8 * kMiB);
   EXPECT_EQ(malloc_trim(0), 0);
+  EXPECT_LT(resident(), before + 8 * kMiB);
 }
 
 std::atomic<int> allocations_at_exit{0};

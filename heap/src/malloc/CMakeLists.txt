@@ -5,8 +5,10 @@ add_library(tern_malloc STATIC ${sources} new_failure.cc)
 add_library(tern::malloc ALIAS tern_malloc)
 target_link_libraries(tern_malloc PUBLIC tern_runtime)
 target_compile_options(tern_malloc PRIVATE -fvisibility=hidden)
-# Even a program that never names malloc gets Tern's.
-target_link_options(tern_malloc INTERFACE LINKER:--undefined=malloc)
+# Even a program that never names malloc gets Tern's. mold prefers libc's malloc to a weak one, but not its calloc.
+target_link_options(tern_malloc INTERFACE LINKER:--undefined=malloc,--undefined=calloc)
+# The runtime must come later on the link line, in whichever order a program names the two: see overrides.cc.
+set_target_properties(tern_malloc PROPERTIES INTERFACE_LINK_LIBRARIES_DIRECT_EXCLUDE tern_runtime)
 # Compilers invent calls to malloc and calloc after link-time optimisation has decided what to keep.
 set_target_properties(tern_malloc PROPERTIES
   EXPORT_NAME malloc POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)

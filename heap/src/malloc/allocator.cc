@@ -168,9 +168,8 @@ TERN_INLINE Block find_block(const void* address) {
   return {kLarge, span.bytes() - in_span, span};
 }
 
-// The collector hears of every large block, since it tallies what destructors free.
 TERN_INLINE void forget_pointers_in(void* start, size_t size) {
-  if (has_collector() && (size > kMaxSmallSize || may_hold_pointers(arena.offset_of(start), size))) {
+  if (has_collector() && concerns_collector(arena.offset_of(start), size)) {
     forget_pointers(start, size);
   }
 }

@@ -82,9 +82,9 @@ class BlockCache {
     return true;
   }
 
-  // False for anything but the start of a small block, and for the block that was freed last. With `check_cards`, also
-  // for a block that may hold a Ptr.
-  TERN_INLINE bool try_free(void* block, bool check_cards) {
+  // False for anything but the start of a small block, and for the block that was freed last. With `has_collector`,
+  // also for a block that concerns the collector.
+  TERN_INLINE bool try_free(void* block, bool has_collector) {
     const size_t offset = arena.offset_of(block);
     if (offset >= arena.size) [[unlikely]] {
       return false;
@@ -104,7 +104,7 @@ class BlockCache {
     if (*top == block) [[unlikely]] {
       return false;
     }
-    if (check_cards && may_hold_pointers(offset, kBlockClasses[page.size_class].size)) [[unlikely]] {
+    if (has_collector && concerns_collector(offset, kBlockClasses[page.size_class].size)) [[unlikely]] {
       return false;
     }
     top[-1] = block;

@@ -16,8 +16,7 @@
 #include "tern/base/no_preempt.h"
 
 // Starting on a cache line, each fast path takes the fewest fetches.
-#define TERN_ENTRY TERN_NO_PREEMPT [[gnu::visibility("default"), gnu::aligned(64)]]
-#define TERN_WEAK_ENTRY TERN_ENTRY [[gnu::weak]]
+#define TERN_ENTRY TERN_NO_PREEMPT [[gnu::weak, gnu::visibility("default"), gnu::aligned(64)]]
 
 namespace {
 
@@ -86,22 +85,22 @@ TERN_INLINE size_t product(size_t count, size_t size) {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
-TERN_WEAK_ENTRY void* malloc(size_t size) noexcept { return malloc_inline(size); }
-TERN_WEAK_ENTRY void free(void* block) noexcept { free_inline(block); }
+TERN_ENTRY void* malloc(size_t size) noexcept { return malloc_inline(size); }
+TERN_ENTRY void free(void* block) noexcept { free_inline(block); }
 
-TERN_WEAK_ENTRY void* calloc(size_t count, size_t size) noexcept {
+TERN_ENTRY void* calloc(size_t count, size_t size) noexcept {
   const size_t bytes = product(count, size);
   void* block;
   if (own_block_cache().try_allocate(bytes, block)) return std::memset(block, 0, bytes);
   return or_set_errno(allocate_zeroed_block(bytes));
 }
 
-TERN_WEAK_ENTRY void* realloc(void* block, size_t size) noexcept { return realloc_inline(block, size); }
-TERN_WEAK_ENTRY void* reallocarray(void* block, size_t count, size_t size) noexcept {
+TERN_ENTRY void* realloc(void* block, size_t size) noexcept { return realloc_inline(block, size); }
+TERN_ENTRY void* reallocarray(void* block, size_t count, size_t size) noexcept {
   return realloc_inline(block, product(count, size));
 }
 
-TERN_WEAK_ENTRY int posix_memalign(void** result, size_t alignment, size_t size) noexcept {
+TERN_ENTRY int posix_memalign(void** result, size_t alignment, size_t size) noexcept {
   if (alignment < sizeof(void*) || (alignment & (alignment - 1)) != 0) return EINVAL;
   void* block = allocate_aligned(size, alignment);
   if (block == nullptr) return ENOMEM;
@@ -109,39 +108,39 @@ TERN_WEAK_ENTRY int posix_memalign(void** result, size_t alignment, size_t size)
   return 0;
 }
 
-TERN_WEAK_ENTRY void* memalign(size_t alignment, size_t size) noexcept { return memalign_inline(alignment, size); }
-TERN_WEAK_ENTRY void* aligned_alloc(size_t alignment, size_t size) noexcept { return memalign_inline(alignment, size); }
-TERN_WEAK_ENTRY void* valloc(size_t size) noexcept { return memalign_inline(kOsPageSize, size); }
+TERN_ENTRY void* memalign(size_t alignment, size_t size) noexcept { return memalign_inline(alignment, size); }
+TERN_ENTRY void* aligned_alloc(size_t alignment, size_t size) noexcept { return memalign_inline(alignment, size); }
+TERN_ENTRY void* valloc(size_t size) noexcept { return memalign_inline(kOsPageSize, size); }
 // A block's size is a multiple of its alignment already.
-TERN_WEAK_ENTRY void* pvalloc(size_t size) noexcept { return memalign_inline(kOsPageSize, size); }
+TERN_ENTRY void* pvalloc(size_t size) noexcept { return memalign_inline(kOsPageSize, size); }
 
-TERN_WEAK_ENTRY size_t malloc_usable_size(void* block) noexcept { return block != nullptr ? block_size(block) : 0; }
+TERN_ENTRY size_t malloc_usable_size(void* block) noexcept { return block != nullptr ? block_size(block) : 0; }
 
 }  // extern "C"
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-TERN_WEAK_ENTRY void* operator new(size_t size) {
+TERN_ENTRY void* operator new(size_t size) {
   void* block;
   return own_block_cache().try_allocate(size, block) ? block : new_slow(size, kMallocAlignment);
 }
 
-TERN_WEAK_ENTRY void* operator new(size_t size, std::align_val_t alignment) {
+TERN_ENTRY void* operator new(size_t size, std::align_val_t alignment) {
   const auto bytes = static_cast<size_t>(alignment);
   void* block;
   return try_allocate_aligned(size, bytes, block) ? block : new_slow(size, bytes);
 }
 
-TERN_WEAK_ENTRY void operator delete(void* block) noexcept { free_inline(block); }
-TERN_WEAK_ENTRY void operator delete(void* block, std::align_val_t /*unused*/) noexcept { free_inline(block); }
+TERN_ENTRY void operator delete(void* block) noexcept { free_inline(block); }
+TERN_ENTRY void operator delete(void* block, std::align_val_t /*unused*/) noexcept { free_inline(block); }
 
 // The rest forward as the standard says, because the program may have replaced any of the four above.
 
-// Not weak, so that it overrides the collector's, which is for other allocators.
+// The collector has one too, for other allocators. This one wins by coming first on the link line.
 TERN_ENTRY void operator delete(void* block, size_t /*unused*/) noexcept { operator delete(block); }
-TERN_WEAK_ENTRY void operator delete(void* block, size_t /*unused*/, std::align_val_t alignment) noexcept {
+TERN_ENTRY void operator delete(void* block, size_t /*unused*/, std::align_val_t alignment) noexcept {
   operator delete(block, alignment);
 }
 
-TERN_WEAK_ENTRY void* operator new[](size_t size) { return operator new(size); }
-TERN_WEAK_ENTRY void operator delete[](void* block) noexcept { operator delete(block); }
-TERN_WEAK_ENTRY void operator delete[](void* block, size_t /*unused*/) noexcept { operator delete[](block); }
+TERN_ENTRY void* operator new[](size_t size) { return operator new(size); }
+TERN_ENTRY void operator delete[](void* block) noexcept { operator delete(block); }
+TERN_ENTRY void operator delete[](void* block, size_t /*unused*/) noexcept { operator delete[](block); }

@@ -11,6 +11,7 @@
 #include <new>
 
 #include "block_class.h"
+#include "tern/heap/free_report.h"
 #include "tern/heap/span.h"
 
 namespace tern::heap {
@@ -51,8 +52,11 @@ TERN_INLINE PageEntry page_of(const void* address) {
   return offset < arena.size ? page_entry(offset >> kPageShift) : PageEntry{};
 }
 
-// False only if no Ptr has been stored in these bytes of the arena.
-TERN_INLINE bool may_hold_pointers(size_t offset, size_t size) {
+// Whether the collector must hear that these bytes of the arena are being freed.
+TERN_INLINE bool concerns_collector(size_t offset, size_t size) {
+  if (reports_every_free()) [[unlikely]] {
+    return true;
+  }
   const size_t first = offset >> kCardShift;
   const size_t last = (offset + size - 1) >> kCardShift;
   if (size <= kCardSize) [[likely]] {
