@@ -73,18 +73,20 @@ uint64_t walk(const Ptr<Vertex>& root) {
   return sum;
 }
 
-// Builds live data without collecting it again and again, then collects once.
-Ptr<Vertex> settle(Ptr<Vertex> (*build)(int64_t), int64_t megabytes) {
+// Builds a live tree without collecting it again and again, then collects once.
+Ptr<Vertex> settled_tree(int64_t megabytes) {
   const int percent = tern::set_gc_percent(-1);
-  const Ptr<Vertex> root = build(megabytes * kVerticesPerMegabyte);
+  const Ptr<Vertex> root = build_live_tree(megabytes * kVerticesPerMegabyte);
   tern::collect();
   tern::set_gc_percent(percent);
   return root;
 }
 
+// No cycle goes untimed, because one over the largest heap takes Go many seconds.
 template <auto Build>
 uint64_t mark(Arguments args) {
-  const Ptr<Vertex> root = settle(Build, args[0]);
+  tern::set_gc_percent(-1);
+  const Ptr<Vertex> root = Build(args[0] * kVerticesPerMegabyte);
   const Timed timed;
   for (int64_t cycle = 0; cycle < args[1]; ++cycle) tern::collect();
   return walk(root);
@@ -105,7 +107,7 @@ double collector_cpu() {
 }
 
 uint64_t churn_over_live_data(Arguments args) {
-  const Ptr<Vertex> root = settle(build_live_tree, args[0]);
+  const Ptr<Vertex> root = settled_tree(args[0]);
   const TracedCycles traced;
   const Timed timed;
   const double before = collector_cpu();
@@ -151,7 +153,7 @@ double time_request() {
 }
 
 uint64_t requests_while_marking(Arguments args) {
-  const Ptr<Vertex> root = settle(build_live_tree, args[0]);
+  const Ptr<Vertex> root = settled_tree(args[0]);
   const Timed timed;
   std::vector<double> outside;
   std::vector<double> marking;

@@ -53,7 +53,7 @@ def parse_options() -> argparse.Namespace:
 
 def matches(suite: Suite, case: Case, text: str) -> bool:
     name, text = f"{suite.name}/{case.name}".lower(), text.lower()
-    return text in name or fnmatch.fnmatch(name, text)
+    return text in name or fnmatch.fnmatch(name, f"*{text}")
 
 
 def chosen_peers(case: Case, patterns: Sequence[str]) -> list[Peer]:

@@ -46,9 +46,9 @@ func walk(v *vertex) (sum uint64) {
 	return sum
 }
 
-func settle(build func(int) *vertex, megabytes int) *vertex {
+func settledTree(megabytes int) *vertex {
 	percent := debug.SetGCPercent(-1)
-	root := build(megabytes * verticesPerMegabyte)
+	root := buildLiveTree(megabytes * verticesPerMegabyte)
 	runtime.GC()
 	debug.SetGCPercent(percent)
 	return root
@@ -56,7 +56,8 @@ func settle(build func(int) *vertex, megabytes int) *vertex {
 
 func mark(build func(int) *vertex) func([]int) uint64 {
 	return func(args []int) uint64 {
-		root := settle(build, args[0])
+		debug.SetGCPercent(-1)
+		root := build(args[0] * verticesPerMegabyte)
 		defer timed()()
 		for range args[1] {
 			runtime.GC()
@@ -82,7 +83,7 @@ func metric(name string) metrics.Value {
 
 func churnOverLiveData(args []int) (sum uint64) {
 	const collectorCPU = "/cpu/classes/gc/total:cpu-seconds"
-	root := settle(buildLiveTree, args[0])
+	root := settledTree(args[0])
 	defer tracedCycles()()
 	defer timed()()
 	before := metric(collectorCPU).Float64()
@@ -134,7 +135,7 @@ func timeRequest() float64 {
 }
 
 func requestsWhileMarking(args []int) uint64 {
-	root := settle(buildLiveTree, args[0])
+	root := settledTree(args[0])
 	defer timed()()
 	var outside, marking []float64
 	for range args[1] {
