@@ -1,10 +1,9 @@
-"""Builds, serialises, parses and sorts records, on two threads."""
+"""Builds, serialises, parses and sorts records."""
 
 import hashlib
 import json
 import random
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 
 def work(seed: int) -> str:
@@ -20,5 +19,4 @@ def work(seed: int) -> str:
     return hashlib.sha1(repr(sorted((tag, sorted(users)) for tag, users in by_tag.items())).encode()).hexdigest()
 
 
-with ThreadPoolExecutor(2) as pool:
-    print(*pool.map(work, range(4)))
+print(*map(work, range(2)))

@@ -18,7 +18,7 @@ using Guard = std::lock_guard<base::Lock>;
 
 constexpr size_t kHugePages = base::kHugePageSize / kPageSize;
 // Below this, one half-used huge page would be a large share of the heap. By Use: a managed heap soon fills it.
-constexpr size_t kMinPagesForHuge[] = {(size_t{6} << 20) / kPageSize, (size_t{16} << 20) / kPageSize};
+constexpr size_t kMinPagesForHuge[] = {(size_t{6} << 20) / kPageSize, (size_t{32} << 20) / kPageSize};
 // How far the resident size may pass the most that was lately in use, before holes that fit nothing are released.
 constexpr size_t kSlackShare = 16;
 constexpr size_t kSlackPages = (size_t{8} << 20) / kPageSize;

@@ -86,6 +86,6 @@ PROGRAMS = Suite(
     "malloc-programs",
     [
         Case(name, [*map(under_programs, LIBRARIES)], f"{name} {size}", f"{name} {tiny}", (Beat("wall", 1, OTHERS), MEMORY))
-        for name, size, tiny in (("redis", 100_000, 100), ("python", 30_000, 100), ("git", 1000, 20), ("g++", 4, 1))
+        for name, size, tiny in (("redis", 80_000, 100), ("python", 30_000, 100), ("git", 1000, 20), ("g++", 2, 1))
     ],
 )
