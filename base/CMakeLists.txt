@@ -8,6 +8,7 @@ tern_module(
   src/handshake.cc
   src/no_preempt.cc
   src/os.cc
+  src/page_faults.cc
   src/poller.cc
   src/process.cc
   src/sanitizer.cc

@@ -7,6 +7,7 @@
 #include <limits>
 #include <mutex>
 
+#include "fill_forecast.h"
 #include "free_runs.h"
 #include "tern/base/lock.h"
 #include "tern/base/settings.h"
@@ -19,6 +20,8 @@ using Guard = std::lock_guard<base::Lock>;
 constexpr size_t kHugePages = base::kHugePageSize / kPageSize;
 // Below this, one half-used huge page would be a large share of the heap. By Use: a managed heap soon fills it.
 constexpr size_t kMinPagesForHuge[] = {(size_t{6} << 20) / kPageSize, (size_t{32} << 20) / kPageSize};
+// A longer buffer is open to huge pages but for its ends: by the time that it takes one, it has filled as much.
+constexpr size_t kMaxPagesForecast = 4 * kHugePages;
 // How far the resident size may pass the most that was lately in use, before holes that fit nothing are released.
 constexpr size_t kSlackShare = 16;
 constexpr size_t kSlackPages = (size_t{8} << 20) / kPageSize;
@@ -30,6 +33,7 @@ constexpr size_t kMaxPagesPerRelease = 2 * kHugePages;
 constinit base::Lock lock;
 constinit FreeRuns resident{1};
 constinit FreeRuns released{2};
+constinit FillForecast forecast;
 size_t used_pages[2];  // By Use.
 size_t peak_used_pages = 0;
 std::atomic<size_t> ceiling_pages{std::numeric_limits<size_t>::max()};
@@ -54,6 +58,7 @@ void add_used(Use use, ptrdiff_t pages) {
 }
 
 std::byte* page_address(size_t page) { return arena.at(page << kPageShift); }
+bool huge_pages_are_on() { return base::debug_settings().disablethp == 0; }
 bool releases_lazily() { return base::debug_settings().madvdontneed == 0; }
 
 // This and the functions up to take() need the lock, and may let go of it for a while.
@@ -108,20 +113,28 @@ Span* find_released(size_t pages) {
   return released.find(pages);
 }
 
-// Moves one huge page of `run`, if it has one, to the resident set. Only that fault may take a huge page: if the
-// range stayed open to them, the kernel would fill it again after parts of it were released.
-bool fault_in_huge_page(Span& run) {
+// Moves huge pages of `run`, if it has enough, to the resident set, so that `pages` fit there. Only these faults may
+// take huge pages: if the range stayed open to them, the kernel would fill it again after parts of it were released.
+bool fault_in_huge_pages(Span& run, size_t pages) {
   const size_t first = base::align_up(run.first_page(), kHugePages);
-  if (first + kHugePages > run.first_page() + run.pages) return false;
-  released.remove(run, first, kHugePages);
+  const size_t count = base::align_up(pages - std::min(resident.run_at(first - 1), pages - 1), kHugePages);
+  if (first + count > run.first_page() + run.pages) return false;
+  if (total_used() + resident.pages() + count > ceiling_pages) return false;
+  released.remove(run, first, count);
   lock.unlock();
-  std::byte* start = page_address(first);
-  base::allow_huge_pages(start, base::kHugePageSize, true);
-  *reinterpret_cast<volatile std::byte*>(start) = std::byte{0};
-  base::allow_huge_pages(start, base::kHugePageSize, false);
+  base::allow_huge_pages(page_address(first), count << kPageShift, true);
+  for (size_t page = first; page < first + count; page += kHugePages) {
+    *reinterpret_cast<volatile std::byte*>(page_address(page)) = std::byte{0};
+  }
+  base::allow_huge_pages(page_address(first), count << kPageShift, false);
   lock.lock();
-  resident.insert(first, kHugePages);
+  resident.insert(first, count);
   return true;
+}
+
+bool wants_huge_pages_now(size_t pages, Use use, Source source) {
+  if (source == Source::buffer) return pages <= kMaxPagesForecast && forecast.expects_filled(pages << kPageShift);
+  return source == Source::dense && pages < kHugePages && total_used() >= kMinPagesForHuge[static_cast<size_t>(use)];
 }
 
 Span* take(FreeRuns& from, Span& run, size_t pages, Use use) {
@@ -159,19 +172,23 @@ Span* allocate_span(size_t pages, Use use, Source source) {
   const Guard guard(lock);
   if (Span* run = resident.find(pages)) return take(resident, *run, pages, use);
   if (source == Source::resident) return nullptr;
+  if (!huge_pages_are_on()) source = Source::sparse;
 
   hold_resident_size(pages);
+  const bool huge = wants_huge_pages_now(pages, use, source);
   Span* run = find_released(pages);
-  if (run == nullptr) return nullptr;
-  const bool huge = source == Source::dense && base::debug_settings().disablethp == 0;
-  const bool has_room = total_used() + resident.pages() + kHugePages <= ceiling_pages;
-  const bool is_large = total_used() >= kMinPagesForHuge[static_cast<size_t>(use)];
-  if (huge && pages < kHugePages && is_large && has_room && fault_in_huge_page(*run)) {
-    return take(resident, *resident.find(pages), pages, use);
+  while (huge && run != nullptr && fault_in_huge_pages(*run, pages)) {
+    if (Span* faulted = resident.find(pages)) return take(resident, *faulted, pages, use);
+    run = find_released(pages);  // Another thread took the pages before them.
   }
+  if (run == nullptr) return nullptr;
   Span* span = take(released, *run, pages, use);
-  span->huge_pages = huge && pages >= kHugePages;
-  if (span->huge_pages) open_to_huge_pages(span->first_page(), pages);
+  forecast.note_fresh(span->bytes());
+  if (source == Source::dense ? pages >= kHugePages : source == Source::buffer && pages > kMaxPagesForecast) {
+    const size_t margin = source == Source::buffer ? kHugePages : 0;
+    span->huge_pages = true;
+    open_to_huge_pages(span->first_page() + margin, pages - 2 * margin);
+  }
   return span;
 }
 
@@ -198,6 +215,7 @@ bool resize_span(Span* span, size_t pages) {
   add_used(span->use, static_cast<ptrdiff_t>(wanted_end - end));
   span->pages = pages;
   hold_resident_size(0);
+  span->huge_pages = span->huge_pages || (pages > kMaxPagesForecast && huge_pages_are_on());
   if (span->huge_pages) open_to_huge_pages(end, wanted_end - end);
   return true;
 }

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "tern/base/sanitizer.h"
+
 namespace tern::heap {
 namespace {
 
@@ -23,9 +25,9 @@ class Model {
 
   void step() {
     Span*& span = spans_[random_() % spans_.size()];
-    const size_t pages = 1 + random_() % (size_t{1} << random_() % 10);
+    const size_t pages = 1 + random_() % (size_t{1} << random_() % 12);
     if (span == nullptr) {
-      span = allocate_span(pages, Use::malloc, static_cast<Source>(random_() % 3));
+      span = allocate_span(pages, Use::malloc, static_cast<Source>(random_() % 4));
       if (span == nullptr) return;
       ASSERT_EQ(span->pages, pages);
       for (size_t page = 0; span->zeroed && page < pages; ++page) ASSERT_EQ(word_in(*span, page), 0);
@@ -77,7 +79,7 @@ class Model {
   }
 
   std::mt19937_64 random_;
-  std::vector<Span*> spans_{200, nullptr};
+  std::vector<Span*> spans_{100, nullptr};
   size_t bytes_ = 0;
 };
 
@@ -111,6 +113,23 @@ TEST(PageHeap, ThreadsNeverGetTheSamePage) {
   }
   threads.clear();
   EXPECT_EQ(page_stats().malloc, 0);
+}
+
+// Returns how many of 100 buffers came in pages that the heap had faulted in beforehand.
+int prefaulted_buffers(size_t touched_bytes) {
+  int count = 0;
+  for (int i = 0; i < 100; ++i) {
+    const Span* span = allocate_span(32, Use::malloc, Source::buffer);
+    count += span->zeroed ? 0 : 1;
+    for (size_t at = 0; at < touched_bytes; at += base::kOsPageSize) span->start()[at] = std::byte{1};
+  }
+  return count;
+}
+
+TEST(PageHeap, BuffersGetHugePagesOnlyOnceTheyProveToBeFilled) {
+  if (base::is_sanitized()) GTEST_SKIP() << "faults in shadow memory count too";
+  EXPECT_EQ(prefaulted_buffers(8 * kPageSize), 0);
+  EXPECT_GT(prefaulted_buffers(32 * kPageSize), 50);
 }
 
 TEST(PageHeap, FreshPagesArePaidForAtTheCeiling) {

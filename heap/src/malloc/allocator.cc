@@ -19,7 +19,7 @@ namespace tern::heap {
 namespace {
 
 constexpr size_t kMaxBlockSize = size_t{1} << 46;
-// Up to this size a block is taken to be filled, and may get huge pages. A larger one is often a buffer that is not.
+// Up to this size a block is taken to be filled, and may get huge pages. A larger one often is not.
 constexpr size_t kMaxDenseSize = size_t{64} << 10;
 // A block that grows gets this share of its size to spare, so that growth in small steps costs linear time.
 constexpr size_t kHeadroomShare = 4;
@@ -176,26 +176,34 @@ TERN_INLINE void forget_pointers_in(void* start, size_t size) {
 
 size_t pages_for(size_t size) { return base::align_up(std::max<size_t>(size, 1), kPageSize) >> kPageShift; }
 
-[[gnu::noinline]] void* draw_large(const SlowPath& path, size_t size, size_t alignment) {
+struct Request {
+  size_t size;
+  size_t alignment;
+  bool zeroed;  // calloc is how sparse tables are made.
+};
+
+[[gnu::noinline]] void* draw_large(const SlowPath& path, const Request& request) {
   if (path.cache() != nullptr) path.cache()->flush_large();
-  Span* span =
-      path.shard().take_large(pages_for(size), alignment, size <= kMaxDenseSize ? Source::dense : Source::sparse);
+  Source source = request.zeroed ? Source::sparse : Source::buffer;
+  if (request.size <= kMaxDenseSize) source = request.alignment <= kMaxDenseSize ? Source::dense : Source::sparse;
+  Span* span = path.shard().take_large(pages_for(request.size), request.alignment, source);
   return span != nullptr ? span->start() + (size_t{slab_of(*span).skipped_pages} << kPageShift) : nullptr;
 }
 
-TERN_INLINE void* try_allocate(const SlowPath& path, SizeClass size_class, size_t size, size_t alignment) {
+TERN_INLINE void* try_allocate(const SlowPath& path, SizeClass size_class, const Request& request) {
   BlockCache* const cache = path.cache();
   if (size_class != kLarge) return cache != nullptr ? cache->allocate(size_class) : path.shard().take_block(size_class);
-  Span* span = cache != nullptr && alignment <= kPageSize ? cache->reuse_large(pages_for(size)) : nullptr;
-  if (span == nullptr) return draw_large(path, size, alignment);
+  Span* span =
+      cache != nullptr && request.alignment <= kPageSize ? cache->reuse_large(pages_for(request.size)) : nullptr;
+  if (span == nullptr) return draw_large(path, request);
   slab_of(*span).allocated = true;
   return span->start();
 }
 
-[[gnu::cold, gnu::noinline]] void* gather_and_retry(const SlowPath& path, SizeClass size_class, size_t size,
-                                                    size_t alignment) {
+[[gnu::cold, gnu::noinline]] void* gather_and_retry(const SlowPath& path, SizeClass size_class,
+                                                    const Request& request) {
   path.gather();
-  return try_allocate(path, size_class, size, alignment);
+  return try_allocate(path, size_class, request);
 }
 
 // The count has run out. Returns the profiler's ticket for the block, or zero.
@@ -221,15 +229,27 @@ TERN_INLINE void return_ticket(uint64_t ticket) {
 }
 
 // However small, the block gets a span to itself. The inline path then cannot free it, and needs no test for it.
-[[gnu::noinline]] void* allocate_sampled(const SlowPath& path, size_t size, size_t alignment, uint64_t ticket) {
-  void* block = try_allocate(path, kLarge, size, alignment);
-  if (block == nullptr) block = gather_and_retry(path, kLarge, size, alignment);
+[[gnu::noinline]] void* allocate_sampled(const SlowPath& path, const Request& request, uint64_t ticket) {
+  void* block = try_allocate(path, kLarge, request);
+  if (block == nullptr) block = gather_and_retry(path, kLarge, request);
   if (block != nullptr) {
     ticket_of(find_block(block).span) = ticket;
   } else {
     return_ticket(ticket);
   }
   return block;
+}
+
+TERN_INLINE void* allocate(const Request& request) {
+  if (request.size > kMaxBlockSize || request.alignment > kMaxBlockSize) return nullptr;
+  const SizeClass size_class = size_class_of(base::align_up(request.size, kMallocAlignment), request.alignment);
+  SlowPath path;
+  path.prepare_to_allocate();
+  if (const uint64_t ticket = charge(path, size_class, request.size)) [[unlikely]] {
+    return allocate_sampled(path, request, ticket);
+  }
+  void* block = try_allocate(path, size_class, request);
+  return block != nullptr ? block : gather_and_retry(path, size_class, request);
 }
 
 // Gives a large block `size` bytes where it lies.
@@ -269,20 +289,10 @@ void start_malloc() {
   pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
-void* allocate_block(size_t size, size_t alignment) {
-  if (size > kMaxBlockSize || alignment > kMaxBlockSize) return nullptr;
-  const SizeClass size_class = size_class_of(base::align_up(size, kMallocAlignment), alignment);
-  SlowPath path;
-  path.prepare_to_allocate();
-  if (const uint64_t ticket = charge(path, size_class, size)) [[unlikely]] {
-    return allocate_sampled(path, size, alignment, ticket);
-  }
-  void* block = try_allocate(path, size_class, size, alignment);
-  return block != nullptr ? block : gather_and_retry(path, size_class, size, alignment);
-}
+void* allocate_block(size_t size, size_t alignment) { return allocate({size, alignment, false}); }
 
 void* allocate_zeroed_block(size_t size) {
-  void* address = allocate_block(size);
+  void* address = allocate({size, kMallocAlignment, true});
   if (address == nullptr || (size > kMaxSmallSize && find_block(address).span.zeroed)) return address;
   return std::memset(address, 0, size);
 }

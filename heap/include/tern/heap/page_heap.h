@@ -13,7 +13,8 @@ namespace tern::heap {
 enum class Source : uint8_t {
   resident,  // Only pages that need no fault.
   dense,     // Any, for a span that will be filled: fresh pages come a huge page at a time once the heap is large.
-  sparse,    // Any, for a block that may stay mostly untouched.
+  buffer,    // Any, for a block that is written from one end, perhaps not far: huge pages where they seem to pay.
+  sparse,    // Any, for a block that may be touched here and there: never huge pages.
 };
 
 // Null if there is no room. The span's page entries and cards are clear.
