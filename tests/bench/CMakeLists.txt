@@ -6,6 +6,6 @@ add_test(NAME Bench.HarnessJudgesAndRefusesRightly COMMAND ${python} ${CMAKE_CUR
 # Go, Java and mimalloc 3 come from conda-forge, which the tests do not need.
 add_test(NAME Bench.EveryWorkloadRunsAndItsPeersAgree
   COMMAND ${python} -m harness --build ${PROJECT_BINARY_DIR} --no-build --tiny --runs 1
-    --peers tern*,boehm,shared_ptr*,free-mimalloc2 --out ${CMAKE_CURRENT_BINARY_DIR}/results
-    throughput/ containers/ goroutines/ collector/ services/cache)
+    --peers tern*,boehm,shared_ptr*,free-mimalloc2,glibc,jemalloc,mimalloc2 --out ${CMAKE_CURRENT_BINARY_DIR}/results
+    throughput/ containers/ goroutines/ collector/ services/cache malloc-linked/ malloc-preloaded/ malloc-programs/git)
 set_tests_properties(Bench.EveryWorkloadRunsAndItsPeersAgree PROPERTIES TIMEOUT 600)
