@@ -64,8 +64,7 @@ bool Registry::claim(Thread& thread) {
 }
 
 void Registry::release(Thread& thread) {
-  thread.state_ = Thread::kSafe;
-  if (thread.resume_wanted_.exchange(false)) futex_wake(thread.state_);
+  if (thread.state_.exchange(Thread::kSafe) == Thread::kAwaited) futex_wake(thread.state_);
 }
 
 // In a BlockingScope a safe thread still stores Ptrs, and the handshake must order those stores too.
@@ -119,7 +118,7 @@ bool Registry::try_stop_world(Nanos deadline) {
     const uint32_t seen = events;
     bool all_stopped = true;
     for (Thread* thread = newest; thread != nullptr; thread = thread->next_) {
-      if (thread->state_ == Thread::kClaimed) continue;
+      if (thread->state_ >= Thread::kClaimed) continue;
       thread->requested_ = Thread::kStop;
       if (claim(*thread)) continue;
       all_stopped = false;
@@ -138,7 +137,7 @@ void Registry::start_world() {
   for (Thread* thread = newest; thread != nullptr; thread = thread->next_) thread->requested_ = Thread::kNone;
   stopping = false;
   for (Thread* thread = newest; thread != nullptr; thread = thread->next_) {
-    if (thread->state_ == Thread::kClaimed) release(*thread);
+    if (thread->state_ >= Thread::kClaimed) release(*thread);
   }
   world_started.notify_all();
 }

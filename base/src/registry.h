@@ -21,7 +21,8 @@ class Registry {
 
   // In thread.cc.
   static Thread& attach();
-  static void detach(void* record);
+  static void on_exit(void* record);
+  static void detach(Thread& thread);
   static void after_fork_in_child();
   static void on_signal(int signal, siginfo_t* info, void* context);
   static void send_signal(Thread& thread);

@@ -12,6 +12,7 @@
 #include <cerrno>
 #include <mutex>
 #include <new>
+#include <utility>
 
 #include "registry.h"
 #include "tern/base/fatal.h"
@@ -31,6 +32,9 @@ namespace {
 
 // With an unlimited stack, glibc reports all the free address space below the main thread's, which others may map.
 constexpr size_t kMaxStackSize = size_t{1} << 30;
+
+// The host's sigwait may have swallowed a signal. The sender of one that is merely late has had long enough by then.
+constexpr int kTriesBeforeResend = 1 << 20;
 
 std::atomic<void (*)(Thread&, void*)> interrupt_hook{nullptr};
 std::atomic<void (*)(Thread&)> detach_hook{nullptr};
@@ -57,7 +61,7 @@ StackBounds find_native_stack() {
 }
 
 void install() {
-  TERN_CHECK(pthread_key_create(&exit_key, Registry::detach) == 0);
+  TERN_CHECK(pthread_key_create(&exit_key, Registry::on_exit) == 0);
   pthread_atfork(nullptr, nullptr, Registry::after_fork_in_child);
   struct sigaction action{};
   action.sa_sigaction = Registry::on_signal;
@@ -111,8 +115,15 @@ Thread& Registry::attach() {
   return *thread;
 }
 
-void Registry::detach(void* record) {
+void Registry::on_exit(void* record) {
   Thread& thread = *static_cast<Thread*>(record);
+  // Not before the next round of key destructors: the host's may use thread_local Ptrs, which lie on this stack.
+  if (std::exchange(thread.exiting_, true)) return detach(thread);
+  pthread_setspecific(exit_key, record);
+}
+
+void Registry::detach(Thread& thread) {
+  thread.exiting_ = false;
   thread.enter_runtime();
   if (const auto hook = detach_hook.load()) hook(thread);
   thread.become_safe(Snapshot{});
@@ -169,7 +180,7 @@ Thread& Thread::attach_slow() { return Registry::attach(); }
 void Thread::detach() {
   if (Thread* thread = current()) {
     pthread_setspecific(exit_key, nullptr);
-    Registry::detach(thread);
+    Registry::detach(*thread);
   }
 }
 
@@ -197,17 +208,18 @@ void Thread::interrupt() {
 void Thread::become_safe(const Snapshot& snapshot) {
   published_ = snapshot;
   published_.interrupted = snapshot.interrupted || in_handler_;
+  int tries = 0;
   for (uint32_t running = kRunning; !state_.compare_exchange_strong(running, kSafe); running = kRunning) {
     unblock_signal();  // Returning from a system call delivers it.
     yield_cpu();
+    if (++tries % kTriesBeforeResend == 0) syscall(SYS_tgkill, getpid(), os_id_, kHandshakeSignal);
   }
   if (requested_ != kNone) Registry::notify_requester();
 }
 
 void Thread::become_running() {
-  for (uint32_t safe = kSafe; !state_.compare_exchange_strong(safe, kRunning); safe = kSafe) {
-    resume_wanted_ = true;
-    futex_wait(state_, kClaimed);
+  for (uint32_t seen = kSafe; !state_.compare_exchange_strong(seen, kRunning); seen = kSafe) {
+    if (seen == kAwaited || state_.compare_exchange_strong(seen, kAwaited)) futex_wait(state_, kAwaited);
   }
 }
 

@@ -42,6 +42,8 @@ class Shift {
     const base::Nanos spent = base::thread_cpu_time() - begin;
     (in_share ? cpu_totals.background : cpu_totals.idle) += spent;
     if (in_share) charged_ += spent;
+    // Or a thread that has just woken waits behind this one for the rest of the kernel's time slice.
+    if (more) base::yield_cpu();
     return more;
   }
 

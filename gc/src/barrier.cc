@@ -10,7 +10,7 @@
 
 namespace tern::gc {
 
-constinit BarrierFlag barrier_flag;
+constinit BarrierState barrier_state;
 
 namespace {
 
@@ -28,15 +28,14 @@ void remember_slot(base::Thread& thread, const void* slot, Words words) {
   if (thread.stack().contains(slot)) {
     if (thread.in_blocking_scope()) thread.expose_slot(slot);
   } else if (is_managed(slot)) {
-    uint8_t& card = *find_card(slot);
-    if (base::load_relaxed(card) != heap::kCardDirty) base::store_release<uint8_t>(card, heap::kCardDirty);
-  } else if (heap::arena.contains(slot) || !(Stacks::note_write(slot) || is_in_own_fake_frame(thread, slot))) {
+    heap::stamp_cards(slot, 1);
+  } else if (heap::arena.contains(slot) || !(Stacks::note_write(thread, slot) || is_in_own_fake_frame(thread, slot))) {
     remember_root(slot, words);
   }
 }
 
 TERN_INLINE void shade_if_marking(base::Thread& thread, const void* value) {
-  if ((base::load_relaxed(barrier_flag.value) & kBarrierShades) != 0 && is_marking(phase) && !shading_is_disabled) {
+  if ((base::load_relaxed(barrier_state.flags) & kBarrierShades) != 0 && is_marking(phase) && !shading_is_disabled) {
     Mutator::of(thread).shaded.shade(value);
   }
 }
@@ -45,10 +44,17 @@ TERN_INLINE void shade_if_marking(base::Thread& thread, const void* value) {
   const base::RuntimeScope scope;
   remember_slot(scope.thread(), slot, Words::ptrs);
   shade_if_marking(scope.thread(), value);
-  if ((barrier_flag.value & kBarrierRecords) != 0) record_store(scope.thread(), slot, value);
+  if ((barrier_state.flags & kBarrierRecords) != 0) record_store(scope.thread(), slot, value);
 }
 
 }  // namespace
+
+void set_barrier_flag(uint8_t flag, bool on) {
+  const uint8_t flags = on ? barrier_state.flags | flag : barrier_state.flags & ~flag;
+  __atomic_store_n(&barrier_state.flags, flags, __ATOMIC_SEQ_CST);
+  __atomic_store_n(&barrier_state.quiet_card, flags != 0 ? uint8_t{heap::kNoCard} : heap::card_stamp.load(),
+                   __ATOMIC_SEQ_CST);
+}
 
 void write_barrier_slow(const void* slot, const void* value) noexcept {
   if (value == nullptr) return;
@@ -56,7 +62,7 @@ void write_barrier_slow(const void* slot, const void* value) noexcept {
   // may come between these steps, but it then finds the value in a register. Closed fast paths mean that it would not.
   if (on_own_stack(slot) ||
       (is_remembered(slot) && base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() != 0)) {
-    const uint8_t flag = base::load_relaxed(barrier_flag.value);
+    const uint8_t flag = base::load_relaxed(barrier_state.flags);
     const bool done = flag == 0 || (flag == kBarrierShades && is_marked(value));
     base::escape(value);
     if (done) return;
@@ -71,10 +77,8 @@ void remember_words(const void* start, size_t size) noexcept {
   if (words == Words::ptrs && size > 0) {
     // The whole range's cards at once. With no cycle marking, the words themselves need not be read.
     if (heap::find_slot(start).page.flags & heap::kScanned) {
-      const size_t first = heap::arena.offset_of(start) >> heap::kCardShift;
-      const size_t last = (heap::arena.offset_of(start) + size - 1) >> heap::kCardShift;
-      base::fill(heap::arena.cards + first, last - first + 1, heap::kCardDirty);
-      if (base::load_relaxed(barrier_flag.value) == 0) return;
+      heap::stamp_cards(start, size);
+      if (base::load_relaxed(barrier_state.flags) == 0) return;
     }
   }
   visit_pointers(memory, words, [&](const std::byte* slot, const void* value) {

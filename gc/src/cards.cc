@@ -9,13 +9,14 @@ namespace tern::gc {
 namespace {
 
 using heap::arena;
-using heap::kCardClean;
 using heap::kCardShift;
 
 constexpr size_t kCardsPerPage = heap::kPageSize / heap::kCardSize;
+static_assert(kCardsPerPage == base::kByteVectorSize);
 constexpr size_t kBytesPerJob = size_t{1} << 20;
 
 bool minor_cycle = false;
+uint8_t last_stamp = 0;
 
 // A Ptr was constructed in what was taken for plain data, such as a byte buffer. A marker may have passed its object
 // already, so the whole span counts as a root this once.
@@ -48,31 +49,43 @@ void scan_old_objects(Marker& marker, heap::PageEntry page, size_t from, size_t 
   }
 }
 
+// `stamped` has a bit for each card of the page.
+void scan_stamped_page(Marker& marker, size_t index, uint32_t stamped) {
+  const heap::PageEntry page = heap::page_entry(index);
+  if ((page.flags & heap::kManaged) == 0) return;
+  if ((page.flags & heap::kScanned) == 0) return start_scanning(marker, page);
+  if (!minor_cycle || !arena.spans[page.first_page].has_old) return;
+  while (stamped != 0) {
+    const int first = std::countr_zero(stamped);
+    const int end = first + std::countr_one(stamped >> first);
+    const size_t offset = index << heap::kPageShift;
+    scan_old_objects(marker, page, offset + (first << kCardShift), offset + (end << kCardShift));
+    stamped = stamped >> end << end;
+  }
+}
+
 }  // namespace
 
-void begin_card_scan(bool minor) { minor_cycle = minor; }
+void begin_card_stamp(bool minor) {
+  minor_cycle = minor;
+  last_stamp = heap::card_stamp;
+  heap::card_stamp.store(last_stamp == heap::kLastStamp ? heap::kFirstStamp : last_stamp + 1);
+  base::fence_all_threads();
+}
 
 void scan_arena_cards(Marker& marker, size_t offset) {
   const size_t end = std::min(offset + kBytesPerJob, arena.size) >> kCardShift;
   if (end << kCardShift < arena.size) marker.add(Job::cards, end << kCardShift);
-  uint8_t* const cards = arena.cards;
+  const auto stamp = static_cast<int8_t>(heap::card_stamp.load());
+  const auto stamp_before = static_cast<int8_t>(last_stamp);
   int64_t unmanaged = 0;
-  for (size_t card = offset >> kCardShift; (card = base::find_byte<false>(cards, card, end, kCardClean)) < end;) {
-    const heap::PageEntry page = heap::page_entry(card / kCardsPerPage);
-    if ((page.flags & heap::kManaged) == 0) {
-      unmanaged += scan_malloc_card(marker, card++, minor_cycle);
-      continue;
-    }
-    const size_t span_end = (size_t{page.first_page} + arena.spans[page.first_page].pages) * kCardsPerPage;
-    const size_t run_end = base::find_byte<true>(cards, card + 1, std::min(end, span_end), kCardClean);
-    // A store that this races with is shaded, and what is shaded becomes old.
-    base::fill(cards + card, run_end - card, kCardClean);
-    if ((page.flags & heap::kScanned) == 0) {
-      start_scanning(marker, page);
-    } else if (minor_cycle) {
-      scan_old_objects(marker, page, card << kCardShift, run_end << kCardShift);
-    }
-    card = run_end;
+  for (size_t first = offset >> kCardShift; first < end; first += kCardsPerPage) {
+    const base::ByteVector cards = base::load_bytes(arena.cards + first);
+    uint32_t roots = base::true_lanes((cards > int8_t{heap::kCardClean}) & (cards < int8_t{heap::kFirstStamp}));
+    for (; roots != 0; roots &= roots - 1)
+      unmanaged += scan_malloc_card(marker, first + std::countr_zero(roots), minor_cycle);
+    const uint32_t stamped = base::true_lanes((cards == stamp) | (cards == stamp_before));
+    if (stamped != 0) scan_stamped_page(marker, first / kCardsPerPage, stamped);
   }
   if (unmanaged != 0) mark_totals.unmanaged_scanned += unmanaged;
 }

@@ -1,4 +1,4 @@
-// Cards: how the collector finds Ptrs in old objects. A managed span's card is cleared when a cycle looks at it.
+// Cards: how the collector finds Ptrs in old objects. heap/cards.h has their stamps.
 #pragma once
 
 #include <cstddef>
@@ -7,8 +7,8 @@
 
 namespace tern::gc {
 
-// Before a cycle's card scans.
-void begin_card_scan(bool minor);
+// Changes the stamp. Call it once the barrier is on, and before any object is born fresh.
+void begin_card_stamp(bool minor);
 // Job::cards. Covers malloc's pages of the arena too.
 void scan_arena_cards(Marker& marker, size_t offset);
 

@@ -159,14 +159,14 @@ void on_thread_exit(base::Thread& thread) {
 
 void after_fork_in_child() {
   if (!started) return;
-  barrier_flag.value = 0;
+  set_barrier_flag(kBarrierShades | kBarrierRecords, false);
   if (base::Thread* thread = base::Thread::current()) thread->set_lanes(base::closed_lanes);
 }
 
 // Before the program's own initialisers, so that a bad setting stops it before it does any work.
 [[gnu::constructor(102)]] void initialise() {
   base::settings();
-  if (base::debug_settings().gccheckmark != 0) barrier_flag.value |= kBarrierRecords;
+  if (base::debug_settings().gccheckmark != 0) set_barrier_flag(kBarrierRecords, true);
   heap::forget_pointers = forget_words;
   base::watch_sanitizer_frees(forget_words);
   base::set_detach_hook(on_thread_exit);

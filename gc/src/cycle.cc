@@ -1,10 +1,10 @@
 // One collection cycle. docs/internals.md says at length why it is sound.
 //
-// New objects are born marked, and the barrier shades every value that is stored. So once every root has been traced,
-// an unmarked object can only hide in a register or a raw pointer on a stack. A round of handshakes looks at every
-// stack that has run. The world does not stop for it, but a pointer cannot slip from a stack that the round has yet to
-// see to one that it has seen, because that takes a store. If a round begins with no work left, and neither it nor
-// any barrier during it meets an unmarked object, marking is complete.
+// New objects are born fresh, which counts as marked, and the barrier shades every value that is stored. So once every
+// root has been traced, an unmarked object can only hide in a register or a raw pointer on a stack. A round of
+// handshakes looks at every stack that has run. The world does not stop for it, but a pointer cannot slip from a stack
+// that the round has yet to see to one that it has seen, because that takes a store. If a round begins with no work
+// left, and neither it nor any barrier during it meets an unmarked object, marking is complete.
 #include "cycle.h"
 
 #include <algorithm>
@@ -35,11 +35,6 @@ std::atomic<void (*)()> start_hook{nullptr};
 
 void retire_cache(base::Thread& thread, const base::Snapshot& snapshot) {
   if (thread.heap_cache != nullptr) heap::ThreadCache::of(thread).retire(snapshot.interrupted);
-}
-
-void set_shading(bool on) {
-  const uint8_t others = barrier_flag.value & ~kBarrierShades;
-  __atomic_store_n(&barrier_flag.value, others | (on ? kBarrierShades : 0), __ATOMIC_SEQ_CST);
 }
 
 template <typename Change>
@@ -88,7 +83,8 @@ class Cycle {
     }
     Stacks::begin_round(true, !record_.minor);
     phase = Phase::marking;
-    set_shading(true);
+    set_barrier_flag(kBarrierShades, true);
+    begin_card_stamp(record_.minor);
     change_colours([](heap::Colours& now) { now.black = true; });
     record_.start_pause = base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
       retire_cache(thread, snapshot);
@@ -101,7 +97,6 @@ class Cycle {
   }
 
   void scan_roots() {
-    begin_card_scan(record_.minor);
     begin_background_marking();
     const base::Nanos begin = base::thread_cpu_time();
     marker_.join();
@@ -134,7 +129,7 @@ class Cycle {
 
   void finish() {
     work_pool.close();
-    set_shading(false);
+    set_barrier_flag(kBarrierShades, false);
     end_background_marking();
     base::race_release_for_all_threads(&phase);
     pass(Checkpoint::finishing);
@@ -169,7 +164,7 @@ class Cycle {
     const int64_t heap_end = heap_start_ + allocated_during;
     // Two markers may count the same object.
     const int64_t marked =
-        std::min((record_.minor ? governor().marked() : 0) + mark_totals.marked + allocated_during, heap_end);
+        std::min((record_.minor ? governor().old() : 0) + mark_totals.marked + allocated_during, heap_end);
     const base::Nanos ended = base::now();
     const int cpus = std::min(record_.procs, base::available_cpus());
 

@@ -23,7 +23,8 @@ class Governor {
 
   // Managed objects: what the last cycle kept, and all that threads have reported since.
   int64_t heap_size() const;
-  int64_t marked() const { return marked_; }
+  // What the last cycle left marked, without the objects that were born during it.
+  int64_t old() const { return pacer_.old(); }
 
   // For allocations. Whether review() has something to decide.
   bool review_is_due(int64_t heap, bool may_own_memory) const;

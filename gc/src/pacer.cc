@@ -78,12 +78,13 @@ Plan Pacer::plan(const Overhead& overhead) const {
   const int64_t by_limit = limit_goal(overhead);
 
   Plan plan;
-  plan.percent_goal = std::max({peeling_.follow_ups > 1 ? 0 : live_ + headroom(), kept + scaled(headroom(), assured), kept + kMinRunway});
+  plan.percent_goal = std::max(
+      {peeling_.follow_ups > 1 ? 0 : live_ + headroom(), kept + scaled(headroom(), assured), kept + kMinRunway});
   plan.limited = by_limit < plan.percent_goal;
   plan.limit_lost = by_limit <= full_marked_;
   plan.goal = std::max(std::min(by_limit, plan.percent_goal), kept + kMinRunway);
   plan.minor = generations && fulls_before_minor_ == 0 && minors_in_a_row_ < kMaxMinorsInARow && !unsettled_ &&
-               marked_ - live_ < scaled(std::min(by_limit - live_, headroom()), kMaxPromoted);
+               old_ - live_ < scaled(std::min(by_limit - live_, headroom()), kMaxPromoted);
 
   const int64_t room = plan.goal - kept;
   const int64_t earliest = kept + scaled(room, kEarliestTrigger);
@@ -99,7 +100,7 @@ Schedule Pacer::schedule(int64_t goal, int64_t heap_start, bool minor) const {
   return {.heap_start = heap_start,
           .goal = std::max(goal, heap_start + kMinRunway),
           .expected_work = scaled(expected, kWorkMargin),
-          .worst_work = std::max(heap_start - (minor ? marked_ : 0) + roots_, 2 * expected)};
+          .worst_work = std::max(heap_start - (minor ? old_ : 0) + roots_, 2 * expected)};
 }
 
 void Pacer::end_cycle(const CycleResult& cycle) {
@@ -114,6 +115,7 @@ void Pacer::end_cycle(const CycleResult& cycle) {
   }
   const base::Nanos cost = cycle.assist_time + cycle.background_time + cycle.idle_time;
   if (peeling_.follow_ups > 0) peeling_.allocated += cycle.heap_start + cycle.allocated_during - marked_ - dying_;
+  old_ = cycle.marked - cycle.allocated_during;
   cycle.minor ? judge_minor(cycle, cost) : end_full(cycle, cost);
   marked_ = cycle.marked;
   dying_ = cycle.dying;
@@ -132,13 +134,13 @@ void Pacer::judge_minor(const CycleResult& cycle, base::Nanos cost) {
 }
 
 void Pacer::end_full(const CycleResult& cycle, base::Nanos cost) {
-  const bool grew = cycle.marked > scaled(std::max(proven_live_, kMinHeap / 4), kUnremarkableGrowth);
+  const bool grew = old_ > scaled(std::max(proven_live_, kMinHeap / 4), kUnremarkableGrowth);
   // While most of what is allocated stays, a minor cycle would trace it only for a full one to trace it again.
-  const bool mostly_survived = 2 * (cycle.marked - marked_) > cycle.heap_start + cycle.allocated_during - marked_;
+  const bool mostly_survived = 2 * (old_ - marked_) > cycle.heap_start - marked_;
   fulls_before_minor_ = std::max(fulls_before_minor_ - 1, mostly_survived ? 1 : 0);
   minors_in_a_row_ = 0;
   full_cost_ = cost;
-  full_marked_ = cycle.marked;
+  full_marked_ = old_;
   full_roots_ = cycle.root_work;
   unsettled_ = true;
   if (cycle.dying == 0) {

@@ -37,11 +37,13 @@ inline heap::Mark current_mark() { return heap::colours.load(std::memory_order_a
 
 TERN_INLINE bool is_marked(const void* address) {
   const heap::Slot slot = heap::find_slot(address);
-  return slot && base::load_relaxed(*slot.mark) == current_mark();
+  return slot && heap::survives(base::load_relaxed(*slot.mark), current_mark());
 }
 
-// The bits of barrier_flag.
+// The bits of BarrierState::flags.
 inline constexpr uint8_t kBarrierShades = 1;
 inline constexpr uint8_t kBarrierRecords = 2;  // For the verifier.
+
+void set_barrier_flag(uint8_t flag, bool on);
 
 }  // namespace tern::gc

@@ -25,7 +25,9 @@ constinit base::SparseTable<uint32_t, std::countr_zero(StackRoot::kAlignment)> o
 
 std::atomic<uint32_t> current_round{0};
 bool first_round = false;
-bool rescan_all_stacks = false;
+uint32_t last_first_round = 0;
+// A parked stack is due if it ran or was written at most this many rounds ago.
+uint32_t due_age = 0;
 
 StackRoot& root_at(size_t index) { return chunks[index / kRootsPerChunk][index % kRootsPerChunk]; }
 
@@ -54,19 +56,33 @@ void visit_fault_safely(const std::byte* start, const std::byte* end,
   }
 }
 
+// The live frames of a stack that stands still at `sp`.
+template <typename Visit>
+TERN_INLINE void visit_stack(const std::byte* sp, base::StackBounds stack, void* fake_stack, Visit&& visit) {
+  if (stack.contains(sp)) return visit_with_fake_frames({sp, stack.high}, fake_stack, visit);
+  // On a signal stack or another library's fiber, whose Ptrs have cards. How much of its own stack is live is unknown.
+  visit_fault_safely(sp, sp + kForeignStackBytes, visit);
+  visit_fault_safely(stack.low, stack.high, visit);
+}
+
 }  // namespace
 
-void for_each_thread_range(base::Thread& thread, const base::Snapshot& snapshot,
-                           FunctionRef<void(std::span<const std::byte>)> visit) {
+void Stacks::for_each_thread_range(base::Thread& thread, const base::Snapshot& snapshot,
+                                   FunctionRef<void(std::span<const std::byte>)> visit) {
   if (snapshot.sp == nullptr) return;
   const void* const exposed = thread.exposed_object();
   visit(std::as_bytes(std::span(&exposed, 1)));
   visit_with_fake_frames(std::as_bytes(std::span(snapshot.registers.registers)), thread.fake_stack, visit);
-  const base::StackBounds stack = thread.stack();
-  if (stack.contains(snapshot.sp)) return visit_with_fake_frames({snapshot.sp, stack.high}, thread.fake_stack, visit);
-  // On a signal stack or another library's fiber, whose Ptrs have cards. How much of its own stack is live is unknown.
-  visit_fault_safely(snapshot.sp, snapshot.sp + kForeignStackBytes, visit);
-  visit_fault_safely(stack.low, stack.high, visit);
+  const std::byte* sp = snapshot.sp;
+  // The frames of a BlockingScope lie below its snapshot, and others may store Ptrs there.
+  if (auto* root = static_cast<StackRoot*>(thread.stack_record); root != nullptr && thread.stack().contains(sp)) {
+    if (thread.in_blocking_scope()) {
+      sp = std::min(sp, root->lowest_written_.load());
+    } else {
+      root->lowest_written_.store(root->mapping_.high, std::memory_order_relaxed);
+    }
+  }
+  visit_stack(sp, thread.stack(), thread.fake_stack, visit);
 }
 
 StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* const* saved_sp) {
@@ -77,7 +93,8 @@ StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* const* saved_sp)
   if (chunk == nullptr) chunk = static_cast<StackRoot*>(base::map_zeroed(kRootsPerChunk * sizeof(StackRoot)));
   auto* root = new (&root_at(index)) StackRoot;
   root->saved_sp_ = saved_sp;
-  root->high_ = mapping.high;
+  root->mapping_ = mapping;
+  root->lowest_written_ = mapping.high;
   for (const std::byte* at = mapping.low; at < mapping.high; at += kAlignment) {
     base::store_release(owners.touch(at), index + 1);
   }
@@ -92,7 +109,7 @@ void StackRoot::note_fake_stack(base::Thread& thread) {
 
 template <typename Visit>
 void Stacks::for_each_range(const StackRoot& root, Visit visit) {
-  visit_with_fake_frames(frames_of(root), root.fake_stack_, visit);
+  if (const std::byte* sp = sp_of(root)) visit_stack(sp, root.mapping_, root.fake_stack_, visit);
 }
 
 void StackRoot::resume_slow(base::Thread& thread) {
@@ -106,16 +123,18 @@ void StackRoot::resume_slow(base::Thread& thread) {
   round_.store(thread.round, std::memory_order_release);
 }
 
-std::span<const std::byte> Stacks::frames_of(const StackRoot& root) {
-  const auto* sp = reinterpret_cast<const std::byte*>(base::racy_load(root.saved_sp_));
-  if (sp == nullptr) return {};
-  return {sp, root.high_};
+const std::byte* Stacks::sp_of(const StackRoot& root) {
+  return reinterpret_cast<const std::byte*>(base::racy_load(root.saved_sp_));
 }
 
 void Stacks::begin_round(bool first, bool rescan_all) {
   first_round = first;
-  rescan_all_stacks = rescan_all;
   ++current_round;
+  due_age = 1;
+  if (!first) return;
+  // A thread may have had fresh objects before it answered the last cycle's first round.
+  due_age = rescan_all ? UINT32_MAX : current_round - last_first_round + 1;
+  last_first_round = current_round;
 }
 
 void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
@@ -129,13 +148,13 @@ void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
   if (auto* root = static_cast<StackRoot*>(thread.stack_record)) root->round_.store(thread.round);
 }
 
-// A stack that last ran before the previous round was scanned by that round as it stands now, and marks last until
-// the next full cycle. While marking, a write from another goroutine is shaded; before, it sets a flag.
-bool Stacks::is_due(StackRoot& root) {
-  const bool written = first_round && root.written_.load(std::memory_order_relaxed) && root.written_.exchange(false);
-  const uint32_t rounds_ago =
-      current_round.load(std::memory_order_relaxed) - root.round_.load(std::memory_order_acquire);
-  return rounds_ago == 1 || (rounds_ago > 1 && (written || rescan_all_stacks));
+// A stack that has stood still since before the last cycle leads only to old objects, and marks last until the next
+// full cycle. While marking, a write from another goroutine is shaded.
+bool Stacks::is_due(const StackRoot& root) {
+  const uint32_t round = current_round.load(std::memory_order_relaxed);
+  const uint32_t ran = round - root.round_.load(std::memory_order_acquire);
+  return ran != 0 &&
+         (ran <= due_age || (first_round && round - root.written_.load(std::memory_order_relaxed) <= due_age));
 }
 
 void Stacks::scan_some_parked(Marker& marker, size_t first) {
@@ -147,7 +166,7 @@ void Stacks::scan_some_parked(Marker& marker, size_t first) {
   for (size_t index = first; index < end; ++index) {
     if (!is_due(root_at(index))) continue;
     due[count] = &root_at(index);
-    __builtin_prefetch(frames_of(*due[count++]).data());
+    __builtin_prefetch(sp_of(*due[count++]));
   }
   int64_t scanned = 0;
   for (const StackRoot* root : std::span(due, count)) {
@@ -168,17 +187,23 @@ void Stacks::rescan_parked(ShadeBuffer& buffer) {
   buffer.flush();
 }
 
-bool Stacks::note_write(const void* slot) {
+bool Stacks::note_write(const base::Thread& writer, const void* slot) {
   const uint32_t* owner = owners.find(slot);
   if (owner == nullptr || *owner == 0) return false;
-  std::atomic<bool>& written = root_at(*owner - 1).written_;
-  if (!written.load(std::memory_order_relaxed)) written.store(true, std::memory_order_release);
+  StackRoot& root = root_at(*owner - 1);
+  if (root.written_.load(std::memory_order_relaxed) != writer.round)
+    root.written_.store(writer.round, std::memory_order_release);
+  const auto* const address = static_cast<const std::byte*>(slot);
+  const std::byte* lowest = root.lowest_written_.load(std::memory_order_relaxed);
+  while (address < lowest && !root.lowest_written_.compare_exchange_weak(lowest, address)) {
+  }
   return true;
 }
 
 void Stacks::for_each_parked(FunctionRef<void(std::span<const std::byte>, bool)> visit) {
   for (size_t index = 0; index < root_count; ++index) {
-    visit(frames_of(root_at(index)), root_at(index).round_ != current_round);
+    const StackRoot& root = root_at(index);
+    for_each_range(root, [&](std::span<const std::byte> frames) { visit(frames, root.round_ != current_round); });
   }
 }
 

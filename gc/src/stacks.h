@@ -12,12 +12,12 @@
 
 namespace tern::gc {
 
-// Calls `visit` with each piece of memory that holds the registers and live frames of a thread that stands still.
-void for_each_thread_range(base::Thread& thread, const base::Snapshot& snapshot,
-                           FunctionRef<void(std::span<const std::byte>)> visit);
-
 class Stacks {
  public:
+  // Calls `visit` with each piece of memory that holds the registers and live frames of a thread that stands still.
+  static void for_each_thread_range(base::Thread& thread, const base::Snapshot& snapshot,
+                                    FunctionRef<void(std::span<const std::byte>)> visit);
+
   // Before a round's handshake. `rescan_all` is for the first round of a full cycle.
   static void begin_round(bool first, bool rescan_all);
 
@@ -30,7 +30,7 @@ class Stacks {
   static void rescan_parked(ShadeBuffer& buffer);
 
   // The barrier's part, for a slot on another goroutine's stack. False if it is on none.
-  static bool note_write(const void* slot);
+  static bool note_write(const base::Thread& writer, const void* slot);
 
   // With the world stopped: each bound stack, and whether it has stood still since this cycle could have scanned it.
   static void for_each_parked(FunctionRef<void(std::span<const std::byte>, bool settled)> visit);
@@ -41,10 +41,10 @@ class Stacks {
  private:
   friend class StackRoot;
 
-  static std::span<const std::byte> frames_of(const StackRoot& root);
+  static const std::byte* sp_of(const StackRoot& root);
   template <typename Visit>
   static void for_each_range(const StackRoot& root, Visit visit);
-  static bool is_due(StackRoot& root);
+  static bool is_due(const StackRoot& root);
 };
 
 }  // namespace tern::gc

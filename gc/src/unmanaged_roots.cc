@@ -37,7 +37,7 @@ bool change_card(uint8_t& card, uint8_t from, uint8_t to) {
 // Says whether this cycle scans a card, and in what state it found it.
 uint8_t claim_card(uint8_t& card, bool minor) {
   const uint8_t state = base::load_relaxed(card);
-  if (state == kCardWritten) change_card(card, kCardWritten, kCardHeld);
+  if (state == kCardWritten || state == heap::kCardRecent) change_card(card, state, state + 1);
   return state == kCardHeld && minor ? uint8_t{kCardClean} : state;
 }
 
@@ -168,8 +168,8 @@ size_t forget_roots(const std::byte* start, size_t size) {
 int64_t scan_malloc_card(Marker& marker, size_t card, bool minor) {
   const std::byte* const address = arena.at(card << kCardShift);
   const uint8_t found = claim_card(arena.cards[card], minor);
-  // Any other state is that of a managed span which has taken the page since.
-  if (found != kCardWritten && found != kCardHeld) return 0;
+  // A stamp is that of a managed span which has taken the page since.
+  if (found == kCardClean || found >= heap::kFirstStamp) return 0;
   scan_card(marker, address, address, found);
   return kCardSize;
 }
@@ -191,7 +191,7 @@ void for_each_unmanaged_root(FunctionRef<void(const void*, const void*, bool)> v
   read_outside_cards([](uint8_t card) { return card; }, visit_card);
   const size_t end = arena.size >> kCardShift;
   for (size_t card = 0; (card = base::find_byte<false>(arena.cards, card, end, kCardClean)) < end; ++card) {
-    if (arena.cards[card] == heap::kCardDirty) continue;
+    if (arena.cards[card] >= heap::kFirstStamp) continue;
     visit_card(arena.at(card << kCardShift), arena.at(card << kCardShift), arena.cards[card]);
   }
 }

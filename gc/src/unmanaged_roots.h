@@ -4,11 +4,11 @@
 // would not do: a node of a std::map points back into the object that owns the map, which could then never die.
 //
 // The barrier skips what is already set, so its store to the slot may not be visible when the collector changes the
-// card. Retiring one therefore takes two cycles, with a handshake between:
+// card. Retiring one therefore takes more cycles, with handshakes between:
 //
-//     written --(a cycle scans it)--> held --(a later full cycle finds no heap pointer)--> clean
+//     written --(a cycle)--> recent --(a cycle)--> held --(a full cycle finds no heap pointer)--> clean
 //
-// That later cycle also drops the bits of words without a heap pointer. A store that races with it loses neither:
+// That last cycle also drops the bits of words without a heap pointer. A store that races with it loses neither:
 //
 //     mutator                      collector
 //     store slot                   read slot
@@ -23,6 +23,7 @@
 #include "function_ref.h"
 #include "marker.h"
 #include "tern/base/sparse_table.h"
+#include "tern/heap/cards.h"
 
 namespace tern::gc {
 
@@ -45,7 +46,7 @@ TERN_INLINE bool is_remembered(const void* slot) {
   const uint8_t* card = find_card(slot);
   if (card == nullptr) return false;
   const uint8_t state = __atomic_load_n(card, __ATOMIC_ACQUIRE);
-  return state == heap::kCardDirty ||
+  return state == heap::card_stamp.load(std::memory_order_relaxed) ||
          (state == heap::kCardWritten && (base::load_relaxed(*root_words.find(slot)) & word_bit(slot)) != 0);
 }
 

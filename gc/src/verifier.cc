@@ -55,7 +55,7 @@ struct Description {
 // Follows an edge if its target is marked, and says whether it is.
 bool follow(const void* value) {
   const heap::Slot slot = heap::find_slot(value);
-  if (!slot || *slot.mark != current_mark()) return false;
+  if (!slot || !heap::survives(*slot.mark, current_mark())) return false;
   if (std::exchange(reached.touch(slot.start), verification) == verification) return true;
   if ((slot.page.flags & heap::kScanned) == 0) return true;
   if (pending == nullptr || pending->count == WorkBlock::kCapacity) {
@@ -109,7 +109,7 @@ void verify_marks(bool minor) {
   const base::StoppedWorld world;
   ++verification;
   world.for_each_thread([](base::Thread& thread, const base::Snapshot& snapshot) {
-    for_each_thread_range(thread, snapshot, [](std::span<const std::byte> frames) { follow_frames(frames); });
+    Stacks::for_each_thread_range(thread, snapshot, [](std::span<const std::byte> frames) { follow_frames(frames); });
   });
   Stacks::for_each_parked([&](std::span<const std::byte> frames, bool settled) {
     if (!settled) return follow_frames(frames);

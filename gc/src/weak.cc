@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "mutator.h"
@@ -39,18 +40,17 @@ std::span<Shard> shards() {
   return {all, kShards};
 }
 
-// Returns whether the entry stays.
-bool settle(Hidden target, Hidden hidden_handle) {
+// Returns whether the entry stays. A target that is still young afterwards goes on `recent`.
+bool settle(Hidden target, Hidden hidden_handle, std::vector<Hidden>& recent) {
   auto* handle = reveal<WeakHandle>(hidden_handle);
   if (!is_marked(reveal<void>(target))) {
     base::store_release<void*>(handle->target, nullptr);
     return false;
   }
   const heap::Slot slot = heap::find_slot(handle);
-  if (*slot.mark != current_mark()) {
-    *slot.mark = current_mark();
-    mark_totals.marked += slot.small_size;
-  }
+  if (is_unmarked(*slot.mark, current_mark())) mark_totals.marked += slot.small_size;
+  *slot.mark = current_mark();
+  if (*heap::find_slot(reveal<void>(target)).mark == heap::kFresh) recent.push_back(target);
   return true;
 }
 
@@ -103,15 +103,15 @@ void clear_weak_handles(bool minor) {
   if (!any_handle) return;
   for (Shard& shard : shards()) {
     const std::lock_guard guard(shard.lock);
+    const std::vector<Hidden> recent = std::exchange(shard.recent, {});
     if (minor) {
-      for (const Hidden target : shard.recent) {
+      for (const Hidden target : recent) {
         const auto entry = shard.handles.find(target);
-        if (entry != shard.handles.end() && !settle(target, entry->second)) shard.handles.erase(entry);
+        if (entry != shard.handles.end() && !settle(target, entry->second, shard.recent)) shard.handles.erase(entry);
       }
     } else {
-      std::erase_if(shard.handles, [](const auto& entry) { return !settle(entry.first, entry.second); });
+      std::erase_if(shard.handles, [&](const auto& entry) { return !settle(entry.first, entry.second, shard.recent); });
     }
-    shard.recent = {};
   }
 }
 

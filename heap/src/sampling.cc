@@ -90,11 +90,11 @@ Followed& take_unused() {
 void review(List list, const Colours& now) {
   while (Followed* node = list.pop()) {
     const Slot slot = find_slot(node->object);
-    if (!slot || *slot.mark != now.marked) {
+    if (!slot || !survives(*slot.mark, now.marked)) {
       if (node->counted) node->ticket.add_to(kInUse, -1);
       const std::lock_guard guard(lock);
       unused.push(*node);
-    } else if (node->first_epoch > now.epoch) {
+    } else if (node->first_epoch > now.epoch || *slot.mark == kFresh) {
       young.push(*node);
     } else {
       if (!std::exchange(node->counted, true)) node->ticket.add_to(kInUse);

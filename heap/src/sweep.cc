@@ -13,7 +13,7 @@ constexpr uint32_t kClobber = 0xdeadbeef;
 void spoil_dead(const Span& span, const SpanLayout& layout, const uint8_t* marks, Mark marked) {
   const size_t size = layout.size != 0 ? layout.size : span.object_size;
   for (size_t slot = 0; slot < layout.slots; ++slot) {
-    if (marks[slot] == kFree || marks[slot] == marked || marks[slot] == kDying) continue;
+    if (marks[slot] == kFree || survives(marks[slot], marked) || marks[slot] == kDying) continue;
     base::poison(span.start() + slot * size, size);
     if (base::debug_settings().clobberfree == 0) continue;
     auto* words = reinterpret_cast<volatile uint32_t*>(span.start() + slot * size);
@@ -31,20 +31,21 @@ Swept sweep(Span& span, SizeClass size_class) {
 
   const size_t slots = layout.slots;
   base::ByteVector old_by_lane{};  // None overflows: a span has fewer than 128 vectors of marks.
-  base::ByteVector dying_by_lane{};
+  base::ByteVector spared_by_lane{};
   for (size_t slot = 0; slot < slots; slot += base::kByteVectorSize) {
     const base::ByteVector before = base::load_bytes(marks + slot);
     const base::ByteVector old = before == static_cast<int8_t>(now.marked);
-    const base::ByteVector dying = before == static_cast<int8_t>(kDying);
-    base::store_bytes(marks + slot, (before & old) | (dying & static_cast<int8_t>(kYoung)));
+    const base::ByteVector spared = before >= static_cast<int8_t>(kDying);
+    base::store_bytes(marks + slot, (before & old) | (spared & static_cast<int8_t>(kYoung)));
     old_by_lane -= old;
-    dying_by_lane -= dying;
+    spared_by_lane -= spared;
   }
   span.epoch = now.epoch;
   span.zeroed = false;
 
   const size_t old = base::sum_lanes(old_by_lane);
-  const size_t kept = old + base::sum_lanes(dying_by_lane);
+  span.has_old = old != 0;
+  const size_t kept = old + base::sum_lanes(spared_by_lane);
   if (kept == 0) return Swept::empty;
   if (kept < slots) return Swept::has_room;
   return old == slots ? Swept::all_marked : Swept::full;

@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "tern/heap/cards.h"
 #include "tern/heap/page_heap.h"
 
 namespace tern::heap {
@@ -31,13 +32,7 @@ constinit Totals totals;
 // A span that was swept before the last cycle ended will be swept again, and that must not free what is allocated now.
 Mark colour_for(const Span& span) {
   const Colours now = colours.load();
-  return now.black || span.epoch != now.epoch ? now.marked : kYoung;
-}
-
-void dirty_cards(const std::byte* start, size_t size) {
-  const size_t first = arena.offset_of(start) >> kCardShift;
-  const size_t last = arena.offset_of(start + size - 1) >> kCardShift;
-  base::fill(arena.cards + first, last - first + 1, kCardDirty);
+  return now.black || span.epoch != now.epoch ? kFresh : kYoung;
 }
 
 }  // namespace
@@ -106,9 +101,9 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
   if (kind.zeroed && !span.zeroed) base::fill(start, bytes, 0);
   const Mark colour = colour_for(span);
   base::fill(marks + first, end - first, colour);
-  if (kind.scanned && bytes >= kMinRunToDirty) dirty_cards(start, bytes);
+  if (kind.scanned && bytes >= kMinRunToDirty) stamp_cards(start, bytes);
   entry.black = colour != kYoung;
-  entry.run = {start, start + bytes};
+  entry.run = {start + bytes, start};
   count(lane, entry.black, static_cast<int64_t>(end - first), layout.size);
   return true;
 }
@@ -166,14 +161,16 @@ void ThreadCache::retire(bool interrupted) {
     if (span == nullptr) continue;
 
     const SpanLayout& layout = kSpanLayouts[lane.kind().size_class];
-    size_t unused = entry.run.next < entry.run.limit ? layout.slot_at(entry.run.limit - entry.run.next) : 0;
+    size_t unused = layout.slot_at(entry.run.size());
     // The inline path may have passed its test already. It will take the next slot, which therefore stays allocated.
     if (interrupted && unused > 0) --unused;
-    entry.run = {};
-    uint8_t* const marks = marks_of(span->first_page(), lane.kind().size_class);
-    base::fill(marks + entry.next_slot - unused, unused, kFree);
-    count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
-    lane.put_span(*span, entry.next_slot - unused < layout.slots);
+    if (unused > 0) {
+      uint8_t* const marks = marks_of(span->first_page(), lane.kind().size_class);
+      base::fill(marks + layout.slot_at(entry.run.bottom - span->start()), unused, kFree);
+      count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
+    }
+    entry.run.close();
+    lane.put_span(*span, unused > 0 || entry.next_slot < layout.slots);
   }
   report();
 }

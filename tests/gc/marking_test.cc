@@ -237,6 +237,45 @@ TEST_F(Marking, AMinorCycleFreesOnlyTheYoungAndFindsThemThroughOldObjects) {
   EXPECT_FALSE(old_garbage.is_allocated());
 }
 
+TEST_F(Marking, WhatIsBornDuringACycleIsStillYoungAndIsFoundWhereverItWasStored) {
+  const Ptr<Box> old = make<Box>();
+  const auto unmanaged = std::make_unique<Ptr<Box>>();
+  Ptr<Box>* on_parked_stack = nullptr;
+  const Chan<int> turn(0);
+  WaitGroup group;
+  group.go([&] {
+    Ptr<Box> local;
+    on_parked_stack = &local;
+    turn.send(0);
+    turn.recv();
+  });
+  turn.recv();
+  for (const Checkpoint at : {Checkpoint::threads_scanned, Checkpoint::drained, Checkpoint::finishing}) {
+    for (Ptr<Box>* slot : {&old->next, unmanaged.get(), on_parked_stack}) {
+      collect_thoroughly();
+      HaltedCycle cycle(at);
+      const Hidden kept = unreferenced_box(1);
+      const Hidden dropped = unreferenced_box(2);
+      store(*slot, kept);
+      cycle.finish();
+      for (int i = 0; i < 3; ++i) collect_minor();
+      EXPECT_TRUE(kept.is_allocated()) << static_cast<int>(at);
+      EXPECT_FALSE(dropped.is_allocated()) << static_cast<int>(at);
+    }
+  }
+  turn.close();
+}
+
+TEST_F(Marking, CardStampsComeRound) {
+  const Ptr<Box> old = make<Box>();
+  for (int i = 0; i < 600; ++i) {
+    const Hidden young = unreferenced_box(i);
+    store(old->next, young);
+    collect_minor();
+    ASSERT_TRUE(young.is_allocated()) << i;
+  }
+}
+
 TEST_F(Marking, AMinorCycleSkipsIdleStacks) {
   const Chan<int> wake(0);
   std::atomic<int> parked{0};
@@ -251,6 +290,7 @@ TEST_F(Marking, AMinorCycleSkipsIdleStacks) {
   }
   ASSERT_TRUE(eventually([&] { return parked == 500; }));
   collect_thoroughly();
+  collect();
   collect_minor();
   CycleRecord cycles[2];
   ASSERT_EQ(read_cycles(mem_stats().num_gc - 2, cycles), 2U);
@@ -269,7 +309,7 @@ TEST_F(Marking, AStoreJustAfterACycleKeepsItsCard) {
   EXPECT_TRUE(young.is_allocated());
 }
 
-TEST_F(Marking, AConstructorDirtiesTheCardOfAnObjectThatWasBornOld) {
+TEST_F(Marking, AConstructorDirtiesTheCardOfAnObjectThatACycleSawUnfinished) {
   struct Slow {
     Slow(HaltedCycle& cycle, Hidden& young) : member((cycle.finish(), young = unreferenced_box(1), nullptr)) {
       without_a_trace([&] { new (&member) Ptr<Box>(gc::Adopt{}, young.reveal<Box>()); });

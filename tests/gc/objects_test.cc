@@ -83,7 +83,7 @@ void expect_aligned() {
 
 TEST(Make, ValueInitialisesPlainDataOfAnySize) {
   struct Selector {
-    long Box::*member;
+    long Box::* member;
   };
   using Small = std::array<long, 16>;
   using Large = std::array<long, 1000>;

@@ -63,13 +63,14 @@ struct Simulation {
       roots_freed = behind / 64;
       if (hidden.size() > hidden_depth) hidden.pop_front();
     }
-    old = (minor ? old + promoted : std::min(live, start) + behind) + (hidden_depth > 0 ? garbage : heap - start);
+    old = minor ? old + promoted : std::min(live, start) + behind;
+    const int64_t marked = old + (hidden_depth > 0 ? garbage : heap - start);
     const auto dead = static_cast<int64_t>(dying * static_cast<double>(std::max<int64_t>(start - kept, 0))) +
                       (hidden_depth > 0 ? 64 : 0);
     pacer.end_cycle({.minor = minor,
                      .heap_start = start,
                      .allocated_during = heap - start,
-                     .marked = old,
+                     .marked = marked,
                      .dying = dead,
                      .heap_work = work,
                      .duration = background + assisted / 3 + 1,
@@ -77,7 +78,7 @@ struct Simulation {
                      .background_time = background,
                      .procs = 4});
     follow_up = !minor && pacer.settle(roots_freed + (hidden_depth > 0 ? garbage / 64 : 0));
-    kept = old + dead;
+    kept = marked + dead;
     outcome.peak = heap;
     outcome.assist_share = static_cast<double>(assisted) / static_cast<double>(work);
     return outcome;
@@ -107,7 +108,8 @@ TEST(Pacer, ExtremeSettingsDoNotOverflow) {
       Pacer pacer;
       pacer.gc_percent = percent;
       pacer.memory_limit = limit;
-      pacer.end_cycle({.heap_start = kMiB << 21, .allocated_during = kMiB, .marked = kMiB << 20, .duration = 1});
+      pacer.end_cycle(
+          {.heap_start = kMiB << 21, .allocated_during = kMiB, .marked = (kMiB << 20) + kMiB, .duration = 1});
       const Plan plan = pacer.plan({.fixed = kMiB});
       EXPECT_GT(plan.trigger, kMiB << 20);
       EXPECT_GE(plan.goal, plan.trigger);
@@ -138,7 +140,7 @@ TEST(Pacer, FollowsStepsInLiveDataWithinTheHardGoal) {
       const auto outcome = simulation.cycle();
       ASSERT_LE(outcome.peak, outcome.plan.goal * 11 / 10);
     }
-    EXPECT_NEAR(simulation.cycle().plan.goal, 2.2 * static_cast<double>(live), 0.15 * static_cast<double>(live));
+    EXPECT_NEAR(simulation.cycle().plan.goal, 2 * static_cast<double>(live), 0.15 * static_cast<double>(live));
   }
 }
 

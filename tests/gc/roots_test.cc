@@ -245,6 +245,84 @@ TEST(Roots, TheStackOfAThreadThatIsOnAnotherLibrarysFiber) {
   swapcontext(&back, &fiber);
 }
 
+TEST(Roots, TheStackOfAGoroutineThatParksOnAnotherLibrarysFiber) {
+  const ManualCycles manual;
+  static const Chan<int> turn(0);
+  const Hidden box = unreferenced_box(1);
+  WaitGroup group;
+  group.go([&] {
+    const Ptr<Box> local(box.reveal<Box>());
+    static char stack[1 << 18];
+    ucontext_t back;
+    ucontext_t fiber;
+    getcontext(&fiber);
+    fiber.uc_stack = {stack, 0, sizeof stack};
+    fiber.uc_link = &back;
+    makecontext(&fiber, [] { turn.send(turn.recv().value()); }, 0);
+    swapcontext(&back, &fiber);
+  });
+  turn.send(0);
+  EXPECT_TRUE(survives(box));
+  turn.recv();
+}
+
+TEST(Roots, ALocalInsideBlockingThatAnotherThreadStoresTo) {
+  const ManualCycles manual;
+  run([] {
+    blocking([]() __attribute__((noinline)) {
+      Ptr<Box> result;
+      Hidden box;
+      without_a_trace([&] { box = Hidden((result = make<Box>()).get()); });
+      without_a_trace(collect_thoroughly);
+      EXPECT_TRUE(box.is_allocated());
+      keep_alive(result);
+    });
+  });
+}
+
+TEST(Roots, AThreadLocalWhileTheHostsKeyDestructorsRun) {
+  const ManualCycles manual;
+  static thread_local Ptr<Box> local;
+  static const Hidden box = unreferenced_box(1);
+  static bool kept = false;
+  pthread_key_t key{};
+  ASSERT_EQ(pthread_key_create(&key,
+                               [](void*) {
+                                 without_a_trace(collect_thoroughly);
+                                 kept = box.is_allocated();
+                               }),
+            0);
+  std::thread([&] {
+    local = Ptr<Box>(box.reveal<Box>());
+    pthread_setspecific(key, &key);
+  }).join();
+  EXPECT_TRUE(kept);
+}
+
+TEST(Roots, AThreadAttachesByItselfThoughItHadBlockedAllSignals) {
+  const Ptr<Box> box = make<Box>();
+  const AtomicPtr<Box> atomic = box;
+  const Weak<Box> weak = box;
+  const std::function<void()> first_uses[] = {[&] { keep_alive(Ptr<Box>(box)); }, [] { make<Box>(); },
+                                              [&] { keep_alive(atomic.load()); }, [&] { keep_alive(weak.lock()); }};
+  for (const auto& first_use : first_uses) {
+    std::atomic<int> stage{0};
+    std::thread spinner([&] {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_BLOCK, &all, nullptr);
+      EXPECT_EQ(base::Thread::current(), nullptr);
+      first_use();
+      EXPECT_NE(base::Thread::current(), nullptr);
+      for (stage = 1; stage == 1;) base::cpu_relax();
+    });
+    EXPECT_TRUE(eventually([&] { return stage == 1; }));
+    collect();
+    stage = 2;
+    spinner.join();
+  }
+}
+
 TEST(Roots, APtrOutlivesTheLastUseOfItsPointer) {
   struct Text {
     std::string text = std::string(100, 'x');

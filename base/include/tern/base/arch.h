@@ -84,22 +84,29 @@ struct ThreadLocal {
   }
 };
 
-// A run of free memory that its owner bumps through.
+// A run of free memory that its owner takes from, top down. A pointer to an object is also one past the end of the
+// object below, and may retain that. This way round, a new object does not retain the structure that was just built.
 struct BumpRange {
-  std::byte* next = nullptr;
-  std::byte* limit = nullptr;
+  std::byte* top = nullptr;
+  std::byte* bottom = nullptr;
 
-  // Takes `size` bytes, or returns false. The result is in a register before `next` moves past it, so a signal
-  // handler finds the block either in the range or in the registers.
+  // Takes `size` bytes, or returns false. The result is in a register before the test, so a signal handler finds the
+  // block either in the range or in the registers.
   TERN_INLINE bool take(size_t size, std::byte*& block) {
     bool fits;
-    asm volatile("movq %2, %1\n cmpq %3, %1" : "=@ccb"(fits), "=&r"(block) : "m"(next), "m"(limit));
+    asm volatile("movq %2, %1\n subq %4, %1\n cmpq %3, %1"
+                 : "=@ccge"(fits), "=&r"(block)
+                 : "m"(top), "m"(bottom), "er"(size));
     if (!fits) [[unlikely]] {
       return false;
     }
-    asm volatile("movq %2, %0" : "=m"(next), "+r"(block) : "r"(block + size) : "memory");
+    asm volatile("movq %1, %0" : "=m"(top), "+r"(block) : : "memory");
     return true;
   }
+
+  size_t size() const { return top > bottom ? top - bottom : 0; }
+  // Nothing more can be taken, even if an interrupted take() goes on to move the top.
+  void close() { bottom = reinterpret_cast<std::byte*>(INTPTR_MAX); }
 };
 
 }  // namespace tern::base

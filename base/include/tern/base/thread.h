@@ -112,6 +112,14 @@ class alignas(kCacheLine) Thread {
     become_running();
   }
 
+  // Likewise, for a thread whose stack and registers keep nothing alive.
+  template <typename Wait>
+  void while_idle(Wait&& wait) {
+    become_safe(Snapshot{});
+    wait();
+    become_running();
+  }
+
   // In a RuntimeScope, as the thread moves to another stack.
   TERN_INLINE void set_stack(StackBounds stack) {
     stack_ = stack;
@@ -151,6 +159,7 @@ class alignas(kCacheLine) Thread {
     kSignalled,  // Running, with a signal on its way. It cannot become safe until that has arrived.
     kSafe,
     kClaimed,  // Safe, and held so by a handshake.
+    kAwaited,  // Claimed, and the thread sleeps until it is released.
   };
 
   enum Request : uint8_t { kNone, kAction, kStop };
@@ -165,7 +174,7 @@ class alignas(kCacheLine) Thread {
   int depth_ = 0;
   bool blocking_ = false;
   bool in_handler_ = false;
-  std::atomic<bool> resume_wanted_{false};
+  bool exiting_ = false;
   std::atomic<Request> requested_{kNone};
   std::atomic<bool> interrupted_{false};
   std::atomic<uint32_t> state_{kSafe};

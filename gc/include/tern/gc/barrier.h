@@ -1,14 +1,14 @@
 // The write barrier. Not for users: Ptr runs it after each store.
 //
 // It does two things. It makes sure that the collector will look at the slot: the thread's own stack is scanned
-// anyway, and any other slot needs a dirty card. And while marking, it queues the stored value, because the slot may
+// anyway, and any other slot needs a card. And while marking, it queues the stored value, because the slot may
 // lie in something that has been scanned already. Shading the old value instead, as Go also does, would need each
 // stack to be private to its goroutine, and `[&]` breaks that.
 //
 //     mutator                        collector
 //     store slot                     turn the barrier on
-//     load card; dirty it            handshake with every thread
-//     load flag; shade               clear card; scan slot
+//     load flag and card             handshake with every thread
+//     stamp card; shade              scan slot
 //
 // If the mutator sees the flag off, its store came before the handshake, and the scan finds it. Otherwise it shades.
 #pragma once
@@ -22,11 +22,13 @@
 
 namespace tern::gc {
 
-// Nonzero while every store must take the slow path.
-struct alignas(base::kCacheLine) BarrierFlag {
-  uint8_t value = 0;
+struct alignas(base::kCacheLine) BarrierState {
+  // Nonzero while every store must take the slow path.
+  uint8_t flags = 0;
+  // A store to a managed card with this value needs nothing more. It is the current stamp, unless a flag is set.
+  uint8_t quiet_card = heap::kFirstStamp;
 };
-extern constinit BarrierFlag barrier_flag;
+extern constinit BarrierState barrier_state;
 
 void write_barrier_slow(const void* slot, const void* value) noexcept;
 
@@ -39,18 +41,16 @@ TERN_INLINE void write_barrier(const void* slot, const void* value) noexcept {
   // The store really happens, and the slot stays in memory to the end of its scope.
   base::escape(slot);
   if (__builtin_constant_p(value == nullptr) && value == nullptr) return;
-  if (!on_own_stack(slot)) {
-    const size_t offset = heap::arena.offset_of(slot);
-    if (offset >= heap::arena.size || heap::arena.cards[offset >> heap::kCardShift] != heap::kCardDirty) [[unlikely]] {
-      return write_barrier_slow(slot, value);
-    }
-  }
-  if (barrier_flag.value != 0) [[unlikely]] {
+  const size_t offset = heap::arena.offset_of(slot);
+  const bool quiet = offset < heap::arena.size
+                         ? heap::arena.cards[offset >> heap::kCardShift] == barrier_state.quiet_card
+                         : on_own_stack(slot) && barrier_state.flags == 0;
+  if (!quiet) [[unlikely]] {
     write_barrier_slow(slot, value);
   }
 }
 
-// The same for an object that was just allocated. That is marked already, unless the thread has yet to scan its stack.
+// The same for an object that was just allocated. That is fresh, unless the thread has yet to scan its stack.
 TERN_INLINE void write_barrier_for_new(const void* slot, const void* value) noexcept {
   base::escape(slot);
   if (!on_own_stack(slot)) [[unlikely]] {

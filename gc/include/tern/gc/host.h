@@ -76,9 +76,10 @@ class StackRoot {
   void resume_slow(base::Thread& thread);
 
   std::byte* const* saved_sp_ = nullptr;
-  std::byte* high_ = nullptr;
+  base::StackBounds mapping_;
   std::atomic<uint32_t> round_{0};    // The round of the thread that last ran it.
-  std::atomic<bool> written_{false};  // Another goroutine stored a Ptr in it.
+  std::atomic<uint32_t> written_{0};  // The round in which another goroutine or thread last stored a Ptr in it.
+  std::atomic<const std::byte*> lowest_written_{nullptr};
   DestructorTally* tally_ = nullptr;
   void* fake_stack_ = nullptr;
 };

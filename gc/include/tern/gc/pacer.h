@@ -19,7 +19,7 @@ struct CycleResult {
   bool minor = false;
   int64_t heap_start = 0;
   int64_t allocated_during = 0;
-  int64_t marked = 0;  // All marked objects, those of earlier cycles included.
+  int64_t marked = 0;  // All marked objects, those of earlier cycles and those allocated during this one included.
   int64_t dying = 0;   // Unreachable, but kept for destructors.
   int64_t heap_work = 0;
   int64_t root_work = 0;
@@ -79,7 +79,7 @@ class Pacer {
   // How far malloc memory may grow past `baseline` before it is worth a cycle.
   int64_t malloc_allowance(int64_t baseline) const;
 
-  int64_t marked() const { return marked_; }
+  int64_t old() const { return old_; }
   // Bytes allocated for each byte of marking work, with the two running at equal speed.
   double cons_mark(bool minor) const;
 
@@ -106,6 +106,7 @@ class Pacer {
   void end_full(const CycleResult& cycle, base::Nanos cost);
 
   int64_t marked_ = 0;
+  int64_t old_ = 0;  // Without the fresh objects.
   int64_t dying_ = 0;
   int64_t live_ = 0;  // What GOGC applies to: marked by the last full cycle that settled.
   int64_t roots_ = 0;

@@ -130,6 +130,7 @@ class Ptr {
   TERN_INLINE void take(Ptr<U>& other) noexcept {
     store(other.address_);
     other.address_ = nullptr;
+    base::escape(&other);  // Or the store is dropped as dead, and a temporary's slot on the stack retains the object.
   }
 
   T* address_ = nullptr;

@@ -17,9 +17,14 @@ inline constexpr size_t kCardSize = size_t{1} << kCardShift;
 
 enum Card : uint8_t {
   kCardClean,
-  kCardDirty,    // Managed memory that was stored to since the collector last looked.
-  kCardWritten,  // Likewise, unmanaged memory.
-  kCardHeld,     // Unmanaged memory that held a Ptr when the collector last looked.
+  // Unmanaged memory.
+  kCardWritten,  // Stored to since a cycle last looked.
+  kCardRecent,   // One cycle has looked since. What it holds may have been born during that cycle, and still be young.
+  kCardHeld,     // Two have.
+  // Managed memory.
+  kFirstStamp,
+  kLastStamp = 254,
+  kNoCard = 255,
 };
 
 struct Span;

@@ -19,7 +19,7 @@ namespace tern::heap {
 struct alignas(8) Colours {
   uint32_t epoch = 0;
   Mark marked = kEven;
-  bool black = false;        // New objects are marked.
+  bool black = false;        // New objects are fresh.
   bool after_minor = false;  // The cycle that began this epoch unmarked nothing.
   bool padding = false;
 };

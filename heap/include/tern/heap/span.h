@@ -48,6 +48,7 @@ struct alignas(kSpanRecordSize) Span {
   bool huge_pages;  // Faults in it may take huge pages.
 
   // The rest belongs to whoever allocated it.
+  bool has_old;        // Its last sweep left marked objects.
   uint32_t epoch;      // The number of cycles that it has been swept for.
   size_t object_size;  // Of a large object.
   alignas(8) std::byte malloc_state[24];
@@ -66,7 +67,11 @@ enum Mark : uint8_t {
   kOdd = 2,
   kYoung = kEven | kOdd,  // Allocated, and not marked since. It has both bits, so one test finds all that is unmarked.
   kDying = 4,             // Unreachable, but a destructor may yet read it. Sweeping makes it young.
+  kFresh = 8,             // Born during this cycle, which neither frees nor traces it. Sweeping makes it young.
 };
+
+// Whether the cycle whose mark is `marked` has found the object alive.
+constexpr bool survives(uint8_t mark, Mark marked) { return mark == marked || mark == kFresh; }
 
 // A SpanLayout for the arena's real addresses, in the form that takes the marker the fewest instructions.
 struct alignas(32) SlotLookup {

@@ -1,6 +1,6 @@
 // The spans that one thread allocates managed objects from.
 //
-// A refill finds a run of free slots, zeroes it, and marks all of it allocated (or marked, while a cycle runs). The
+// A refill finds a run of free slots, zeroes it, and marks all of it allocated (or fresh, while a cycle runs). The
 // inline path then only moves a pointer, so no handshake can come between an object's colour and its allocation.
 #pragma once
 
