@@ -88,7 +88,7 @@ std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sam
 TERN_INLINE std::byte* allocate_from(ArrayKinds& kinds, size_t size, size_t alignment, bool zero) {
   const heap::SizeClass size_class = heap::size_class_of(size, alignment);
   std::byte* slot = nullptr;
-  if (size_class != heap::kLarge && heap::try_allocate(kinds[size_class], heap::kSpanLayouts[size_class].size, slot)) [[likely]] {
+  if (heap::try_allocate(kinds[size_class], heap::kSpanLayouts[size_class].size, slot)) [[likely]] {
     return slot;
   }
   return allocate_or_throw(kinds[size_class], size, zero);

@@ -187,6 +187,7 @@ class Cycle {
     record_.global_bytes = mark_totals.unmanaged_scanned;
 
     governor().end_cycle({.minor = record_.minor,
+                          .forced = record_.trigger == Trigger::forced,
                           .heap_start = heap_start_,
                           .allocated_during = allocated_during,
                           .marked = marked,

@@ -20,6 +20,8 @@ constexpr double kLimitHeadroom = 0.03;
 
 // The share of GOGC's headroom that is left to allocate in, however much promoted or dying data is in the way.
 constexpr double kAssuredRunway = 3.0 / 8;
+// Live data that shrinks by this factor has passed a peak.
+constexpr double kFall = 0.9;
 // Only this share of the holes is counted on: they may be of the wrong sizes.
 constexpr double kTrustInHoles = 0.5;
 
@@ -61,7 +63,14 @@ int64_t Schedule::assist_work(int64_t bytes, int64_t heap, int64_t work_done) co
 
 int64_t Pacer::grown(int64_t bytes) const { return gc_percent < 0 ? kUnbounded : scaled(bytes, gc_percent / 100.0); }
 
-int64_t Pacer::headroom() const { return std::max(grown(live_ + roots_), grown(kMinHeap) - live_); }
+int64_t Pacer::headroom() const {
+  // When live data goes up and down, one cycle that catches it high should not set the size of the process.
+  int64_t usual = live_;
+  for (size_t i = 1; i < lives_.size(); ++i) {
+    if (lives_[i - 1] < scaled(lives_[i], kFall)) usual = std::clamp(lives_[i - 1], live_ / 2, usual);
+  }
+  return std::max(grown(usual + roots_), grown(kMinHeap) - live_);
+}
 
 int64_t Pacer::limit_goal(const Overhead& overhead) const {
   const int64_t lost = overhead.fixed + overhead.holes - scaled(overhead.holes, overhead.hole_use * kTrustInHoles);
@@ -92,6 +101,8 @@ Plan Pacer::plan(const Overhead& overhead) const {
   const int64_t runway = scaled(history_[plan.minor ? 1 : 0].work,
                                 kWorkMargin * cons_mark(plan.minor) * (1 - kBackgroundShare) / kBackgroundShare);
   plan.trigger = std::clamp(plan.goal - runway, earliest, latest);
+  // A minor cycle on trial starts early. If it frees nothing, a full one still fits under the goal.
+  if (plan.minor && !last_minor_paid_) plan.trigger = kept + room / 2;
   return plan;
 }
 
@@ -115,6 +126,7 @@ void Pacer::end_cycle(const CycleResult& cycle) {
   }
   const base::Nanos cost = cycle.assist_time + cycle.background_time + cycle.idle_time;
   if (peeling_.follow_ups > 0) peeling_.allocated += cycle.heap_start + cycle.allocated_during - marked_ - dying_;
+  if (cycle.forced) lives_ = {};
   old_ = cycle.marked - cycle.allocated_during;
   cycle.minor ? judge_minor(cycle, cost) : end_full(cycle, cost);
   marked_ = cycle.marked;
@@ -125,7 +137,8 @@ void Pacer::judge_minor(const CycleResult& cycle, base::Nanos cost) {
   ++minors_in_a_row_;
   const int64_t freed = cycle.heap_start + cycle.allocated_during - cycle.marked;
   const int64_t full_would_free = std::min(headroom(), cycle.heap_start - live_);
-  if (ratio(cost, freed) <= kMinorMustCost * ratio(full_cost_, full_would_free)) {
+  last_minor_paid_ = ratio(cost, freed) <= kMinorMustCost * ratio(full_cost_, full_would_free);
+  if (last_minor_paid_) {
     minor_backoff_ = std::max(minor_backoff_ / 2, 1);
     return;
   }
@@ -151,7 +164,8 @@ void Pacer::end_full(const CycleResult& cycle, base::Nanos cost) {
 }
 
 void Pacer::accept_live(int64_t live) {
-  live_ = live;
+  std::shift_right(lives_.begin(), lives_.end(), 1);
+  lives_[0] = live_ = live;
   roots_ = scaled(full_roots_, full_marked_ > 0 ? ratio(live, full_marked_) : 1);
   proven_live_ = std::min(proven_live_, live_);
   unsettled_ = false;

@@ -99,11 +99,14 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
   const size_t bytes = (end - first) * layout.size;
   // Zero before marking, or the collector could scan what the dead objects left.
   if (kind.zeroed && !span.zeroed) base::fill(start, bytes, 0);
+  for (size_t at = 0; !kind.zeroed && kind.destroy != nullptr && at < bytes; at += layout.size) {
+    lane.life_of(start + at) = kUnconstructed;
+  }
   const Mark colour = colour_for(span);
   base::fill(marks + first, end - first, colour);
   if (kind.scanned && bytes >= kMinRunToDirty) stamp_cards(start, bytes);
   entry.black = colour != kYoung;
-  entry.run = {start + bytes, start};
+  entry.run = {start, start + bytes};
   count(lane, entry.black, static_cast<int64_t>(end - first), layout.size);
   return true;
 }
@@ -137,6 +140,7 @@ std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t 
     const auto clear = [&] { base::fill(span->start(), padded, 0); };
     size > kMaxZeroingWithoutPoll ? thread.while_safe(clear) : clear();
   }
+  if (!zero && lane.kind().destroy != nullptr) lane.life_of(span->start()) = kUnconstructed;
   span->epoch = colours.load().epoch;
   const Mark colour = colour_for(*span);
   *marks_of(span->first_page(), kLarge) = colour;
@@ -164,13 +168,11 @@ void ThreadCache::retire(bool interrupted) {
     size_t unused = layout.slot_at(entry.run.size());
     // The inline path may have passed its test already. It will take the next slot, which therefore stays allocated.
     if (interrupted && unused > 0) --unused;
-    if (unused > 0) {
-      uint8_t* const marks = marks_of(span->first_page(), lane.kind().size_class);
-      base::fill(marks + layout.slot_at(entry.run.bottom - span->start()), unused, kFree);
-      count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
-    }
-    entry.run.close();
-    lane.put_span(*span, unused > 0 || entry.next_slot < layout.slots);
+    entry.run = {};
+    uint8_t* const marks = marks_of(span->first_page(), lane.kind().size_class);
+    base::fill(marks + entry.next_slot - unused, unused, kFree);
+    count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
+    lane.put_span(*span, entry.next_slot - unused < layout.slots);
   }
   report();
 }

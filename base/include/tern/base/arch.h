@@ -84,29 +84,25 @@ struct ThreadLocal {
   }
 };
 
-// A run of free memory that its owner takes from, top down. A pointer to an object is also one past the end of the
-// object below, and may retain that. This way round, a new object does not retain the structure that was just built.
+// A run of free memory that its owner bumps through. It goes upwards because a pointer to an object is also one past
+// the end of the object below, and may retain that: an older one, not the first node of the queue that it heads.
 struct BumpRange {
-  std::byte* top = nullptr;
-  std::byte* bottom = nullptr;
+  std::byte* next = nullptr;
+  std::byte* limit = nullptr;
 
-  // Takes `size` bytes, or returns false. The result is in a register before the test, so a signal handler finds the
-  // block either in the range or in the registers.
+  // Takes `size` bytes, or returns false. The result is in a register before `next` moves past it, so a signal
+  // handler finds the block either in the range or in the registers.
   TERN_INLINE bool take(size_t size, std::byte*& block) {
     bool fits;
-    asm volatile("movq %2, %1\n subq %4, %1\n cmpq %3, %1"
-                 : "=@ccge"(fits), "=&r"(block)
-                 : "m"(top), "m"(bottom), "er"(size));
+    asm volatile("movq %2, %1\n cmpq %3, %1" : "=@ccb"(fits), "=&r"(block) : "m"(next), "m"(limit));
     if (!fits) [[unlikely]] {
       return false;
     }
-    asm volatile("movq %1, %0" : "=m"(top), "+r"(block) : : "memory");
+    asm volatile("movq %2, %0" : "=m"(next), "+r"(block) : "r"(block + size) : "memory");
     return true;
   }
 
-  size_t size() const { return top > bottom ? top - bottom : 0; }
-  // Nothing more can be taken, even if an interrupted take() goes on to move the top.
-  void close() { bottom = reinterpret_cast<std::byte*>(INTPTR_MAX); }
+  size_t size() const { return next < limit ? limit - next : 0; }
 };
 
 }  // namespace tern::base

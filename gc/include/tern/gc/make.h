@@ -52,6 +52,15 @@ concept ValueIsZeroBytes =
     std::is_trivial_v<T> && kPointerFree<T> && sizeof(T) <= kMaxPrezeroedData &&
     requires { typename std::bool_constant<(static_cast<void>(std::bit_cast<T>(std::array<char, sizeof(T)>{})), true)>; };
 
+// As kPointerFree, but a destructor does not count against the type. No standard trait leaves that out.
+#pragma GCC diagnostic push
+#ifdef __clang__
+#pragma GCC diagnostic ignored "-Wdeprecated-builtins"
+#endif
+template <typename T>
+concept PlainData = kPointerFree<T> || (__has_trivial_copy(T) && std::is_copy_constructible_v<T>);
+#pragma GCC diagnostic pop
+
 // A container of an incomplete type has a destructor that does nothing, so two source files can disagree on whether
 // its owner has one. They then get separate kinds.
 template <typename T, bool kDestructor = !std::is_trivially_destructible_v<T>>
@@ -64,8 +73,8 @@ struct KindOf {
 
   static inline constinit heap::Kind kind{
       .size_class = kClass,
-      .scanned = !kPointerFree<T>,
-      .zeroed = !kPointerFree<T> || sizeof(T) <= kMaxPrezeroedData,
+      .scanned = !PlainData<T>,
+      .zeroed = !PlainData<T> || sizeof(T) <= kMaxPrezeroedData,
       .exact_fit = kClass != heap::kLarge && heap::class_size(kClass) == sizeof(T),
       .alignment = alignof(T),
       .life_offset = sizeof(T),

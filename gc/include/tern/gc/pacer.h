@@ -17,6 +17,7 @@ inline constexpr double kBackgroundShare = 0.25;
 
 struct CycleResult {
   bool minor = false;
+  bool forced = false;
   int64_t heap_start = 0;
   int64_t allocated_during = 0;
   int64_t marked = 0;  // All marked objects, those of earlier cycles and those allocated during this one included.
@@ -109,6 +110,7 @@ class Pacer {
   int64_t old_ = 0;  // Without the fresh objects.
   int64_t dying_ = 0;
   int64_t live_ = 0;  // What GOGC applies to: marked by the last full cycle that settled.
+  std::array<int64_t, 4> lives_{};  // The same for the last few, newest first.
   int64_t roots_ = 0;
   std::array<History, 2> history_{};  // Full, minor.
 
@@ -123,6 +125,7 @@ class Pacer {
   int minors_in_a_row_ = 0;
   int fulls_before_minor_ = 1;
   int minor_backoff_ = 1;
+  bool last_minor_paid_ = false;
 };
 
 // Keeps the collector to half the CPU when the memory limit cannot be held. A leaky bucket, as in Go.
