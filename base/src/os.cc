@@ -255,7 +255,10 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
     delete static_cast<Start*>(pointer);
     pthread_setname_np(pthread_self(), begun.name);
     ++running_runtime_threads;
+    // TSan sees the runtime's calls to libc, but not its locks. Goroutines are fibers, and are still checked.
+    if (has_tsan()) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
     begun.body(begun.argument);
+    if (has_tsan()) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
     --running_runtime_threads;
     return nullptr;
   };

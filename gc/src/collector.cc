@@ -82,7 +82,7 @@ class Collector {
   }
 
   void cycle(Request request, std::initializer_list<Forced> serves) {
-    governor().settle(destructors_are_done(last_full_));
+    governor().settle(destructors_have_all_begun());
     uint64_t drawn[std::size(tickets)];
     std::ranges::transform(tickets, drawn, [](const Tickets& kind) { return kind.drawn.load(); });
     run_cycle(request.trigger, request.minor);
@@ -102,7 +102,7 @@ class Collector {
     if (!governor().is_settled()) {
       const bool done = destructors_are_done(last_full_);
       if (done || time >= last_full_time_ + kMaxSettleTime) {
-        governor().settle(done);
+        governor().settle(destructors_have_all_begun());
         work_pool.changed.notify_all();
       }
       next = std::min(next, last_full_time_ + kMaxSettleTime);

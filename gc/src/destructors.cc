@@ -10,6 +10,7 @@
 #include "stacks.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/host.h"
+#include "tern/heap/free_report.h"
 
 namespace tern::gc {
 namespace {
@@ -115,7 +116,9 @@ void run_chunk(Chunk& chunk, DestructorTally& tally) {
     if (&lane != series_lane) end_series();
     series_lane = &lane;
     ++series_length;
+    heap::free_report()->every_block = 1;
     lane.kind().destroy(lane.object_in(slot));
+    heap::free_report()->every_block = 0;
     lane.life_of(slot) = heap::kDestroyed;
     base::store_release<std::byte*>(chunk.slots[index], nullptr);
     ++run_count;
@@ -262,6 +265,11 @@ base::Nanos tend_destructors() {
   while (wanted-- > 0) host().spawn("destructors", run_destructors);
   base::Thread::detach();
   return next_look;
+}
+
+bool destructors_have_all_begun() {
+  const std::lock_guard guard(lock);
+  return stopped || (queue_head == nullptr && !active_has_untaken());
 }
 
 void stop_destructors() { stopped = true; }

@@ -43,6 +43,8 @@ void stop_destructors();
 
 // Whether the destructors that cycles up to `cycle` found have all run.
 bool destructors_are_done(uint64_t cycle);
+// None waits in the queue, although some may be running or blocked.
+bool destructors_have_all_begun();
 // Blocks the thread until they have, or none has finished for `patience`, or `deadline`. Not in a RuntimeScope.
 void wait_for_destructors(uint64_t cycle, base::Nanos patience, base::Nanos deadline = base::kForever);
 

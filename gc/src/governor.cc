@@ -122,7 +122,7 @@ void Governor::ask(Request request) {
 
 bool Governor::review_is_due(int64_t heap, bool may_own_memory) const {
   return heap >= review_at_.load(std::memory_order_relaxed) ||
-         (may_own_memory && base::now() - measured_at_.load(std::memory_order_relaxed) >= kMeasureInterval);
+         (may_own_memory && base::now() - reviewed_at_.load(std::memory_order_relaxed) >= kMeasureInterval);
 }
 
 bool Governor::needs_watching() const {
@@ -132,7 +132,10 @@ bool Governor::needs_watching() const {
 bool Governor::review(int64_t heap) {
   const std::unique_lock guard(lock_, std::try_to_lock);
   if (!guard.owns_lock()) return false;
-  if (needs_watching()) measure(kMeasureInterval);
+  if (needs_watching()) {
+    measure(kMeasureInterval);
+    reviewed_at_ = measured_at_;
+  }
   replan(heap);
   if (heap >= plan_.trigger) ask({plan_.limited ? Trigger::memory_limit : Trigger::heap, plan_.minor});
   if (heap::Lane::any_has_destructors()) {
@@ -224,7 +227,7 @@ void Governor::settle(bool complete) {
   baseline_.freed = signed_size(freed.bytes_freed);
   settling_ = false;
   malloc_overdue_ = false;
-  const bool follow_up = pacer_.settle(signed_size(freed.roots_freed) - roots_freed_before_);
+  const bool follow_up = pacer_.settle(signed_size(freed.roots_freed) - roots_freed_before_, complete);
   replan(heap_size());
   limit_lost_ = plan_.limit_lost;
   if (follow_up) ask({Trigger::follow_up, false});

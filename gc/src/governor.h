@@ -87,6 +87,7 @@ class Governor {
   bool minor_ = false;
 
   int64_t outside_heap_ = 0;  // Anonymous resident memory that is not Tern's heap.
+  base::Nanos measured_at_ = 0;
   int64_t most_allocated_ = 0;
   int64_t heap_at_replan_ = 0;
   int64_t pages_at_replan_ = 0;
@@ -110,7 +111,7 @@ class Governor {
   alignas(base::kCacheLine) std::atomic<int64_t> freed_total_{0};
   std::atomic<int64_t> marked_{0};
   std::atomic<int64_t> review_at_{0};
-  std::atomic<base::Nanos> measured_at_{0};
+  std::atomic<base::Nanos> reviewed_at_{0};
   std::atomic<bool> cycle_due_{false};
   std::atomic<bool> has_request_{false};
   std::atomic<bool> settling_{false};

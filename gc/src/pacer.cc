@@ -172,9 +172,11 @@ void Pacer::accept_live(int64_t live) {
   peeling_ = {};
 }
 
-bool Pacer::settle(int64_t roots_freed) {
+bool Pacer::settle(int64_t roots_freed, bool complete) {
   if (!unsettled_) return false;
   peeling_.most_roots = std::max(peeling_.most_roots, roots_freed);
+  // Destructors that have yet to begin may free any number. The next cycle decides.
+  if (!complete && ++peeling_.postponed < kMaxFollowUps) return false;
   const bool fruitful = roots_freed > scaled(peeling_.most_roots, kPeeled);
   if (fruitful) peeling_.depth = peeling_.follow_ups + 1;
   // The top of a dead tree frees few roots, so a lull proves nothing before the depth that garbage had the last time.

@@ -5,6 +5,7 @@
 #include "destructors.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/barrier.h"
+#include "tern/heap/free_report.h"
 #include "unmanaged_roots.h"
 
 namespace tern::gc {
@@ -14,6 +15,8 @@ void forget_words(void* start, size_t size) noexcept {
   if (DestructorTally* tally = running_destructor_tally()) {
     tally->bytes_freed += size;
     tally->roots_freed += roots;
+  } else {
+    heap::free_report()->every_block = 0;  // A destructor that parked has left it set on this thread.
   }
 }
 

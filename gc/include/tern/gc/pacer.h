@@ -70,12 +70,12 @@ class Pacer {
   Schedule schedule(int64_t goal, int64_t heap_start, bool minor) const;
   void end_cycle(const CycleResult& cycle);
 
-  // Call it once a full cycle's destructors have run (or the next cycle cannot wait for them), with the number of
+  // Call it once a full cycle's destructors have run (or, not `complete`, when the next cycle cannot wait), with the number of
   // Ptrs in unmanaged blocks that they freed. Returns whether a follow-up cycle is due.
   //
   // What those Ptrs reached was garbage, yet it was marked. Taking it for live data would raise the goal, which makes
   // more such garbage, without end. So the goal does not rise until follow-ups have peeled that garbage away.
-  bool settle(int64_t roots_freed);
+  bool settle(int64_t roots_freed, bool complete = true);
 
   // How far malloc memory may grow past `baseline` before it is worth a cycle.
   int64_t malloc_allowance(int64_t baseline) const;
@@ -94,6 +94,7 @@ class Pacer {
   // A series of follow-up cycles.
   struct Peeling {
     int follow_ups = 0;
+    int postponed = 0;
     int depth = 0;  // The last cycle that freed many roots.
     int64_t most_roots = 0;
     int64_t allocated = 0;
