@@ -18,6 +18,7 @@ tern_module(
   src/sleeper.cc
   src/spawn.cc
   src/stack.cc
+  src/steal.cc
   src/switch.cc
   src/sync.cc
   src/timer.cc

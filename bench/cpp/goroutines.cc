@@ -127,6 +127,26 @@ uint64_t skynet(Arguments args) {
   return *result.recv();
 }
 
+// Jobs of a few microseconds, which are worth spreading over processors although they come through a channel.
+uint64_t worker_pool(Arguments args) {
+  const Timed timed;
+  const Chan<uint64_t> jobs(args[2]);
+  tern::go([=] {
+    send_numbers(jobs, args[0]);
+    jobs.close();
+  });
+  std::atomic<uint64_t> sum = 0;
+  parallel(4, [&](int64_t) {
+    uint64_t own = 0;
+    for (uint64_t value : jobs) {
+      for (int64_t step = 0; step < args[1]; ++step) value = mix(value + 1);
+      own += value;
+    }
+    sum += own;
+  });
+  return sum;
+}
+
 uint64_t parked_memory(Arguments args) {
   const double before = resident_bytes();
   const Timed timed;
@@ -178,6 +198,7 @@ const Register kWorkloads{
     {"mutex", "GOROUTINES LOCKS", contended_mutex},
     {"timer", "COUNT", timer},
     {"skynet", "LEAVES", skynet},
+    {"worker-pool", "JOBS STEPS CAPACITY", worker_pool},
     {"parked-memory", "GOROUTINES", parked_memory},
     {"unstarted-memory", "GOROUTINES", unstarted_memory},
     {"ticker-beside-hogs", "HOGS TICKS", ticker_beside_hogs},

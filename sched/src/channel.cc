@@ -7,6 +7,7 @@ namespace {
 template <Attempt (*kAttempt)(Channel&, void*)>
 TERN_INLINE bool transfer(Channel& channel, void* slot, WaitQueue& queue, WaitReason reason) {
   Caller caller(MayBlock::yes);
+  count_exchange(caller);
   for (;;) {
     lock_channel(channel);
     const Attempt attempt = kAttempt(channel, slot);

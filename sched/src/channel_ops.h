@@ -31,6 +31,11 @@ struct Attempt {
   Sleeper* peer = nullptr;  // To be woken once the lock is released.
 };
 
+// Thieves go by this count.
+TERN_INLINE void count_exchange(const Caller& caller) {
+  if (Processor* processor = caller.processor()) bump(processor->exchanges);
+}
+
 // The channel's lock, as ThreadSanitizer should see it too.
 TERN_INLINE void lock_channel(Channel& channel) {
   channel.lock.lock();

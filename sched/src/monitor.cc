@@ -67,6 +67,12 @@ class Monitor {
 
   void wake_by(Nanos time) { wake_at_ = std::min(wake_at_, time); }
 
+  static bool is_watching() {
+    bool any = false;
+    for_each_processor([&](const Processor& processor) { any = any || processor.watched; });
+    return any;
+  }
+
   bool grants_changed() {
     uint64_t grants = 0;
     for_each_processor([&](const Processor& processor) { grants += processor.grants; });
@@ -85,8 +91,9 @@ class Monitor {
     const bool shared_work = !scheduler.queue.empty() || !scheduler.waiting.empty() || !scheduler.preempted.empty() ||
                              earliest_timer() <= now || scheduler.available < 0;
     const uint64_t quick_turns = std::max<Nanos>((now - last_round_) / kQuickTurn, 1);
-    bool any_quick = false;
-    bool any_left_waiting = false;
+    // Now and then a thief should judge a watched processor afresh.
+    const bool watches_expire = now - last_expiry_ >= kNormalPeriod;
+    if (watches_expire) last_expiry_ = now;
 
     for (size_t i = 0; i < scheduler.processors.size(); ++i) {
       Processor& processor = scheduler.processors[i];
@@ -95,18 +102,16 @@ class Monitor {
       const uint64_t turns = number - std::exchange(turn.number, number);
       Worker* const owner = processor.owner;
       if (turns != 0 || owner == nullptr) turn = {.number = number, .since = now};
+      if (processor.watched && (turns < quick_turns || watches_expire)) processor.watched = false;
       if (owner == nullptr) continue;
       if (turns < quick_turns) processor.chores_wanted.store(true, std::memory_order_relaxed);
-      any_quick = any_quick || turns >= quick_turns;
-      any_left_waiting = any_left_waiting || (turns < quick_turns && processor.queue.has_next());
-      const bool wanted = saturated && (shared_work || processor.queue.size() != 0 || processor.queue.has_next());
+      const bool wanted = saturated && (shared_work || !processor.queue.empty());
       if (turns == 0) {
         examine(*owner, turn, now, wanted, saturated);
       } else if (saturated && owner->in_blocking) {
         urgent_ = true;
       }
     }
-    if (scheduler.watching && (any_left_waiting || !any_quick)) scheduler.watching = false;
     if (scheduler.available > 0 && scheduler.spinning == 0 && (has_work() || needs_poller()))
       SchedulerLock().dispatch();
   }
@@ -206,7 +211,7 @@ class Monitor {
 
   void nap(Nanos now) {
     Vigilance vigilance = Vigilance::asleep;
-    if (urgent_ || scheduler.watching) {
+    if (urgent_ || is_watching()) {
       vigilance = Vigilance::alert;
       wake_by(now + (urgent_ ? kHandoffPeriod : kWatchPeriod));
     } else if (now - last_busy_ < kLinger || !scheduler.queue.empty()) {
@@ -219,7 +224,7 @@ class Monitor {
     monitor_vigilance = word;
     // Whoever makes these true then looks at the vigilance.
     if ((vigilance == Vigilance::asleep && scheduler.busy != 0) ||
-        (vigilance != Vigilance::alert && scheduler.watching)) {
+        (vigilance != Vigilance::alert && is_watching())) {
       return;
     }
     base::futex_wait(monitor_vigilance, word, wake_at_);
@@ -234,6 +239,7 @@ class Monitor {
   Nanos wake_at_ = 0;
   bool urgent_ = false;
   Nanos last_round_ = 0;
+  Nanos last_expiry_ = 0;
   Nanos last_busy_ = 0;
   uint64_t grants_seen_ = 0;
   Nanos last_quota_check_ = base::now();

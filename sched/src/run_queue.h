@@ -25,6 +25,7 @@ class RunQueue {
     return std::min(tail_.load(std::memory_order_acquire) - head, kCapacity);
   }
   bool has_next() const { return next_.load(std::memory_order_relaxed) != nullptr; }
+  bool empty() const { return size() == 0 && !has_next(); }
   T* take_next() { return has_next() ? next_.exchange(nullptr, std::memory_order_acquire) : nullptr; }
 
   // The owner. Returns what was in the slot.

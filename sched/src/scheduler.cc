@@ -106,6 +106,7 @@ void SchedulerLock::release(Worker& worker) { make_idle(*worker.owned.exchange(n
 void SchedulerLock::make_idle(Processor& processor) {
   while (Goroutine* goroutine = processor.queue.pop()) scheduler.queue.push(*goroutine);
   processor.owner = nullptr;
+  processor.watched.store(false, std::memory_order_relaxed);
   processor.next_idle = std::exchange(scheduler.idle_processors, &processor);
   --scheduler.busy;
   ++scheduler.available;
@@ -255,7 +256,7 @@ void refuse_forked_child() {
 bool has_work() {
   bool found = !scheduler.queue.empty() || !scheduler.waiting.empty() || !scheduler.preempted.empty();
   for_each_processor([&](const Processor& processor) {
-    found = found || processor.queue.size() != 0 || (processor.queue.has_next() && !scheduler.watching);
+    found = found || (!processor.watched && !processor.queue.empty());
   });
   return found;
 }

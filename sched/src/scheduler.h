@@ -48,6 +48,9 @@ struct Processor {
 
   // Written by the owner, and read by anyone.
   std::atomic<uint64_t> switches{0};
+  std::atomic<uint32_t> exchanges{0};  // Channel operations.
+  // Its goroutines are best left together, so waking one need not wake a worker. See watch().
+  std::atomic<bool> watched{false};
   // Set by anyone: at its next switch the owner should see to timers, sockets and the shared queues.
   std::atomic<bool> chores_wanted{false};
 
@@ -63,6 +66,13 @@ struct Processor {
   Processor* next_idle = nullptr;
 
   TimerHeap timers;
+
+  struct alignas(base::kCacheLine) ThiefNotes {
+    std::atomic<base::Nanos> looked_at{0};
+    std::atomic<uint32_t> exchanges{0};
+    std::atomic<bool> is_talkative{false};
+    std::atomic<base::Nanos> robbed_at{0};
+  } notes;
 };
 
 // A thread that runs goroutines.
@@ -101,8 +111,6 @@ struct Scheduler {
   // Read at every wake-up, and seldom written.
   alignas(base::kCacheLine) std::atomic<int> available{0};  // Processors that may start. Negative if too many run.
   std::atomic<int> spinning{0};                             // Workers that are looking for work.
-  // The monitor is watching for a goroutine that is left in a next slot, so filling one need not wake a worker.
-  std::atomic<bool> watching{false};
   std::atomic<bool> started{false};
   std::atomic<uint64_t> random_seed{0};
 
@@ -207,7 +215,11 @@ TERN_INLINE void push_local(Processor& processor, Goroutine& goroutine) {
   }
 }
 
-enum class Turn : uint8_t { next, last };
+enum class Turn : uint8_t {
+  next,     // Its waker is likely to wait soon.
+  newborn,  // Next too, but it has no ties to this processor yet.
+  last,
+};
 
 // Queues a runnable goroutine. `processor` is the caller's, or null.
 void enqueue_shared(Goroutine& goroutine);
@@ -215,9 +227,12 @@ TERN_INLINE void enqueue(Processor* processor, Goroutine& goroutine, Turn turn) 
   if (processor == nullptr || goroutine.is_pinned) [[unlikely]] {
     return enqueue_shared(goroutine);
   }
-  Goroutine* const last = turn == Turn::next ? processor->queue.swap_next(goroutine) : &goroutine;
-  if (last != nullptr) push_local(*processor, *last);
-  if (last != nullptr || !scheduler.watching.load(std::memory_order_relaxed)) announce_work();
+  Goroutine* const last = turn != Turn::last ? processor->queue.swap_next(goroutine) : &goroutine;
+  if (last != nullptr) {
+    push_local(*processor, *last);
+    if (turn != Turn::next) processor->watched.store(false, std::memory_order_relaxed);
+  }
+  if (!processor->watched.load(std::memory_order_relaxed)) announce_work();
 }
 
 // The body of a worker's thread.

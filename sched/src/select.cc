@@ -32,6 +32,7 @@ class Selection {
       unlock_channel(*chosen->channel);
     }
     if (result_.outcome == Outcome::would_block) chosen = run_locked(caller, block);
+    if (chosen != nullptr) count_exchange(caller);
     if (result_.peer != nullptr) result_.peer->wake(caller.processor());
     return chosen;
   }

@@ -34,8 +34,10 @@ constinit base::Lock shared_cache_lock;
   if (chain == nullptr) {
     const std::lock_guard guard(table_lock);
     if (all_goroutines.full()) base::fatal("more than %zu goroutines", all_goroutines.size());
+    const size_t first = all_goroutines.size();
     Goroutine** link = &chain;
     for (int i = 0; i < GoroutineCache::kChain; ++i) link = &(*link = &all_goroutines.add())->next;
+    if (first % GoroutineTable::kChunkSize == 0) base::add_leak_root(chain, GoroutineTable::kChunkSize * sizeof *chain);
   }
   cache.free.refill(chain->next);
   return *chain;
@@ -122,7 +124,7 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
     move_closure(type, goroutine.closure, closure, copy);
   }
   goroutine.on_create();
-  enqueue(caller.processor(), goroutine, Turn::next);
+  enqueue(caller.processor(), goroutine, Turn::newborn);
 }
 
 template <typename Sum>

@@ -72,6 +72,7 @@ Stack& create_stack(uint8_t size_class) {
   guard.unlock();
 
   stack.bounds = {low + Stack::kGuardSize, low + size - colour};
+  base::add_leak_root(stack.bounds.low, stack.bounds.high - stack.bounds.low);
   stack.size_class = size_class;
   stack.guarded = guarded;
   stack.root = &gc::StackRoot::add({low, low + size}, &stack.context);

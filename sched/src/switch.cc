@@ -20,8 +20,6 @@ namespace {
 
 [[noreturn]] void goroutine_main(void* worker);
 
-TERN_INLINE bool is_sanitized() { return base::has_asan() || base::has_tsan(); }
-
 [[gnu::noinline]] void create_race_fiber(Stack& stack, const Goroutine& goroutine) {
   base::reset_race_history(stack.bounds.low, base::align_up(stack.bounds.high, base::kOsPageSize) - stack.bounds.low);
   stack.fiber.tsan = __tsan_create_fiber(0);
@@ -74,7 +72,10 @@ TERN_INLINE void begin_turn(Worker& worker, Goroutine& goroutine) {
 
 // The first thing on the new stack, which is `here`, or null for the worker's own.
 TERN_INLINE void finish_switch(Worker& worker, Stack* here) {
-  if (is_sanitized()) (here != nullptr ? here->fiber : worker.native_fiber).arrive();
+  if (base::has_asan()) {
+    (here != nullptr ? here->fiber : worker.native_fiber).arrive();
+    gc::StackRoot::note_fake_stack(*worker.thread);
+  }
   Stack* const left = worker.left_stack;
   if (left == nullptr) return;
   if (left->goroutine.load(std::memory_order_relaxed) != nullptr) {
@@ -90,8 +91,7 @@ TERN_INLINE void finish_switch(Worker& worker, Stack* here) {
 [[gnu::noinline]] void tell_sanitizers(Worker& worker, Stack* from, Stack* to) {
   const base::StackBounds bounds = to != nullptr ? to->bounds : worker.thread->native_stack();
   (from != nullptr ? from->fiber : worker.native_fiber)
-      .leave(to != nullptr ? to->fiber : worker.native_fiber, bounds.low, bounds.high,
-             from != nullptr && from->goroutine == nullptr);
+      .leave(to != nullptr ? to->fiber : worker.native_fiber, bounds.low, bounds.high);
 }
 
 // Goes from one stack to a prepared goroutine's. Null stands for the worker's own stack. Returns on coming back.
@@ -108,7 +108,7 @@ TERN_INLINE Worker& jump(Worker& worker, Stack* from, Goroutine* to) {
   }
   worker.left_stack = from;
   const base::ExceptionState exceptions = *worker.exceptions;
-  if (is_sanitized()) tell_sanitizers(worker, from, to != nullptr ? to->stack : nullptr);
+  if (base::is_sanitized()) tell_sanitizers(worker, from, to != nullptr ? to->stack : nullptr);
 
   auto& resumer = *static_cast<Worker*>(
       base::switch_context(from != nullptr ? &from->context : &worker.native_context, context, &worker));
@@ -141,7 +141,7 @@ TERN_INLINE Worker& leave(Worker& worker, Stack& stack, Goroutine* next) {
   stack.goroutine.store(nullptr, std::memory_order_relaxed);
   retire_goroutine(worker->processor, *worker->goroutine.load(std::memory_order_relaxed));
   Goroutine* const next = pick_quickly(*worker);
-  if (next == nullptr || next->stack != nullptr || next->stack_class != stack.size_class || is_sanitized()) {
+  if (next == nullptr || next->stack != nullptr || next->stack_class != stack.size_class || base::is_sanitized()) {
     leave(*worker, stack, next);
     __builtin_unreachable();
   }

@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "sleeper.h"
+#include "steal.h"
 
 namespace tern {
 
@@ -46,17 +47,33 @@ void sched::Semaphore::release(int count) {
   woken.wake(caller.processor());
 }
 
+namespace {
+
 // A waiter that has lost the lock to others for this long has it handed over. Go's number.
 constexpr base::Nanos kStarvation = base::kMillisecond;
+
+// When a call began to wait for a mutex.
+struct Arrival {
+  base::Nanos time;
+  uint16_t turns;
+
+  // Whether the mutex has since been taken in a tight loop. Another core would then only fight over it.
+  bool has_seen_rush(uint16_t turns_now) const {
+    constexpr int kEnoughToTell = 32;
+    const auto taken = static_cast<uint16_t>(turns_now - turns);
+    return taken >= kEnoughToTell && taken * sched::kRemoteExchange > 2 * (base::now() - time);
+  }
+};
+
+}  // namespace
 
 // kMustWake sends unlock() to the slow path, which wakes one waiter and clears the bit. Until that waiter has run and
 // set the bit again, others lock and unlock at full speed.
 void Mutex::lock_slow() {
   Caller caller(MayBlock::yes);
-  base::Nanos since = 0;
+  Arrival arrival{base::now(), turns_.load(std::memory_order_relaxed)};
   for (bool has_waited = false;; has_waited = true) {
-    const base::Nanos now = base::now();
-    if (!has_waited) since = now;
+    const bool is_starved = has_waited && base::now() - arrival.time > kStarvation;
     queue_lock_.lock();
     if ((state_.exchange(kLocked | kMustWake, std::memory_order_acquire) & kLocked) == 0) {
       if (waiters_.empty()) state_.store(kLocked, std::memory_order_relaxed);
@@ -64,9 +81,9 @@ void Mutex::lock_slow() {
       break;
     }
     Sleeper sleeper(caller, WaitReason::mutex, this);
-    Waiter waiter{.sleeper = &sleeper, .slot = &since};
+    Waiter waiter{.sleeper = &sleeper, .slot = &arrival};
     if (has_waited) {
-      starving_ = starving_ || now - since > kStarvation;
+      starving_ = starving_ || is_starved;
       waiters_.push_front(waiter);
     } else {
       waiters_.push_back(waiter);
@@ -87,15 +104,19 @@ void Mutex::unlock_slow() {
   if (waiter == nullptr) {
     state_.store(kLocked, std::memory_order_relaxed);
     queue_lock_.unlock();
-    return unlock();
+    return release();
   }
-  if (starving_) {
+  const Arrival& arrival = *static_cast<Arrival*>(waiter->slot);
+  const bool hands_over = starving_;
+  const uint16_t turns = turns_.load(std::memory_order_relaxed);
+  if (hands_over) {
     waiter->satisfied = true;
-    starving_ = !waiters_.empty() && base::now() - *static_cast<base::Nanos*>(waiter->slot) > kStarvation;
+    starving_ = !waiters_.empty() && base::now() - arrival.time > kStarvation;
   } else {
     state_.store(0, std::memory_order_release);  // The waiter keeps the mutex from being destroyed.
   }
   queue_lock_.unlock();
+  if (!hands_over && caller.processor() != nullptr && arrival.has_seen_rush(turns)) sched::watch(*caller.processor());
   waiter->sleeper->wake(caller.processor());
 }
 

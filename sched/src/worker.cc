@@ -2,13 +2,13 @@
 #include <cxxabi.h>
 
 #include <algorithm>
-#include <array>
 #include <span>
 #include <utility>
 
 #include "caller.h"
 #include "monitor.h"
 #include "netpoll.h"
+#include "steal.h"
 #include "switch.h"
 #include "tern/base/signals.h"
 
@@ -24,15 +24,7 @@ constexpr int kChoreInterval = 61;
 constexpr Nanos kPollInterval = 200 * kMicrosecond;
 // While other goroutines are runnable, the preempted ones get one slice this often between them.
 constexpr Nanos kPreemptedInterval = 2 * kTimeSlice;
-// About what it costs to sleep and be woken.
-constexpr Nanos kSpinTime = 12 * kMicrosecond;
-// A goroutine in a next slot is likely to run in a moment, where its waker's data is. A thief waits this long.
-constexpr Nanos kNextSlotGrace = 3 * kMicrosecond;
 constexpr Nanos kRetireAfter = base::kSecond;
-
-void spin_until(Nanos time) {
-  while (base::now() < time) base::cpu_relax();
-}
 
 void fire_all_timers(Processor& processor, Nanos now) {
   for_each_processor([&](Processor& other) { other.timers.fire(processor, now); });
@@ -108,49 +100,16 @@ bool do_chores(Worker& worker, bool just_started) {
   return true;
 }
 
-Goroutine* steal_half(Processor& thief, Processor& victim) {
-  std::array<Goroutine*, Processor::Queue::kHalf> taken;
-  const uint32_t count = victim.queue.take_half(taken);
-  if (count == 0) return nullptr;
-  for (Goroutine* goroutine : std::span(taken).subspan(1, count - 1)) push_local(thief, *goroutine);
-  return taken[0];
+void start_spinning(Worker& worker) {
+  worker.spinning = true;
+  ++scheduler.spinning;
 }
 
-Goroutine* steal_next(Processor& victim) {
-  if (!victim.queue.has_next()) return nullptr;
-  const uint64_t switches = victim.switches.load(std::memory_order_relaxed);
-  spin_until(base::now() + kNextSlotGrace);
-  if (victim.switches.load(std::memory_order_relaxed) == switches) return victim.queue.take_next();
-  // Goroutines are passing the processor to one another. Waking a worker for each of them would only slow them down.
-  if (!scheduler.watching.exchange(true)) rouse_monitor(Vigilance::alert);
-  return nullptr;
-}
-
-Goroutine* steal(Worker& worker) {
-  if (scheduler.busy == 1) return nullptr;
-  if (!worker.spinning) {
-    if (2 * scheduler.spinning >= scheduler.busy) return nullptr;
-    worker.spinning = true;
-    ++scheduler.spinning;
-  }
-  Processor& thief = *worker.processor;
-  const auto count = static_cast<uint32_t>(scheduler.processors.size());
-  const Nanos give_up = base::now() + kSpinTime;
-  for (bool first_round = true;; first_round = false) {
-    const uint32_t start = random_below(count);
-    for (uint32_t i = 0; i < count; ++i) {
-      Processor& victim = scheduler.processors[(start + i) % count];
-      if (&victim == &thief) continue;
-      Goroutine* stolen = steal_half(thief, victim);
-      if (stolen == nullptr && !first_round) stolen = steal_next(victim);
-      if (stolen != nullptr) return stolen;
-    }
-    const Nanos now = base::now();
-    if ((now >= give_up && !first_round) || !scheduler.queue.empty() || !scheduler.waiting.empty()) return nullptr;
-    worker.thread->poll();
-    // Each look takes a cache line from the victim.
-    spin_until(now + kNextSlotGrace);
-  }
+// As in Go, at most half of the busy processors look for work at once.
+bool may_steal(Worker& worker) {
+  if (scheduler.busy == 1) return false;
+  if (!worker.spinning && 2 * scheduler.spinning < scheduler.busy) start_spinning(worker);
+  return worker.spinning;
 }
 
 // Returns null once there is nothing to run, or the worker has lost its processor.
@@ -173,14 +132,9 @@ Goroutine* search(Worker& worker, bool just_started) {
   if (claim_poll(now, 0)) poll_network(&processor);
   if (Goroutine* woken = processor.queue.pop()) return woken;
 
-  if (Goroutine* stolen = steal(worker)) return stolen;
+  if (Goroutine* stolen = may_steal(worker) ? steal(worker) : nullptr) return stolen;
   if (scheduler.queue.empty()) hand_over(worker, scheduler.preempted);
   return nullptr;
-}
-
-void start_spinning(Worker& worker) {
-  worker.spinning = true;
-  ++scheduler.spinning;
 }
 
 // Waits for sockets and timers on behalf of all processors, and takes one if it can.

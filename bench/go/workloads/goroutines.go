@@ -139,6 +139,27 @@ func skynet(args []int) uint64 {
 	return <-result
 }
 
+func workerPool(args []int) uint64 {
+	defer timed()()
+	jobs := make(chan uint64, args[2])
+	go func() {
+		sendNumbers(jobs, args[0])
+		close(jobs)
+	}()
+	var sum atomic.Uint64
+	parallel(4, func(int) {
+		var own uint64
+		for value := range jobs {
+			for range args[1] {
+				value = mix(value + 1)
+			}
+			own += value
+		}
+		sum.Add(own)
+	})
+	return sum.Load()
+}
+
 func parkedMemory(args []int) uint64 {
 	before := residentBytes()
 	defer timed()()

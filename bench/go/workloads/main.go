@@ -39,6 +39,7 @@ var workloads = map[string]func(args []int) uint64{
 	"mutex":                     contendedMutex,
 	"timer":                     timer,
 	"skynet":                    skynet,
+	"worker-pool":               workerPool,
 	"parked-memory":             parkedMemory,
 	"unstarted-memory":          unstartedMemory,
 	"ticker-beside-hogs":        tickerBesideHogs,

@@ -44,21 +44,26 @@ class Mutex {
     }
   }
   void unlock() {
-    uint32_t expected = kLocked;
-    if (!state_.compare_exchange_strong(expected, 0, std::memory_order_release)) [[unlikely]] {
-      unlock_slow();
-    }
+    turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    release();
   }
 
  private:
   static constexpr uint32_t kLocked = 1, kMustWake = 2;
 
+  void release() {
+    uint32_t expected = kLocked;
+    if (!state_.compare_exchange_strong(expected, 0, std::memory_order_release)) [[unlikely]] {
+      unlock_slow();
+    }
+  }
   void lock_slow();
   void unlock_slow();
 
   std::atomic<uint32_t> state_{0};
   sched::SpinLock queue_lock_;
   bool starving_ = false;
+  std::atomic<uint16_t> turns_{0};  // How often it has been held. It may wrap.
   sched::WaitQueue waiters_;
 };
 
