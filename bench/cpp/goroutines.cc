@@ -104,10 +104,23 @@ uint64_t timer(Arguments args) {
   const Timed timed;
   uint64_t stopped = 0;
   for (int64_t i = 0; i < args[0]; ++i) {
-    tern::Timer timeout(std::chrono::hours(1));
-    stopped += timeout.stop() ? 1 : 0;
+    const tern::Timer alarm(std::chrono::hours(1));
+    stopped += alarm.stop() ? 1 : 0;
   }
   return stopped;
+}
+
+// What a server does for each request.
+uint64_t timeout(Arguments args) {
+  const Timed timed;
+  const tern::Context server = tern::Context().with_cancel();
+  uint64_t cancelled = 0;
+  for (int64_t i = 0; i < args[0]; ++i) {
+    const tern::Context request = server.with_timeout(std::chrono::hours(1));
+    request.cancel();
+    cancelled += request.err() ? 1 : 0;
+  }
+  return cancelled;
 }
 
 // Each goroutine starts ten more and adds up their answers.
@@ -197,6 +210,7 @@ const Register kWorkloads{
     {"select", "SENDS_EACH", select},
     {"mutex", "GOROUTINES LOCKS", contended_mutex},
     {"timer", "COUNT", timer},
+    {"timeout", "COUNT", timeout},
     {"skynet", "LEAVES", skynet},
     {"worker-pool", "JOBS STEPS CAPACITY", worker_pool},
     {"parked-memory", "GOROUTINES", parked_memory},

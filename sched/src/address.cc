@@ -139,7 +139,8 @@ Addresses resolve(std::string_view text, Purpose purpose, const Context& context
   if (addresses && purpose == Purpose::listen) {
     // As in Go: an IPv6 socket on every interface takes IPv4 too, and a name means its IPv4 address if it has one.
     const int preferred = host.empty() ? AF_INET6 : AF_INET;
-    std::ranges::stable_partition(*addresses, [&](const Address& address) { return address.family() == preferred; });
+    const auto best = std::ranges::find(*addresses, preferred, &Address::family);
+    if (best != addresses->end()) std::rotate(addresses->begin(), best, best + 1);
   }
   return addresses;
 }

@@ -92,10 +92,11 @@ const char* GoroutineInfo::status() const {
 GoroutineInfo describe(const Goroutine& goroutine, const std::byte* context, std::span<uintptr_t> frames) {
   const GoroutineState state = goroutine.state.load(std::memory_order_acquire);
   const bool waits = state == GoroutineState::waiting;
+  const Stack* const stack = goroutine.stack;
   size_t count = 0;
   if (context != nullptr) {
     count = base::capture_stack_ends(frames, context);
-  } else if (goroutine.stack == nullptr) {
+  } else if (stack == nullptr) {
     frames[count++] = reinterpret_cast<uintptr_t>(goroutine.closure_type->run);
   }
   const size_t kept = std::min(count, frames.size());
@@ -106,6 +107,7 @@ GoroutineInfo describe(const Goroutine& goroutine, const std::byte* context, std
           .state = state,
           .wait_reason = waits ? goroutine.wait_reason : WaitReason::none,
           .wait_object = waits ? goroutine.wait_object : nullptr,
+          .waited = waits && stack != nullptr ? stack->time_parked() : 0,
           .pinned = goroutine.is_pinned,
           .is_runtime = goroutine.is_runtime,
           .stack_size = stack_class_size(goroutine.stack_class),

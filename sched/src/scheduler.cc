@@ -54,6 +54,14 @@ void after_fork_in_child() {
   thread_state()->own_worker = nullptr;
 }
 
+// Under the lock.
+void warn_of_thread_cap() {
+  static bool warned = false;
+  if (std::exchange(warned, true)) return;
+  base::print("tern: all %d threads are taken, so goroutines wait for one (see tern::set_max_threads)\n",
+              scheduler.worker_count.load());
+}
+
 bool timer_is_due() {
   const base::Nanos earliest = earliest_timer();
   return earliest != base::kForever && earliest <= base::now();
@@ -148,6 +156,7 @@ void SchedulerLock::enlist(Worker& worker, Fifo<Worker>& queue) {
 }
 
 Worker* SchedulerLock::new_worker() {
+  if (scheduler.worker_count >= scheduler.max_threads && !scheduler.has_poller) warn_of_thread_cap();
   if (to_start_ != nullptr || scheduler.worker_count >= scheduler.max_threads ||
       base::now() < scheduler.next_thread_attempt) {
     return nullptr;

@@ -136,9 +136,10 @@ base::Nanos StackTrimmer::step(base::Nanos now) {
   for (const size_t end = std::min(all_stacks.size(), cursor_ + kMaxVisits); cursor_ < end && count < kMaxTrims;) {
     Stack& stack = all_stacks[cursor_++];
     const uint8_t idle = stack.idle_passes.load(std::memory_order_relaxed);
-    if (idle > kIdlePasses || stack.use.load(std::memory_order_acquire) != Stack::Use::parked) continue;
-    stack.idle_passes.store(idle + 1, std::memory_order_relaxed);
-    if (idle == kIdlePasses || pass_ % kBusyStackPeriod == 0) held[count++] = &stack;
+    if (idle > Stack::kIdlePasses || stack.use.load(std::memory_order_acquire) != Stack::Use::parked) continue;
+    stack.idle_since.store(now, std::memory_order_relaxed);
+    stack.idle_passes.store(idle + 1, std::memory_order_release);
+    if (idle == Stack::kIdlePasses || pass_ % kBusyStackPeriod == 0) held[count++] = &stack;
   }
   for (Stack* stack : std::span(held).first(count)) ++stack->holds;
   if (count != 0) base::fence_all_threads();
@@ -157,7 +158,7 @@ void StackTrimmer::trim(Stack& stack) const {
   constexpr size_t kBusyMargin = size_t{32} << 10;  // What a stack that ran lately is likely to need again.
   const uint8_t idle = stack.idle_passes.load(std::memory_order_relaxed);
   std::byte* end = stack.context != nullptr ? stack.context : base::align_up(stack.bounds.high, base::kOsPageSize);
-  end -= reinterpret_cast<uintptr_t>(end) % base::kOsPageSize + (idle > kIdlePasses ? 0 : kBusyMargin);
+  end -= reinterpret_cast<uintptr_t>(end) % base::kOsPageSize + (idle > Stack::kIdlePasses ? 0 : kBusyMargin);
   if (end > stack.bounds.low) base::discard(stack.bounds.low, end - stack.bounds.low);
 }
 

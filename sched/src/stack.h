@@ -25,6 +25,8 @@ struct Goroutine;
 struct alignas(base::kCacheLine) Stack {
   // Room for a frame of a library that was built without -fstack-clash-protection.
   static constexpr size_t kGuardSize = size_t{16} << 10;
+  // After this many passes of the trimmer without running, it counts as idle.
+  static constexpr uint8_t kIdlePasses = 1;
 
   enum class Use : uint8_t {
     parked,  // Or free. No thread is on it.
@@ -46,6 +48,11 @@ struct alignas(base::kCacheLine) Stack {
     return true;
   }
 
+  // How long it has been parked, less a second or so. It costs a switch nothing, since the trimmer notes the time.
+  base::Nanos time_parked() const {
+    return idle_passes.load(std::memory_order_acquire) > kIdlePasses ? base::now() - idle_since : 0;
+  }
+
   std::byte* context = nullptr;  // Null while it is free.
   base::StackBounds bounds;      // Without the guard.
   gc::StackRoot* root = nullptr;
@@ -59,6 +66,7 @@ struct alignas(base::kCacheLine) Stack {
   Stack* next_chain = nullptr;
 
   std::byte* resting_context = nullptr;
+  std::atomic<base::Nanos> idle_since{0};
   base::SanitizerFiber fiber;
 };
 
@@ -85,13 +93,11 @@ bool has_overflowed(const Stack& stack);
 class StackTrimmer {
  public:
   // Goroutines have run.
-  void note_activity() { passes_wanted_ = kIdlePasses + 1; }
+  void note_activity() { passes_wanted_ = Stack::kIdlePasses + 1; }
   // Does what is due, and returns when to call it again.
   base::Nanos step(base::Nanos now);
 
  private:
-  static constexpr uint8_t kIdlePasses = 1;
-
   void trim(Stack& stack) const;
 
   int passes_wanted_ = 0;

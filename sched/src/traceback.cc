@@ -11,6 +11,7 @@
 
 #include "tern/base/backtrace.h"
 #include "tern/base/fatal.h"
+#include "tern/base/os.h"
 
 namespace tern::sched {
 namespace {
@@ -99,7 +100,9 @@ void print_frames(std::span<const uintptr_t> frames, size_t elided, RuntimeFrame
 
 void print_goroutine(const GoroutineInfo& goroutine, RuntimeFrames runtime_frames) {
   const std::string name = goroutine.name.empty() ? "" : ", \"" + printable(goroutine.name) + '"';
-  base::print("\ngoroutine %" PRIu64 " [%s%s%s]:\n", goroutine.id, goroutine.status(),
+  const int64_t minutes = goroutine.waited / (60 * base::kSecond);
+  const std::string waited = minutes != 0 ? ", " + std::to_string(minutes) + " minutes" : "";
+  base::print("\ngoroutine %" PRIu64 " [%s%s%s%s]:\n", goroutine.id, goroutine.status(), waited.c_str(),
               goroutine.pinned ? ", locked to thread" : "", name.c_str());
   if (goroutine.frames.empty()) base::print("\tgoroutine running on other thread; stack unavailable\n");
   const bool has_started = goroutine.frames.size() != 1;

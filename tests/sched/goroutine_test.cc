@@ -109,6 +109,7 @@ TEST(Go, NamesAreCopiedAndCutBetweenCharacters) {
 }
 
 TEST(Go, OneGoroutineStartsAMillionWithoutYielding) {
+  if (base::is_sanitized()) GTEST_SKIP() << "too many goroutines for a sanitizer";
   std::atomic<int> finished = 0;
   run([&] {
     WaitGroup group;
@@ -128,7 +129,7 @@ TEST(Go, AClosureKeepsWhatItsRawPointersReachUntilItRuns) {
         EXPECT_EQ(*inside, i);
       };
       if (i % 2 == 0) group.go(check);
-      if (i % 2 == 1) group.go([check, padding = std::array<char, 100>{}] { check(); });
+      if (i % 2 == 1) group.go([check, padding = std::array<char, 100>{}] { check(), base::escape(&padding); });
     }
     // Not collect(), which would let them run.
     std::atomic<bool> collected = false;
@@ -331,6 +332,22 @@ TEST(MaxProcs, BoundsHowManyRunAtOnceAndCanChange) {
     EXPECT_EQ(max_procs(), count);
     EXPECT_TRUE(eventually([&] { return sched::scheduler_stats().busy_procs == count; })) << count;
   }
+}
+
+TEST(Inspect, TellsHowLongAGoroutineHasWaited) {
+  const Chan<Unit> release(0);
+  const Time start = Clock::now();
+  WaitGroup group;
+  group.go({.name = "patient"}, [&] { release.recv(); });
+  std::chrono::nanoseconds waited{};
+  EXPECT_TRUE(eventually([&] {
+    visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
+      if (goroutine.name == "patient") waited = std::chrono::nanoseconds(goroutine.waited);
+    });
+    return waited > 10ms;
+  }));
+  EXPECT_LT(waited, Clock::now() - start);
+  release.close();
 }
 
 TEST(Inspect, SeesRunningGoroutinesWhileTheyComeAndGo) {

@@ -184,6 +184,34 @@ TEST(Fairness, AnIdleProcessorTakesOverFromAWakerThatSpins) {
   });
 }
 
+TEST(Fairness, TalkativeGroupsThatAreStrangersGetAProcessorEach) {
+  const Procs procs(2);
+  run([] {
+    // Both pairs start on one processor.
+    set_max_procs(1);
+    const Chan<int> tables[] = {Chan<int>(0), Chan<int>(0)};
+    std::atomic<int> threads[2] = {};
+    WaitGroup group;
+    for (const Chan<int>& table : tables) {
+      group.go([&] {
+        while (table.recv()) {
+        }
+      });
+    }
+    {
+      const Loops loops(2, [&](int pair) {
+        for (int i = 0; i < 100; ++i) tables[pair].send(i);
+        threads[pair] = gettid();
+      });
+      EXPECT_TRUE(eventually([&] { return threads[0] != 0 && threads[1] != 0; }));
+      set_max_procs(2);
+      int apart = 0;
+      EXPECT_TRUE(eventually([&] { return (apart = threads[0] != threads[1] ? apart + 1 : 0) == 20; }));
+    }
+    for (const Chan<int>& table : tables) table.close();
+  });
+}
+
 TEST(Fairness, YieldLoopsDoNotDelaySockets) {
   const Procs procs(2);
   run([] {

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <string_view>
 
+#include "tern/base/sanitizer.h"
 #include "tern/sched/inspect.h"
 #include "tern/tern.h"
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -114,6 +115,20 @@ func timer(args []int) (stopped uint64) {
 		}
 	}
 	return stopped
+}
+
+func timeout(args []int) (cancelled uint64) {
+	defer timed()()
+	server, stop := context.WithCancel(context.Background())
+	defer stop()
+	for range args[0] {
+		request, cancel := context.WithTimeout(server, time.Hour)
+		cancel()
+		if request.Err() != nil {
+			cancelled++
+		}
+	}
+	return cancelled
 }
 
 func skynetNode(parent chan<- uint64, first, leaves uint64) {

@@ -38,6 +38,7 @@ var workloads = map[string]func(args []int) uint64{
 	"select":                    selectFour,
 	"mutex":                     contendedMutex,
 	"timer":                     timer,
+	"timeout":                   timeout,
 	"skynet":                    skynet,
 	"worker-pool":               workerPool,
 	"parked-memory":             parkedMemory,

@@ -19,7 +19,9 @@ SUITE = Suite(
         twice_go("mutex", "8 5000000", "8 1000"),
         twice_go("timer", "5000000", "100"),
         twice_go("skynet", "1000000", "1000"),
-        Case("parked-memory", TWINS, "parked-memory 1000000", "parked-memory 100", [Under("bytes_each", 5 << 10)]),
+        Case("timeout", TWINS, "timeout 1500000", "timeout 100"),
+        Case("worker-pool", TWINS, "worker-pool 400000 700 64", "worker-pool 100 10 4"),
+        Case("parked-memory", TWINS, "parked-memory 1000000", "parked-memory 100", [Under("bytes_each", 5000)]),
         Case(
             "unstarted-memory",
             TWINS,
@@ -32,7 +34,7 @@ SUITE = Suite(
         Case(
             "ticker-beside-hogs",
             TWINS,
-            "ticker-beside-hogs 2 150",
+            "ticker-beside-hogs 2 100",
             "ticker-beside-hogs 2 3",
             [Beat("late_p99", 1)],
             env={"GOMAXPROCS": "2"},

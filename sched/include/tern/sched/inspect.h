@@ -36,6 +36,7 @@ struct GoroutineInfo {
   GoroutineState state;
   WaitReason wait_reason;
   const void* wait_object;  // The channel, lock or descriptor. For a select, its std::span<Operation>.
+  int64_t waited;           // In nanoseconds, and up to a few seconds short. Zero if it is pinned.
   bool pinned;
   bool is_runtime;
   size_t stack_size;
