@@ -11,6 +11,7 @@
 #include "steal.h"
 #include "switch.h"
 #include "tern/base/signals.h"
+#include "tern/base/stack_memory.h"
 
 namespace tern::sched {
 namespace {
@@ -216,7 +217,10 @@ void run_worker(void* record) {
   worker.os_id = thread.os_id();
   worker.processor = worker.owned;
   worker.exceptions = reinterpret_cast<base::ExceptionState*>(abi::__cxa_get_globals());
-  if (base::has_tsan()) worker.native_fiber.tsan = __tsan_get_current_fiber();
+  if (base::has_tsan()) {
+    worker.native_fiber.tsan = __tsan_get_current_fiber();
+    base::excuse_thread_local_races();
+  }
   *thread_state().operator->() = {.worker = &worker, .own_worker = &worker, .random = base::random_seed()};
 
   for (Goroutine* next = find_goroutine(worker, true); next != nullptr;) {

@@ -86,6 +86,7 @@ TEST(Preemption, AnUndeclaredBlockingCallGivesUpItsProcessor) {
 }
 
 TEST(Preemption, TwoHundredHogsTakeTurnsAndCollectionGoesOn) {
+  if (base::has_tsan()) GTEST_SKIP() << "hogs are not paused under ThreadSanitizer";
   const Procs procs(2);
   struct alignas(64) Progress {
     std::atomic<uint64_t> steps = 0;
@@ -290,6 +291,7 @@ TEST(Blocking, ExtraThreadsRetireAndAnIdleProcessSleeps) {
     EXPECT_GT(scheduler_stats().threads, 100);
   });
   EXPECT_TRUE(eventually([] { return scheduler_stats().threads <= 3; }));
+  if (base::has_tsan()) return;  // Its own thread keeps waking.
   EXPECT_TRUE(eventually([] {
     const long switches = context_switches();
     const std::clock_t cpu = std::clock();

@@ -1,5 +1,6 @@
 // Built with a sanitizer, against the ordinary runtime. With "race" or "overrun" it has that fault; otherwise none.
 #include <array>
+#include <cerrno>
 #include <cstdio>
 #include <memory>
 #include <shared_mutex>
@@ -36,6 +37,8 @@ void use_every_primitive() {
               [&] { select(on_recv(chan), on_recv(after(1h))); });
     hand_over([&] { chan.close(); }, [&] { chan.recv(); });
   }
+  WaitGroup unordered;
+  for (int i = 0; i < 4; ++i) unordered.go([] { errno = 0; });
   const Chan<Unit> unbuffered(0);
   hand_over([&] { unbuffered.recv(); }, [&] { unbuffered.send({}); });
 
