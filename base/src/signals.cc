@@ -79,8 +79,9 @@ int note_object(dl_phdr_info* object, size_t /*size*/, void* malloc_address) {
     if (header.p_type != PT_LOAD || (header.p_flags & PF_X) == 0) continue;
     const uintptr_t begin = object->dlpi_addr + header.p_vaddr;
     const CodeRange code{begin, begin + header.p_memsz};
-    if (unpreemptible_count < unpreemptible.size() &&
-        (is_system_library(object->dlpi_name) || code.contains(reinterpret_cast<uintptr_t>(malloc_address)))) {
+    // The program's name is empty. A malloc in there cannot be told from the rest of it.
+    const bool has_malloc = *object->dlpi_name != '\0' && code.contains(reinterpret_cast<uintptr_t>(malloc_address));
+    if (unpreemptible_count < unpreemptible.size() && (has_malloc || is_system_library(object->dlpi_name))) {
       unpreemptible[unpreemptible_count++] = code;
     }
   }
@@ -122,7 +123,6 @@ void find_unpreemptible_code() {
   const CodeRange own{reinterpret_cast<uintptr_t>(__start_tern_no_preempt),
                       reinterpret_cast<uintptr_t>(__stop_tern_no_preempt)};
   unpreemptible[unpreemptible_count++] = own;
-  // Another allocator's extent is unknown, so the whole of its object counts, even if that is the program.
   dl_iterate_phdr(note_object, own.begin != own.end ? nullptr : dlsym(RTLD_DEFAULT, "malloc"));
 }
 

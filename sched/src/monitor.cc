@@ -223,8 +223,7 @@ class Monitor {
     const auto word = static_cast<uint32_t>(vigilance);
     monitor_vigilance = word;
     // Whoever makes these true then looks at the vigilance.
-    if ((vigilance == Vigilance::asleep && scheduler.busy != 0) ||
-        (vigilance != Vigilance::alert && is_watching())) {
+    if ((vigilance == Vigilance::asleep && scheduler.busy != 0) || (vigilance != Vigilance::alert && is_watching())) {
       return;
     }
     base::futex_wait(monitor_vigilance, word, wake_at_);

@@ -1,6 +1,9 @@
 // The monitor takes the processor from a goroutine that runs too long, and signals its thread. The handler then waits
 // for a processor like any thread, so at most GOMAXPROCS goroutines run, and each gets its turn. It never waits inside
 // the runtime, malloc or the C library, whose locks the runtime itself needs; the monitor just signals again later.
+//
+// It may still wait with a lock that the runtime needs, such as that of a malloc which is linked into the program.
+// Turns then stop, and the preempted goroutines notice that and run on.
 #include "preempt.h"
 
 #include <cerrno>
@@ -13,6 +16,8 @@
 
 namespace tern::sched {
 namespace {
+
+constexpr base::Nanos kStall = 20 * kTimeSlice;
 
 // Runs `body` with the stack resting, so that others can unwind the caller's frames.
 template <typename Body>
@@ -34,13 +39,21 @@ TERN_INLINE void rest(Worker& worker, Body body) {
   base::call_with_context(&stack.resting_context, call_erased<decltype(resting_body)>, &resting_body);
 }
 
-void await_processor(Worker& worker) {
-  if (worker.granted == 0) {
-    rest(worker, [&] {
-      worker.thread->while_safe([&] {
-        while (worker.granted == 0) base::futex_wait(worker.granted, 0);
-      });
-    });
+// Lets every preempted goroutine go on without a processor, if none has had a turn for a while.
+void break_stall() {
+  if (base::now() - scheduler.preempted_turn < kStall) return;
+  SchedulerLock lock;
+  while (Worker* worker = scheduler.preempted.pop()) lock.set_adrift(*worker);
+}
+
+// With `is_preempted`, it may return without one.
+void await_processor(Worker& worker, bool is_preempted) {
+  while (worker.granted == 0) {
+    // The more there are, the less often each needs to look.
+    const auto crowd = static_cast<base::Nanos>(scheduler.preempted.size());
+    const base::Nanos deadline = is_preempted ? base::now() + kStall + crowd * base::kMillisecond : base::kForever;
+    rest(worker, [&] { worker.thread->while_safe([&] { worker.await_grant(deadline); }); });
+    if (worker.granted == 0) break_stall();
   }
   worker.processor = worker.owned;
   worker.goroutine.load(std::memory_order_relaxed)->on_run();
@@ -109,7 +122,7 @@ void yield_thread(Worker& worker, Fifo<Worker>& queue) {
     }
     lock.enlist(worker, queue);
   }
-  await_processor(worker);
+  await_processor(worker, &queue == &scheduler.preempted);
 }
 
 void park_pinned(Worker& worker) {
@@ -125,7 +138,7 @@ void park_pinned(Worker& worker) {
       lock.dispatch();
     }
   }
-  await_processor(worker);
+  await_processor(worker, false);
 }
 
 void give_way(Worker& worker, MayBlock may_block) {

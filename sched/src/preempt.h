@@ -9,7 +9,7 @@ void install_preemption();
 
 // These are called by the worker, inside the scheduler, and return once it has a processor.
 
-// Lets others have the processor, and waits in `queue`.
+// Lets others have the processor, and waits in `queue`. A preempted worker may come back adrift instead.
 void yield_thread(Worker& worker, Fifo<Worker>& queue);
 // Waits until the goroutine is woken.
 void park_pinned(Worker& worker);

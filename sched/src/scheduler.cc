@@ -132,11 +132,16 @@ bool SchedulerLock::revoke(Worker& worker) {
     return false;
   }
   make_idle(*processor);
+  set_adrift(worker);
+  ++scheduler.handoffs;
+  return true;
+}
+
+void SchedulerLock::set_adrift(Worker& worker) {
   worker.adrift = true;
   worker.yield_wanted = true;
   ++scheduler.adrift_count;
-  ++scheduler.handoffs;
-  return true;
+  if (worker.granted.exchange(1) == 0) wake_later(worker);
 }
 
 void SchedulerLock::end_drift(Worker& worker) {
@@ -264,9 +269,8 @@ void refuse_forked_child() {
 
 bool has_work() {
   bool found = !scheduler.queue.empty() || !scheduler.waiting.empty() || !scheduler.preempted.empty();
-  for_each_processor([&](const Processor& processor) {
-    found = found || (!processor.watched && !processor.queue.empty());
-  });
+  for_each_processor(
+      [&](const Processor& processor) { found = found || (!processor.watched && !processor.queue.empty()); });
   return found;
 }
 

@@ -77,6 +77,10 @@ struct Processor {
 
 // A thread that runs goroutines.
 struct alignas(base::kCacheLine) Worker {
+  void await_grant(base::Nanos deadline) const {
+    while (granted == 0 && base::now() < deadline) base::futex_wait(granted, 0, deadline);
+  }
+
   // The thread's own.
   base::Thread* thread = nullptr;
   Processor* processor = nullptr;  // `owned`, as of entering the scheduler.
@@ -96,7 +100,7 @@ struct alignas(base::kCacheLine) Worker {
 
   // Written under the scheduler's lock.
   std::atomic<Processor*> owned{nullptr};
-  std::atomic<uint32_t> granted{0};  // A futex: it has been given a processor.
+  std::atomic<uint32_t> granted{0};  // A futex: it may go on.
   std::atomic<bool> adrift{false};
   bool spinning = false;  // Also written by the thread, while it has a processor.
   bool parked_pinned = false;
@@ -173,6 +177,8 @@ class SchedulerLock {
   // Puts idle processors to use, if there is anything for them to do.
   void dispatch();
 
+  // The worker, which has no processor and is in no queue, is to run without one.
+  void set_adrift(Worker& worker);
   void end_drift(Worker& worker);
   void add_idle(Worker& worker);
   void remove_idle(Worker& worker);

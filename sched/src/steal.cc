@@ -1,6 +1,6 @@
 // A theft does not always pay. A channel operation takes ten times as long once its two ends are on different cores, so
-// goroutines that do little but talk to each other are fastest on one processor. A thief leaves those alone, and has the
-// monitor watch their processor instead of being woken for each of them.
+// goroutines that do little but talk to each other are fastest on one processor. A thief leaves those alone, and has
+// the monitor watch their processor instead of being woken for each of them.
 #include "steal.h"
 
 #include <algorithm>

@@ -142,7 +142,7 @@ Goroutine* search(Worker& worker, bool just_started) {
 void serve_as_poller(Worker& worker) {
   PollEvents buffer;
   std::span<base::Poller::Event> events;
-  worker.thread->while_safe([&] { events = wait_for_events(buffer); });
+  worker.thread->while_idle([&] { events = wait_for_events(buffer); });
   {
     SchedulerLock lock;
     scheduler.has_poller = false;
@@ -156,9 +156,7 @@ void serve_as_poller(Worker& worker) {
 // Returns false if the thread should end instead.
 bool sleep_until_granted(Worker& worker) {
   for (Nanos deadline = base::now() + kRetireAfter;; deadline = base::kForever) {
-    worker.thread->while_safe([&] {
-      while (worker.granted == 0 && base::now() < deadline) base::futex_wait(worker.granted, 0, deadline);
-    });
+    worker.thread->while_idle([&] { worker.await_grant(deadline); });
     if (worker.granted != 0) break;
     SchedulerLock lock;
     if (worker.granted == 0 && scheduler.idle_count > scheduler.max_procs) {

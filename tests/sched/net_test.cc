@@ -215,6 +215,7 @@ TEST(Net, ManyConnectionsEchoAtOnce) {
 }
 
 TEST(Net, AcceptOutlastsAShortageOfDescriptors) {
+  if (base::has_asan()) GTEST_SKIP() << "UndefinedBehaviorSanitizer needs descriptors of its own";
   const Listener listener = *net::listen("127.0.0.1:0");
   const Conn client = *net::dial(listener.address());
   rlimit before{};

@@ -140,6 +140,32 @@ TEST(Preemption, HogsInsideMallocAndLibcHoldNobodyUp) {
   });
 }
 
+TEST(Preemption, AHogThatHoldsALockWhichTheRuntimeNeedsGoesOn) {
+  // A channel moves its values inside the scheduler, where the processor cannot be taken away.
+  static std::mutex mutex;
+  static std::atomic<bool> wanted;
+  struct Registered {
+    Registered() = default;
+    Registered(Registered&& /*other*/) noexcept {
+      wanted = true;
+      const std::lock_guard guard(mutex);
+    }
+  };
+  const Procs procs(1);
+  wanted = false;
+  run([] {
+    const Chan<Registered> chan(1);
+    WaitGroup group;
+    group.go([&] {
+      const std::lock_guard guard(mutex);
+      group.go([&] { sleep(20ms), chan.send({}); });
+      while (!wanted) {
+      }
+    });
+    EXPECT_TRUE(chan.recv());
+  });
+}
+
 TEST(Preemption, AGoroutineThatSpinsAfterATimerStopsNoTimerOrSocket) {
   for (const int count : {1, 2}) {
     const Procs procs(count);
