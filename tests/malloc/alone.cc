@@ -24,7 +24,7 @@ size_t exhaust(size_t size) {
   void* list = nullptr;
   size_t total = 0;
   errno = 0;
-  for (; void* block = malloc(size); total += size) *static_cast<void**>(block) = std::exchange(list, block);
+  for (; void* block = opaque(malloc(size)); total += size) *static_cast<void**>(block) = std::exchange(list, block);
   check(errno == ENOMEM, "running out sets errno");
   while (list != nullptr) free(std::exchange(list, *static_cast<void**>(list)));
   return total;

@@ -37,7 +37,8 @@ def linked(name: str) -> Peer:
 
 def preloaded(name: str) -> Peer:
     library = LIBRARIES[name][0]
-    return synthetic_peer(name, lambda tools: ["env", f"LD_PRELOAD={library(tools)}", tools.cmake("bin/bench_malloc_glibc")])
+    program = "bin/bench_malloc_glibc"
+    return synthetic_peer(name, lambda tools: ["env", f"LD_PRELOAD={library(tools)}", tools.cmake(program)])
 
 
 def under_programs(name: str) -> Peer:
@@ -82,10 +83,11 @@ def synthetic(name: str, peer: Callable[[str], Peer]) -> Suite:
 
 LINKED = synthetic("malloc-linked", linked)
 PRELOADED = synthetic("malloc-preloaded", preloaded)
+UNDER_PROGRAMS = [under_programs(allocator) for allocator in LIBRARIES]
 PROGRAMS = Suite(
     "malloc-programs",
     [
-        Case(name, [*map(under_programs, LIBRARIES)], f"{name} {size}", f"{name} {tiny}", (Beat("wall", 1, OTHERS), MEMORY))
+        Case(name, UNDER_PROGRAMS, f"{name} {size}", f"{name} {tiny}", (Beat("wall", 1, OTHERS), MEMORY))
         for name, size, tiny in (("redis", 80_000, 100), ("python", 30_000, 100), ("git", 1000, 20), ("g++", 2, 1))
     ],
 )
