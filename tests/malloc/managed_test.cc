@@ -133,7 +133,7 @@ TEST(Managed, TheSamplerHearsOfEachSampledBlockAndItsFree) {
     EXPECT_EQ(freed, 100);
     void* block = filled(kMiB);
     EXPECT_EQ(sampled - freed, 1);
-    block = realloc(block, 2 * kMiB);
+    block = opaque(realloc(block, 2 * kMiB));
     EXPECT_EQ(sampled, 102);
     free(block);
     EXPECT_EQ(freed, 102);
