@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "tern/base/cgroup.h"
+#include "tern/base/sanitizer.h"
 #include "tern/base/settings.h"
 
 namespace tern::base {
@@ -15,11 +16,25 @@ namespace {
 // The most that an x86-64 kernel can be built for. It refuses a mask that is smaller than its own.
 constexpr int kMaxCpus = 8192;
 
+// For a static. TSan sees the C library touch it, but not its guard, which is in code that is not instrumented.
+class StaticCgroup {
+ public:
+  explicit StaticCgroup(std::string_view controller) : cgroup_(controller) { race_release(this); }
+
+  const Cgroup* operator->() const {
+    race_acquire(this);
+    return &cgroup_;
+  }
+
+ private:
+  Cgroup cgroup_;
+};
+
 }  // namespace
 
 int64_t container_memory_limit() {
-  static const Cgroup cgroup("memory");
-  return cgroup.memory_limit();
+  static const StaticCgroup cgroup("memory");
+  return cgroup->memory_limit();
 }
 
 int available_cpus() {
@@ -33,8 +48,8 @@ int available_cpus() {
 
 int default_max_procs() {
   if (debug_settings().containermaxprocs == 0) return available_cpus();
-  static const Cgroup cgroup("cpu");
-  return max_procs_for(available_cpus(), cgroup.cpu_quota());
+  static const StaticCgroup cgroup("cpu");
+  return max_procs_for(available_cpus(), cgroup->cpu_quota());
 }
 
 }  // namespace tern::base

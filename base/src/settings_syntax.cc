@@ -54,6 +54,7 @@ constexpr DebugKey kDebugKeys[] = {
     {"asyncpreemptoff", &DebugSettings::asyncpreemptoff},
     {"containermaxprocs", &DebugSettings::containermaxprocs},
     {"updatemaxprocs", &DebugSettings::updatemaxprocs},
+    {"memprofilerate", &DebugSettings::memprofilerate},
 };
 
 // Not tolower: the host's locale must not change what a setting means.

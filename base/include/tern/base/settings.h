@@ -23,6 +23,7 @@ struct DebugSettings {
   int asyncpreemptoff = 0;
   int containermaxprocs = 1;
   int updatemaxprocs = 1;
+  int memprofilerate = 512 * 1024;
 };
 
 // GOMEMLIMIT: a size, or a share of the container's limit.
