@@ -68,6 +68,8 @@ class Case:
     # How to take a sample, if not by running the command to its end; and a program that this needs, such as a client.
     measure: Callable[[Run], Sample] | None = None
     helper: Callable[[Toolchain], Sequence[str]] = lambda tools: ()
+    # About how many megabytes the hungriest peer needs. After one run, the harness knows by itself.
+    megabytes: int = 0
 
     @property
     def headline(self) -> str:

@@ -4,6 +4,7 @@ A program prints name=value lines. `checksum` is required. `wall` and `cpu` repl
 with those of the phase that it measured. Other numbers become metrics.
 """
 
+import mmap
 import os
 import re
 import resource
@@ -47,6 +48,18 @@ def started(command: Sequence[str]) -> Iterator[Process]:
             finally:
                 if p.poll() is None:
                     os.killpg(p.pid, signal.SIGKILL)
+
+
+def warm_memory(size: int) -> None:
+    """Touches and frees `size` bytes, which the kernel then hands out first.
+
+    A virtual machine may give free pages back to its host. Whoever touches them next pays seconds for each gigabyte.
+    """
+    if pages := size // mmap.PAGESIZE:
+        with mmap.mmap(-1, pages * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE) as memory:
+            with suppress(OSError):  # The kernel has no huge pages.
+                memory.madvise(mmap.MADV_HUGEPAGE)
+            memory[:: mmap.PAGESIZE] = bytes(pages)
 
 
 def with_env(env: Mapping[str, str], command: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from harness.model import Beat, Case, Peer, Run, Sample, Under
-from harness.process import run_program
+from harness.process import run_program, warm_memory
 from harness.toolchain import BenchError, Toolchain
 
 
@@ -23,7 +23,7 @@ class Result:
 
     def median(self, peer: str, metric: str) -> float | None:
         values = [sample.metrics[metric] for sample in self.samples.get(peer, ()) if metric in sample.metrics]
-        # Of two runs the cheaper counts: the other may have paid for cold memory.
+        # Of two runs the cheaper counts: the other was more disturbed.
         return statistics.median_low(values) if values else None
 
     def ratio(self, peers: Sequence[str], metric: str) -> float | None:
@@ -72,6 +72,8 @@ def measure(
         for peer in peers:
             if spent[peer.name] >= enough:
                 continue
+            peaks = [int(sample.metrics["rss"]) for sample in earlier.values()]
+            warm_memory(max([0 if tiny else case.megabytes << 20, *peaks]))
             start = time.monotonic()
             try:
                 sample = take_sample(case, peer, tools, tiny, earlier)

@@ -11,11 +11,18 @@ SUITE = Suite(
     "collector",
     [
         *(
-            Case(f"{shape}-{name}", TWINS, f"{shape} {megabytes} {cycles}", f"{shape} 1 1", [Beat("cpu", 2)])
+            Case(
+                f"{shape}-{name}",
+                TWINS,
+                f"{shape} {megabytes} {cycles}",
+                f"{shape} 1 1",
+                [Beat("cpu", 2)],
+                megabytes=megabytes * 3 // 2,
+            )
             for shape in ("mark-tree", "mark-graph")
             for name, megabytes, cycles in HEAPS
         ),
-        Case("churn-over-1GB", TWINS, "churn 1024 4096", "churn 1 10", [Beat("gc_cpu", 10)], GCTRACE),
+        Case("churn-over-1GB", TWINS, "churn 1024 4096", "churn 1 10", [Beat("gc_cpu", 10)], GCTRACE, megabytes=2400),
         # Hundreds of cycles, so that a 99th percentile means something.
         Case("pauses", TWINS, "churn 8 2048", "churn 1 20", [Beat("pause_p99", 2)], GCTRACE),
         *(
@@ -26,6 +33,7 @@ SUITE = Suite(
                 "cycles-beside-parked 100 3",
                 [Beat("cycle", 10)],
                 GCTRACE,
+                megabytes=count * 5 >> 10,
             )
             for name, count in (("100K", 100_000), ("1M", 1_000_000))
         ),
@@ -36,6 +44,7 @@ SUITE = Suite(
                 f"ticker-beside-{kind} {size} 1000",
                 f"ticker-beside-{kind} 1 5",
                 [Beat("late_p99", 1)],
+                megabytes=1024,
             )
             for kind, size in (("array", 512), ("allocation", 256))
         ),
@@ -45,6 +54,7 @@ SUITE = Suite(
             "requests-while-marking 500 3",
             "requests-while-marking 2 1",
             [Under("slowdown", 2)],
+            megabytes=1024,
         ),
     ],
 )

@@ -17,7 +17,14 @@ SUITE = Suite(
     [
         Case("pool", TWINS, "pool 100000000", "pool 1000", [Beat("wall", 3)]),
         *(
-            Case(f"{name}-{label}", TWINS, f"{name} {size} {count}", f"{name} 1000 2", [Beat("wall", 1)])
+            Case(
+                f"{name}-{label}",
+                TWINS,
+                f"{name} {size} {count}",
+                f"{name} 1000 2",
+                [Beat("wall", 1)],
+                megabytes=size * 56 >> 20,
+            )
             for name, rounds in ROUNDS.items()
             for label, size, count in zip(("1K", "10M"), (1000, 10_000_000), rounds)
         ),

@@ -101,6 +101,7 @@ SUITE = Suite(
             env={"GOGC": "5", "GODEBUG": "gctrace=1"},
             measure=load_cache,
             helper=built("bin/bench_cache_load"),
+            megabytes=1280,
         ),
     ],
 )

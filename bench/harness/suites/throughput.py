@@ -12,7 +12,8 @@ OWNING = (*SHARING, *MALLOC_FREE)
 
 
 def case(name: str, peers: Sequence[Peer], arguments: str, tiny: str, speedup: float = 1.5, *more: Beat) -> Case:
-    return Case(name, peers, arguments, tiny, (Beat("wall", speedup), Beat("cpu", 1.5), Beat("rss", 1 / 1.25), *more))
+    targets = (Beat("wall", speedup), Beat("cpu", 1.5), Beat("rss", 1 / 1.25), *more)
+    return Case(name, peers, arguments, tiny, targets, megabytes=256)
 
 
 # Name, size, and how many objects without and with a destructor.
@@ -56,7 +57,7 @@ SUITE = Suite(
         STRING_CACHE,
         case("persistent-map", (*SHARING, *JAVA), "persistent-map 200000 700000", "persistent-map 100 3000"),
         case("graph", (*CYCLIC, *JAVA), "graph 1000000 3000000", "graph 100 10000"),
-        case("ring", (*OWNING, *JAVA), "ring 200000 3000000", "ring 100 10000"),
+        replace(case("ring", (*OWNING, *JAVA), "ring 200000 3000000", "ring 100 10000"), megabytes=512),
     ],
     means=(Beat("wall", 3), Beat("cpu", 3)),
 )
