@@ -89,9 +89,11 @@ struct Entry {
   tern::Slice<char> value;
 };
 
+// It clears the links, as Go's container/list does. Otherwise a stale pointer to one evicted entry would keep them all.
 void unlink(Entry& entry) {
   entry.newer->older = entry.older;
   entry.older->newer = entry.newer;
+  entry.newer = entry.older = nullptr;
 }
 
 // Evicts the least recently used entry. Low keys are the popular ones.

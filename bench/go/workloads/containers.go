@@ -81,7 +81,10 @@ type entry struct {
 	value        []byte
 }
 
-func (e *entry) unlink() { e.newer.older, e.older.newer = e.older, e.newer }
+func (e *entry) unlink() {
+	e.newer.older, e.older.newer = e.older, e.newer
+	e.newer, e.older = nil, nil
+}
 
 func stringCache(args []int) (sum uint64) {
 	capacity := args[0]
