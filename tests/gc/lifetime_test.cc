@@ -204,6 +204,17 @@ TEST(Weak, NeverGivesADeadObjectUnderConstantCollection) {
   other.join();
 }
 
+TEST(AddressSanitizer, ReportsUseOfACollectedObject) {
+  if (!base::has_asan()) GTEST_SKIP() << "needs ASan";
+  const FreshProcess process;
+  const auto use_dead = [] {
+    const Hidden box = unreferenced_box(1);
+    collect();
+    exit(static_cast<int>(box.reveal<Box>()->value));
+  };
+  EXPECT_DEATH(use_dead(), "use-after-poison");
+}
+
 class Checked : public testing::Test {
   FreshProcess process_;
 };
