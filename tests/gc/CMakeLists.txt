@@ -1,4 +1,4 @@
-tern_test(collector_test lifetime_test.cc marking_test.cc memory_test.cc objects_test.cc pacer_test.cc roots_test.cc)
+tern_test(collector_test latency_test.cc lifetime_test.cc marking_test.cc memory_test.cc objects_test.cc pacer_test.cc roots_test.cc)
 
 add_executable(gc_stress stress.cc)
 target_link_libraries(gc_stress PRIVATE tern::runtime)

@@ -233,7 +233,7 @@ TEST_F(Checked, ReportsAPtrToUnmanagedMemory) {
 
 TEST_F(Checked, ReportsUseOfADeadObject) {
   const auto use_dead = [] {
-    const Ptr<Box> keeps_the_span = make<Box>();
+    [[maybe_unused]] const Ptr<Box> keeps_the_span = make<Box>();
     const Hidden box = unreferenced_box(1);
     collect();
     use(Ptr<Box>(gc::Adopt{}, box.reveal<Box>()));

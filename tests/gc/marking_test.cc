@@ -318,9 +318,10 @@ TEST_F(Marking, AConstructorDirtiesTheCardOfAnObjectThatACycleSawUnfinished) {
   };
   Hidden young;
   HaltedCycle cycle(Checkpoint::drained);
-  const Ptr<Slow> born_old = make<Slow>(cycle, young);
+  const Ptr<Slow> slow = make<Slow>(cycle, young);
   collect_minor();
   EXPECT_TRUE(young.is_allocated());
+  keep_alive(*slow);
 }
 
 TEST_F(Marking, AnUnmanagedCardIsARootAgainWheneverItIsStoredTo) {
@@ -403,10 +404,33 @@ TEST(Checkmark, NamesTheParentAndChildOfAMissedEdge) {
 }
 
 void read_a_dead_object() {
-  const Ptr<Box> keeps_the_span = make<Box>();
+  [[maybe_unused]] const Ptr<Box> keeps_the_span = make<Box>();
   const Hidden box = unreferenced_box(1);
   collect();
   EXPECT_EQ(base::racy_load(box.reveal<Box>()), 0xdeadbeefdeadbeef);
+}
+
+void rearrange_a_member_vector() {
+  struct Owner {
+    std::vector<Ptr<Box>> boxes;
+  };
+  const ConstantCollection collection;
+  const Ptr<Owner> owner = make<Owner>();
+  const uint64_t last = mem_stats().num_gc + 50;
+  for (long i = 0; mem_stats().num_gc < last; ++i) {
+    auto& boxes = owner->boxes;
+    boxes.push_back(make<Box>(i * 7919 % 1009));
+    if (boxes.size() < 200) continue;
+    std::ranges::sort(boxes, {}, [](const Ptr<Box>& box) { return box->value; });
+    boxes.erase(boxes.begin() + 20, boxes.end() - 20);
+    boxes.shrink_to_fit();
+    for (const Ptr<Box>& box : boxes) ASSERT_TRUE(box->value >= 0 && box->value < 1009);
+  }
+}
+
+TEST(Checkmark, FindsNothingWhileAMemberVectorIsGrownErasedAndSorted) {
+  const FreshProcess process({{"GODEBUG", "gccheckmark=1,clobberfree=1"}});
+  EXPECT_PASSES_ALONE(rearrange_a_member_vector());
 }
 
 TEST(Clobberfree, PoisonsDeadObjects) {

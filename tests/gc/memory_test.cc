@@ -59,6 +59,16 @@ std::vector<CycleRecord> cycles_after(uint64_t number) {
   return cycles;
 }
 
+class Resident : public testing::Test {
+  void SetUp() override {
+    if (base::is_sanitized()) GTEST_SKIP() << "a sanitizer's own memory would count";
+  }
+};
+using MemoryLimit = Resident;
+using MallocGrowth = Resident;
+using Scavenger = Resident;
+using AddressSpace = Resident;
+
 TEST(Gctrace, FormatsALineAsGoDoes) {
   CycleRecord cycle{.number = 2,
                     .start = 2'999'999,
@@ -155,17 +165,17 @@ void churn_under_the_limit(size_t unmanaged) {
   EXPECT_EQ(cycles_after(mem_stats().num_gc - 1).at(0).trigger, Trigger::memory_limit);
 }
 
-TEST(MemoryLimit, HoldsWithLiveDataAt70Percent) {
+TEST_F(MemoryLimit, HoldsWithLiveDataAt70Percent) {
   const FreshProcess process({{"GOMEMLIMIT", "200MiB"}});
   EXPECT_PASSES_ALONE(churn_under_the_limit(0));
 }
 
-TEST(MemoryLimit, CountsMallocMemoryAndWorksWithGogcOff) {
+TEST_F(MemoryLimit, CountsMallocMemoryAndWorksWithGogcOff) {
   const FreshProcess process({{"GOMEMLIMIT", "200MiB"}, {"GOGC", "off"}});
   EXPECT_PASSES_ALONE(churn_under_the_limit(100 * kMiB));
 }
 
-TEST(MemoryLimit, PastItTheCallbackFiresAndTheCollectorTakesAboutHalfTheCpu) {
+TEST_F(MemoryLimit, PastItTheCallbackFiresAndTheCollectorTakesAboutHalfTheCpu) {
   set_max_procs(1);
   Ballast ballast(110 * kMiB);
   const int64_t limit = static_cast<int64_t>(100 * kMiB + mem_stats().limit_used);
@@ -192,7 +202,7 @@ TEST(MemoryLimit, PastItTheCallbackFiresAndTheCollectorTakesAboutHalfTheCpu) {
   on_memory_pressure({});
 }
 
-TEST(MallocGrowth, SmallObjectsThatOwnLargeStringsStayWithinAFewTimesLiveData) {
+TEST_F(MallocGrowth, SmallObjectsThatOwnLargeStringsStayWithinAFewTimesLiveData) {
   struct Document {
     std::string text = std::string(kMiB, 'x');
   };
@@ -202,7 +212,7 @@ TEST(MallocGrowth, SmallObjectsThatOwnLargeStringsStayWithinAFewTimesLiveData) {
   EXPECT_LT(peak_resident_bytes() - before, 6 * 32 * kMiB);
 }
 
-TEST(MallocGrowth, SoDoObjectsThatFreeWithoutASize) {
+TEST_F(MallocGrowth, SoDoObjectsThatFreeWithoutASize) {
   struct Image {
     std::unique_ptr<char[]> pixels = std::make_unique<char[]>(100'000);
   };
@@ -219,24 +229,43 @@ struct MapTree {
   std::map<int, Ptr<MapTree>> children;
 };
 
-TEST(MallocGrowth, TreesLinkedThroughStandardMapsStayBounded) {
+TEST_F(MallocGrowth, TreesLinkedThroughStandardMapsStayBounded) {
   const size_t before = base::resident_bytes();
   // A third of a gigabyte in all.
   for (int i = 0; i < 1500; ++i) make<MapTree>(10);
   EXPECT_LT(peak_resident_bytes() - before, 80 * kMiB);
 }
 
-TEST(Scavenger, ReturnsADroppedSpikeWithoutFurtherAllocationEvenIfSomeOfItStays) {
+void expect_a_spike_to_go_back(size_t keep_one_in) {
   const size_t before = base::resident_bytes();
-  Ballast ballast(300 * kMiB);
-  ballast.resize(300 * kMiB);
-  EXPECT_GT(base::resident_bytes() - before, 300 * kMiB);
-  ballast.keep_one_in(2048);
+  Ballast ballast(1024 * kMiB);
+  ballast.resize(1024 * kMiB);
+  EXPECT_GT(base::resident_bytes() - before, 1024 * kMiB);
+  ballast.keep_one_in(keep_one_in);
   collect();
-  EXPECT_TRUE(eventually([&] { return base::resident_bytes() < before + 24 * kMiB; }, std::chrono::seconds(30)));
+  EXPECT_TRUE(eventually([&] { return base::resident_bytes() < before + 64 * kMiB; }, std::chrono::seconds(30)));
 }
 
-TEST(Scavenger, FreeOsMemoryReturnsEverythingAtOnce) {
+TEST_F(Scavenger, ReturnsADroppedSpikeWithoutFurtherAllocation) { expect_a_spike_to_go_back(SIZE_MAX); }
+
+TEST_F(Scavenger, ReturnsASpikeThoughOneObjectStaysInEachHugePage) { expect_a_spike_to_go_back(2048); }
+
+TEST_F(Scavenger, LargeBuffersLeaveAnIdlePoolAfterTwoCycles) {
+  Pool<std::array<char, 32 * kMiB>> pool;
+  without_a_trace([&] {
+    std::array<decltype(pool.get()), 10> buffers;
+    for (auto& buffer : buffers) buffer = pool.get();
+    set_gc_percent(-1);
+    collect();
+    for (auto& buffer : buffers) pool.put(buffer);
+  });
+  collect();
+  EXPECT_GT(mem_stats().heap_live, 320 * kMiB);
+  collect();
+  EXPECT_LT(mem_stats().heap_live, kMiB);
+}
+
+TEST_F(Scavenger, FreeOsMemoryReturnsEverythingAtOnce) {
   const size_t before = base::resident_bytes();
   without_a_trace([] { Ballast(100 * kMiB).resize(100 * kMiB); });
   free_os_memory();
@@ -284,12 +313,12 @@ void fill_the_address_space() {
   });
 }
 
-TEST(AddressSpace, UnderALimitOf4GbItRunsOutCleanlyAndRecovers) {
+TEST_F(AddressSpace, UnderALimitOf4GbItRunsOutCleanlyAndRecovers) {
   const FreshProcess process;
   EXPECT_PASSES_ALONE(fill_the_address_space());
 }
 
-TEST(AddressSpace, ACoreDumpIsAboutTheSizeOfTheResidentSet) {
+TEST_F(AddressSpace, ACoreDumpIsAboutTheSizeOfTheResidentSet) {
   std::string pattern;
   std::getline(std::ifstream("/proc/sys/kernel/core_pattern"), pattern);
   rlimit limit{};
