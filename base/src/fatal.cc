@@ -1,5 +1,7 @@
 #include "tern/base/fatal.h"
 
+#include "tern/base/os.h"
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -37,7 +39,7 @@ void fatal(const char* format, ...) {
   va_end(arguments);
   print("fatal error: %s\n", text);
   if (const auto report = fatal_report.exchange(nullptr)) report();
-  _exit(2);
+  exit_now(2);
 }
 
 void set_fatal_report(void (*report)()) { fatal_report = report; }

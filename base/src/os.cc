@@ -161,7 +161,7 @@ void* map_zeroed(size_t size) {
   const KeepErrno keep;
   // A raw call, because a handshake may need memory in a signal handler, where a sanitizer's wrapper is not safe.
   const long mapping =
-      syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
   if (mapping == -1) {
     fatal("out of memory: cannot map %zu bytes for the runtime's tables (see ulimit -v and vm.max_map_count)", size);
   }
@@ -193,7 +193,7 @@ void read_fault_safely(std::span<const std::span<const std::byte>> ranges, std::
       to.iov_len += range.size();
     }
     // By thread id: the process id stops working once the main thread has exited.
-    long copied = syscall(SYS_process_vm_readv, gettid(), &to, 1, from, count, 0);
+    long copied = syscall(SYS_process_vm_readv, gettid(), &to, 1L, from, count, 0L);
     if (copied < 0) {
       if (errno != EFAULT) {
         fatal("process_vm_readv: %s. Tern finds Ptrs in unmanaged memory with it; a seccomp filter must allow it",
@@ -234,6 +234,12 @@ void trim_malloc() {
   malloc_trim(0);
 }
 
+void exit_now(int status) {
+  // A raw call: TSan's wrapper would change the status on a thread whose accesses it ignores.
+  syscall(SYS_exit_group, status);
+  __builtin_unreachable();
+}
+
 uint64_t random_seed() {
   const KeepErrno keep;
   auto seed = static_cast<uint64_t>(now());  // Stays if the kernel has no entropy yet.
@@ -255,11 +261,8 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
     delete static_cast<Start*>(pointer);
     pthread_setname_np(pthread_self(), begun.name);
     ++running_runtime_threads;
-    // TSan sees the runtime's calls to libc, but not its locks. Goroutines are fibers, and are still checked.
-    if (has_tsan()) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+    const RacesIgnored ignored;  // Goroutines are fibers, and are still checked.
     begun.body(begun.argument);
-    if (has_tsan()) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
-    --running_runtime_threads;
     return nullptr;
   };
 

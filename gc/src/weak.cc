@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "mutator.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/make.h"
 #include "weak_table.h"
 
@@ -58,6 +59,7 @@ bool settle(Hidden target, Hidden hidden_handle, std::vector<Hidden>& recent) {
 
 Ptr<WeakHandle> weak_handle_for(const void* address) {
   if (address == nullptr) return nullptr;
+  const base::RacesIgnored ignored;
   Shard& shard = shards()[(reinterpret_cast<uintptr_t>(address) >> heap::kPageShift) % kShards];
   any_handle = true;
   Ptr<WeakHandle> handle;

@@ -1,4 +1,5 @@
 #include "tern/base/handshake.h"
+#include "tern/base/sanitizer.h"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>
@@ -74,7 +75,9 @@ TEST(Handshake, NeverInterruptsABlockingScope) {
   static std::atomic<int> sleeps{0};
   const Workers workers(2, [] {
     const BlockingScope blocking;
-    { const RuntimeScope suspends_it; }
+    {
+      const RuntimeScope suspends_it;
+    }
     const timespec moment{0, 20'000};
     interrupted += nanosleep(&moment, nullptr) != 0 ? 1 : 0;
     ++sleeps;
@@ -97,6 +100,7 @@ TEST(Handshake, SurvivesThreadsThatComeAndGo) {
 }
 
 TEST(Handshake, StoppedWorldHoldsEveryThread) {
+  if (has_tsan()) GTEST_SKIP() << "a thread may stop inside TSan, whose lock this one's atomics need";
   static std::atomic<long> steps{0};
   const Workers workers(3, [] { ++steps; });
   for (int round = 0; round < 10; ++round) {

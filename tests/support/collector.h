@@ -32,7 +32,9 @@ class Hidden {
   T* reveal() const {
     uintptr_t bits = bits_;
     asm volatile("" : "+r"(bits));  // Or the compiler keeps the plain address around.
-    return reinterpret_cast<T*>(~bits);
+    bits = ~bits;
+    asm volatile("" : "+r"(bits));  // Or it keeps only the hidden one.
+    return reinterpret_cast<T*>(bits);
   }
 
   // On a thread that never attaches, so that asking leaves no trace on a stack that is scanned.

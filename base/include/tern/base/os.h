@@ -59,6 +59,9 @@ size_t address_space_limit();
 // Asks the process's malloc to give its free pages back.
 void trim_malloc();
 
+// Ends the process, and runs no handler.
+[[noreturn]] void exit_now(int status);
+
 uint64_t random_seed();
 
 // Starts a detached thread on which the host's signals are blocked. `name` must outlive it.

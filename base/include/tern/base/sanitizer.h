@@ -53,13 +53,27 @@ TERN_INLINE void race_acquire(const void* key) {
 // Releases on behalf of every thread and goroutine.
 void race_release_for_all_threads(const void* key);
 
+// TSan sees the runtime's calls to libc, but not its locks. While this lives it checks nothing that the thread or
+// goroutine does.
+class RacesIgnored {
+ public:
+  RacesIgnored() {
+    if (has_tsan()) AnnotateIgnoreWritesBegin(__FILE__, __LINE__);
+  }
+  ~RacesIgnored() {
+    if (has_tsan()) AnnotateIgnoreWritesEnd(__FILE__, __LINE__);
+  }
+  RacesIgnored(const RacesIgnored&) = delete;
+  RacesIgnored& operator=(const RacesIgnored&) = delete;
+};
+
 // A stack's identity for the sanitizers.
 struct SanitizerFiber {
   void* tsan = nullptr;
   void* fake_stack = nullptr;  // ASan's. It outlasts its goroutine, because the collector reads it without a lock.
 
   // Right before the switch from this fiber to `next`, whose stack is [low, high).
-  void leave(const SanitizerFiber& next, const std::byte* low, const std::byte* high, bool = false) {
+  void leave(const SanitizerFiber& next, const std::byte* low, const std::byte* high) {
     constexpr unsigned kNoSync = 1;  // Sharing a thread does not order two goroutines.
     if (has_asan()) __sanitizer_start_switch_fiber(&fake_stack, low, high - low);
     if (has_tsan()) __tsan_switch_to_fiber(next.tsan, kNoSync);
