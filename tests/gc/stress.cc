@@ -181,7 +181,8 @@ class Worker {
       case 6:
         return through_a_weak(at);
       case 7:
-        if (Ref other = shrink_ ? Ref{} : wander(); shrink_ || !graph_.read(at, edge).node) graph_.exchange(at, edge, other);
+        if (Ref other = shrink_ ? Ref{} : wander(); shrink_ || !graph_.read(at, edge).node)
+          graph_.exchange(at, edge, other);
         return;
       default:
         return insert(at, edge);

@@ -48,9 +48,9 @@ inline constexpr size_t kMaxPrezeroedData = 1024;
 // Whether zeroed memory is already what T() would make of it. A null pointer to a member is not zero, but then the
 // cast is no constant.
 template <typename T>
-concept ValueIsZeroBytes =
-    std::is_trivial_v<T> && kPointerFree<T> && sizeof(T) <= kMaxPrezeroedData &&
-    requires { typename std::bool_constant<(static_cast<void>(std::bit_cast<T>(std::array<char, sizeof(T)>{})), true)>; };
+concept ValueIsZeroBytes = std::is_trivial_v<T> && kPointerFree<T> && sizeof(T) <= kMaxPrezeroedData && requires {
+  typename std::bool_constant<(static_cast<void>(std::bit_cast<T>(std::array<char, sizeof(T)>{})), true)>;
+};
 
 // As kPointerFree, but a destructor does not count against the type. No standard trait leaves that out.
 #pragma GCC diagnostic push

@@ -70,8 +70,8 @@ class Pacer {
   Schedule schedule(int64_t goal, int64_t heap_start, bool minor) const;
   void end_cycle(const CycleResult& cycle);
 
-  // Call it once a full cycle's destructors have run (or, not `complete`, when the next cycle cannot wait), with the number of
-  // Ptrs in unmanaged blocks that they freed. Returns whether a follow-up cycle is due.
+  // Call it once a full cycle's destructors have run (or, not `complete`, when the next cycle cannot wait), with the
+  // number of Ptrs in unmanaged blocks that they freed. Returns whether a follow-up cycle is due.
   //
   // What those Ptrs reached was garbage, yet it was marked. Taking it for live data would raise the goal, which makes
   // more such garbage, without end. So the goal does not rise until follow-ups have peeled that garbage away.
@@ -110,7 +110,7 @@ class Pacer {
   int64_t marked_ = 0;
   int64_t old_ = 0;  // Without the fresh objects.
   int64_t dying_ = 0;
-  int64_t live_ = 0;  // What GOGC applies to: marked by the last full cycle that settled.
+  int64_t live_ = 0;                // What GOGC applies to: marked by the last full cycle that settled.
   std::array<int64_t, 4> lives_{};  // The same for the last few, newest first.
   int64_t roots_ = 0;
   std::array<History, 2> history_{};  // Full, minor.
