@@ -4,6 +4,7 @@ tern_module(
   src/context.cc
   src/control.cc
   src/deadlock.cc
+  src/errno.cc
   src/inspect.cc
   src/monitor.cc
   src/net.cc

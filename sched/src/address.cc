@@ -89,11 +89,6 @@ bool is_port(std::string_view text) {
 
 }  // namespace
 
-[[gnu::noinline]] std::error_code last_error() {
-  base::compiler_fence();  // Or the compiler may find that this is pure, and reuse an earlier call.
-  return {errno, std::system_category()};
-}
-
 std::string Address::host() const {
   Address plain = *this;
   const auto& v6 = reinterpret_cast<const sockaddr_in6&>(storage);

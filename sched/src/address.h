@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tern/sched/context.h"
+#include "tern/sched/errno.h"
 #include "tern/sched/result.h"
 
 namespace tern::sched {
@@ -31,7 +32,6 @@ enum class Purpose : uint8_t { listen, dial };
 // At least one address, best first.
 Result<std::vector<Address>> resolve(std::string_view text, Purpose purpose, const Context& context);
 
-// errno, read afresh. A function that may have changed threads must not read it directly.
-std::error_code last_error();
+inline std::error_code last_error() { return {errno, std::system_category()}; }
 
 }  // namespace tern::sched

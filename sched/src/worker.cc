@@ -226,6 +226,8 @@ void run_worker(void* record) {
     next = worker.successor != nullptr ? std::exchange(worker.successor, nullptr) : find_goroutine(worker, false);
   }
 
+  // The thread's destructors are about to destroy what goroutines left in its thread_local variables.
+  base::race_release_for_all_threads(&worker);
   *thread_state().operator->() = {};
   {
     const SchedulerLock lock;

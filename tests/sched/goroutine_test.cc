@@ -207,6 +207,27 @@ TEST(Switch, EachGoroutineHasItsOwnRoundingMode) {
   });
 }
 
+TEST(Switch, ErrnoIsThatOfThePresentThread) {
+  const Procs procs(2);
+  sched::randomize_scheduling(1);
+  std::atomic<int> moves = 0;
+  std::atomic<int> wrong = 0;
+  WaitGroup group;
+  for (int id = 0; id < 8; ++id) {
+    group.go([&] {
+      for (int thread = gettid(); moves < 200; yield()) {
+        errno = 0;
+        close(-1);
+        wrong += errno != EBADF ? 1 : 0;
+        moves += std::exchange(thread, gettid()) != gettid() ? 1 : 0;
+      }
+    });
+  }
+  group.wait();
+  sched::randomize_scheduling(0);
+  EXPECT_EQ(wrong, 0);
+}
+
 // With link-time optimisation, a compiler may keep the address of an allocator's thread-local cache across the yield.
 TEST(Switch, AllocatingAroundAYieldCorruptsNothing) {
   const Procs procs(2);

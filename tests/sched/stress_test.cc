@@ -88,6 +88,10 @@ void dawdle(Random& random) {
   if (draw == 30) sleep(random() % 200 * 1us);
   if (draw == 31) blocking([] { usleep(100); });
   if (draw == 32) usleep(100);
+  // Long enough to be preempted.
+  const Time end = draw == 33 && random() % 8 == 0 ? Clock::now() + 8ms : Time();
+  while (end != Time() && Clock::now() < end) {
+  }
 }
 
 struct Message {

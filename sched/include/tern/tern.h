@@ -15,6 +15,7 @@
 #include "tern/gc/weak.h"
 #include "tern/sched/chan.h"
 #include "tern/sched/context.h"
+#include "tern/sched/errno.h"
 #include "tern/sched/goroutine.h"
 #include "tern/sched/net.h"
 #include "tern/sched/result.h"
