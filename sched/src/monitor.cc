@@ -28,7 +28,8 @@ constexpr Nanos kHandoffPeriod = 20 * kMicrosecond;
 constexpr Nanos kWatchPeriod = 150 * kMicrosecond;
 constexpr Nanos kNormalPeriod = kMillisecond;
 // Staying up this long saves a process that is often idle for a moment from waking the monitor each time.
-constexpr Nanos kLinger = 5 * kMillisecond;
+// It is worth that only after a sleep that was cut short.
+constexpr Nanos kLinger = 5 * kMillisecond, kShortSleep = 2 * kMillisecond;
 // After this, a blocked thread loses its processor even if nobody wants it, so that the monitor can sleep.
 constexpr Nanos kBlockedLimit = 10 * kMillisecond;
 // Goroutines that take turns faster than this are better off sharing a processor.
@@ -214,7 +215,7 @@ class Monitor {
     if (urgent_ || is_watching()) {
       vigilance = Vigilance::alert;
       wake_by(now + (urgent_ ? kHandoffPeriod : kWatchPeriod));
-    } else if (now - last_busy_ < kLinger || !scheduler.queue.empty()) {
+    } else if (scheduler.busy != 0 || now - last_busy_ < linger_ || !scheduler.queue.empty()) {
       vigilance = Vigilance::normal;
       wake_by(now + kNormalPeriod);
     } else {
@@ -227,6 +228,7 @@ class Monitor {
       return;
     }
     base::futex_wait(monitor_vigilance, word, wake_at_);
+    if (vigilance == Vigilance::asleep) linger_ = base::now() - now < kShortSleep ? kLinger : 0;
     // Rounds that follow each other at once would take every turn for a long one.
     if (const Nanos earliest = now + kHandoffPeriod; base::now() < earliest) {
       base::futex_wait(std::atomic<uint32_t>{0}, 0, earliest);
@@ -240,6 +242,7 @@ class Monitor {
   Nanos last_round_ = 0;
   Nanos last_expiry_ = 0;
   Nanos last_busy_ = 0;
+  Nanos linger_ = kLinger;
   uint64_t grants_seen_ = 0;
   Nanos last_quota_check_ = base::now();
   Nanos next_drift_check_ = 0;
