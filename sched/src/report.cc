@@ -130,7 +130,7 @@ void print_stacks(Scope scope) {
     std::signal(SIGABRT, SIG_DFL);
     std::abort();
   }
-  _exit(2);
+  base::exit_now(2);
 }
 
 void on_fatal_error() {

@@ -144,7 +144,7 @@ TEST(Guards, OnAnOldKernelLeaveMappingsForTheProgram) {
   const auto [status, output] = play("crowd", "OLD_KERNEL=1");
   EXPECT_EQ(status, 0);
   EXPECT_THAT(output, HasSubstr("have no guard"));
-  EXPECT_NEAR(mappings_in(output), base::max_map_count() * 3 / 4, 1000);
+  EXPECT_NEAR(mappings_in(output), 0.75 * static_cast<double>(base::max_map_count()), 1000);
   EXPECT_THAT(play("overflow-in-a-crowd", "OLD_KERNEL=1").output, reports_overflow());
 }
 
