@@ -81,6 +81,15 @@ size_t BlockCache::deepen(SizeClass size_class) {
   return depth;
 }
 
+// A stack that has run empty or full is left half full, ready for either. One that keeps going one way is left ready
+// for more of that.
+bool BlockCache::keeps_going(SizeClass size_class, int direction) {
+  constexpr int kStreak = 3;
+  const int streak = std::clamp(streaks_[size_class] * direction + 1, 1, kStreak);
+  streaks_[size_class] = static_cast<int8_t>(streak * direction);
+  return streak == kStreak;
+}
+
 void* BlockCache::allocate(SizeClass size_class) {
   const Claim claim(*this);
   if (!claim) [[unlikely]] {
@@ -89,7 +98,8 @@ void* BlockCache::allocate(SizeClass size_class) {
   Bin& bin = bins_[size_class];
   void** const end = stack_end(size_class);
   if (bin.top == end) {
-    bin.top -= shard_->take_blocks(size_class, {end - deepen(size_class) / 2, end});
+    const size_t depth = deepen(size_class);
+    bin.top -= shard_->take_blocks(size_class, {end - (keeps_going(size_class, 1) ? depth : depth / 2), end});
     if (bin.top == end) return nullptr;
   }
   return *bin.top++;
@@ -104,8 +114,8 @@ void BlockCache::free(SizeClass size_class, void* block) {
   void** const end = stack_end(size_class);
   if (*bin.top == block) report_double_free(block);
   if (bin.top == bin.full && deepen(size_class) == static_cast<size_t>(end - bin.top)) {
-    // The older half goes.
-    const size_t kept = (end - bin.top) / 2;
+    // The older blocks go.
+    const size_t kept = keeps_going(size_class, -1) ? 0 : (end - bin.top) / 2;
     shard_->free_blocks(size_class, {bin.top + kept, end});
     bin.top = std::copy_backward(bin.top, bin.top + kept, end);
   }

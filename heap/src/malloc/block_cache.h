@@ -187,6 +187,7 @@ class BlockCache {
   }
   void** stack_end(SizeClass size_class);
   size_t deepen(SizeClass size_class);
+  bool keeps_going(SizeClass size_class, int direction);
   void open();
   void close();
   bool has_been_idle();
@@ -199,6 +200,7 @@ class BlockCache {
   std::atomic<State> state_{kOpen};
   Shard* shard_ = nullptr;
   Span* kept_ = nullptr;
+  int8_t streaks_[kSizeClassCount] = {};  // Refills in a row, or minus the flushes.
 
   // Under the registry's lock.
   BlockCache* next_ = nullptr;

@@ -22,6 +22,9 @@ std::atomic<size_t> shard_count{1};
 
 std::span<Shard> shards_in_use() { return {shards, shard_count.load(std::memory_order_relaxed)}; }
 
+// Two addresses, for vector instructions.
+using Pair [[gnu::vector_size(16), gnu::aligned(8), gnu::may_alias]] = uintptr_t;
+
 // Takes the lowest free slots of the span. Only the holder of the lock clears bits, so one pass finds enough.
 void take_slots(Span& span, const BlockClass& block_class, void** out, void** const end) {
   const size_t size = block_class.size;
@@ -31,13 +34,30 @@ void take_slots(Span& span, const BlockClass& block_class, void** out, void** co
     if (found == 0) continue;
     uint64_t left = found;
     if (found == ~uint64_t{0} && end - out >= ptrdiff_t{kSlotsPerWord}) {
-      for (size_t slot = 0; slot < kSlotsPerWord; ++slot) out[slot] = first + slot * size;
+      Pair slots = reinterpret_cast<uintptr_t>(first) + Pair{0, size};
+#pragma GCC unroll 8
+      for (size_t i = 0; i < kSlotsPerWord; i += 2, slots += 2 * size) *reinterpret_cast<Pair*>(out + i) = slots;
       out += kSlotsPerWord;
       left = 0;
     }
     for (; left != 0 && out != end; left &= left - 1) *out++ = first + std::countr_zero(left) * size;
     word->fetch_sub(found - left, std::memory_order_relaxed);
   }
+}
+
+// Whether these are all the slots of the word that starts at `first`, in either order.
+bool is_whole_word(void* const* blocks, uintptr_t first, size_t size) {
+  const auto head = reinterpret_cast<uintptr_t>(blocks[0]);
+  const auto tail = reinterpret_cast<uintptr_t>(blocks[kSlotsPerWord - 1]);
+  if (std::min(head, tail) != first || std::max(head, tail) != first + (kSlotsPerWord - 1) * size) return false;
+  const uintptr_t step = head == first ? size : -size;
+  Pair expected{head, head + step};
+  Pair wrong{};
+#pragma GCC unroll 8
+  for (size_t i = 0; i < kSlotsPerWord; i += 2, expected += 2 * step) {
+    wrong |= *reinterpret_cast<const Pair*>(blocks + i) ^ expected;
+  }
+  return (wrong[0] | wrong[1]) == 0;
 }
 
 // Sets the bits of the leading blocks that lie in `span`, and returns the first that does not. Blocks that were
@@ -53,11 +73,16 @@ void* const* mark_free(Span& span, const BlockClass& block_class, void* const* b
     const uintptr_t first = start + word * word_bytes;
     const size_t bytes = std::min(word_bytes, span_bytes - word * word_bytes);
     uint64_t bits = 0;
-    do {
-      const uint64_t more = bits | uint64_t{1} << block_class.slot_at(offset(first));
-      if (more == bits) report_double_free(*block);
-      bits = more;
-    } while (++block != end && offset(first) < bytes);
+    if (end - block >= ptrdiff_t{kSlotsPerWord} && bytes == word_bytes && is_whole_word(block, first, block_class.size)) {
+      bits = ~uint64_t{0};
+      block += kSlotsPerWord;
+    } else {
+      do {
+        const uint64_t more = bits | uint64_t{1} << block_class.slot_at(offset(first));
+        if (more == bits) report_double_free(*block);
+        bits = more;
+      } while (++block != end && offset(first) < bytes);
+    }
     if (const uint64_t twice = bits & bitmap_of(span, block_class)[word].fetch_add(bits, std::memory_order_release)) {
       report_double_free(reinterpret_cast<std::byte*>(first) + size_t{block_class.size} * std::countr_zero(twice));
     }
