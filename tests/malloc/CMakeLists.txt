@@ -28,6 +28,13 @@ add_dependencies(malloc_preload_test malloc_plugin tern_malloc_preload)
 gtest_discover_tests(malloc_preload_test TEST_PREFIX Preloaded DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
   PROPERTIES TIMEOUT 180 ENVIRONMENT LD_PRELOAD=${library})
 
+# Debian's redis-server, for one, links jemalloc, which has operators of its own.
+find_library(TERN_JEMALLOC libjemalloc.so.2)
+if(TERN_JEMALLOC)
+  add_test(NAME PreloadedMalloc.HidesAnotherAllocator COMMAND ${CMAKE_COMMAND} -E env
+    LD_PRELOAD=${library}:${TERN_JEMALLOC} $<TARGET_FILE:malloc_preload_test> --gtest_filter=Malloc.EveryFunction*:New.*)
+endif()
+
 add_library(malloc_alone OBJECT alone.cc)
 add_executable(malloc_alone_linked)
 target_link_libraries(malloc_alone_linked PRIVATE malloc_alone tern::malloc)

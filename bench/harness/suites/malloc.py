@@ -72,12 +72,17 @@ WORK = (
     ("fragment", "fragment 33554432 2", "fragment 1048576 1"),
 )
 
+MEGABYTES = {"batches-4MB": 80, "random-mixed": 180, "random-large": 170, "realloc-large": 240, "fragment": 280}
+
 MEMORY = Beat("rss", 1 / 1.1, ("mimalloc2", "mimalloc3"))
 
 
 def synthetic(name: str, peer: Callable[[str], Peer]) -> Suite:
     peers = [peer(allocator) for allocator in LIBRARIES]
-    cases = [Case(case, peers, arguments, tiny, (Beat("wall", 0.9, OTHERS), MEMORY)) for case, arguments, tiny in WORK]
+    cases = [
+        Case(case, peers, arguments, tiny, (Beat("wall", 0.9, OTHERS), MEMORY), megabytes=MEGABYTES.get(case, 0))
+        for case, arguments, tiny in WORK
+    ]
     return Suite(name, cases, means=(Beat("wall", 1.2, OTHERS), Beat("wall", 2, ("glibc",))))
 
 

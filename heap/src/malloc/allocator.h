@@ -24,6 +24,17 @@ bool trim_blocks();
 // Registers the fork handlers, if the first allocation has not done so yet.
 void start_malloc();
 
+// A size that is a multiple of the alignment has a class that is one too.
+TERN_INLINE bool try_allocate_aligned(size_t size, size_t alignment, void*& block) {
+  return alignment <= kPageSize && size - 1 < kMaxSmallSize &&
+         own_block_cache().try_allocate(base::align_up(size, alignment), block);
+}
+
+TERN_INLINE void* allocate_aligned(size_t size, size_t alignment) {
+  void* block;
+  return try_allocate_aligned(size, alignment, block) ? block : allocate_block(size, alignment);
+}
+
 TERN_INLINE bool has_collector() {
 #ifdef TERN_MALLOC_ALONE
   return false;

@@ -1,8 +1,8 @@
 // malloc's family and the operators, with glibc's behaviour at the edges.
 //
 // The linker takes this file from the archive for `malloc`, unless a sanitizer's runtime, which comes first, has
-// defined that. So it may define only what the sanitizers define too, and weakly, as they do. The nothrow operators
-// are left to the C++ runtime, whose versions call these.
+// defined that. So it may define only what the sanitizers define too, and weakly, as they do. Every operator is
+// here, because one that was left out could come from another allocator that the program links.
 #include <malloc.h>
 
 #include <bit>
@@ -46,17 +46,6 @@ void* or_set_errno(void* block) {
 TERN_INLINE void* malloc_inline(size_t size) {
   void* block;
   return own_block_cache().try_allocate(size, block) ? block : malloc_slow(size);
-}
-
-// A size that is a multiple of the alignment has a class that is one too.
-TERN_INLINE bool try_allocate_aligned(size_t size, size_t alignment, void*& block) {
-  return alignment <= kPageSize && size - 1 < kMaxSmallSize &&
-         own_block_cache().try_allocate(tern::base::align_up(size, alignment), block);
-}
-
-TERN_INLINE void* allocate_aligned(size_t size, size_t alignment) {
-  void* block;
-  return try_allocate_aligned(size, alignment, block) ? block : allocate_block(size, alignment);
 }
 
 TERN_INLINE void* memalign_inline(size_t alignment, size_t size) {
@@ -144,3 +133,33 @@ TERN_ENTRY void operator delete(void* block, size_t /*unused*/, std::align_val_t
 TERN_ENTRY void* operator new[](size_t size) { return operator new(size); }
 TERN_ENTRY void operator delete[](void* block) noexcept { operator delete(block); }
 TERN_ENTRY void operator delete[](void* block, size_t /*unused*/) noexcept { operator delete[](block); }
+
+TERN_ENTRY void* operator new[](size_t size, std::align_val_t alignment) { return operator new(size, alignment); }
+TERN_ENTRY void operator delete[](void* block, std::align_val_t alignment) noexcept {
+  operator delete(block, alignment);
+}
+TERN_ENTRY void operator delete[](void* block, size_t /*unused*/, std::align_val_t alignment) noexcept {
+  operator delete[](block, alignment);
+}
+
+TERN_ENTRY void* operator new(size_t size, const std::nothrow_t& /*unused*/) noexcept {
+  return new_or_null(NewForm::single, size, std::align_val_t{kMallocAlignment});
+}
+TERN_ENTRY void* operator new[](size_t size, const std::nothrow_t& /*unused*/) noexcept {
+  return new_or_null(NewForm::array, size, std::align_val_t{kMallocAlignment});
+}
+TERN_ENTRY void* operator new(size_t size, std::align_val_t alignment, const std::nothrow_t& /*unused*/) noexcept {
+  return new_or_null(NewForm::aligned, size, alignment);
+}
+TERN_ENTRY void* operator new[](size_t size, std::align_val_t alignment, const std::nothrow_t& /*unused*/) noexcept {
+  return new_or_null(NewForm::aligned_array, size, alignment);
+}
+
+TERN_ENTRY void operator delete(void* block, const std::nothrow_t& /*unused*/) noexcept { operator delete(block); }
+TERN_ENTRY void operator delete[](void* block, const std::nothrow_t& /*unused*/) noexcept { operator delete[](block); }
+TERN_ENTRY void operator delete(void* block, std::align_val_t alignment, const std::nothrow_t& /*unused*/) noexcept {
+  operator delete(block, alignment);
+}
+TERN_ENTRY void operator delete[](void* block, std::align_val_t alignment, const std::nothrow_t& /*unused*/) noexcept {
+  operator delete[](block, alignment);
+}

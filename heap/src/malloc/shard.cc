@@ -73,7 +73,8 @@ void* const* mark_free(Span& span, const BlockClass& block_class, void* const* b
     const uintptr_t first = start + word * word_bytes;
     const size_t bytes = std::min(word_bytes, span_bytes - word * word_bytes);
     uint64_t bits = 0;
-    if (end - block >= ptrdiff_t{kSlotsPerWord} && bytes == word_bytes && is_whole_word(block, first, block_class.size)) {
+    if (end - block >= ptrdiff_t{kSlotsPerWord} && bytes == word_bytes &&
+        is_whole_word(block, first, block_class.size)) {
       bits = ~uint64_t{0};
       block += kSlotsPerWord;
     } else {
