@@ -166,6 +166,7 @@ void after_fork_in_child() {
 // Before the program's own initialisers, so that a bad setting stops it before it does any work.
 [[gnu::constructor(102)]] void initialise() {
   base::settings();
+  base::fence_all_threads();  // The first use takes milliseconds once there are several threads.
   if (base::debug_settings().gccheckmark != 0) set_barrier_flag(kBarrierRecords, true);
   heap::forget_pointers = forget_words;
   base::watch_sanitizer_frees(forget_words);

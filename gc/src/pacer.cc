@@ -65,10 +65,13 @@ int64_t Pacer::grown(int64_t bytes) const { return gc_percent < 0 ? kUnbounded :
 
 int64_t Pacer::headroom() const {
   // When live data goes up and down, one cycle that catches it high should not set the size of the process.
-  int64_t usual = live_;
-  for (size_t i = 1; i < lives_.size(); ++i) {
-    if (lives_[i - 1] < scaled(lives_[i], kFall)) usual = std::clamp(lives_[i - 1], live_ / 2, usual);
+  int64_t low = live_;
+  bool has_fallen = false;
+  for (size_t i = 1; i < lives_.size() && lives_[i] != 0; ++i) {
+    low = std::min(low, lives_[i]);
+    has_fallen = has_fallen || lives_[i - 1] < scaled(lives_[i], kFall);
   }
+  const int64_t usual = has_fallen ? std::max(low, live_ / 2) : live_;
   return std::max(grown(usual + roots_), grown(kMinHeap) - live_);
 }
 
@@ -84,11 +87,12 @@ Plan Pacer::plan(const Overhead& overhead) const {
   const int64_t kept = marked_ + dying_;
   // Each follow-up halves it, or new garbage would keep pace with the peeling.
   const double assured = kAssuredRunway / static_cast<double>(int64_t{1} << std::max(peeling_.follow_ups - 1, 0));
+  const bool minor_failed = minors_in_a_row_ > 0 && !last_minor_paid_;
   const int64_t by_limit = limit_goal(overhead);
 
   Plan plan;
   plan.percent_goal = std::max(
-      {peeling_.follow_ups > 1 ? 0 : live_ + headroom(), kept + scaled(headroom(), assured), kept + kMinRunway});
+      {peeling_.follow_ups > 1 ? 0 : live_ + headroom(), kept + scaled(headroom(), minor_failed ? assured / 3 : assured), kept + kMinRunway});
   plan.limited = by_limit < plan.percent_goal;
   plan.limit_lost = by_limit <= full_marked_;
   plan.goal = std::max(std::min(by_limit, plan.percent_goal), kept + kMinRunway);

@@ -144,6 +144,22 @@ TEST(Pacer, FollowsStepsInLiveDataWithinTheHardGoal) {
   }
 }
 
+TEST(Pacer, LiveDataThatSwingsGetsTheHeadroomOfItsLow) {
+  Simulation simulation;
+  const auto swing = [&] {
+    int64_t goal = 0;
+    for (const int64_t live : {60 * kMiB, 100 * kMiB, 80 * kMiB}) {
+      simulation.live = live;
+      goal = std::max(goal, simulation.cycle().plan.goal);
+    }
+    return goal;
+  };
+  for (int i = 0; i < 10; ++i) swing();
+  EXPECT_NEAR(swing(), 160 * kMiB, kMiB);
+  simulation.live = 100 * kMiB;
+  EXPECT_NEAR(simulation.run(12).plan.goal, 200 * kMiB, kMiB);
+}
+
 TEST(Pacer, AssistsHoldASpikeInAllocationAndThenEnd) {
   Simulation simulation;
   simulation.live = 100 * kMiB;

@@ -111,7 +111,7 @@ class Pacer {
   int64_t old_ = 0;  // Without the fresh objects.
   int64_t dying_ = 0;
   int64_t live_ = 0;                // What GOGC applies to: marked by the last full cycle that settled.
-  std::array<int64_t, 4> lives_{};  // The same for the last few, newest first.
+  std::array<int64_t, 8> lives_{};  // The same for the last few, newest first.
   int64_t roots_ = 0;
   std::array<History, 2> history_{};  // Full, minor.
 
