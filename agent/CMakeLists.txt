@@ -2,9 +2,21 @@ add_library(tern_agent STATIC
   src/address.cc
   src/agent.cc
   src/error.cc
+  src/file.cc
+  src/presence.cc
+  src/process.cc
+  src/profile/go_trace.cc
+  src/profile/library.cc
+  src/profile/names.cc
+  src/profile/pprof.cc
+  src/profile/symbols.cc
+  src/profile/take.cc
+  src/profile/text.cc
+  src/profile/trace_writer.cc
   src/sampler.cc
   src/secrets.cc
   src/server.cc
+  src/settings.cc
   src/socket.cc
   src/text.cc
   src/unix_listener.cc
@@ -13,10 +25,20 @@ add_library(tern_agent STATIC
 )
 add_library(tern::agent ALIAS tern_agent)
 set_target_properties(tern_agent PROPERTIES EXPORT_NAME agent POSITION_INDEPENDENT_CODE ON)
-target_include_directories(tern_agent PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(tern_agent PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 target_link_libraries(tern_agent PUBLIC tern::runtime PRIVATE tern_proto)
+target_link_options(tern_agent INTERFACE
+  LINKER:--undefined=tern_agent_is_linked,--export-dynamic-symbol=tern_agent_is_linked)
 set_property(SOURCE src/sampler.cc PROPERTY COMPILE_DEFINITIONS TERN_VERSION="${PROJECT_VERSION}")
 
+# What libtern_malloc.so loads from its own directory when TERN_AGENT is set. It exports only its entry.
+add_library(tern_agent_preload MODULE src/preload.cc)
+target_link_libraries(tern_agent_preload PRIVATE tern_agent)
+target_link_options(tern_agent_preload PRIVATE LINKER:--exclude-libs,ALL,-z,nodelete)
+set_target_properties(tern_agent_preload PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
 install(TARGETS tern_agent EXPORT tern)
+install(TARGETS tern_agent_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 # include/tern/agent/ is what the agent shares with the command, and no user needs it.
-install(FILES include/tern/agent.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tern)
+install(FILES include/tern/agent.h include/tern/profile.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tern)

@@ -2,6 +2,7 @@ tern_module(
   src/backtrace.cc
   src/cgroup.cc
   src/container.cc
+  src/cpu_sampler.cc
   src/event_log.cc
   src/fatal.cc
   src/fiber_x86_64.S

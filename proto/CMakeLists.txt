@@ -1,7 +1,7 @@
 # The schema, compiled by the protoc that belongs to the gRPC in use. gRPC's package finds its own protobuf.
 find_package(gRPC CONFIG REQUIRED)
 
-set(schemas tern/v1/runtime.proto tern/v1/agent.proto tern/v1/dashboard.proto)
+set(schemas tern/v1/runtime.proto tern/v1/agent.proto tern/v1/dashboard.proto tern/v1/pprof.proto)
 set(generated tern/v1/agent.grpc.pb.cc tern/v1/agent.grpc.pb.h)
 foreach(schema IN LISTS schemas)
   cmake_path(REMOVE_EXTENSION schema)

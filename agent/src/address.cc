@@ -69,4 +69,8 @@ std::string default_socket_path(uid_t user, pid_t pid) {
   return default_socket_directory(user) + '/' + std::to_string(pid) + ".sock";
 }
 
+std::string address_link_path(uid_t user, pid_t pid) {
+  return default_socket_directory(user) + '/' + std::to_string(pid) + ".address";
+}
+
 }  // namespace tern::agent

@@ -9,8 +9,10 @@
 #include <future>
 #include <optional>
 
+#include "process.h"
 #include "sampler.h"
 #include "server.h"
+#include "settings.h"
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
 #include "tern/base/fatal.h"
@@ -22,20 +24,30 @@ namespace tern::agent {
 namespace {
 
 Address configured_address(const std::string& setting) {
-  if (setting.empty()) {
+  if (setting.empty() || lower_case(setting) == "on" || setting == "1") {
     prepare_socket_directory(default_socket_directory(geteuid()));
     return Address::parse(default_socket_path(geteuid(), getpid()));
   }
   try {
     return Address::parse(setting);
   } catch (const Error& error) {
-    throw Error("TERN_AGENT must be unix:PATH, HOST:PORT or off; " + std::string(error.what()));
+    throw Error("TERN_AGENT must be on, unix:PATH, HOST:PORT or off; " + std::string(error.what()));
   }
 }
 
+bool control_is_on() {
+  const std::string value = lower_case(environment("TERN_CONTROL"));
+  if (value == "1" || value == "on" || value == "true") return true;
+  if (value.empty() || value == "0" || value == "off" || value == "false") return false;
+  throw Error("TERN_CONTROL must be 1 or 0, not \"" + value + '"');
+}
+
 ServerSettings checked_settings(const Address& address) {
-  if (address.is_unix()) return {.address = address, .token = {}, .tls = {}};
-  ServerSettings settings{.address = address, .token = token_from_environment(), .tls = TlsFiles::from_environment()};
+  if (address.is_unix()) return {.address = address, .token = {}, .tls = {}, .control = true};
+  ServerSettings settings{.address = address,
+                          .token = token_from_environment(),
+                          .tls = TlsFiles::from_environment(),
+                          .control = control_is_on()};
   std::string mend;
   if (settings.token.empty()) mend = "a token (set TERN_TOKEN or TERN_TOKEN_FILE)";
   if (settings.tls.key.empty() && (!address.is_loopback() || !settings.tls.authority.empty())) {
@@ -56,7 +68,7 @@ class Thread {
   explicit Thread(ServerSettings settings) : settings_(std::move(settings)), stop_(eventfd(0, EFD_CLOEXEC)) {
     constexpr size_t kStackSize = size_t{2} << 20;
     std::future<std::string> address = started_.get_future();
-    const int error = stop_ ? base::start_runtime_thread("tern-agent", main, this, kStackSize) : errno;
+    const int error = stop_ ? base::start_runtime_thread(kAgentThreadName, main, this, kStackSize) : errno;
     if (error != 0) throw Error::from_errno(error, "cannot start a thread", "raise the process's limits");
     address_ = address.get();
   }
@@ -92,8 +104,10 @@ class Thread {
   void serve(std::promise<std::string>& started) const {
     std::optional<UnixListener> listener;
     if (settings_.address.is_unix()) listener.emplace(settings_.address.path);
-    Sampler sampler;
-    const std::unique_ptr<Server> server = Server::start(settings_, sampler);
+    Sampler sampler(is_preloaded);
+    Settings tunables;
+    const std::unique_ptr<Server> server = Server::start(settings_, sampler, tunables);
+    const AddressLink link(server->address());
     started.set_value(server->address().text());
 
     const int listening = listener ? listener->fd() : -1;
@@ -101,9 +115,10 @@ class Thread {
     auto& [stop, connections] = waits;
     base::Nanos next_sample = base::now() + base::kSecond;
     while (stop.revents == 0) {
-      const base::Nanos wait = std::max<base::Nanos>(next_sample - base::now(), 0);
+      const base::Nanos wait = std::max<base::Nanos>(std::min(next_sample, tunables.next_revert()) - base::now(), 0);
       poll(waits.data(), waits.size(), static_cast<int>(wait / base::kMillisecond) + 1);
       try {
+        tunables.revert_due();
         if (listener && connections.revents != 0) {
           if (Fd connection = listener->accept()) {
             server->adopt(std::move(connection));

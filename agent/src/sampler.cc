@@ -1,21 +1,28 @@
 #include "sampler.h"
 
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <filesystem>
+#include <fstream>
 
+#include "process.h"
 #include "tern/agent/text.h"
+#include "tern/base/arch.h"
 #include "tern/base/os.h"
+#include "tern/base/process.h"
 #include "tern/gc/stats.h"
-#include "tern/sched/goroutine.h"
+#include "tern/sched/inspect.h"
 
 namespace tern::agent {
 namespace {
 
-v1::Process describe_process() {
+v1::Process describe_process(bool preloaded) {
   // Cycle numbers outlive an agent, so a second agent in this process must be the same run to its watchers.
   static const std::string instance = random_id();
   utsname system{};
@@ -27,14 +34,63 @@ v1::Process describe_process() {
   process.set_pid(getpid());
   process.set_start_unix_ns(base::unix_time() - (base::now() - base::start_time()));
   process.set_tern_version(TERN_VERSION);
+  process.set_preloaded(preloaded);
   return process;
 }
 
-v1::Sample measure() {
-  static std::atomic<uint64_t> taken = 0;
+uint64_t count_entries(const char* directory) {
+  std::error_code ignored;
+  return std::distance(std::filesystem::directory_iterator(directory, ignored), {});
+}
+
+uint64_t open_fds() {
+  struct stat directory{};  // Since Linux 6.2, its size is the count.
+  return stat("/proc/self/fd", &directory) == 0 && directory.st_size > 0 ? directory.st_size
+                                                                         : count_entries("/proc/self/fd");
+}
+
+uint64_t soft_limit(int resource) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  return limit.rlim_cur;
+}
+
+void add_pause_quantiles(uint64_t cycles, v1::Details& details) {
+  constexpr size_t kWindow = 256;
+  std::vector<CycleRecord> records(kWindow);
+  records.resize(read_cycles(cycles - std::min(cycles, kWindow), records));
+  const auto pause = [](const CycleRecord& record) { return record.start_pause + record.end_pause; };
+  std::ranges::sort(records, {}, pause);
+  for (size_t quarter = 0; quarter <= 4; ++quarter) {
+    const size_t index = std::min(records.size() * quarter / 4, records.size() - 1);
+    details.add_pause_quantiles_ns(records.empty() ? 0 : pause(records[index]));
+  }
+}
+
+}  // namespace
+
+v1::Details measure_details() {
+  const sched::SchedulerStats scheduler = sched::scheduler_stats();
+  const MemStats stats = mem_stats();
+  uint64_t virtual_pages = 0;
+  std::ifstream("/proc/self/statm") >> virtual_pages;
+  v1::Details details;
+  details.set_threads(base::os_thread_count());
+  details.set_open_fds(open_fds());
+  details.set_max_fds(soft_limit(RLIMIT_NOFILE));
+  details.set_virtual_bytes(virtual_pages * base::kOsPageSize);
+  details.set_max_virtual_bytes(soft_limit(RLIMIT_AS));
+  details.set_goroutines_created(scheduler.goroutines_created);
+  details.set_goroutine_switches(scheduler.switches);
+  details.set_handoffs(scheduler.handoffs);
+  details.set_last_gc_unix_ns(stats.last_gc_unix);
+  add_pause_quantiles(stats.num_gc, details);
+  return details;
+}
+
+v1::Sample Sampler::measure() const {
   const MemStats stats = mem_stats();
   v1::Sample sample;
-  sample.set_number(++taken);
   sample.set_unix_ns(base::unix_time());
   sample.set_uptime_ns(base::now() - base::start_time());
   sample.set_heap_alloc_bytes(stats.heap_alloc);
@@ -58,20 +114,38 @@ v1::Sample measure() {
   sample.set_pause_total_ns(stats.pause_total);
   sample.set_gc_cpu_total_ns(stats.gc_cpu_total);
   sample.set_gc_idle_cpu_total_ns(stats.gc_idle_cpu_total);
-  sample.set_goroutines(num_goroutines());
-  sample.set_procs(max_procs());
+  const sched::SchedulerStats scheduler = sched::scheduler_stats();
+  sample.set_goroutines(scheduler.goroutines);
+  sample.set_runnable_goroutines(scheduler.runnable);
+  sample.set_procs(scheduler.max_procs);
+  sample.set_cpu_total_ns(process_cpu_time());
+  if (process_.preloaded()) {
+    // The program's pages are those of libtern_malloc.so. This library's own heap is empty.
+    const heap::PageStats pages = malloc_link()->page_stats();
+    sample.set_malloc_bytes(pages.malloc);
+    sample.set_heap_idle_bytes(pages.free_resident);
+    sample.set_heap_released_bytes(pages.released);
+    sample.set_next_gc_bytes(0);
+    sample.set_memory_limit_bytes(INT64_MAX);
+  }
   return sample;
 }
 
-}  // namespace
-
-Sampler::Sampler() : process_(describe_process()) { take_sample(); }
+Sampler::Sampler(bool preloaded) : process_(describe_process(preloaded)) { take_sample(); }
 
 void Sampler::take_sample() {
+  static std::atomic<uint64_t> taken = 0;
   v1::Sample sample = measure();
+  sample.set_number(++taken);
   const std::lock_guard lock(mutex_);
   if (samples_.size() == kHistory) samples_.pop_front();
   samples_.push_back(std::move(sample));
+}
+
+uint64_t Sampler::last_before(int64_t uptime) const {
+  const std::lock_guard lock(mutex_);
+  const auto later = std::ranges::lower_bound(samples_, uptime, {}, &v1::Sample::uptime_ns);
+  return later == samples_.begin() ? 0 : std::prev(later)->number();
 }
 
 void Sampler::read(uint64_t after, size_t limit, google::protobuf::RepeatedPtrField<v1::Sample>& out) const {

@@ -12,11 +12,16 @@ namespace tern::agent {
 // This run of the program, and its last hour of samples. Any thread may call any method.
 class Sampler {
  public:
-  Sampler();
+  explicit Sampler(bool preloaded);
 
   const v1::Process& process() const { return process_; }
 
+  // Without a number, and not kept.
+  v1::Sample measure() const;
   void take_sample();
+
+  // The number of the last kept sample from before `uptime`, or zero.
+  uint64_t last_before(int64_t uptime) const;
 
   // Appends up to `limit` of the oldest kept samples whose number is above `after`.
   void read(uint64_t after, size_t limit, google::protobuf::RepeatedPtrField<v1::Sample>& out) const;
@@ -28,5 +33,7 @@ class Sampler {
   mutable std::mutex mutex_;
   std::deque<v1::Sample> samples_;
 };
+
+v1::Details measure_details();
 
 }  // namespace tern::agent

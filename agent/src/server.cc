@@ -7,11 +7,20 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
+#include <sys/socket.h>
+
 #include <atomic>
 #include <chrono>
 #include <thread>
 
+#include "profile/take.h"
+#include "settings.h"
 #include "tern/agent/error.h"
+#include "tern/agent/status.h"
+#include "tern/agent/text.h"
+#include "tern/agent/wire.h"
+#include "tern/base/fatal.h"
+#include "tern/gc/control.h"
 #include "tern/v1/agent.grpc.pb.h"
 #include "watch.h"
 
@@ -28,6 +37,19 @@ constexpr base::Nanos kWatchPoll = 100 * base::kMillisecond;
 // The cycles of this long share a message, however fast they come.
 constexpr auto kBatchWindow = 20ms;
 constexpr auto kShutdownGrace = 300ms;
+constexpr size_t kChunkBytes = size_t{256} << 10;
+constexpr base::Nanos kLongestProfile = 3600 * base::kSecond;
+
+// For the log. gRPC knows a connection that was adopted only by its descriptor.
+std::string caller_of(const grpc::ServerContext& context) {
+  const std::string peer = context.peer();
+  if (!peer.starts_with("fd:")) return printable(peer.substr(peer.find(':') + 1));
+  ucred credentials{};
+  socklen_t size = sizeof credentials;
+  const int fd = parse_integer<int>(peer.substr(3)).value_or(-1);
+  if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return "a local client";
+  return format("pid %d of uid %u", credentials.pid, credentials.uid);
+}
 
 // Every call goes through run(). gRPC's own hook for this, the auth metadata processor, aborts on plaintext.
 class Guard {
@@ -41,6 +63,8 @@ class Guard {
                         "the agent is serving its limit of " + std::to_string(kMaxCalls) + " calls");
     try {
       if (++calls_ <= kMaxCalls) status = call();
+    } catch (const Error& error) {
+      status = {status_code(error.kind()), error.what()};
     } catch (const std::exception& error) {
       status = {grpc::StatusCode::INTERNAL, error.what()};
     }
@@ -62,7 +86,8 @@ class Guard {
 
 class Service final : public v1::Agent::Service {
  public:
-  Service(const ServerSettings& settings, const Sampler& sampler) : guard_(settings), sampler_(sampler) {}
+  Service(const ServerSettings& settings, const Sampler& sampler, Settings& tunables)
+      : guard_(settings), control_(settings.control), sampler_(sampler), tunables_(tunables) {}
 
   void stop() { stopping_ = true; }
 
@@ -84,9 +109,95 @@ class Service final : public v1::Agent::Service {
     });
   }
 
+  grpc::Status Stats(grpc::ServerContext* context, const v1::StatsRequest* /*request*/,
+                     v1::StatsResponse* response) override {
+    return guard_.run(*context, [&] {
+      *response->mutable_process() = sampler_.process();
+      *response->mutable_sample() = sampler_.measure();
+      *response->mutable_details() = measure_details();
+      if (!sampler_.process().preloaded()) tunables_.describe(*response->mutable_settings());
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status Profile(grpc::ServerContext* context, const v1::ProfileRequest* request,
+                       grpc::ServerWriter<v1::ProfileChunk>* writer) override {
+    return guard_.run(*context, [&] {
+      const ProfileOrder order = checked_order(*request);
+      if (request->collect_first()) run_collection(*context, false);
+      const base::Nanos end = base::now() + request->duration_ns();
+      const ProfileFile file = take(order, [&](base::Nanos at_most) {
+        std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(at_most, end - base::now())));
+        if (stopping_ || context->IsCancelled()) throw Error("the agent has stopped", std::errc::operation_canceled);
+        return base::now() < end;
+      });
+      v1::ProfileChunk chunk;
+      for (const std::string& note : file.notes) chunk.add_notes(note);
+      for (size_t offset = 0; offset == 0 || offset < file.data.size(); offset += kChunkBytes) {
+        chunk.set_data(file.data.substr(offset, kChunkBytes));
+        if (!writer->Write(chunk)) return grpc::Status::CANCELLED;
+        chunk.clear_notes();
+      }
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status Collect(grpc::ServerContext* context, const v1::CollectRequest* request,
+                       v1::CollectResponse* response) override {
+    return guard_.run(*context, [&] {
+      *response->mutable_before() = sampler_.measure();
+      run_collection(*context, request->release());
+      *response->mutable_after() = sampler_.measure();
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status Set(grpc::ServerContext* context, const v1::SetRequest* request, v1::SetResponse* response) override {
+    return guard_.run(*context, [&] {
+      require_control();
+      require_runtime();
+      tunables_.change(*request, caller_of(*context));
+      tunables_.describe(*response->mutable_settings());
+      return grpc::Status::OK;
+    });
+  }
+
  private:
+  void require_control() const {
+    if (control_) return;
+    throw Error("control over TCP is off; start the service with TERN_CONTROL=1", std::errc::permission_denied);
+  }
+
+  void require_runtime() const {
+    if (!sampler_.process().preloaded()) return;
+    throw Error(
+        "it runs on Tern's malloc alone, without the collector or goroutines; try a heap, allocs or cpu profile",
+        std::errc::not_supported);
+  }
+
+  ProfileOrder checked_order(const v1::ProfileRequest& request) const {
+    const ProfileKind kind = to_kind(request.kind());
+    if (request.duration_ns() < 0 || request.duration_ns() > kLongestProfile) {
+      throw Error("a profile may last at most " + format_duration(kLongestProfile));
+    }
+    if (kind != ProfileKind::heap && kind != ProfileKind::allocs && kind != ProfileKind::cpu) require_runtime();
+    return {.kind = kind, .timed = request.duration_ns() > 0, .debug = request.debug()};
+  }
+
+  void run_collection(const grpc::ServerContext& context, bool release) const {
+    require_control();
+    base::print("tern: collection%s asked for by %s\n", release ? " and release" : "", caller_of(context).c_str());
+    if (!sampler_.process().preloaded()) {
+      release ? free_os_memory() : collect();
+    } else if (release) {
+      base::trim_malloc();
+    }
+  }
+
   Guard guard_;
+  const bool control_;
   const Sampler& sampler_;
+  Settings& tunables_;
   std::atomic<bool> stopping_ = false;
 };
 
@@ -125,8 +236,8 @@ std::shared_ptr<grpc::ServerCredentials> credentials(const TlsFiles& tls) {
 
 class GrpcServer final : public Server {
  public:
-  GrpcServer(const ServerSettings& settings, const Sampler& sampler)
-      : address_(settings.address), service_(settings, sampler) {
+  GrpcServer(const ServerSettings& settings, const Sampler& sampler, Settings& tunables)
+      : address_(settings.address), service_(settings, sampler, tunables) {
     grpc::ServerBuilder builder;
     isolate_and_limit(builder);
     builder.RegisterService(&service_);
@@ -161,8 +272,8 @@ class GrpcServer final : public Server {
 
 }  // namespace
 
-std::unique_ptr<Server> Server::start(const ServerSettings& settings, const Sampler& sampler) {
-  return std::make_unique<GrpcServer>(settings, sampler);
+std::unique_ptr<Server> Server::start(const ServerSettings& settings, const Sampler& sampler, Settings& tunables) {
+  return std::make_unique<GrpcServer>(settings, sampler, tunables);
 }
 
 }  // namespace tern::agent

@@ -2,12 +2,16 @@
 
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
+#include <absl/time/time.h>
 #include <iconv.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdarg>
 #include <cstdint>
+#include <cstdio>
 #include <cstdlib>
+#include <memory>
 
 #include "tern/agent/error.h"
 
@@ -60,6 +64,28 @@ std::string printable(std::string_view text) {
     }
   }
   return result;
+}
+
+std::optional<int64_t> parse_duration(std::string_view text) {
+  const std::string spelled = lower_case(trim(text));
+  absl::Duration duration;
+  const bool is_bare = spelled.find_first_not_of("0123456789.") == std::string::npos;
+  if (!absl::ParseDuration(is_bare ? spelled + 's' : spelled, &duration)) return std::nullopt;
+  const int64_t nanoseconds = absl::ToInt64Nanoseconds(duration);
+  return nanoseconds > 0 && nanoseconds < INT64_MAX ? std::optional(nanoseconds) : std::nullopt;
+}
+
+std::string format_duration(int64_t nanoseconds) { return absl::FormatDuration(absl::Nanoseconds(nanoseconds)); }
+
+std::string format(const char* pattern, ...) {
+  va_list arguments;
+  va_start(arguments, pattern);
+  char* text = nullptr;
+  const int size = vasprintf(&text, pattern, arguments);
+  va_end(arguments);
+  if (size < 0) throw std::bad_alloc();
+  const std::unique_ptr<char, void (*)(void*)> owner(text, std::free);
+  return {text, static_cast<size_t>(size)};
 }
 
 std::string random_id() {

@@ -79,8 +79,27 @@ void prepare_socket_directory(const std::string& directory) {
   const Fd lock = lock_directory(directory);
   for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
     const auto pid = parse_integer<pid_t>(entry.path().stem().native());
-    if (pid && *pid > 0 && kill(*pid, 0) != 0 && errno == ESRCH) remove_if_dead_socket(entry.path());
+    if (!pid || *pid <= 0 || kill(*pid, 0) == 0 || errno != ESRCH) continue;
+    remove_if_dead_socket(entry.path());
+    if (entry.path().extension() == ".address") unlink(entry.path().c_str());
   }
+}
+
+AddressLink::AddressLink(Address address) {
+  if (address.path == default_socket_path(geteuid(), getpid())) return;
+  try {
+    prepare_socket_directory(default_socket_directory(geteuid()));
+  } catch (const std::exception&) {
+    return;  // A read-only /tmp is a common reason for choosing another address.
+  }
+  if (address.is_unix()) address.path = fs::absolute(address.path);
+  path_ = address_link_path(geteuid(), getpid());
+  unlink(path_.c_str());
+  if (symlink(address.text().c_str(), path_.c_str()) != 0) path_.clear();
+}
+
+AddressLink::~AddressLink() {
+  if (!path_.empty()) unlink(path_.c_str());
 }
 
 }  // namespace tern::agent

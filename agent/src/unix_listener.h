@@ -28,6 +28,18 @@ class UnixListener {
   struct stat file_{};
 };
 
+// Tells `tern ps` and pid targets where the agent is, if the user's directory of sockets can be had.
+class AddressLink {
+ public:
+  explicit AddressLink(Address address);
+  AddressLink(const AddressLink&) = delete;
+  AddressLink& operator=(const AddressLink&) = delete;
+  ~AddressLink();
+
+ private:
+  std::string path_;  // Empty if there is no link.
+};
+
 // Makes the user's directory of sockets if it is missing, checks that it is theirs alone, and clears it of the sockets
 // of dead processes. Throws Error.
 void prepare_socket_directory(const std::string& directory);

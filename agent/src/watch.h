@@ -27,6 +27,8 @@ class WatchCursor {
  private:
   static constexpr size_t kBatch = 256;  // About 50 KiB at most.
 
+  void skip_older_than(base::Nanos uptime);
+
   const Sampler& sampler_;
   std::vector<CycleRecord> records_{kBatch};
   uint64_t cycle_ = 0;

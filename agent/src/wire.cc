@@ -1,11 +1,23 @@
 #include "tern/agent/wire.h"
 
+#include "tern/agent/error.h"
+
 namespace tern::agent {
 
 // The schema lists the triggers in the runtime's order, after its zero.
 static_assert(static_cast<int>(Trigger::heap) + 1 == v1::TRIGGER_HEAP);
 static_assert(static_cast<int>(Trigger::forced) + 1 == v1::TRIGGER_FORCED);
 static_assert(static_cast<int>(Trigger::out_of_memory) + 1 == v1::Trigger_MAX);
+
+static_assert(static_cast<int>(ProfileKind::cpu) + 1 == v1::PROFILE_KIND_CPU);
+static_assert(static_cast<int>(ProfileKind::trace) + 1 == v1::ProfileKind_MAX);
+
+v1::ProfileKind to_message(ProfileKind kind) { return static_cast<v1::ProfileKind>(static_cast<int>(kind) + 1); }
+
+ProfileKind to_kind(v1::ProfileKind kind) {
+  if (kind <= v1::PROFILE_KIND_UNSPECIFIED || kind > v1::ProfileKind_MAX) throw Error("the profile's kind is unknown");
+  return static_cast<ProfileKind>(kind - 1);
+}
 
 v1::Cycle to_message(const CycleRecord& record) {
   v1::Cycle cycle;

@@ -53,6 +53,15 @@ StatusCode call(const std::string& address, const std::string& method, const std
   return code->get_future().get();
 }
 
+std::vector<std::string> every_method() {
+  const auto* service = v1::WatchRequest::descriptor()->file()->service(0);
+  std::vector<std::string> methods;
+  for (int i = 0; i < service->method_count(); ++i) {
+    methods.push_back("/tern.v1.Agent/" + std::string(service->method(i)->name()));
+  }
+  return methods;
+}
+
 class Watcher {
  public:
   explicit Watcher(const std::string& address, const v1::WatchRequest& request = {})
@@ -321,9 +330,7 @@ TEST_F(AgentTest, RefusesUnsafeOrMistakenSettingsWithTheMend) {
 TEST_F(AgentTest, EveryMethodNeedsTheTokenOverPlaintext) {
   const auto agent =
       start({{"TERN_AGENT", "127.0.0.1:0"}, {"TERN_TOKEN_FILE", file("t", kToken + std::string("\r\n"))}});
-  const auto* service = v1::WatchRequest::descriptor()->file()->service(0);
-  for (int i = 0; i < service->method_count(); ++i) {
-    const std::string method = "/tern.v1.Agent/" + std::string(service->method(i)->name());
+  for (const std::string& method : every_method()) {
     for (const char* wrong : {"", "Bearer", "Bearer the-right", "Bearer the-right-token2", "Basic the-right-token"}) {
       EXPECT_EQ(call(agent->address(), method, "", wrong), StatusCode::UNAUTHENTICATED) << method << ' ' << wrong;
     }
@@ -334,12 +341,15 @@ TEST_F(AgentTest, EveryMethodNeedsTheTokenOverPlaintext) {
 TEST_F(AgentTest, MalformedAndOversizedRequestsFailAlone) {
   const auto agent = start();
   Watcher bystander(agent->address());
-  EXPECT_EQ(call(agent->address(), kWatch, "\xff\xff\xff\xff"), StatusCode::INTERNAL);
   EXPECT_EQ(call(agent->address(), "/tern.v1.Agent/Nothing", ""), StatusCode::UNIMPLEMENTED);
   v1::WatchRequest huge;
   huge.set_instance(std::string(1 << 20, 'x'));
-  EXPECT_THAT(call(agent->address(), kWatch, huge.SerializeAsString()),
-              testing::AnyOf(StatusCode::RESOURCE_EXHAUSTED, StatusCode::CANCELLED));
+  for (const std::string& method : every_method()) {
+    EXPECT_EQ(call(agent->address(), method, "\xff\xff\xff\xff"), StatusCode::INTERNAL) << method;
+    EXPECT_THAT(call(agent->address(), method, huge.SerializeAsString()),
+                testing::AnyOf(StatusCode::RESOURCE_EXHAUSTED, StatusCode::CANCELLED))
+        << method;
+  }
   EXPECT_TRUE(bystander.read_through(run_cycles(1)));
 }
 

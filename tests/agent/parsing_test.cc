@@ -71,6 +71,15 @@ TEST(Text, AnyBytesBecomeAStringThatProtobufAccepts) {
   }
 }
 
+TEST(Text, DurationsAreReadAsInGoOrAsSeconds) {
+  EXPECT_EQ(parse_duration("1h30m"), 5'400'000'000'000);
+  EXPECT_EQ(parse_duration(" 0.25 "), 250'000'000);
+  EXPECT_EQ(parse_duration("10MS"), 10'000'000);
+  for (const char* text : {"", "0", "0s", "-1s", "inf", ".", "1.2.3", "10 minutes", "99999999999h"}) {
+    EXPECT_EQ(parse_duration(text), std::nullopt) << text;
+  }
+}
+
 TEST(Wire, EveryFieldOfACycleSurvivesTheRoundTrip) {
   using google::protobuf::FieldDescriptor;
   v1::Cycle cycle;

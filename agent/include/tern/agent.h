@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "tern/profile.h"
 #include "tern/sched/result.h"
 
 namespace tern {
@@ -30,8 +31,8 @@ class Agent {
   std::unique_ptr<agent::Thread, Stop> thread_;
 };
 
-// Starts an agent where TERN_AGENT says: unix:PATH, HOST:PORT or off. By default that is a socket that only this user
-// can open, and that `tern` finds from the pid. TCP needs TERN_TOKEN or TERN_TOKEN_FILE, and beyond loopback also
+// Starts an agent where TERN_AGENT says: on, unix:PATH, HOST:PORT or off. On, the default, is a socket that only this
+// user can open, and that `tern` finds from the pid. TCP needs TERN_TOKEN or TERN_TOKEN_FILE, and beyond loopback also
 // TERN_TLS_CERT and TERN_TLS_KEY; with TERN_TLS_CA, clients need a certificate too.
 //
 // A failure never stops the host. Its cause and mend go to stderr, and are the error's message().

@@ -18,6 +18,7 @@ set(base ${PROJECT_SOURCE_DIR}/base)
 add_library(tern_malloc_preload SHARED ${sources} new_failure_preload.cc ../address_space.cc ../page_heap.cc
   ${base}/src/fatal.cc ${base}/src/no_preempt.cc ${base}/src/os.cc ${base}/src/page_faults.cc
   ${base}/src/settings.cc ${base}/src/settings_syntax.cc)
+target_sources(tern_malloc_preload PRIVATE load_agent.cc)
 target_include_directories(tern_malloc_preload PRIVATE ${base}/include ../../include)
 target_compile_definitions(tern_malloc_preload PRIVATE TERN_MALLOC_ALONE)
 target_compile_options(tern_malloc_preload PRIVATE -fvisibility=hidden -fno-plt -fno-exceptions -fno-threadsafe-statics

@@ -28,5 +28,10 @@ bool is_ip_address(const std::string& host);
 // Where an agent listens by default. It does not depend on the environment, so that any shell finds it from the pid.
 std::string default_socket_directory(uid_t user);
 std::string default_socket_path(uid_t user, pid_t pid);
+// An agent that listens elsewhere leaves a symbolic link here, whose text is its address.
+std::string address_link_path(uid_t user, pid_t pid);
+
+// The name of the thread that every agent has.
+inline constexpr const char* kAgentThreadName = "tern-agent";
 
 }  // namespace tern::agent

@@ -15,6 +15,8 @@ class Error : public std::runtime_error {
   // "`action`: `number`'s description; `mend`".
   static Error from_errno(int number, const std::string& action, const std::string& mend);
 
+  std::errc kind() const { return kind_; }
+
   // A code that compares equal to the std::errc, and whose message() is the whole of what().
   std::error_code code() const;
 

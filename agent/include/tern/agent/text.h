@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,6 +21,12 @@ std::string valid_utf8(std::string_view text);
 
 // `text` with control characters spelled out as \x1b, so that a terminal shows it and does not obey it.
 std::string printable(std::string_view text);
+
+// Reads 90s, 1h30m or 250ms as Go does, and a bare number as seconds. In nanoseconds; nothing unless it is above zero.
+std::optional<int64_t> parse_duration(std::string_view text);
+std::string format_duration(int64_t nanoseconds);
+
+[[gnu::format(printf, 1, 2)]] std::string format(const char* pattern, ...);
 
 // 128 random bits in hexadecimal.
 std::string random_id();

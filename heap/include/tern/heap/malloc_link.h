@@ -24,8 +24,6 @@ struct MallocSampler {
 struct MallocLink {
   std::atomic<const MallocSampler*> sampler{nullptr};  // Never null again, once set.
   PageStats (*page_stats)() = nullptr;
-  // Set while the agent that the preloaded library started is running.
-  std::atomic<void (*)()> stop_preloaded_agent{nullptr};
 };
 
 }  // namespace tern::heap

@@ -1,0 +1,36 @@
+#include "tern/agent/file.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <filesystem>
+
+#include "tern/agent/error.h"
+
+namespace tern::agent {
+namespace {
+
+[[noreturn]] void fail(int number, const std::string& path) {
+  throw Error::from_errno(number, "cannot write " + path, "choose another file");
+}
+
+}  // namespace
+
+void check_writable(const std::string& path) {
+  std::error_code ignored;
+  if (path.empty()) fail(ENOENT, "a file without a name");
+  if (std::filesystem::is_directory(path, ignored)) fail(EISDIR, path);
+  if (access(path.c_str(), W_OK) == 0) return;
+  if (errno != ENOENT || access((std::filesystem::path(path).parent_path() / ".").c_str(), W_OK) != 0)
+    fail(errno, path);
+}
+
+void write_file(const std::string& path, std::string_view contents) {
+  std::FILE* const file = std::fopen(path.c_str(), "we");
+  if (file == nullptr) fail(errno, path);
+  const bool written = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
+  if (std::fclose(file) != 0 || !written) fail(errno, path);
+}
+
+}  // namespace tern::agent

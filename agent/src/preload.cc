@@ -1,0 +1,8 @@
+// The entry of libtern_agent_preload.so.
+#include "process.h"
+#include "tern/agent.h"
+
+extern "C" [[gnu::visibility("default")]] void tern_start_preloaded_agent() {
+  tern::agent::is_preloaded = true;
+  static const auto agent = tern::start_agent();
+}

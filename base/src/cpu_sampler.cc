@@ -1,0 +1,111 @@
+#include "tern/base/cpu_sampler.h"
+
+#include <dlfcn.h>
+#include <sys/prctl.h>
+#include <ucontext.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <filesystem>
+
+#include "tern/base/backtrace.h"
+#include "tern/base/process.h"
+
+namespace tern::base {
+namespace {
+
+std::atomic<StackTable*> table{nullptr};
+std::atomic<int> handlers_running{0};
+CpuSampler::GoroutineName name_of_goroutine = nullptr;
+const void* unwinder_library = nullptr;  // Null if it is part of the program.
+
+const void* library_of(void* code) {
+  dl_find_object found;
+  return _dl_find_object(code, &found) == 0 ? found.dlfo_map_start : nullptr;
+}
+
+void take_sample(StackTable& samples, uintptr_t pc, int periods) {
+  std::array<uintptr_t, StackRecord::kMaxFrames> buffer;
+  std::span<const uintptr_t> frames(&pc, 1);
+  // While an exception lands, the unwinder overwrites its own frames.
+  if (unwinder_library == nullptr || library_of(reinterpret_cast<void*>(pc)) != unwinder_library) {
+    const std::span all = std::span(buffer).first(capture_stack(buffer));
+    if (const auto top = std::ranges::find(all, pc); top != all.end()) frames = {top, all.end()};
+  }
+  std::string_view name;
+  std::array<char, 16> thread_name{};
+  const bool in_goroutine = name_of_goroutine(name);
+  if (!in_goroutine && prctl(PR_GET_NAME, thread_name.data()) == 0) name = thread_name.data();
+  samples.intern(frames, name, in_goroutine ? CpuSampler::kGoroutine : CpuSampler::kThread).counters[0] += periods;
+}
+
+void on_timer(int /*signal*/, siginfo_t* info, void* context) {
+  if (info->si_code != SI_TIMER || info->si_value.sival_ptr != &table) return;
+  const int saved_errno = errno;
+  ++handlers_running;
+  if (StackTable* const samples = table) {
+    take_sample(*samples, static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP], 1 + info->si_overrun);
+  }
+  --handlers_running;
+  errno = saved_errno;
+}
+
+timespec to_timespec(Nanos time) { return {.tv_sec = time / kSecond, .tv_nsec = time % kSecond}; }
+
+}  // namespace
+
+bool CpuSampler::is_possible() {
+  struct sigaction present{};
+  sigaction(SIGPROF, nullptr, &present);
+  return present.sa_sigaction == on_timer || present.sa_handler == SIG_DFL || present.sa_handler == SIG_IGN;
+}
+
+// The handler stays for good, because a thread that blocks the signal may yet get one.
+CpuSampler::CpuSampler(StackTable& samples, Nanos period, GoroutineName goroutine_name) : period_(period) {
+  name_of_goroutine = goroutine_name;
+  const void* const unwinder = library_of(reinterpret_cast<void*>(&_Unwind_Backtrace));
+  unwinder_library = unwinder != library_of(reinterpret_cast<void*>(&on_timer)) ? unwinder : nullptr;
+  samples.intern_caller();  // The unwinder's first call sets it up, which a handler must not do.
+  table = &samples;
+
+  struct sigaction action{};
+  action.sa_sigaction = on_timer;
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
+  sigfillset(&action.sa_mask);  // Above all a handshake, which would scan the signal stack.
+  for (const int fault : {SIGSEGV, SIGBUS}) sigdelset(&action.sa_mask, fault);
+  sigaction(SIGPROF, &action, nullptr);
+}
+
+CpuSampler::~CpuSampler() {
+  for (const auto& [thread, timer] : timers_) timer_delete(timer);
+  table = nullptr;
+  while (handlers_running != 0) yield_cpu();
+}
+
+void CpuSampler::follow_threads() {
+  std::map<int, timer_t> ended;
+  ended.swap(timers_);
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+    const int thread = std::stoi(entry.path().filename());
+    if (timers_.insert(ended.extract(thread)).inserted) continue;
+    sigevent event{};
+    event.sigev_notify = SIGEV_THREAD_ID;
+    event.sigev_signo = SIGPROF;
+    event.sigev_value.sival_ptr = &table;
+    event._sigev_un._tid = thread;
+    timer_t timer{};
+    if (timer_create(cpu_clock_of(thread), &event, &timer) != 0) continue;
+    timers_.emplace(thread, timer);
+    // A random phase, so that a thread which uses less than a period is sampled in proportion.
+    const auto first = static_cast<Nanos>(1 + random_seed() % static_cast<uint64_t>(period_));
+    const itimerspec schedule{.it_interval = to_timespec(period_), .it_value = to_timespec(first)};
+    timer_settime(timer, 0, &schedule, nullptr);
+  }
+  for (const auto& [thread, timer] : ended) timer_delete(timer);
+}
+
+}  // namespace tern::base
