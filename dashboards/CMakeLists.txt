@@ -28,19 +28,31 @@ add_custom_command(
 
 add_executable(tern
   src/client.cc
+  src/display.cc
   src/json.cc
   src/main.cc
+  src/progress.cc
   src/target.cc
+  src/terminal.cc
   src/verb.cc
+  src/verbs/gc.cc
   src/verbs/gctrace.cc
+  src/verbs/profile.cc
+  src/verbs/ps.cc
   src/verbs/serve.cc
+  src/verbs/set.cc
+  src/verbs/stats.cc
+  src/verbs/top.cc
   src/watcher.cc
   src/web/access.cc
   src/web/assets.cc
+  src/web/errands.cc
   src/web/feed.cc
   src/web/fleet.cc
   src/web/history.cc
   src/web/http.cc
+  src/web/metrics.cc
+  src/web/pprof.cc
   ${CMAKE_CURRENT_BINARY_DIR}/assets.cc
 )
 target_include_directories(tern PRIVATE src)
@@ -51,3 +63,4 @@ set_source_files_properties(src/main.cc PROPERTIES
   COMPILE_DEFINITIONS TERN_VERSION="${PROJECT_VERSION}")
 
 install(TARGETS tern EXPORT tern)
+install(DIRECTORY grafana prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/tern)

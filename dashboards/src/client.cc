@@ -5,11 +5,19 @@
 
 #include "tern/agent/error.h"
 #include "tern/agent/secrets.h"
+#include "tern/agent/status.h"
 #include "tern/v1/agent.grpc.pb.h"
 #include "uri.h"
 
 namespace tern::dashboards {
 namespace {
+
+using namespace std::chrono_literals;
+using Stub = v1::Agent::Stub;
+
+// For an answer that takes no work, and for one that may take a collection or a walk of every goroutine.
+constexpr auto kQuickAnswer = 5s;
+constexpr auto kSlowAnswer = 5min;
 
 std::string grpc_uri(const agent::Address& address) {
   return address.is_unix() ? "unix:" + uri_encode(address.path) : "dns:///" + address.text();
@@ -59,11 +67,30 @@ class Client::Dialer {
         return {Failure::Kind::refused, name + " refused the token; set TERN_TOKEN or TERN_TOKEN_FILE to its own"};
       case grpc::StatusCode::UNIMPLEMENTED:
         return {Failure::Kind::refused, name + " speaks gRPC but is not a Tern agent; check the address"};
+      case grpc::StatusCode::DEADLINE_EXCEEDED:
+        return {Failure::Kind::unreachable, name + " did not answer in time; check that it is not stopped or frozen"};
       case grpc::StatusCode::UNAVAILABLE:
         return {Failure::Kind::unreachable, "cannot reach " + name + ": " + cause + "; " + mend(cause)};
       default:
         return {Failure::Kind::unreachable, name + " failed: " + cause};
     }
+  }
+
+  // `body` makes one call with the stub and the context, and returns its status.
+  template <class Body>
+  void call(std::chrono::nanoseconds patience, const std::stop_token& stop, Body body) const {
+    const auto address = target_.locate();
+    if (!address) throw agent::Error(exited().message, std::errc::host_unreachable);
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + patience);
+    const auto stub = dial(*address, context);
+    const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
+    const grpc::Status status = body(*stub, context);
+    if (status.ok()) return;
+    if (const auto kind = agent::refusal_kind(status.error_code())) {
+      throw agent::Error(target_.name() + ": " + status.error_message(), *kind);
+    }
+    throw agent::Error(explain(status, false).message, std::errc::host_unreachable);
   }
 
   Failure exited() const { return {Failure::Kind::exited, "process " + target_.name() + " is not running"}; }
@@ -73,7 +100,7 @@ class Client::Dialer {
     const auto mentions = [&](const char* phrase) { return cause.find(phrase) != std::string::npos; };
     if (mentions("Permission denied")) return "only the service's own user and root may connect";
     if (target_.is_pid())
-      return "check that it calls tern::start_agent(), and if it sets TERN_AGENT, give that address";
+      return "check that it calls tern::start_agent(); if its agent is on TCP, give the address that `tern ps` shows";
     if (!target_.is_tcp() || mentions("Connection refused") || mentions("DNS")) {
       return "check that the service is running, with this address in TERN_AGENT";
     }
@@ -104,6 +131,38 @@ Failure Client::watch(const v1::WatchRequest& request, const std::stop_token& st
     if (!stop.stop_requested()) receive(batch);
   }
   return dialer_->explain(stream->Finish(), answered);
+}
+
+v1::StatsResponse Client::stats(const std::stop_token& stop) const {
+  v1::StatsResponse response;
+  dialer_->call(kQuickAnswer, stop, [&](Stub& stub, auto& context) { return stub.Stats(&context, {}, &response); });
+  return response;
+}
+
+v1::CollectResponse Client::collect(const v1::CollectRequest& request) const {
+  v1::CollectResponse response;
+  dialer_->call(kSlowAnswer, {}, [&](Stub& stub, auto& context) { return stub.Collect(&context, request, &response); });
+  return response;
+}
+
+v1::SetResponse Client::set(const v1::SetRequest& request) const {
+  v1::SetResponse response;
+  dialer_->call(kQuickAnswer, {}, [&](Stub& stub, auto& context) { return stub.Set(&context, request, &response); });
+  return response;
+}
+
+v1::ProfileChunk Client::profile(const v1::ProfileRequest& request, const std::stop_token& stop) const {
+  v1::ProfileChunk whole;
+  const auto length = std::min<std::chrono::nanoseconds>(std::chrono::nanoseconds(request.duration_ns()), 24h);
+  dialer_->call(length + kSlowAnswer, stop, [&](Stub& stub, auto& context) {
+    const auto stream = stub.Profile(&context, request);
+    for (v1::ProfileChunk chunk; stream->Read(&chunk);) {
+      whole.mutable_data()->append(chunk.data());
+      whole.mutable_notes()->MergeFrom(chunk.notes());
+    }
+    return stream->Finish();
+  });
+  return whole;
 }
 
 }  // namespace tern::dashboards

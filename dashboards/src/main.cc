@@ -25,6 +25,16 @@ CLI::Option* add(CLI::App& app, const Option& option, uint64_t* value) {
   return app.add_option_function<std::string>(option.name, store, option.help);
 }
 
+CLI::Option* add(CLI::App& app, const Option& option, std::chrono::nanoseconds* value) {
+  const auto store = [value, &option](const std::string& text) {
+    const auto parsed = agent::parse_duration(text);
+    if (!parsed)
+      throw CLI::ValidationError(option.name, '"' + text + "\" is not a length of time, such as 30, 90s or 10m");
+    *value = std::chrono::nanoseconds(*parsed);
+  };
+  return app.add_option_function<std::string>(option.name, store, option.help);
+}
+
 CLI::Option* add(CLI::App& app, const Option& option, std::string* value) {
   return app.add_option(option.name, *value, option.help)->default_str(*value);
 }
@@ -35,9 +45,10 @@ CLI::Option* add(CLI::App& app, const Option& option, std::vector<std::string>* 
 }
 
 int run(int argc, char** argv) {
-  const std::vector<Verb> verbs{gctrace_verb(), serve_verb()};
+  const std::vector<Verb> verbs{ps_verb(),      top_verb(), stats_verb(), gctrace_verb(),
+                                profile_verb(), gc_verb(),  set_verb(),   serve_verb()};
 
-  CLI::App app("Watches services that run on Tern.", "tern");
+  CLI::App app("Watches, profiles and tunes services that run on Tern.", "tern");
   app.set_version_flag("--version", "tern " TERN_VERSION);
   app.require_subcommand(0, 1);
   app.footer("`tern SUBCOMMAND --help` has details and examples.");

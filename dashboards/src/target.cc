@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
@@ -9,6 +10,67 @@
 #include "tern/agent/text.h"
 
 namespace tern::dashboards {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string directory_of(pid_t pid) { return "/proc/" + std::to_string(pid); }
+
+// The way to a process's files, whose root differs from ours in a container or under systemd's PrivateTmp.
+std::string as_seen_from_here(pid_t pid, const std::string& path) {
+  const std::string through_root = directory_of(pid) + "/root" + path;
+  std::error_code ignored;
+  const fs::path directory = fs::path(through_root).parent_path();
+  const bool differs =
+      fs::exists(directory, ignored) && !fs::equivalent(directory, fs::path(path).parent_path(), ignored);
+  return differs ? through_root : path;
+}
+
+}  // namespace
+
+std::optional<LocalProcess> LocalProcess::find(pid_t pid) {
+  LocalProcess process{.pid = pid};
+  std::ifstream status(directory_of(pid) + "/status");
+  char state = 'Z';
+  for (std::string line; std::getline(status, line);) {
+    std::istringstream fields(line);
+    std::string key;
+    fields >> key;
+    if (key == "Name:") std::getline(fields >> std::ws, process.name);
+    if (key == "State:") fields >> state;
+    if (key == "Uid:") fields >> process.user >> process.user;  // Real, then effective.
+    if (key == "VmRSS:" && fields >> process.resident_bytes) process.resident_bytes <<= 10;
+    for (pid_t inner = 0; key == "NSpid:" && fields >> inner;) process.own_pid = inner;
+  }
+  return state != 'Z' ? std::optional(process) : std::nullopt;
+}
+
+bool LocalProcess::has_agent() const {
+  std::error_code error;
+  for (fs::directory_iterator task(directory_of(pid) + "/task", error), end; !error && task != end;
+       task.increment(error)) {
+    std::string thread_name;
+    if (std::ifstream(task->path() / "comm") >> thread_name && thread_name == agent::kAgentThreadName) return true;
+  }
+  return false;
+}
+
+agent::Address LocalProcess::default_socket() const {
+  return agent::Address::parse(as_seen_from_here(pid, agent::default_socket_path(user, own_pid)));
+}
+
+agent::Address LocalProcess::agent_address() const {
+  std::error_code error;
+  const std::string link = fs::read_symlink(as_seen_from_here(pid, agent::address_link_path(user, own_pid)), error);
+  // A link beside a default socket was left by an earlier process with this pid.
+  if (link.empty() || fs::exists(default_socket().path, error)) return default_socket();
+  try {
+    const auto address = agent::Address::parse(link);
+    return address.is_unix() ? agent::Address::parse(as_seen_from_here(pid, address.path)) : address;
+  } catch (const agent::Error&) {
+    return default_socket();
+  }
+}
 
 Target::Target(std::string_view text) : name_(agent::trim(text)) {
   if (name_.find(':') != std::string::npos || name_.starts_with('/')) {
@@ -20,28 +82,13 @@ Target::Target(std::string_view text) : name_(agent::trim(text)) {
   if (pid_ <= 0) throw agent::Error('"' + name_ + "\" is not a target: give a pid, unix:PATH or HOST:PORT");
 }
 
+// A pid never leads to TCP, or a process could name where our token is sent.
 std::optional<agent::Address> Target::locate() const {
   if (!is_pid()) return address_;
-
-  const std::string process = "/proc/" + std::to_string(pid_);
-  std::ifstream status(process + "/status");
-  char state = 'Z';
-  uid_t user = 0;
-  pid_t own_pid = pid_;
-  for (std::string line; std::getline(status, line);) {
-    std::istringstream fields(line);
-    std::string key;
-    fields >> key;
-    if (key == "State:") fields >> state;
-    if (key == "Uid:") fields >> user >> user;                             // Real, then effective.
-    for (pid_t pid = 0; key == "NSpid:" && fields >> pid;) own_pid = pid;  // The innermost namespace comes last.
-  }
-  if (state == 'Z') return std::nullopt;
-
-  // Through the process's own root, which differs from ours in a container or under systemd's PrivateTmp.
-  const std::string root = process + "/root";
-  const std::string prefix = access(root.c_str(), X_OK) == 0 ? root : "";
-  return agent::Address::parse(prefix + agent::default_socket_path(user, own_pid));
+  const auto process = LocalProcess::find(pid_);
+  if (!process) return std::nullopt;
+  const agent::Address address = process->agent_address();
+  return address.is_unix() ? address : process->default_socket();
 }
 
 }  // namespace tern::dashboards

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -9,6 +10,23 @@
 #include "tern/agent/address.h"
 
 namespace tern::dashboards {
+
+// What /proc says of a process on this machine.
+struct LocalProcess {
+  pid_t pid;
+  std::string name{};
+  uid_t user = 0;
+  pid_t own_pid = pid;  // In its innermost namespace.
+  uint64_t resident_bytes = 0;
+
+  // Nothing if it does not exist, or has exited.
+  static std::optional<LocalProcess> find(pid_t pid);
+
+  bool has_agent() const;
+  // What its agent says that it listens on, or else its default socket. A path is one that we can open.
+  agent::Address agent_address() const;
+  agent::Address default_socket() const;
+};
 
 // A service as the user names it: a pid, unix:PATH or HOST:PORT.
 class Target {

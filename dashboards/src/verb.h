@@ -1,6 +1,7 @@
 // What a verb of the command is. Each has a file in verbs/, and a line in main.cc.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -15,7 +16,8 @@ struct Option {
   std::string name;        // "--flag", or "NAME" for an argument, which is required.
   std::string value_name;  // For the help.
   std::string help;
-  std::variant<bool*, uint64_t*, std::string*, std::vector<std::string>*> value;  // A uint64_t must be positive.
+  // A number or a duration must be above zero.
+  std::variant<bool*, uint64_t*, std::chrono::nanoseconds*, std::string*, std::vector<std::string>*> value;
 };
 
 struct Verb {
@@ -26,8 +28,14 @@ struct Verb {
   std::function<void()> run;  // Fails by throwing. Owns what `options` point to.
 };
 
+Verb gc_verb();
 Verb gctrace_verb();
+Verb profile_verb();
+Verb ps_verb();
 Verb serve_verb();
+Verb set_verb();
+Verb stats_verb();
+Verb top_verb();
 
 inline constexpr const char* kTargetHelp = "A pid, unix:PATH or HOST:PORT";
 

@@ -5,6 +5,8 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "tern/agent/error.h"
+
 namespace tern::dashboards {
 namespace {
 
@@ -14,16 +16,24 @@ using std::chrono::milliseconds;
 constexpr milliseconds kShortestRetry{50};
 constexpr milliseconds kLongestRetry{800};
 
+}  // namespace
+
 void rest(milliseconds time, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);
   std::condition_variable_any().wait_for(lock, stop, time, [] { return false; });
 }
 
-}  // namespace
+bool Patience::judge(const Failure& failure) const {
+  const bool may_return = failure.kind == Failure::Kind::unreachable;
+  if (!ever_connected_ && may_return && std::chrono::steady_clock::now() < give_up_) return false;
+  if (!ever_connected_ || failure.kind == Failure::Kind::refused) throw agent::Error(failure.message);
+  return true;
+}
 
-void watch(const Client& client, Observer& observer, const std::stop_token& stop) {
+void watch(const Client& client, Observer& observer, const std::stop_token& stop, std::chrono::nanoseconds max_age) {
   v1::WatchRequest position;
+  position.set_max_age_ns(max_age.count());
   milliseconds retry = kShortestRetry;
   const auto receive = [&](const v1::WatchResponse& batch) {
     if (batch.has_process()) {
@@ -33,7 +43,7 @@ void watch(const Client& client, Observer& observer, const std::stop_token& stop
       position.set_instance(batch.process().instance());
       retry = kShortestRetry;
     }
-    if (!batch.cycles().empty()) position.set_after_cycle(batch.cycles().rbegin()->number());
+    position.set_after_cycle(batch.cycles().empty() ? batch.after_cycle() : batch.cycles().rbegin()->number());
     if (!batch.samples().empty()) position.set_after_sample(batch.samples().rbegin()->number());
     observer.received(batch);
   };

@@ -1,6 +1,7 @@
 // Follows one target across broken connections and restarts.
 #pragma once
 
+#include <chrono>
 #include <stop_token>
 
 #include "client.h"
@@ -20,6 +21,24 @@ class Observer {
 };
 
 // Runs on the calling thread until `stop` is requested, or the target is a process that has exited.
-void watch(const Client& client, Observer& observer, const std::stop_token& stop);
+// If `max_age` is above zero, what is older at the start is left out.
+void watch(const Client& client, Observer& observer, const std::stop_token& stop,
+           std::chrono::nanoseconds max_age = {});
+
+// Sleeps, unless `stop` is requested.
+void rest(std::chrono::milliseconds time, const std::stop_token& stop);
+
+// For a verb that must reach its target at the start, and afterwards waits for it to come back.
+class Patience {
+ public:
+  void connected() { ever_connected_ = true; }
+  // Throws agent::Error if the verb should give up. Returns whether the failure is worth showing.
+  bool judge(const Failure& failure) const;
+
+ private:
+  // Long enough for `service & tern gctrace $!`, and short enough to report a mistyped target.
+  const std::chrono::steady_clock::time_point give_up_ = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  bool ever_connected_ = false;
+};
 
 }  // namespace tern::dashboards

@@ -5,17 +5,25 @@ target_compile_options(history_test PRIVATE -O0 -U_FORTIFY_SOURCE)
 
 # The rest drive real processes and a real browser, from Node's test runner.
 add_executable(watched_service watched_service.cc)
-target_link_libraries(watched_service PRIVATE tern::agent)
+target_link_libraries(watched_service PRIVATE tern::agent tern::malloc)
+add_executable(random_trace random_trace.cc)
+target_include_directories(random_trace PRIVATE ${PROJECT_SOURCE_DIR}/agent/src)
+target_link_libraries(random_trace PRIVATE tern::agent)
+set(programs
+  TEST_TERN=$<TARGET_FILE:tern>
+  TEST_SERVICE=$<TARGET_FILE:watched_service>
+  TEST_RANDOM_TRACE=$<TARGET_FILE:random_trace>
+  TEST_PRELOAD=$<TARGET_FILE:tern_malloc_preload>
+  TEST_SOURCE=${PROJECT_SOURCE_DIR})
 
 find_program(TERN_NODE node REQUIRED)
 set(page ${PROJECT_SOURCE_DIR}/dashboards/page)
 set(bundles)
-foreach(suite IN ITEMS gctrace serve page)
+foreach(suite IN ITEMS gctrace serve page verbs profiles metrics)
   set(bundle ${CMAKE_CURRENT_BINARY_DIR}/${suite}.test.js)
   list(APPEND bundles ${bundle})
   add_test(NAME Command.${suite} COMMAND ${TERN_NODE} --enable-source-maps ${bundle})
-  set_tests_properties(Command.${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT
-    "NODE_PATH=${page}/node_modules;TEST_TERN=$<TARGET_FILE:tern>;TEST_SERVICE=$<TARGET_FILE:watched_service>")
+  set_tests_properties(Command.${suite} PROPERTIES TIMEOUT 600 ENVIRONMENT "NODE_PATH=${page}/node_modules;${programs}")
 endforeach()
 
 file(GLOB scripts CONFIGURE_DEPENDS *.ts)
@@ -26,4 +34,5 @@ add_custom_command(
   WORKING_DIRECTORY ${page}
   COMMENT "Bundling the command's tests"
   VERBATIM)
-add_custom_target(command_tests ALL DEPENDS ${bundles} tern watched_service)
+add_custom_target(command_tests ALL DEPENDS ${bundles} tern watched_service random_trace tern_agent_preload
+  tern_malloc_preload)

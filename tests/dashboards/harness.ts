@@ -2,8 +2,9 @@
 import assert from "node:assert/strict";
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { homedir } from "node:os";
 import { createInterface } from "node:readline";
 import type { TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -39,18 +40,36 @@ export function temporaryDirectory(t: TestContext): string {
   return directory;
 }
 
+/** A path that CMake passes. */
+export function built(variable: string): string {
+  return process.env[variable] ?? assert.fail(`${variable} is not set: run this through ctest`);
+}
+
+/** One of the programs that `./dev test` installs, or else the system's. Undefined if there is none. */
+export function tool(name: string): string | undefined {
+  const peers = `${process.env.XDG_CACHE_HOME ?? `${homedir()}/.cache`}/tern/peers/bin`;
+  return [peers, ...(process.env.PATH?.split(":") ?? [])].map((directory) => `${directory}/${name}`).find(existsSync);
+}
+
+/** Options that skip a test, and say so, if one of the tools is missing. */
+export function needs(...names: string[]): { skip: string | false } {
+  const missing = names.filter((name) => !tool(name));
+  return { skip: missing.length > 0 && `${missing.join(" and ")} is not installed` };
+}
+
 export class Program {
   readonly lines: string[] = [];
   errors = "";
+  private hasEnded = false;
   /** The exit status, or null after a signal. */
   readonly ended: Promise<number | null>;
   protected readonly child: ChildProcessWithoutNullStreams;
 
-  constructor(t: TestContext, variable: string, args: string[], environment: Environment, argv0?: string) {
-    const path = process.env[variable] ?? assert.fail(`${variable} is not set: run this through ctest`);
+  constructor(t: TestContext, path: string, args: string[], environment: Environment, argv0?: string) {
     this.child = spawn(path, args, { env: { ...Object.fromEntries(INHERITED), ...environment }, argv0 });
     createInterface(this.child.stdout).on("line", (line) => this.lines.push(line));
     this.child.stderr.on("data", (chunk: Buffer) => (this.errors += chunk.toString()));
+    this.child.on("close", () => (this.hasEnded = true));
     this.ended = once(this.child, "close").then(([status]) => status as number | null);
     t.after(() => this.kill("SIGKILL"));
   }
@@ -68,10 +87,20 @@ export class Program {
     return this.ended;
   }
 
+  type(text: string): void {
+    this.child.stdin.write(text);
+  }
+
+  /** Waits for it to succeed, and returns what it printed. */
+  async output(): Promise<string> {
+    assert.equal(await this.ended, 0, this.errors);
+    return this.lines.join("\n");
+  }
+
   /** Waits for the line with this index. */
   async line(index: number): Promise<string> {
     await until(
-      () => this.lines.length > index,
+      () => this.lines.length > index || (this.hasEnded && assert.fail(`it ended early: ${this.errors}`)),
       () => `line ${index} after:\n${this.lines.slice(-5).join("\n")}\n${this.errors}`,
     );
     return this.lines[index] ?? "";
@@ -79,7 +108,25 @@ export class Program {
 }
 
 export function tern(t: TestContext, args: string[], environment: Environment = {}): Program {
-  return new Program(t, "TEST_TERN", args, environment);
+  return new Program(t, built("TEST_TERN"), args, environment);
+}
+
+export async function ternJson<T>(t: TestContext, args: string[], environment: Environment = {}): Promise<T> {
+  return JSON.parse(await tern(t, [...args, "--json"], environment).output()) as T;
+}
+
+export function start(t: TestContext, name: string, args: string[], environment: Environment = {}): Program {
+  return new Program(t, tool(name) ?? assert.fail(`${name} is not installed`), args, environment);
+}
+
+/** Runs `go tool`. The first run compiles the tool. */
+export function goTool(t: TestContext, ...args: string[]): Promise<string> {
+  return start(t, "go", ["tool", ...args], { PPROF_TMPDIR: temporaryDirectory(t), GOTOOLCHAIN: "local" }).output();
+}
+
+/** `path`, on the server of `page` and with its token. */
+export function at(page: URL, path: string): URL {
+  return new URL(path + page.search.replace("?", path.includes("?") ? "&" : "?"), page);
 }
 
 /** Runs the command, and checks that it fails with nothing on stdout and one line on stderr. */
@@ -96,13 +143,13 @@ export class Service extends Program {
   address = "";
 
   static async start(t: TestContext, environment: Environment = {}, name?: string): Promise<Service> {
-    const service = new Service(t, "TEST_SERVICE", [], environment, name);
+    const service = new Service(t, built("TEST_SERVICE"), [], environment, name);
     service.address = await service.line(0);
     return service;
   }
 
   ask(command: string): Promise<string> {
-    this.child.stdin.write(`${command}\n`);
+    this.type(`${command}\n`);
     return this.line(this.lines.length);
   }
 
@@ -132,6 +179,8 @@ export function dial(address: string): Socket {
 export class Relay {
   address = "";
   connections = 0;
+  /** All that the far end has sent. */
+  answer = "";
   private open = true;
   private readonly sockets: Socket[] = [];
 
@@ -162,6 +211,7 @@ export class Relay {
     this.connections++;
     const far = dial(upstream).on("close", () => near.destroy());
     near.on("error", () => far.destroy());
+    far.on("data", (chunk: Buffer) => (this.answer += chunk.toString("latin1")));
     near.pipe(far).pipe(near);
     this.sockets.push(near, far);
     if (!this.open) this.cut();

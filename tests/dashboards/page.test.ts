@@ -92,6 +92,10 @@ test("it opens with the history, and then shows cycles live", async (t) => {
   await page.getByRole("button", { name: "15m" }).click();
   await page.reload();
   await page.getByRole("button", { name: "15m", pressed: true }).waitFor();
+
+  await page.getByRole("link", { name: "Profiles" }).click();
+  await page.getByRole("link", { name: "goroutine?debug=2" }).click();
+  await page.getByText("shop::churn").waitFor();
 });
 
 test("it is loud about a frozen or dead service, and marks the restart", async (t) => {

@@ -12,15 +12,12 @@
 namespace tern::dashboards {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-// Long enough for `service & tern gctrace $!`, and short enough to report a mistyped target.
-constexpr std::chrono::seconds kPatience{2};
-
 struct Arguments {
   std::string target;
   bool json = false;
   uint64_t count = 0;
+  std::chrono::nanoseconds since{};
+  bool no_follow = false;
 };
 
 class Printer final : public Observer {
@@ -29,7 +26,7 @@ class Printer final : public Observer {
 
   void connected(const v1::Process& process, bool restarted) override {
     if (!std::exchange(last_problem_, "").empty()) notify("reconnected");
-    ever_connected_ = true;
+    patience_.connected();
     if (!restarted) return;
     const std::string text = "# restart: " + process.name() + " is now pid " + std::to_string(process.pid());
     output((arguments_.json ? to_json(process, "restart") : agent::printable(text)) + '\n');
@@ -46,15 +43,12 @@ class Printer final : public Observer {
       }
     }
     output(lines);
+    if (arguments_.no_follow && !batch.behind()) done_.request_stop();
   }
 
   void failed(const Failure& failure) override {
     const bool may_return = failure.kind == Failure::Kind::unreachable;
-    if (!ever_connected_) {
-      if (may_return && Clock::now() < give_up_) return;
-      throw agent::Error(failure.message);
-    }
-    if (failure.kind == Failure::Kind::refused) throw agent::Error(failure.message);
+    if (!patience_.judge(failure)) return;
     if (!may_return && arguments_.count != 0) {
       throw agent::Error(failure.message + " after " + std::to_string(printed_) + " of " +
                          std::to_string(arguments_.count) + " cycles");
@@ -72,9 +66,8 @@ class Printer final : public Observer {
 
   const Arguments& arguments_;
   std::stop_source done_;
-  const Clock::time_point give_up_ = Clock::now() + kPatience;
+  Patience patience_;
   uint64_t printed_ = 0;
-  bool ever_connected_ = false;
   std::string last_problem_;
 };
 
@@ -82,7 +75,7 @@ void run(const Arguments& arguments) {
   const Client client{Target(arguments.target)};
   const std::stop_source done;
   Printer printer(arguments, done);
-  watch(client, printer, done.get_token());
+  watch(client, printer, done.get_token(), arguments.since);
 }
 
 }  // namespace
@@ -98,10 +91,13 @@ HOST:PORT needs TERN_TOKEN or TERN_TOKEN_FILE, and TERN_TLS_CA if the agent has 
 
 Examples:
   tern gctrace $(pidof cache)
+  tern gctrace $(pidof cache) --since 10m --no-follow
   TERN_TOKEN_FILE=token tern gctrace 127.0.0.1:7071 --json --count 10)",
       .options = {{"TARGET", "", kTargetHelp, &arguments->target},
                   {"--json", "", "Print a JSON object per line, with every field unrounded", &arguments->json},
-                  {"-n,--count", "N", "Exit after N cycles", &arguments->count}},
+                  {"-n,--count", "N", "Exit after N cycles", &arguments->count},
+                  {"--since", "DURATION", "Leave out cycles older than this, such as 10m", &arguments->since},
+                  {"--no-follow", "", "Exit after the cycles that there are now", &arguments->no_follow}},
       .run = [arguments] { run(*arguments); },
   };
 }

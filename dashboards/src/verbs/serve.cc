@@ -1,5 +1,6 @@
 #include <memory>
 
+#include "json.h"
 #include "tern/agent/error.h"
 #include "tern/agent/secrets.h"
 #include "tern/agent/text.h"
@@ -10,6 +11,8 @@
 #include "web/feed.h"
 #include "web/fleet.h"
 #include "web/http.h"
+#include "web/metrics.h"
+#include "web/pprof.h"
 
 namespace tern::dashboards {
 namespace {
@@ -18,6 +21,7 @@ struct Arguments {
   std::vector<std::string> targets;
   std::string listen = "127.0.0.1:7070";
   std::vector<std::string> allowed_hosts;
+  bool json = false;
 };
 
 agent::BoundSocket bind_listener(const std::string& listen) {
@@ -37,12 +41,19 @@ void run(const Arguments& arguments) {
   HttpServer server(std::move(socket), access);
   add_asset_routes(server);
   Feed feed(server, fleet);
+  Errands errands(server);
+  add_metrics_routes(server, fleet, errands);
+  add_pprof_routes(server, fleet, errands);
 
   if (!address.is_loopback()) {
     notify("beyond loopback, the token and the data cross the network in the clear; put a TLS proxy in front");
   }
   if (address.host == "0.0.0.0" || address.host == "::") address.host = "127.0.0.1";
-  output("http://" + address.text() + "/?token=" + uri_encode(token) + '\n');
+  v1::Serving serving;
+  serving.set_url("http://" + address.text() + "/?token=" + uri_encode(token));
+  serving.set_token(token);
+  for (const Fleet::Member& member : fleet.members()) serving.add_target_paths(member.path);
+  output((arguments.json ? to_json(serving) : serving.url()) + '\n');
   server.run();
 }
 
@@ -52,17 +63,20 @@ Verb serve_verb() {
   auto arguments = std::make_shared<Arguments>();
   return {
       .name = "serve",
-      .summary = "Serve a live dashboard of one or more services",
+      .summary = "Serve a live dashboard, /metrics and /debug/pprof/ for one or more services",
       .details = R"(Prints the page's URL, which holds a token: TERN_TOKEN or TERN_TOKEN_FILE if set, else a random one.
 A target may be down; the page says so, and the server keeps trying.
+The first target has /metrics and /debug/pprof/, and each has them under /t/NAME/; NAME=TARGET chooses
+the name. /api/targets lists them for Prometheus's http_sd_configs.
 
 Examples:
   tern serve $(pidof cache)
-  tern serve unix:/run/cache/tern.sock db1:7071 --listen 127.0.0.1:8080)",
+  tern serve cache=unix:/run/cache/tern.sock db1:7071 --listen 127.0.0.1:8080)",
       .options = {{"TARGET", "", kTargetHelp, &arguments->targets},
                   {"--listen", "HOST:PORT", "Where to serve; port 0 picks a free one", &arguments->listen},
                   {"--allow-host", "NAME", "A DNS name by which browsers may reach the page; repeatable",
-                   &arguments->allowed_hosts}},
+                   &arguments->allowed_hosts},
+                  {"--json", "", "Print the URL, the token and the targets' paths as JSON", &arguments->json}},
       .run = [arguments] { run(*arguments); },
   };
 }

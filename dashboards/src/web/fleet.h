@@ -23,19 +23,29 @@ class ReportingHistory final : public History {
 class Fleet {
  public:
   struct Member {
-    explicit Member(const Target& target) : client(target), history(target.name()) {}
+    Member(const Target& target, const std::string& path_name)
+        : client(target), path("/t/" + path_name), history(target.name(), path_name) {}
 
     const std::string& name() const { return client.target().name(); }
 
     const Client client;
+    const std::string path;  // What its own URLs begin with.
     ReportingHistory history;
     std::jthread follower{[this](const std::stop_token& stop) { watch(client, history, stop); }};
   };
 
-  // Throws agent::Error if a target is malformed, lacks its credentials, or is a pid that is not running.
+  // Each is TARGET or NAME=TARGET. Throws agent::Error if a target is malformed, lacks its credentials, or is a pid
+  // that is not running.
   explicit Fleet(const std::vector<std::string>& targets);
 
   const std::list<Member>& members() const { return members_; }
+
+  // Calls `add(member, prefix)` for each member's own path, and for the first member with the root's, which is empty.
+  template <class Add>
+  void for_each_mount(Add add) const {
+    add(members_.front(), "");
+    for (const Member& member : members_) add(member, member.path);
+  }
 
   // The first member if `name` is empty; null if there is no such member.
   const Member* find(std::string_view name) const;

@@ -6,7 +6,10 @@
 
 namespace tern::dashboards {
 
-History::History(const std::string& name) { status_.set_name(name); }
+History::History(const std::string& name, const std::string& path_name) {
+  status_.set_name(name);
+  status_.set_path_name(path_name);
+}
 
 template <class Message>
 void History::append(Log<Message>& log, const Message& message) {

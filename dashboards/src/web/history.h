@@ -17,7 +17,7 @@ namespace tern::dashboards {
 // reader needs only a number to resume. Any thread may call any method.
 class History : public Observer {
  public:
-  explicit History(const std::string& name);
+  explicit History(const std::string& name, const std::string& path_name = "");
 
   void connected(const v1::Process& process, bool restarted) override;
   void received(const v1::WatchResponse& batch) override;

@@ -6,9 +6,11 @@
 #include <event2/http.h>
 #include <event2/keyvalq_struct.h>
 #include <event2/listener.h>
+#include <poll.h>
 
 #include <cerrno>
 #include <csignal>
+#include <cstdlib>
 
 #include "tern/agent/error.h"
 #include "web/access.h"
@@ -63,9 +65,33 @@ std::string Request::parameter(const char* name) const {
   return value;
 }
 
+std::string Request::path() const {
+  const char* encoded = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request_));
+  size_t size = 0;
+  const std::unique_ptr<char, void (*)(void*)> decoded(evhttp_uridecode(encoded == nullptr ? "" : encoded, 0, &size),
+                                                       std::free);
+  return {decoded.get(), size};
+}
+
+void Request::add_header(const char* name, const std::string& value) const {
+  set_header(request_, name, value.c_str());
+}
+
+void Request::keep_waiting() const { bufferevent_set_timeouts(channel_of(request_), nullptr, &kIdleTimeout); }
+
+// libevent does not read from a client that it owes an answer, so it may not have noticed.
+bool Request::is_abandoned() const {
+  if (evhttp_request_get_connection(request_) == nullptr) return true;
+  pollfd socket{bufferevent_getfd(channel_of(request_)), POLLRDHUP, 0};
+  return poll(&socket, 1, 0) > 0;
+}
+
 bool Request::wants_body() const { return evhttp_request_get_command(request_) != EVHTTP_REQ_HEAD; }
 
 void Request::reply(const char* content_type, std::string_view body, Status status) const {
+  if (evhttp_request_get_connection(request_) != nullptr) {
+    bufferevent_set_timeouts(channel_of(request_), &kIdleTimeout, &kIdleTimeout);
+  }
   set_common_headers(request_, content_type);
   if (wants_body()) evbuffer_add(evhttp_request_get_output_buffer(request_), body.data(), body.size());
   evhttp_send_reply(request_, static_cast<int>(status), nullptr, nullptr);
@@ -74,6 +100,7 @@ void Request::reply(const char* content_type, std::string_view body, Status stat
 void Request::fail(Status status, const std::string& reason) const {
   if (status == Status::unauthorized) set_header(request_, "WWW-Authenticate", "Bearer");
   if (status == Status::method_not_allowed) set_header(request_, "Allow", "GET, HEAD");
+  set_header(request_, "X-Go-Pprof", "1");  // Or `go tool pprof` hides the reason.
   reply("text/plain; charset=utf-8", reason + '\n', status);
 }
 
@@ -81,7 +108,7 @@ EventStream::EventStream(const Request& request) : request_(request.request_) {
   set_common_headers(request_, kContentType);
   set_header(request_, "X-Accel-Buffering", "no");  // Or nginx holds the events back.
   evhttp_send_reply_start(request_, static_cast<int>(Status::ok), nullptr);
-  bufferevent_set_timeouts(channel_of(request_), nullptr, &kIdleTimeout);  // The reader has nothing more to say.
+  request.keep_waiting();
 }
 
 // When a connection breaks, libevent detaches an unfinished request and leaves it for this call to free.
@@ -131,10 +158,14 @@ void HttpServer::every(std::chrono::microseconds period, std::function<void()> t
   event_add(add_task(-1, EV_PERSIST, std::move(task)), &interval);
 }
 
-event* HttpServer::add_task(int signal, short events, std::function<void()> run) {
+void HttpServer::when_readable(int fd, std::function<void()> task) {
+  event_add(add_task(fd, EV_READ | EV_PERSIST, std::move(task)), nullptr);
+}
+
+event* HttpServer::add_task(int source, short events, std::function<void()> run) {
   Task& task = tasks_.emplace_back(Task{std::move(run), {nullptr, event_free}});
   const auto fire = [](int, short, void* due) { static_cast<Task*>(due)->run(); };
-  task.trigger.reset(event_new(loop_.get(), signal, events, fire, &task));
+  task.trigger.reset(event_new(loop_.get(), source, events, fire, &task));
   return task.trigger.get();
 }
 
@@ -142,8 +173,9 @@ void HttpServer::run() { event_base_dispatch(loop_.get()); }
 
 void HttpServer::dispatch(evhttp_request* raw) const {
   const Request request(raw);
-  const char* path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(raw));
-  const auto route = routes_.find(path == nullptr ? "" : path);
+  const std::string path = request.path();
+  auto route = routes_.find(path);
+  if (route == routes_.end()) route = routes_.find(path.substr(0, path.rfind('/') + 1) + '*');
   const bool known = route != routes_.end();
   try {
     if (const auto refusal = access_.check(request, known ? route->second.audience : Audience::token_holders)) {

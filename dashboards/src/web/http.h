@@ -23,11 +23,14 @@ class Access;
 
 enum class Status : uint16_t {
   ok = 200,
+  found = 302,
+  bad_request = 400,
   unauthorized = 401,
   forbidden = 403,
   not_found = 404,
   method_not_allowed = 405,
   internal_error = 500,
+  not_implemented = 501,
   unavailable = 503,
 };
 
@@ -41,10 +44,16 @@ class Request {
   // Each is empty if it is absent.
   std::string header(const char* name) const;
   std::string parameter(const char* name) const;
+  std::string path() const;
   bool wants_body() const;
 
+  void add_header(const char* name, const std::string& value) const;
   void reply(const char* content_type, std::string_view body, Status status = Status::ok) const;
   void fail(Status status, const std::string& reason) const;
+
+  // For an answer that takes long: lifts the time limit on a client that is silent.
+  void keep_waiting() const;
+  bool is_abandoned() const;
 
  private:
   friend class EventStream;
@@ -77,9 +86,10 @@ class HttpServer {
   // `access` judges every request before its route sees it.
   HttpServer(agent::Fd bound_socket, const Access& access);
 
-  // Answers GET and HEAD.
+  // Answers GET and HEAD. "/a/*" stands for whatever in /a/ has no route of its own.
   void route(const std::string& path, Handler handler, Audience audience = Audience::token_holders);
   void every(std::chrono::microseconds period, std::function<void()> task);
+  void when_readable(int fd, std::function<void()> task);
 
   // Serves until SIGINT or SIGTERM.
   void run();
@@ -97,7 +107,7 @@ class HttpServer {
     Owned<event> trigger;
   };
 
-  event* add_task(int signal, short events, std::function<void()> run);
+  event* add_task(int source, short events, std::function<void()> run);
   void dispatch(evhttp_request* raw) const;
 
   const Access& access_;

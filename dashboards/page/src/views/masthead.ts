@@ -1,4 +1,4 @@
-import { chosenRange, RANGES, urlWith } from "../choices";
+import { chosenRange, parameter, RANGES, urlWith } from "../choices";
 import { h, setText } from "../dom";
 import { span } from "../format";
 import { healthOf } from "../health";
@@ -17,6 +17,7 @@ export class Masthead implements View {
   private readonly status = h("span", { className: "status", role: "status" });
   private readonly picker = h("select", { ariaLabel: "Target", hidden: true });
   private readonly pause = h("button", { className: "pause" });
+  private readonly profiles = h("a", { className: "profiles" }, "Profiles");
   private readonly ranges: { button: HTMLElement; length: number }[];
   // Only the cause is announced, since the headline changes every second.
   private readonly headline = h("strong");
@@ -49,6 +50,7 @@ export class Masthead implements View {
         h(
           "div",
           { className: "controls" },
+          this.profiles,
           this.picker,
           h("div", { className: "segments", role: "group", ariaLabel: "Time range" }, ...ranges),
           this.pause,
@@ -74,6 +76,9 @@ export class Masthead implements View {
 
     setText(this.pause, state.paused ? "Resume" : "Pause");
     for (const { button, length } of this.ranges) button.ariaPressed = String(length === chosenRange());
+    const token = encodeURIComponent(parameter("token"));
+    this.profiles.href = `./t/${state.target?.path_name ?? ""}/debug/pprof/?token=${token}`;
+    this.profiles.hidden = !state.target;
     this.renderPicker(state);
   }
 

@@ -1,0 +1,76 @@
+#include <pwd.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <memory>
+
+#include "display.h"
+#include "json.h"
+#include "target.h"
+#include "tern/agent/text.h"
+#include "tern/v1/dashboard.pb.h"
+#include "verb.h"
+
+namespace tern::dashboards {
+namespace {
+
+v1::LocalAgent describe(const LocalProcess& process) {
+  v1::LocalAgent found;
+  const passwd* const user = getpwuid(process.user);
+  found.set_pid(process.pid);
+  found.set_user(user != nullptr ? agent::valid_utf8(user->pw_name) : std::to_string(process.user));
+  found.set_name(agent::valid_utf8(process.name));
+  found.set_resident_bytes(process.resident_bytes);
+  const agent::Address address = process.agent_address();
+  std::error_code ignored;
+  if (!address.is_unix() || std::filesystem::exists(address.path, ignored)) {
+    found.set_address(agent::valid_utf8(address.text()));
+  }
+  return found;
+}
+
+// It connects to none of them, so a frozen service is listed too.
+std::vector<v1::LocalAgent> find_agents() {
+  std::vector<v1::LocalAgent> agents;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    const auto pid = agent::parse_integer<pid_t>(entry.path().filename().native());
+    const auto process = pid ? LocalProcess::find(*pid) : std::nullopt;
+    if (process && process->has_agent()) agents.push_back(describe(*process));
+  }
+  std::ranges::sort(agents, {}, &v1::LocalAgent::pid);
+  return agents;
+}
+
+void run(bool json) {
+  const std::vector<v1::LocalAgent> agents = find_agents();
+  if (json) {
+    for (const v1::LocalAgent& found : agents) output(to_json(found) + '\n');
+    return;
+  }
+  if (agents.empty()) return notify("no process here has an agent; a service starts one with tern::start_agent()");
+  std::vector<Row> rows{{"PID", "USER", "RESIDENT", "NAME", "AGENT"}};
+  for (const v1::LocalAgent& found : agents) {
+    rows.push_back({std::to_string(found.pid()), found.user(), show_bytes(static_cast<double>(found.resident_bytes())),
+                    found.name(), found.address().empty() ? "(not visible to this user)" : found.address()});
+  }
+  output(show_table(rows, "rlr"));
+}
+
+}  // namespace
+
+Verb ps_verb() {
+  auto json = std::make_shared<bool>();
+  return {
+      .name = "ps",
+      .summary = "List the processes on this machine that have an agent",
+      .details = R"(The pid is a target for the other verbs, unless the agent is on TCP: then give its address.
+
+Examples:
+  tern ps
+  tern ps --json | jq 'select(.name == "cache").pid')",
+      .options = {{"--json", "", "Print a JSON object per process", json.get()}},
+      .run = [json] { run(*json); },
+  };
+}
+
+}  // namespace tern::dashboards

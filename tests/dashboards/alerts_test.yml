@@ -1,0 +1,33 @@
+# For `promtool test rules`: every alert fires for a sick service, and none for a healthy one.
+rule_files: [../../dashboards/prometheus/alerts.yml]
+tests:
+  - interval: 1m
+    input_series:
+      - { series: 'up{job="tern", instance="well"}', values: 1x200 }
+      - { series: 'up{job="tern", instance="sick"}', values: 0x200 }
+      - { series: 'process_start_time_seconds{job="tern", instance="well"}', values: 5x200 }
+      - { series: 'process_start_time_seconds{job="tern", instance="sick"}', values: 0+60x200 }
+      - { series: 'go_gc_heap_live_bytes{job="tern", instance="well"}', values: 40x200 }
+      - { series: 'go_gc_heap_live_bytes{job="tern", instance="sick"}', values: 80x200 }
+      - { series: 'tern_malloc_bytes{job="tern", instance="well"}', values: 15x200 }
+      - { series: 'tern_malloc_bytes{job="tern", instance="sick"}', values: 15x200 }
+      - { series: 'go_gc_gomemlimit_bytes{job="tern", instance="well"}', values: 100x200 }
+      - { series: 'go_gc_gomemlimit_bytes{job="tern", instance="sick"}', values: 100x200 }
+      - { series: 'tern_gc_cpu_seconds_total{job="tern", instance="well"}', values: 0+24x200 }
+      - { series: 'tern_gc_cpu_seconds_total{job="tern", instance="sick"}', values: 0+36x200 }
+      - { series: 'go_sched_gomaxprocs_threads{job="tern", instance="well"}', values: 2x200 }
+      - { series: 'go_sched_gomaxprocs_threads{job="tern", instance="sick"}', values: 2x200 }
+      - { series: 'go_gc_duration_seconds{job="tern", instance="well", quantile="0.75"}', values: 0.001x200 }
+      - { series: 'go_gc_duration_seconds{job="tern", instance="sick", quantile="0.75"}', values: 0.02x200 }
+      - { series: 'go_goroutines{job="tern", instance="well"}', values: 5000x200 }
+      - { series: 'go_goroutines{job="tern", instance="sick"}', values: 0+100x200 }
+      - { series: 'tern_destructors_pending{job="tern", instance="well"}', values: 50x200 }
+      - { series: 'tern_destructors_pending{job="tern", instance="sick"}', values: 20000x200 }
+      - { series: 'process_open_fds{job="tern", instance="well"}', values: 10x200 }
+      - { series: 'process_open_fds{job="tern", instance="sick"}', values: 95x200 }
+      - { series: 'process_max_fds{job="tern", instance="well"}', values: 100x200 }
+      - { series: 'process_max_fds{job="tern", instance="sick"}', values: 100x200 }
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertstate="firing"})
+        eval_time: 190m
+        exp_samples: [{ labels: '{instance="sick"}', value: 8 }]
