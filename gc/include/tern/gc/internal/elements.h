@@ -76,6 +76,7 @@ void copy_words(T* to, const T* from, size_t count) noexcept {
   if (count == 0) return;
   std::memcpy(static_cast<void*>(to), static_cast<const void*>(from), count * sizeof(T));
   if constexpr (!kPointerFree<T>) remember_words(to, count * sizeof(T));
+  base::escape(from);  // It holds the objects until the barrier has seen them all.
 }
 
 // Destroys elements and zeroes what they leave, since the collector scans the whole of an array.
