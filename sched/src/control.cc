@@ -92,7 +92,7 @@ int set_max_threads(int count) {
   const sched::ScopeIfAttached scope;
   sched::SchedulerLock lock;
   if (count < 1) return scheduler.max_threads;
-  const int before = std::exchange(scheduler.max_threads, count);
+  const int before = scheduler.max_threads.exchange(count);
   lock.dispatch();
   return before;
 }

@@ -50,6 +50,7 @@ class Monitor {
         follow_cpu_quota(now);
       }
       supervise(now);
+      stand_in_for_poller(now);
       stop_drifters(now);
       wake_by(trimmer_.step(now));
       trace(now);
@@ -86,9 +87,30 @@ class Monitor {
     update_max_procs();
   }
 
+  // Without claiming the poll, which would keep the processors from firing each other's timers.
+  void poll_if_nobody_has(Nanos now) {
+    if (now - std::max(last_poll_, last_claimed_poll()) < kNormalPeriod) return;
+    last_poll_ = now;
+    poll_network(nullptr);
+  }
+
+  // At the thread cap there may be no worker to spare, yet pinned and blocked goroutines have threads to go on with.
+  void stand_in_for_poller(Nanos now) {
+    if (scheduler.worker_count < scheduler.max_threads || scheduler.available <= 0 || !needs_poller()) return;
+    poll_if_nobody_has(now);
+    if (earliest_timer() <= now) {
+      {
+        const base::RuntimeScope scope;
+        fire_all_timers(nullptr, now);
+      }
+      base::Thread::detach();
+    }
+    wake_by(now + kNormalPeriod);
+  }
+
   void supervise(Nanos now) {
     const bool saturated = scheduler.available <= 0;
-    if (saturated && claim_poll(now, kNormalPeriod)) poll_network(nullptr);
+    if (saturated) poll_if_nobody_has(now);
     const bool shared_work = !scheduler.queue.empty() || !scheduler.waiting.empty() || !scheduler.preempted.empty() ||
                              earliest_timer() <= now || scheduler.available < 0;
     const uint64_t quick_turns = std::max<Nanos>((now - last_round_) / kQuickTurn, 1);
@@ -240,6 +262,7 @@ class Monitor {
   Nanos wake_at_ = 0;
   bool urgent_ = false;
   Nanos last_round_ = 0;
+  Nanos last_poll_ = 0;
   Nanos last_expiry_ = 0;
   Nanos last_busy_ = 0;
   Nanos linger_ = kLinger;

@@ -85,6 +85,8 @@ bool claim_poll(base::Nanos now, base::Nanos interval) {
   return true;
 }
 
+base::Nanos last_claimed_poll() { return last_poll.load(std::memory_order_relaxed); }
+
 void poll_network(Processor* processor) {
   if (!has_io_waiters() || scheduler.has_poller.load(std::memory_order_relaxed)) return;
   PollEvents buffer;

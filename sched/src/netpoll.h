@@ -31,6 +31,7 @@ void interrupt_poller();
 
 // Whether the last look was `interval` ago or more. If so, the caller is to take the next.
 bool claim_poll(base::Nanos now, base::Nanos interval);
+base::Nanos last_claimed_poll();
 // Wakes the goroutines whose sockets are ready, without waiting.
 void poll_network(Processor* processor);
 

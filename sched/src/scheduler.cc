@@ -55,7 +55,8 @@ void after_fork_in_child() {
 }
 
 // Under the lock.
-void warn_of_thread_cap() {
+void on_thread_cap() {
+  rouse_monitor(Vigilance::normal);  // To stand in for the poller.
   static bool warned = false;
   if (std::exchange(warned, true)) return;
   base::print("tern: all %d threads are taken, so goroutines wait for one (see tern::set_max_threads)\n",
@@ -161,7 +162,7 @@ void SchedulerLock::enlist(Worker& worker, Fifo<Worker>& queue) {
 }
 
 Worker* SchedulerLock::new_worker() {
-  if (scheduler.worker_count >= scheduler.max_threads && !scheduler.has_poller) warn_of_thread_cap();
+  if (scheduler.worker_count >= scheduler.max_threads && !scheduler.has_poller) on_thread_cap();
   if (to_start_ != nullptr || scheduler.worker_count >= scheduler.max_threads ||
       base::now() < scheduler.next_thread_attempt) {
     return nullptr;
@@ -278,6 +279,10 @@ base::Nanos earliest_timer() {
   base::Nanos earliest = base::kForever;
   for_each_processor([&](const Processor& processor) { earliest = std::min(earliest, processor.timers.earliest()); });
   return earliest;
+}
+
+void fire_all_timers(Processor* processor, base::Nanos now) {
+  for_each_processor([&](Processor& other) { other.timers.fire(processor, now); });
 }
 
 TimerHeap& nearest_timers(Processor* processor) {

@@ -138,7 +138,7 @@ struct Scheduler {
   std::atomic<int> idle_count{0};
   std::atomic<int> adrift_count{0};
   std::atomic<bool> has_poller{false};
-  int max_threads = 10'000;
+  std::atomic<int> max_threads{10'000};
   base::Nanos next_thread_attempt = 0;  // After the kernel has refused one.
   std::atomic<uint64_t> handoffs{0};
 
@@ -203,6 +203,8 @@ void ensure_started();
 // Whether a worker that looked would find a goroutine.
 bool has_work();
 base::Nanos earliest_timer();
+// `processor` is the caller's, or null.
+void fire_all_timers(Processor* processor, base::Nanos now);
 TimerHeap& nearest_timers(Processor* processor);
 
 // There is work for another processor.

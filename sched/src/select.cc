@@ -203,7 +203,13 @@ size_t select(std::span<SelectCase> cases) {
   std::vector<sched::Operation> operations;
   operations.reserve(cases.size());
   for (const SelectCase& one : cases) operations.push_back(one.case_->operation());
-  size_t chosen = sched::select_operation(operations, fallback == cases.size());
+  size_t chosen = 0;
+  try {
+    chosen = sched::select_operation(operations, fallback == cases.size());
+  } catch (const ChannelError&) {
+    for (const SelectCase& one : cases) one.case_->lose();
+    throw;
+  }
   if (chosen == cases.size()) chosen = fallback;
   for (size_t i = 0; i < cases.size(); ++i) {
     if (i != chosen) cases[i].case_->lose();

@@ -2,7 +2,7 @@
 // before that user can get through, and wakes the waiters afterwards.
 #include "tern/sched/sync.h"
 
-#include <algorithm>
+#include <array>
 #include <stdexcept>
 
 #include "sleeper.h"
@@ -125,6 +125,7 @@ constexpr int32_t kWriterBias = 1 << 30;
 
 void RwMutex::lock() {
   writer_.lock();
+  while (readers_ < 0) yield();  // The last writer is in the middle of unlock().
   const int32_t active = readers_.fetch_sub(kWriterBias);
   if (active != 0 && departing_.fetch_add(active) + active != 0) writer_turn_.acquire(WaitReason::rw_mutex_lock, this);
   base::race_acquire(&readers_);
@@ -142,12 +143,13 @@ bool RwMutex::try_lock() {
   return true;
 }
 
+// The bias goes last, because a reader may then get through and destroy the lock.
 void RwMutex::unlock() {
+  if (readers_.load(std::memory_order_relaxed) >= 0) base::fatal("sync: unlock of unlocked RwMutex");
+  const Caller caller;
   base::race_release(&readers_);
-  const int32_t blocked = readers_.fetch_add(kWriterBias) + kWriterBias;
-  if (blocked >= kWriterBias) base::fatal("sync: unlock of unlocked RwMutex");
-  if (blocked != 0) reader_turn_.release(blocked);
   writer_.unlock();
+  if (const int32_t blocked = readers_.fetch_add(kWriterBias) + kWriterBias) reader_turn_.release(blocked);
 }
 
 void RwMutex::lock_shared() {
@@ -173,13 +175,23 @@ void RwMutex::unlock_shared() {
   if (departing_.fetch_sub(1) == 1) writer_turn_.release();
 }
 
+// A notifier may destroy a Cond while a waiter whose time has run out is on its way to withdraw. So the lock lies
+// outside it.
+static sched::SpinLock& lock_of(const Cond* cond) {
+  struct alignas(base::kCacheLine) Stripe {
+    sched::SpinLock lock;
+  };
+  static constinit std::array<Stripe, 61> stripes;
+  return stripes[reinterpret_cast<uintptr_t>(cond) % stripes.size()].lock;
+}
+
 // The user's unlock() runs between queueing and sleeping, outside the runtime, so each wait has a semaphore of its own.
 bool Cond::unlock_and_wait(void (*unlock)(void*), void* argument, base::Nanos deadline) {
   sched::Semaphore notified;
   Waiter waiter{.slot = &notified};
   {
     const Caller caller;
-    const std::lock_guard guard(lock_);
+    const std::lock_guard guard(lock_of(this));
     waiters_.push_back(waiter);
   }
   try {
@@ -195,7 +207,7 @@ bool Cond::unlock_and_wait(void (*unlock)(void*), void* argument, base::Nanos de
 // Fails if a notification is on its way.
 bool Cond::withdraw(Waiter& waiter) {
   const Caller caller;
-  const std::lock_guard guard(lock_);
+  const std::lock_guard guard(lock_of(this));
   if (waiter.satisfied) return false;
   waiters_.remove(waiter);
   return true;
@@ -206,7 +218,7 @@ void Cond::notify(bool all) {
   const Caller caller;
   sched::WaitQueue chosen;
   {
-    const std::lock_guard guard(lock_);
+    const std::lock_guard guard(lock_of(this));
     while (Waiter* waiter = waiters_.pop()) {
       waiter->satisfied = true;
       chosen.push_back(*waiter);

@@ -36,7 +36,7 @@ bool TimerHeap::set(Processor* processor, TimerNode& node, base::Nanos when) {
   return was_pending;
 }
 
-void TimerHeap::fire(Processor& processor, base::Nanos now) {
+void TimerHeap::fire(Processor* processor, base::Nanos now) {
   constexpr int kMaxFired = 128;  // What the run queue has room for.
   for (int fired = 0; fired < kMaxFired && earliest() <= now; ++fired) {
     std::unique_lock guard(lock_);
@@ -50,7 +50,7 @@ void TimerHeap::fire(Processor& processor, base::Nanos now) {
     publish_earliest();
     const bool wakes = sleeper != nullptr && sleeper->claim_for_timeout();
     guard.unlock();
-    if (wakes) sleeper->wake(&processor, Turn::last);
+    if (wakes) sleeper->wake(processor, Turn::last);
     if (task) start_task(std::move(task));
   }
 }

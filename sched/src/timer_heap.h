@@ -49,7 +49,7 @@ class alignas(base::kCacheLine) TimerHeap {
   bool set(Processor* processor, TimerNode& node, base::Nanos when);
 
   // Fires some or all of the timers that are due.
-  void fire(Processor& processor, base::Nanos now);
+  void fire(Processor* processor, base::Nanos now);
 
  private:
   struct Entry {

@@ -27,10 +27,6 @@ constexpr Nanos kPollInterval = 200 * kMicrosecond;
 constexpr Nanos kPreemptedInterval = 2 * kTimeSlice;
 constexpr Nanos kRetireAfter = base::kSecond;
 
-void fire_all_timers(Processor& processor, Nanos now) {
-  for_each_processor([&](Processor& other) { other.timers.fire(processor, now); });
-}
-
 // Moves up to `limit` goroutines from the shared queue, but no more than this processor's share.
 void take_shared(Processor& processor, size_t limit) {
   if (scheduler.queue.empty()) return;
@@ -85,10 +81,10 @@ bool do_chores(Worker& worker, bool just_started) {
   processor.chores_wanted.store(false, std::memory_order_relaxed);
   const Nanos now = base::now();
   if (just_started || claim_poll(now, kPollInterval)) {
-    fire_all_timers(processor, now);
+    fire_all_timers(&processor, now);
     if (!just_started) poll_network(&processor);
   } else {
-    processor.timers.fire(processor, now);
+    processor.timers.fire(&processor, now);
   }
   if (scheduler.random_seed.load(std::memory_order_relaxed) != 0) shuffle(worker);
   // A worker that was started for the sake of goroutines runs one first.
@@ -119,7 +115,8 @@ Goroutine* search(Worker& worker, bool just_started) {
   if (scheduler.available < 0) return nullptr;
   if (just_started || processor.until_chores <= 0 || processor.chores_wanted.load(std::memory_order_relaxed)) {
     if (!do_chores(worker, just_started)) return nullptr;
-    // Or two goroutines that keep waking each other would keep the rest waiting.
+    // First come, first served, or either the ring or the next slot could keep the other waiting.
+    if (Goroutine* next = processor.queue.take_next()) push_local(processor, *next);
     if (Goroutine* oldest = processor.queue.pop_oldest()) return oldest;
   }
   if (Goroutine* local = processor.queue.pop()) return local;
@@ -129,7 +126,7 @@ Goroutine* search(Worker& worker, bool just_started) {
   if (hand_over(worker, scheduler.waiting)) return nullptr;
 
   const Nanos now = base::now();
-  fire_all_timers(processor, now);
+  fire_all_timers(&processor, now);
   if (claim_poll(now, 0)) poll_network(&processor);
   if (Goroutine* woken = processor.queue.pop()) return woken;
 

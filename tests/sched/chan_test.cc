@@ -126,6 +126,18 @@ TEST(Chan, CarriesValuesThatOnlyMoveOrMayThrow) {
   });
 }
 
+TEST(Chan, AValueWithoutAMoveConstructorMayWaitInItsDestructor) {
+  struct Job {
+    ~Job() { sleep(10us); }
+    int number;
+  };
+  run([] {
+    const Chan<Job> chan(1);
+    chan.send({1});
+    EXPECT_EQ(chan.recv()->number, 1);
+  });
+}
+
 TEST(Chan, DestroysWhatNobodyReceived) {
   WaitGroup().go([] {
     const Chan<Counted> chan(4);
@@ -204,7 +216,13 @@ TEST(Select, ALosingSendKeepsItsValue) {
   Clumsy second(2);
   EXPECT_EQ(select(on_send(unique, std::move(first)), on_send(clumsy, std::move(second)), on_recv(after(1ms))), 2);
   // NOLINTBEGIN(bugprone-use-after-move)
-  ASSERT_TRUE(first && second.value);
+  const Chan<int> closed(0);
+  closed.close();
+  auto third = std::make_shared<int>(3);
+  const Chan<std::shared_ptr<int>> shared(0);
+  EXPECT_THROW(select(on_send(clumsy, std::move(second)), on_send(shared, std::move(third)), on_send(closed, 0)),
+               ChannelError);
+  ASSERT_TRUE(first && second.value && third);
   EXPECT_EQ(*first + *second.value, 3);
   // NOLINTEND(bugprone-use-after-move)
 }

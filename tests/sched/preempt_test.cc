@@ -271,6 +271,53 @@ TEST(Fairness, ARallyDoesNotStarveTheRest) {
   });
 }
 
+void compute_for(Clock::duration length) {
+  for (const Time end = Clock::now() + length; Clock::now() < end;) {
+  }
+}
+
+TEST(Fairness, LongTurnsBetweenYieldsDoNotStarveANewGoroutine) {
+  const Procs procs(1);
+  run([] {
+    for (int round = 0; round < 5; ++round) {
+      std::atomic<bool> ran = false;
+      WaitGroup group;
+      group.go([&] { ran = true; });
+      for (int turn = 0; turn < 3 && !ran; ++turn) compute_for(2ms), yield();
+      EXPECT_TRUE(ran);
+    }
+  });
+}
+
+TEST(Fairness, TheTimersOfAnIdleProcessorFire) {
+  const Procs procs(2);
+  std::atomic<int> fired = 0;
+  std::optional<Timer> timers[2];
+  {
+    // A timer stays with the processor that made it.
+    std::atomic<int> running = 0;
+    WaitGroup makers;
+    for (std::optional<Timer>& timer : timers) {
+      makers.go([&] {
+        ++running;
+        EXPECT_TRUE(spin_until([&] { return running == 2; }));
+        timer.emplace(1h, [&] { ++fired; });
+      });
+    }
+  }
+  set_max_procs(1);
+  const Loops loops(2, [](int) { compute_for(50us), yield(); });
+  EXPECT_TRUE(can_beat(5 * 10ms, [&] {
+    const Time start = Clock::now();
+    for (int round = 0; round < 5; ++round) {
+      fired = 0;
+      for (const std::optional<Timer>& timer : timers) timer->reset(2ms);
+      EXPECT_TRUE(eventually([&] { return fired == 2; }));
+    }
+    return Clock::now() - start;
+  }));
+}
+
 TEST(Blocking, PassesResultsErrnoAndExceptionsOnTheSameThread) {
   const Procs procs(1);
   const Loops rivals(2, [](int) { errno = 0, yield(); });

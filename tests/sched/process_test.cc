@@ -170,6 +170,10 @@ TEST(Process, TheHostsHandlersStay) {
   EXPECT_EQ(output, "quit\n");
 }
 
+TEST(Process, AtTheThreadCapTimersAndSocketsStillWakeAPinnedGoroutine) {
+  EXPECT_THAT(play("pin-the-only-thread").output, AllOf(HasSubstr("set_max_threads"), HasSubstr("woken\n")));
+}
+
 TEST(Process, MaxProcsFollowsTheAffinityMaskUnlessItWasSet) {
   EXPECT_EQ(play("follow-affinity").output, "max_procs=1\n");
   EXPECT_EQ(play("follow-affinity", "GOMAXPROCS=3").output, "max_procs=3\n");

@@ -235,6 +235,19 @@ void wait_for_signal() {
   std::printf("signal=%d\n", signal);
 }
 
+void pin_the_only_thread() {
+  set_max_threads(1);
+  run([] {
+    const ThreadPin pin;
+    sleep(5ms);
+    int ends[2];
+    if (pipe(ends) != 0) std::abort();
+    const std::jthread writer([&] { sleep(20ms), close(ends[1]); });
+    net::wait_fd(ends[0], net::Io::read).value();
+  });
+  std::puts("woken");
+}
+
 void host_handlers() {
   std::signal(SIGQUIT, [](int) { write(STDOUT_FILENO, "quit\n", 5) == 5 ? void() : _exit(1); });
   std::signal(SIGSEGV, [](int) { _exit(42); });
@@ -268,6 +281,7 @@ constexpr Scenario kScenarios[] = {
     {"fork", fork_children},
     {"follow-affinity", follow_affinity},
     {"sigwait", wait_for_signal, false},
+    {"pin-the-only-thread", pin_the_only_thread, false},
     {"host-handlers", host_handlers, false},
 };
 

@@ -19,6 +19,24 @@ void in_a_crowd(Body body) {
   for (int i = 0; i < 6; ++i) group.go(body);
 }
 
+// Shows whether a T is used after its end.
+template <typename T>
+class Overwritten {
+ public:
+  T* operator->() { return object_; }
+  void destroy() {
+    object_->~T();
+    std::ranges::fill(memory_, kFill);
+  }
+  bool is_untouched() const { return std::ranges::count(memory_, kFill) == sizeof(T); }
+
+ private:
+  static constexpr unsigned char kFill = 0xff;
+
+  alignas(T) unsigned char memory_[sizeof(T)];
+  T* object_ = new (memory_) T;
+};
+
 TEST(Mutex, ExcludesGoroutinesAndThreads) {
   Mutex mutex;
   int count = 0;
@@ -109,6 +127,23 @@ TEST(RwMutex, ReadersNeverSeeHalfAWrite) {
   EXPECT_EQ(right, 8 * 200);
 }
 
+TEST(RwMutex, MayBeDestroyedByAReaderThatFollowsAWriter) {
+  const Procs procs(2);
+  run([] {
+    for (int i = 0; i < 5000; ++i) {
+      Overwritten<RwMutex> mutex;
+      WaitGroup writer;
+      mutex->lock();
+      writer.go([&] { mutex->unlock(); });
+      while (!mutex->try_lock_shared()) yield();
+      mutex->unlock_shared();
+      mutex.destroy();
+      writer.wait();
+      ASSERT_TRUE(mutex.is_untouched());
+    }
+  });
+}
+
 TEST(Cond, NotifiesOneInOrderOrAll) {
   Mutex mutex;
   Cond cond;
@@ -163,6 +198,30 @@ TEST(Cond, LosesNoNotificationToATimeout) {
   EXPECT_EQ(turn, 800);
 }
 
+TEST(Cond, MayBeDestroyedOnceItsWaitersAreNotified) {
+  const Procs procs(1);
+  run([] {
+    for (int i = 0; i < 50; ++i) {
+      Mutex mutex;
+      Overwritten<Cond> cond;
+      WaitGroup group;
+      mutex.lock();
+      // Both timers fire together, so the waiter has timed out but not yet run.
+      const Time due = Clock::now() + 200us;
+      group.go([&] {
+        sleep_until(due);
+        const std::lock_guard guard(mutex);
+        cond->notify_all();
+        cond.destroy();
+      });
+      cond->wait_for(mutex, due + 1us - Clock::now());
+      mutex.unlock();
+      group.wait();
+      ASSERT_TRUE(cond.is_untouched());
+    }
+  });
+}
+
 TEST(Once, RunsOnceWhileTheOthersWait) {
   Once once;
   int calls = 0;
@@ -201,14 +260,12 @@ TEST(WaitGroup, RefusesANegativeCount) {
 TEST(WaitGroup, IsLeftAloneOnceItsWaitHasReturned) {
   run([] {
     for (int i = 0; i < 20'000; ++i) {
-      alignas(WaitGroup) unsigned char memory[sizeof(WaitGroup)];
-      auto* group = new (memory) WaitGroup;
+      Overwritten<WaitGroup> group;
       group->go([] {});
       group->go([] {});
-      group->~WaitGroup();
-      std::ranges::fill(memory, 0xff);
+      group.destroy();
       yield();
-      ASSERT_EQ(std::ranges::count(memory, 0xff), sizeof memory);
+      ASSERT_TRUE(group.is_untouched());
     }
   });
 }

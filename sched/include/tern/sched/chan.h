@@ -24,6 +24,7 @@ class ChannelError : public std::logic_error {
 
 // A handle: copies refer to the same channel, which is collected once no handle is left. Every method may be called
 // from any goroutine or thread. A default-constructed handle is nil, and sending or receiving on it blocks for ever.
+// If T has a noexcept move constructor, neither that nor destroying what it leaves behind may wait.
 template <typename T>
 class Chan {
   static_assert(std::is_object_v<T> && std::is_move_constructible_v<T> && !std::is_const_v<T>,

@@ -71,7 +71,7 @@ class SendCase : public CaseBase {
 
   Operation operation() {
     if constexpr (kBoxed<T>) {
-      box_ = std::make_unique<T>(std::move_if_noexcept(value()));
+      box_ = std::make_unique<T>(static_cast<std::conditional_t<kLends, T&&, const T&>>(value()));
       return {.channel = channel_.get(), .slot = &box_, .sends = true};
     } else {
       return {.channel = channel_.get(), .slot = std::addressof(value()), .sends = true};
@@ -82,13 +82,17 @@ class SendCase : public CaseBase {
     handler_();
   }
   void lose() {
-    if constexpr (kBoxed<T> && !std::is_copy_constructible_v<T>) value() = std::move(*box_);
+    if constexpr (kBoxed<T> && kLends) value() = std::move(*box_);
   }
   void own_value() {
     if (borrowed_ != nullptr) owned_.emplace(std::move(*std::exchange(borrowed_, nullptr)));
   }
 
  private:
+  // Whether a box takes the value itself, to give it back on losing, or a copy.
+  static constexpr bool kLends =
+      !std::is_copy_constructible_v<T> || (std::is_nothrow_move_constructible_v<T> && std::is_move_assignable_v<T>);
+
   T& value() { return borrowed_ != nullptr ? *borrowed_ : *owned_; }
 
   Ptr<Channel> channel_;
@@ -142,7 +146,13 @@ size_t select(Cases&&... cases) {
   constexpr size_t kDefaults = (size_t{Cases::kIsDefault} + ... + 0);
   static_assert(kDefaults <= 1, "a select has at most one otherwise()");
   std::array<sched::Operation, sizeof...(Cases)> operations{cases.operation()...};
-  size_t chosen = sched::select_operation(operations, kDefaults == 0);
+  size_t chosen = 0;
+  try {
+    chosen = sched::select_operation(operations, kDefaults == 0);
+  } catch (const ChannelError&) {
+    (cases.lose(), ...);
+    throw;
+  }
   [[maybe_unused]] size_t position = 0;
   if constexpr (kDefaults != 0) {
     if (chosen == operations.size()) ((chosen = Cases::kIsDefault ? position : chosen, ++position), ...);

@@ -128,7 +128,6 @@ class Cond {
   bool withdraw(sched::Waiter& waiter);
   void notify(bool all);
 
-  sched::SpinLock lock_;
   sched::WaitQueue waiters_;
 };
 

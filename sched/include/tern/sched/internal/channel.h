@@ -17,9 +17,11 @@
 
 namespace tern::sched {
 
-// Values move under the channel's lock. One whose move may throw, and so may allocate or block, travels in a box.
+// Values move under the channel's lock, where nothing may wait. So one travels in a box if its move may throw, or may
+// really be a copy that leaves its destructor with work to do.
 template <typename T>
-inline constexpr bool kBoxed = !std::is_nothrow_move_constructible_v<T>;
+inline constexpr bool kBoxed = !std::is_nothrow_move_constructible_v<T> ||
+                               (std::is_nothrow_copy_constructible_v<T> && !std::is_trivially_destructible_v<T>);
 template <typename T>
 using Carried = std::conditional_t<kBoxed<T>, std::unique_ptr<T>, T>;
 
