@@ -37,7 +37,7 @@ constexpr BlockClass describe_block_class(size_t size) {
   // What a thread may keep of one class. Beyond this, blocks are no longer warm in the CPU's caches.
   constexpr size_t kCachedBytes = size_t{32} << 10;
   constexpr size_t kMinCached = 4;
-  constexpr size_t kMaxCached = 512;
+  constexpr size_t kMaxCached = 2048;
 
   size_t bytes = std::max(kMinSpanPages * kPageSize, base::align_up(size * kMinSlots, kPageSize));
   while (bytes % size > bytes / kMaxWasteShare) bytes += kPageSize;
