@@ -6,6 +6,7 @@
 #include <atomic>
 #include <limits>
 #include <mutex>
+#include <utility>
 
 #include "fill_forecast.h"
 #include "free_runs.h"
@@ -29,6 +30,8 @@ constexpr size_t kSlackPages = (size_t{8} << 20) / kPageSize;
 constexpr base::Nanos kIdleInterval = 3 * base::kSecond;
 // Bounds one system call, which holds up page faults on other threads.
 constexpr size_t kMaxPagesPerRelease = 2 * kHugePages;
+// After this many locked ranges in one pass, the whole heap is taken to be locked.
+constexpr size_t kMaxRefusals = 64;
 
 constinit base::Lock lock;
 constinit FreeRuns resident{1};
@@ -37,7 +40,7 @@ constinit FillForecast forecast;
 size_t used_pages[2];  // By Use.
 size_t peak_used_pages = 0;
 std::atomic<size_t> ceiling_pages{std::numeric_limits<size_t>::max()};
-bool pages_are_locked = false;  // By mlockall.
+bool pages_are_locked = false;  // Probably by mlockall. Each interval, and each request to release all, tries again.
 
 size_t fewest_resident_free = 0;  // In the current interval.
 size_t idle_pages = 0;            // Found idle, and still to be released.
@@ -70,6 +73,8 @@ void open_to_huge_pages(size_t first, size_t pages) {
 
 size_t release(size_t pages) {
   size_t done = 0;
+  size_t refusals = 0;
+  Span* locked = nullptr;  // By mlock. They are set aside until the end, so that the rest get their turn.
   while (done < pages && !pages_are_locked) {
     Span* run = resident.largest();
     if (run == nullptr) break;
@@ -81,9 +86,18 @@ size_t release(size_t pages) {
     lock.unlock();
     const bool discarded = base::discard(page_address(first), (end - first) << kPageShift, releases_lazily());
     lock.lock();
-    (discarded ? released : resident).insert(first, end - first);
-    pages_are_locked = !discarded;
-    done += discarded ? end - first : 0;
+    if (discarded) {
+      released.insert(first, end - first);
+      done += end - first;
+    } else {
+      arena.spans[first].pages = end - first;
+      arena.spans[first].next = std::exchange(locked, &arena.spans[first]);
+      if (++refusals == kMaxRefusals) pages_are_locked = true;
+    }
+  }
+  while (locked != nullptr) {
+    const Span& piece = *std::exchange(locked, locked->next);
+    resident.insert(piece.first_page(), piece.pages);
   }
   return done;
 }
@@ -222,6 +236,7 @@ bool resize_span(Span* span, size_t pages) {
 
 size_t release_free_pages(size_t bytes) {
   const Guard guard(lock);
+  if (bytes >= arena.size) pages_are_locked = false;
   const size_t done = release(std::min((bytes >> kPageShift) + 1, resident.pages()));
   note_resident_shrank();
   return done << kPageShift;
@@ -234,6 +249,7 @@ base::Nanos release_idle_pages(size_t max_bytes) {
     idle_pages = std::min(fewest_resident_free, resident.pages());
     fewest_resident_free = resident.pages();
     interval_end = time + kIdleInterval;
+    pages_are_locked = false;
     peak_used_pages = std::min(peak_used_pages, total_used() + resident.pages() - idle_pages);
   }
   const size_t pages = std::min(idle_pages, max_bytes >> kPageShift);

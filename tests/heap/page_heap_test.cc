@@ -63,7 +63,7 @@ class Model {
       ASSERT_EQ(page_entry(index).flags, 0);
       ASSERT_EQ(card, kCardClean);
       set_page_entries(index, 1, {kMalloc, kLarge, 0, 0});
-      card = kCardDirty;
+      card = kCardWritten;
       word_in(span, page) = stamp_of(span);
     }
   }

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -148,6 +149,16 @@ TEST(Release, TrimGivesBackAllButTheSpansInUse) {
   EXPECT_EQ(malloc_trim(0), 1);
   EXPECT_EQ(malloc_trim(0), 0);
   EXPECT_LT(resident(), before + 8 * kMiB);
+}
+
+TEST(Release, ALockedPageHoldsBackOnlyItsNeighbours) {
+  const size_t before = resident();
+  const std::vector<void*> blocks = fill_memory(50 * kMiB, kMiB);
+  if (mlock(blocks.back(), 4096) != 0) GTEST_SKIP() << "this process may not lock memory";
+  free_all(blocks);
+  malloc_trim(0);
+  EXPECT_LT(resident(), before + 8 * kMiB);
+  EXPECT_TRUE(holds(calloc(1, 50 * kMiB), 50 * kMiB, 0));
 }
 
 std::atomic<int> allocations_at_exit{0};

@@ -178,7 +178,7 @@ void BlockCache::raid(Victims victims) {
     if (base::load_relaxed(cache->kept_) != nullptr) bytes += kMinRaidBytes;
     for_each_class([&](SizeClass size_class) { bytes += cache->raidable(size_class).size() * class_size(size_class); });
   }
-  if (bytes < kMinRaidBytes) return;
+  if (bytes < (victims == Victims::all ? 1 : kMinRaidBytes)) return;
 
   for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
     if (cache->chosen_) cache->close();

@@ -11,6 +11,7 @@
 //
 // A closed bin fails both inline paths. After the fence, the owner can be past that test in one inline call at most,
 // which touches only the top block of one stack or the place above it. So the raider leaves each top block.
+// An owner that was busy is not waited for, and keeps its blocks until a slow call has reopened its bins.
 #pragma once
 
 #include <atomic>
