@@ -34,8 +34,9 @@ constexpr int kMaxRequestBytes = 16 << 10;
 constexpr size_t kMaxBufferBytes = size_t{64} << 20;
 // How soon a waiting watcher notices a sample, a cancellation or the shutdown. A cycle wakes it at once.
 constexpr base::Nanos kWatchPoll = 100 * base::kMillisecond;
-// The cycles of this long share a message, however fast they come.
-constexpr auto kBatchWindow = 20ms;
+// The cycles of this long share a message, however fast they come. Watchers keep one beat, so that they disturb the
+// service together and find each other's code in the CPU's caches.
+constexpr base::Nanos kBatchWindow = 35 * base::kMillisecond;
 constexpr auto kShutdownGrace = 300ms;
 constexpr size_t kChunkBytes = size_t{256} << 10;
 constexpr base::Nanos kLongestProfile = 3600 * base::kSecond;
@@ -102,8 +103,8 @@ class Service final : public v1::Agent::Service {
         if (news && !writer->Write(batch)) break;
         if (cursor.behind()) continue;
         if (last_round) return {grpc::StatusCode::UNAVAILABLE, "the agent has stopped"};
-        if (news) std::this_thread::sleep_for(kBatchWindow);
         cursor.wait_for_cycle(kWatchPoll);
+        if (news) std::this_thread::sleep_for(std::chrono::nanoseconds(kBatchWindow - base::now() % kBatchWindow));
       }
       return grpc::Status::CANCELLED;
     });

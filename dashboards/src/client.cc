@@ -52,6 +52,9 @@ class Client::Dialer {
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
     arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
     arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+    // A fixed window. Tuning it would have the service answer a ping after every batch.
+    arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+    arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20);
     if (address.is_unix() || address.is_loopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
     return v1::Agent::NewStub(grpc::CreateCustomChannel(grpc_uri(address), credentials_, arguments));

@@ -1,0 +1,119 @@
+"""What the agent costs a service: python3 bench/agent_cost.py BUILD_DIRECTORY idle|load|latency
+
+It needs a build with the agent and the examples, which `./dev test` makes in build/.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from statistics import median, quantiles
+
+WATCHERS = 10
+KEYS = 20_000
+ROUNDS = 61
+REQUESTS = 100_000
+IDLE_SECONDS = 20
+
+Process = subprocess.Popen[str]
+
+
+def on_cpu(index: int) -> list[str]:
+    """The service has one CPU and its clients another. Otherwise where they land decides more than the agent does."""
+    return ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[index])]
+
+
+class Lab(ExitStack):
+    """Ends the processes that it has started."""
+
+    def __init__(self, build: Path) -> None:
+        super().__init__()
+        self.build = build
+
+    def start(self, command: list[str], env: dict[str, str], stdout: int = subprocess.DEVNULL) -> Process:
+        process = self.enter_context(subprocess.Popen(command, env=os.environ | env, stdout=stdout, text=True))
+        self.callback(process.kill)
+        return process
+
+    def cache(self, env: dict[str, str]) -> tuple[Process, str]:
+        process = self.start([*on_cpu(0), f"{self.build}/bin/cache", "--listen", "127.0.0.1:0"], env, subprocess.PIPE)
+        port = re.search(r":(\d+)", process.stdout.readline() if process.stdout else "")
+        if not port:
+            sys.exit("the cache did not start")
+        return process, port[1]
+
+    def watcher(self, target: Process, stdout: int = subprocess.DEVNULL) -> Process:
+        return self.start([*on_cpu(-1), f"{self.build}/bin/tern", "gctrace", str(target.pid), "--json"], {}, stdout)
+
+
+def cpu_seconds(process: Process) -> float:
+    return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{process.pid}/task").glob("*/schedstat")) / 1e9
+
+
+def megabytes(process: Process, field: str) -> float:
+    return int(Path(f"/proc/{process.pid}/status").read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+
+
+def load_command(port: str) -> list[str]:
+    return on_cpu(-1) + f"redis-benchmark -p {port} -c 50 -P 32 -r {KEYS} -d 256 -t set,get -n {REQUESTS} --csv".split()
+
+
+def idle(lab: Lab) -> None:
+    """Preloaded, so that the process without an agent does not have gRPC's libraries either."""
+    preload = {"LD_PRELOAD": f"{lab.build}/lib/libtern_malloc.so"}
+    off, on = (lab.start(["sleep", "infinity"], preload | {"TERN_AGENT": state}) for state in ("off", "on"))
+    time.sleep(2)
+    before = cpu_seconds(on)
+    time.sleep(IDLE_SECONDS)
+    print(f"CPU: {(cpu_seconds(on) - before) / IDLE_SECONDS:.3%} of a core")
+    for field in ("VmRSS", "RssAnon"):
+        print(f"{field}: +{megabytes(on, field) - megabytes(off, field):.1f} MB")
+
+
+def load(lab: Lab) -> None:
+    """Two servers take turns, so that both see the same machine."""
+    plain = lab.cache({"TERN_AGENT": "off", "GODEBUG": "memprofilerate=0"})
+    watched = lab.cache({})
+    watchers = [lab.watcher(watched[0]) for _ in range(WATCHERS)]
+    time.sleep(1)
+    watchers[0].send_signal(signal.SIGSTOP)
+
+    def burst(server: Process, port: str) -> tuple[float, float]:
+        cpu, start = cpu_seconds(server), time.monotonic()
+        subprocess.run(load_command(port), check=True, capture_output=True)
+        return time.monotonic() - start, cpu_seconds(server) - cpu
+
+    rounds = [{id(side): burst(*side) for side in (plain, watched)[:: (-1) ** i]} for i in range(ROUNDS + 1)][1:]
+    print(f"without the agent: {2 * REQUESTS / median(each[id(plain)][0] for each in rounds):,.0f} requests/s")
+    for index, name in enumerate(("wall", "server CPU")):
+        low, middle, high = quantiles(each[id(watched)][index] / each[id(plain)][index] - 1 for each in rounds)
+        print(f"{name} with it: {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%})")
+
+
+def latency(lab: Lab) -> None:
+    """From the end of a cycle to its line, under load."""
+    server, port = lab.cache({})
+    watcher = lab.watcher(server, subprocess.PIPE)
+    time.sleep(1)
+    lab.start([*load_command(port), "-l"], {})
+    delays = []
+    for line in watcher.stdout or ():
+        cycle = json.loads(line)
+        ended = sum(cycle[field] for field in ("start_unix_ns", "start_pause_ns", "mark_ns", "end_pause_ns"))
+        delays.append((time.time_ns() - ended) / 1e6)
+        if len(delays) == 100:
+            break
+    print(f"{len(delays)} cycles: median {median(delays):.1f} ms, longest {max(delays):.1f} ms")
+
+
+if __name__ == "__main__":
+    measures = {measure.__name__: measure for measure in (idle, load, latency)}
+    if len(sys.argv) != 3 or sys.argv[2] not in measures:
+        sys.exit(__doc__)
+    with Lab(Path(sys.argv[1]).resolve()) as lab:
+        measures[sys.argv[2]](lab)
