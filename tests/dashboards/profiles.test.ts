@@ -46,15 +46,16 @@ function assertNear(actual: number, expected: number, tolerance: number, table: 
 }
 
 test("pprof reads every kind, from a file and from the URL", GO, async (t) => {
-  const service = await Service.start(t);
+  const service = await Service.start(t, { GOMAXPROCS: "1" });
   await service.ask("work");
+  await service.ask("spin");
   await until(async () => Number(await service.ask("collect 0")) > 3);
   const { url } = await serve(t, [service.pid]);
   const kinds: [string, string, string, string[]][] = [
     ["heap", "inuse_space", "shop::tree", []],
     ["allocs", "alloc_space", "shop::tree", []],
     ["goroutine", "goroutine", "shop::hold_lock", []],
-    ["cpu", "cpu", "shop::tree", ["--seconds", "2"]],
+    ["cpu", "cpu", "shop::spin_long", ["--seconds", "1"]],
     ["block", "delay", "shop::take_jobs", ["--seconds", "1"]],
     ["mutex", "delay", "shop::hold_lock", ["--seconds", "1"]],
   ];
@@ -138,8 +139,14 @@ test("go tool trace reads a trace taken under load", GO, async (t) => {
   const { url } = await serve(t, [service.pid]);
   const served = `${temporaryDirectory(t)}/served`;
   writeFileSync(served, Buffer.from(await (await fetch(at(url, "/debug/pprof/trace?seconds=0.5"))).arrayBuffer()));
-  const file = await save(t, service.pid, "trace", "--seconds", "2");
-  const parsed = (await Promise.all([served, file].map((each) => goTool(t, "trace", "-d=parsed", each)))).join();
+  assert.match(await goTool(t, "trace", "-d=parsed", served), /StateTransition/);
+  // Whether a second has an assist in it is up to the pacer. Every trace must parse.
+  let [file, parsed] = ["", ""];
+  await until(async () => {
+    file = await save(t, service.pid, "trace");
+    parsed = await goTool(t, "trace", "-d=parsed", file);
+    return /RangeBegin .*Name="GC mark assist"/.test(parsed);
+  });
   for (const expected of [
     /NotExist->Runnable/,
     /Running->Waiting Reason="chan receive"/,
@@ -147,13 +154,13 @@ test("go tool trace reads a trace taken under load", GO, async (t) => {
     /Running->Waiting Reason="network"/,
     /Running->Syscall/,
     /RangeBegin .*Name="GC concurrent mark phase"/,
-    /RangeBegin .*Name="GC mark assist"/,
     /Label="GC \(dedicated\)"/,
     /TaskBegin .*Type="batch"/,
     /RegionBegin .*Task=[1-9]\d* Type="square"/,
     /RegionEnd .*Type="submit"/,
     /Log .*Category="progress" Message="half"/,
     /shop::wait_for_good @/,
+    /NotExist->Runnable.*\nTransitionStack=\n\tshop::take_jobs.*lambda/,
   ]) {
     assert.ok(expected.test(parsed), String(expected));
   }

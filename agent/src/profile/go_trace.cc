@@ -83,6 +83,8 @@ class Player {
   // The tool wants to be told of every processor at the start.
   std::string play(size_t processors) {
     Thread& first = thread(events_.empty() ? 1 : events_[0].thread);
+    while (processors_.size() < max_procs_) add_processor(first);
+    acquire_processor(first, false);
     write(as_goroutine(first, "runtime.trace"), GoEvent::procs_change, {processors, 0});
     settle(first, nullptr, 0);
     first.stand_in = nullptr;
@@ -120,18 +122,25 @@ class Player {
     std::exchange(on.processor, nullptr)->thread = nullptr;
   }
 
-  Processor& free_processor(Thread& wanting) {
-    if (wanting.last_processor != nullptr && wanting.last_processor->thread == nullptr &&
-        wanting.last_processor->id < max_procs_) {
-      return *wanting.last_processor;
-    }
-    for (Processor& processor : processors_) {
+  Processor& add_processor(const Thread& on) {
+    Processor& added = processors_.emplace_back(Processor{.id = processors_.size()});
+    write(on, GoEvent::proc_status, {added.id, kProcIdle});
+    return added;
+  }
+
+  // Stand-ins keep to the rows beyond GOMAXPROCS, or they would push goroutines there.
+  Processor& free_processor(Thread& wanting, bool for_stand_in) {
+    Processor* const last = wanting.last_processor;
+    if (last != nullptr && last->thread == nullptr && (last->id >= max_procs_) == for_stand_in) return *last;
+    const auto is_idle = [](const Processor& processor) { return processor.thread == nullptr; };
+    const auto extra = processors_.begin() + static_cast<ptrdiff_t>(max_procs_);
+    if (const auto idle = std::find_if(processors_.begin(), extra, is_idle); idle != extra && !for_stand_in)
+      return *idle;
+    for (size_t i = for_stand_in ? max_procs_ : 0; i < processors_.size(); ++i) {
+      Processor& processor = processors_[i];
       Thread* const owner = processor.thread;
       if (owner == nullptr) return processor;
-      if (processors_.size() < max_procs_ ||
-          (owner->goroutine != nullptr && owner->goroutine->state != State::syscall)) {
-        continue;
-      }
+      if (owner->goroutine != nullptr && owner->goroutine->state != State::syscall) continue;
       if (owner->goroutine == nullptr) {
         release_processor(*owner);
       } else {
@@ -140,14 +149,12 @@ class Player {
       }
       return processor;
     }
-    Processor& added = processors_.emplace_back(Processor{.id = processors_.size()});
-    write(wanting, GoEvent::proc_status, {added.id, kProcIdle});
-    return added;
+    return add_processor(wanting);
   }
 
-  void acquire_processor(Thread& on) {
+  void acquire_processor(Thread& on, bool for_stand_in) {
     if (on.processor != nullptr) return;
-    Processor& processor = free_processor(on);
+    Processor& processor = free_processor(on, for_stand_in);
     write(on, GoEvent::proc_start, {processor.id, ++processor.sequence});
     processor.thread = &on;
     on.processor = on.last_processor = &processor;
@@ -185,7 +192,7 @@ class Player {
     if (wanted.thread != nullptr) vacate(*wanted.thread);
     vacate(on);
     if (wanted.state == State::waiting) write(on, GoEvent::go_unblock, {wanted.id, ++wanted.sequence, 0});
-    acquire_processor(on);
+    acquire_processor(on, &wanted == on.stand_in);
     write(on, GoEvent::go_start, {wanted.id, ++wanted.sequence});
     wanted.state = State::running;
     wanted.thread = &on;
@@ -227,7 +234,7 @@ class Player {
       return;
     const bool in_syscall = on.goroutine != nullptr && on.goroutine->state == State::syscall;
     if (in_syscall) run(on, *on.goroutine);
-    acquire_processor(on);
+    acquire_processor(on, true);
     write(on, GoEvent::go_create,
           {event.subject, out_.named_stack(event.text, event.text->label()), out_.stack(event.stack)});
     if (in_syscall) begin_syscall(on, 0);

@@ -74,7 +74,9 @@ Owner owner_of(const Frame& frame) {
 // Debug information calls every inlined lambda "operator()", and a profile would merge them all.
 void name_lambdas(std::span<Frame> frames) {
   std::string wrapped(wrapped_function(frames.back().name));
-  if (frames.back().file.empty() && !wrapped.empty() && !wrapped.starts_with("tern::")) {
+  // There is no inlined frame to name without debug information, or at the wrapper's first instruction.
+  const bool stands_alone = frames.back().file.empty() || (frames.size() == 1 && frames.back().offset == 1);
+  if (stands_alone && !wrapped.empty() && !wrapped.starts_with("tern::")) {
     frames.back().symbol = frames.back().name = wrapped;
     frames.back().owner = Owner::program;
   }
