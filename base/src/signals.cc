@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <csignal>
 #include <span>
 #include <string_view>
@@ -131,6 +132,14 @@ bool is_preemptible(const void* context) {
   const auto pc = static_cast<uintptr_t>(registers_of(context)[REG_RIP]);
   return std::ranges::none_of(std::span(unpreemptible).first(unpreemptible_count),
                               [&](const CodeRange& code) { return code.contains(pc); });
+}
+
+bool was_asleep(const void* context) {
+  // The syscall instruction leaves its own end in rcx. To restart a call, the kernel steps back over it.
+  constexpr greg_t kSyscallSize = 2;
+  const greg_t* registers = registers_of(context);
+  const greg_t behind = registers[REG_RCX] - registers[REG_RIP];
+  return !NoPreemptScope::is_active() && (behind == kSyscallSize || (behind == 0 && registers[REG_RAX] == -EINTR));
 }
 
 }  // namespace tern::base

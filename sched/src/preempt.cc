@@ -62,9 +62,11 @@ void await_processor(Worker& worker, bool is_preempted) {
 void on_interrupt(base::Thread& /*thread*/, void* context) {
   Worker* const worker = current_worker();
   if (worker == nullptr || worker->depth != 0) return;
-  // Someone wants a look at the stack. Resting ends when they have had it.
-  if (worker->goroutine.load()->stack->holds != 0) rest(*worker, [] {});
-  if (!worker->adrift || !base::is_preemptible(context)) return;
+  const bool is_preemptible = base::is_preemptible(context);
+  // Someone wants a look at the stack, and may call malloc meanwhile. Resting ends when they have had it.
+  if (worker->goroutine.load()->stack->holds != 0 && (is_preemptible || base::was_asleep(context)))
+    rest(*worker, [] {});
+  if (!worker->adrift || !is_preemptible) return;
   enter_scheduler(*worker);
   if (worker->processor == nullptr) yield_thread(*worker, scheduler.preempted);
   leave_scheduler(*worker);

@@ -1,5 +1,6 @@
 // Starting goroutines, their stacks and what they keep across a switch.
 #include <fenv.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,6 +8,7 @@
 #include <cstring>
 #include <exception>
 #include <memory>
+#include <mutex>
 #include <numeric>
 #include <set>
 #include <stdexcept>
@@ -15,6 +17,7 @@
 #include <vector>
 
 #include "sched/support.h"
+#include "tern/base/no_preempt.h"
 #include "tern/gc/testing.h"
 
 namespace tern::test {
@@ -139,6 +142,17 @@ TEST(Go, AClosureKeepsWhatItsRawPointersReachUntilItRuns) {
     });
     EXPECT_TRUE(spin_until([&] { return collected.load(); }));
   });
+}
+
+TEST(Go, ACaptureThatIsAssignedToIsALocal) {
+  const std::string text(40, 'x');  // Being const, it makes the closure's move a copy.
+  WaitGroup().go([text, held = static_cast<Counted*>(nullptr)]() mutable {
+    [](Counted** slot) __attribute__((noinline)) { *slot = make<Counted>().get(); }(&held);
+    collect();
+    collect();
+    EXPECT_TRUE(gc::testing::is_allocated(held));
+  });
+  EXPECT_TRUE(eventually([] { return collect(), Counted::live == 0; }));
 }
 
 TEST(Yield, TakesTurnsOnOneProcessor) {
@@ -369,6 +383,46 @@ TEST(Inspect, TellsHowLongAGoroutineHasWaited) {
   }));
   EXPECT_LT(waited, Clock::now() - start);
   release.close();
+}
+
+TEST(Inspect, SeesWhereAGoroutineHasBlockedItsThread) {
+  if (base::has_tsan()) GTEST_SKIP() << "ThreadSanitizer holds signals back";
+  std::mutex mutex;
+  int ends[2];
+  ASSERT_EQ(pipe(ends), 0);
+  WaitGroup group;
+  const std::lock_guard held(mutex);
+  // The kernel restarts one of these calls after a signal, and fails the other.
+  group.go({.name = "blocked"}, [&] { const std::lock_guard guard(mutex); });
+  group.go({.name = "blocked"}, [&] {
+    for (pollfd request{ends[0], POLLIN, 0}; poll(&request, 1, -1) != 1;) {
+    }
+    close(ends[0]);
+  });
+  sleep(20ms);
+  EXPECT_TRUE(eventually([&] {
+    int seen = 0;
+    visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
+      seen += goroutine.name == "blocked" && goroutine.frames.size() > 1 ? 1 : 0;
+    });
+    return seen == 2;
+  }));
+  close(ends[1]);
+}
+
+TEST(Inspect, StopsNobodyInsideAnAllocator) {
+  std::atomic<bool> inside = false;
+  const Loops allocating(1, [&](int) {
+    const base::NoPreemptScope scope;
+    inside = true;
+    for (int i = 0; i < 20; ++i) base::cpu_relax();
+    inside = false;
+  });
+  for (int round = 0; round < 20; ++round) {
+    visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
+      EXPECT_FALSE(goroutine.state == sched::GoroutineState::running && goroutine.frames.size() > 1 && inside);
+    });
+  }
 }
 
 TEST(Inspect, SeesRunningGoroutinesWhileTheyComeAndGo) {

@@ -40,4 +40,7 @@ void find_unpreemptible_code();
 // Whether the code that a handler's `context` interrupted can wait a long time without holding up the runtime.
 bool is_preemptible(const void* context);
 
+// Whether the signal found the thread asleep in a system call, and outside any NoPreemptScope.
+bool was_asleep(const void* context);
+
 }  // namespace tern::base

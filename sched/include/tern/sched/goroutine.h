@@ -56,7 +56,8 @@ TERN_INLINE decltype(auto) call_through(void (*runner)(void (*)(void*), void*), 
 
 }  // namespace sched
 
-// Runs `function` on a new goroutine. An exception that escapes it ends the process.
+// Runs `function` on a new goroutine. An exception that escapes it ends the process. Raw pointers that it captures keep
+// their objects alive; but in a closure of more than 4 KiB, not once it has assigned to them.
 template <std::invocable F>
 TERN_INLINE void go(F function) {
   sched::spawn(sched::Closure<F>::kType, &function, nullptr, nullptr);

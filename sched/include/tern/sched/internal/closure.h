@@ -16,7 +16,7 @@ namespace tern::sched {
 struct ClosureType {
   size_t size;
   size_t alignment;
-  bool moves_safely;                   // Moving it is brief and cannot throw, so the runtime may do it anywhere.
+  bool moves_safely;                   // Moving it cannot throw, so the runtime may do it anywhere.
   void (*move)(void* to, void* from);  // Constructs `to`.
   void (*run)(void* closure);          // Calls and destroys it.
 };
@@ -24,15 +24,15 @@ struct ClosureType {
 template <typename F>
 struct Closure {
   // Larger ones run where they are, since a goroutine's stack is small.
-  static constexpr size_t kLargestOnStack = 1024;
-  static constexpr bool kMovesSafely = std::is_nothrow_move_constructible_v<F> && sizeof(F) <= kLargestOnStack;
+  static constexpr size_t kLargestOnStack = 4096;
+  static constexpr bool kMovesSafely = std::is_nothrow_move_constructible_v<F>;
 
   static void move(void* to, void* from) { ::new (to) F(std::move(*static_cast<F*>(from))); }
 
   // On the stack, what the closure holds is an ordinary local. Where it waited it was a root.
   static void run(void* closure) {
     F* stored = static_cast<F*>(closure);
-    if constexpr (kMovesSafely) {
+    if constexpr (sizeof(F) <= kLargestOnStack) {
       F local(std::move(*stored));
       stored->~F();
       if constexpr (!std::is_empty_v<F>) gc::forget_words(closure, sizeof(F));
