@@ -39,7 +39,7 @@ std::string show_source(const v1::Setting& setting) {
   tm local{};
   std::array<char, 32> when{};
   strftime(when.data(), when.size(), "%F %T", localtime_r(&seconds, &local));
-  const std::string source = "set by " + setting.changed_by() + " at " + when.data();
+  std::string source = "set by " + setting.changed_by() + " at " + when.data();
   if (setting.reverts_in_ns() == 0) return source;
   return source + "; reverts to " + setting.reverts_to() + " in " + show_time(setting.reverts_in_ns());
 }

@@ -41,7 +41,7 @@ Estimate estimate() {
 }
 
 // Each estimate rests on 3,000 samples or more, so a tenth is over five standard deviations.
-MATCHER_P(IsAbout, expected, "") { return std::abs(arg / expected - 1) < 0.1; }
+auto is_about(double expected) { return testing::DoubleNear(expected, expected / 10); }
 
 TEST(HeapSampling, IsUnbiasedAcrossSizesThatAlternateWhileCyclesCutRunsShort) {
   set_mem_profile_rate(64 << 10);
@@ -52,9 +52,9 @@ TEST(HeapSampling, IsUnbiasedAcrossSizesThatAlternateWhileCyclesCutRunsShort) {
     for (int i = 0; i < 8; ++i) keep_alive(*make<Planted<4096>>());
     keep_alive(*make<Planted<40000>>());
   }
-  EXPECT_THAT(estimate<16>().allocated, IsAbout(kRounds * 2000));
-  EXPECT_THAT(estimate<4096>().allocated, IsAbout(kRounds * 8));
-  EXPECT_THAT(estimate<40000>().allocated, IsAbout(kRounds));
+  EXPECT_THAT(estimate<16>().allocated, is_about(kRounds * 2000));
+  EXPECT_THAT(estimate<4096>().allocated, is_about(kRounds * 8));
+  EXPECT_THAT(estimate<40000>().allocated, is_about(kRounds));
 }
 
 TEST(HeapSampling, IsUnbiasedOverShortLivedThreads) {
@@ -65,7 +65,7 @@ TEST(HeapSampling, IsUnbiasedOverShortLivedThreads) {
       for (int i = 0; i < 200; ++i) keep_alive(*make<Planted<64>>());
     }).join();
   }
-  EXPECT_THAT(estimate<64>().allocated, IsAbout(kThreads * 200));
+  EXPECT_THAT(estimate<64>().allocated, is_about(kThreads * 200));
 }
 
 TEST(HeapSampling, InUseFollowsWhatIsReachable) {
@@ -77,7 +77,7 @@ TEST(HeapSampling, InUseFollowsWhatIsReachable) {
     if (i % 4 == 0) kept.push_back(object);
   }
   collect();
-  EXPECT_THAT(estimate<128>().in_use, IsAbout(kKept));
+  EXPECT_THAT(estimate<128>().in_use, is_about(kKept));
   kept.clear();
   collect();
   EXPECT_LT(estimate<128>().in_use, kKept / 100);
@@ -156,8 +156,8 @@ TEST(WaitProfiles, SampledWaitsAreScaledToTheirTrueNumber) {
       while (!finished) yield();
     }
   });
-  EXPECT_THAT(waits_in(sched::mutex_profile), IsAbout(kRounds));
-  EXPECT_THAT(waits_in(sched::block_profile), IsAbout(kRounds));
+  EXPECT_THAT(waits_in(sched::mutex_profile), is_about(kRounds));
+  EXPECT_THAT(waits_in(sched::block_profile), is_about(kRounds));
 }
 
 TEST(Profile, AGoroutineCanTakeEveryKind) {

@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <future>
 #include <memory>
@@ -73,7 +74,7 @@ std::string sparkline(const std::vector<double>& values) {
   constexpr const char* kBars[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
   const double top = std::ranges::max(values);
   std::string line;
-  for (const double value : values) line += kBars[value > 0 ? static_cast<size_t>(value / top * 7.49 + 0.5) : 0];
+  for (const double value : values) line += kBars[value > 0 ? std::lround(value / top * 7) : 0];
   return line;
 }
 
