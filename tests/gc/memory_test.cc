@@ -187,17 +187,11 @@ TEST_F(MemoryLimit, PastItTheCallbackFiresAndTheCollectorTakesAboutHalfTheCpu) {
   EXPECT_EQ(calls, 0);
 
   ballast.resize(105 * kMiB);
-  // The first seconds may be a burst.
-  const auto churn_for = [&](base::Nanos time) {
-    for (const base::Nanos end = base::now() + time; base::now() < end;) ballast.churn(kMiB / 4, 3);
-  };
-  churn_for(2 * base::kSecond);
   const base::Nanos begin = base::now();
   const MemStats before = mem_stats();
-  churn_for(2 * base::kSecond);
-  const auto share =
-      static_cast<double>(mem_stats().gc_cpu_total - before.gc_cpu_total) / static_cast<double>(base::now() - begin);
-  EXPECT_LT(share, 0.6);
+  while (base::now() < begin + 5 * base::kSecond) ballast.churn(kMiB / 4, 3);
+  // The limiter allows a burst of a second more than the program gets.
+  EXPECT_LT(mem_stats().gc_cpu_total - before.gc_cpu_total, (base::now() - begin) / 2 + 800 * base::kMillisecond);
   EXPECT_GT(calls, 0);
   on_memory_pressure({});
 }
