@@ -126,12 +126,7 @@ class Service final : public v1::Agent::Service {
     return guard_.run(*context, [&] {
       const ProfileOrder order = checked_order(*request);
       if (request->collect_first()) run_collection(*context, false);
-      const base::Nanos end = base::now() + request->duration_ns();
-      const ProfileFile file = take(order, [&](base::Nanos at_most) {
-        std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(at_most, end - base::now())));
-        if (stopping_ || context->IsCancelled()) throw Error("the agent has stopped", std::errc::operation_canceled);
-        return base::now() < end;
-      });
+      const ProfileFile file = take(order, rest_for(*context, request->duration_ns()));
       v1::ProfileChunk chunk;
       for (const std::string& note : file.notes) chunk.add_notes(note);
       for (size_t offset = 0; offset == 0 || offset < file.data.size(); offset += kChunkBytes) {
@@ -139,6 +134,23 @@ class Service final : public v1::Agent::Service {
         if (!writer->Write(chunk)) return grpc::Status::CANCELLED;
         chunk.clear_notes();
       }
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status Latency(grpc::ServerContext* context, const v1::LatencyRequest* /*request*/,
+                       v1::LatencyResponse* response) override {
+    return guard_.run(*context, [&] {
+      require_runtime();
+      const std::vector<base::Nanos> waits = scheduling_latencies(rest_for(*context, base::kSecond));
+      const auto percentile = [&](size_t percent) {
+        return waits.empty() ? 0 : waits[(waits.size() - 1) * percent / 100];
+      };
+      response->set_waits(waits.size());
+      response->set_median_ns(percentile(50));
+      response->set_p90_ns(percentile(90));
+      response->set_p99_ns(percentile(99));
+      response->set_longest_ns(percentile(100));
       return grpc::Status::OK;
     });
   }
@@ -164,6 +176,14 @@ class Service final : public v1::Agent::Service {
   }
 
  private:
+  Rest rest_for(const grpc::ServerContext& context, base::Nanos length) const {
+    return [this, &context, end = base::now() + length](base::Nanos at_most) {
+      std::this_thread::sleep_for(std::chrono::nanoseconds(std::min(at_most, end - base::now())));
+      if (stopping_ || context.IsCancelled()) throw Error("the agent has stopped", std::errc::operation_canceled);
+      return base::now() < end;
+    };
+  }
+
   void require_control() const {
     if (control_) return;
     throw Error("control over TCP is off; start the service with TERN_CONTROL=1", std::errc::permission_denied);

@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/time/time.h>
+#include <cxxabi.h>
 #include <iconv.h>
 #include <unistd.h>
 
@@ -16,6 +17,27 @@
 #include "tern/agent/error.h"
 
 namespace tern::agent {
+namespace {
+
+// The position of the bracket that the one at `close` matches, or npos.
+size_t opening(std::string_view text, size_t close, char bracket) {
+  for (size_t i = close, depth = 0; i != std::string_view::npos; --i) {
+    depth += static_cast<size_t>(text[i] == text[close]) - static_cast<size_t>(text[i] == bracket);
+    if (depth == 0) return i;
+  }
+  return std::string_view::npos;
+}
+
+}  // namespace
+
+std::string function_name(const std::string& symbol) {
+  if (!symbol.starts_with("_Z")) return symbol;
+  const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
+                                                    std::free);
+  if (!text) return symbol;
+  const std::string_view name = text.get();
+  return std::string(name.substr(0, opening(name, name.rfind(')'), '(')));
+}
 
 std::string_view trim(std::string_view text) {
   const auto trimmed = absl::StripAsciiWhitespace({text.data(), text.size()});

@@ -142,6 +142,12 @@ v1::StatsResponse Client::stats(const std::stop_token& stop) const {
   return response;
 }
 
+v1::LatencyResponse Client::latency(const std::stop_token& stop) const {
+  v1::LatencyResponse response;
+  dialer_->call(kSlowAnswer, stop, [&](Stub& stub, auto& context) { return stub.Latency(&context, {}, &response); });
+  return response;
+}
+
 v1::CollectResponse Client::collect(const v1::CollectRequest& request) const {
   v1::CollectResponse response;
   dialer_->call(kSlowAnswer, {}, [&](Stub& stub, auto& context) { return stub.Collect(&context, request, &response); });

@@ -57,7 +57,7 @@ int run(int argc, char** argv) {
     for (const Option& option : verb.options) {
       std::visit([&](auto* value) { return add(command, option, value); }, option.value)
           ->type_name(option.value_name)
-          ->required(!option.name.starts_with('-'));
+          ->required(!option.name.starts_with('-') && !option.optional);
     }
   }
 

@@ -13,11 +13,12 @@ namespace tern::dashboards {
 
 // Plain data, so that only main.cc pays for compiling the parser.
 struct Option {
-  std::string name;        // "--flag", or "NAME" for an argument, which is required.
+  std::string name;        // "--flag", or "NAME" for an argument.
   std::string value_name;  // For the help.
   std::string help;
   // A number or a duration must be above zero.
   std::variant<bool*, uint64_t*, std::chrono::nanoseconds*, std::string*, std::vector<std::string>*> value;
+  bool optional = false;  // For an argument.
 };
 
 struct Verb {

@@ -34,6 +34,10 @@ bool Patience::judge(const Failure& failure) const {
 void watch(const Client& client, Observer& observer, const std::stop_token& stop, std::chrono::nanoseconds max_age) {
   v1::WatchRequest position;
   position.set_max_age_ns(max_age.count());
+  watch(client, observer, stop, position);
+}
+
+void watch(const Client& client, Observer& observer, const std::stop_token& stop, v1::WatchRequest position) {
   milliseconds retry = kShortestRetry;
   const auto receive = [&](const v1::WatchResponse& batch) {
     if (batch.has_process()) {

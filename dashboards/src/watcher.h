@@ -25,6 +25,9 @@ class Observer {
 void watch(const Client& client, Observer& observer, const std::stop_token& stop,
            std::chrono::nanoseconds max_age = {});
 
+// Likewise, going on from `position`.
+void watch(const Client& client, Observer& observer, const std::stop_token& stop, v1::WatchRequest position);
+
 // Sleeps, unless `stop` is requested.
 void rest(std::chrono::milliseconds time, const std::stop_token& stop);
 

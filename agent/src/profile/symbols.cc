@@ -1,12 +1,10 @@
 #include "profile/symbols.h"
 
-#include <cxxabi.h>
 #include <link.h>
 
 #include <algorithm>
 #include <array>
 #include <filesystem>
-#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -23,24 +21,6 @@ bool contains(std::string_view text, std::string_view part) { return text.find(p
 
 bool starts_with_any(std::string_view text, Words prefixes) {
   return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return text.starts_with(prefix); });
-}
-
-// The position of the bracket that the one at `close` matches, or npos.
-size_t opening(std::string_view text, size_t close, char bracket) {
-  for (size_t i = close, depth = 0; i != std::string_view::npos; --i) {
-    depth += static_cast<size_t>(text[i] == text[close]) - static_cast<size_t>(text[i] == bracket);
-    if (depth == 0) return i;
-  }
-  return std::string_view::npos;
-}
-
-std::string readable(const std::string& symbol) {
-  if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-                                                    std::free);
-  if (!text) return symbol;
-  const std::string_view name = text.get();
-  return std::string(name.substr(0, opening(name, name.rfind(')'), '(')));
 }
 
 // The F of the runtime's wrappers Closure<F>::run and call_erased<F>, into which the program's lambda is inlined.
@@ -126,7 +106,7 @@ const std::vector<Frame>& Symbols::at(uintptr_t address) {
     Frame& frame = frames.emplace_back(Frame{address,
                                              frames.size(),
                                              symbol,
-                                             readable(symbol),
+                                             function_name(symbol),
                                              source.file != nullptr ? source.file : "",
                                              source.line,
                                              source.offset,

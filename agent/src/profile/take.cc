@@ -207,9 +207,10 @@ Profile cpu_profile(base::StackTable& stacks, const Rest& rest) {
   return profile;
 }
 
+std::mutex event_log_mutex;
+
 ProfileFile trace(const Rest& rest) {
-  static std::mutex mutex;
-  const auto lock = exclusive(mutex, "a trace");
+  const auto lock = exclusive(event_log_mutex, "a trace");
   const base::Nanos began = base::now();
   base::EventLog log;
   if (num_goroutines() <= kMostGoroutinesListed) sched::log_existing_goroutines();
@@ -225,6 +226,25 @@ ProfileFile trace(const Rest& rest) {
 }
 
 }  // namespace
+
+std::vector<base::Nanos> scheduling_latencies(const Rest& rest) {
+  using base::EventKind;
+  const auto lock = exclusive(event_log_mutex, "a trace");
+  base::EventLog log;
+  while (rest(kStep) && !log.is_full()) continue;
+  std::unordered_map<uint64_t, base::Nanos> runnable_since;
+  std::vector<base::Nanos> waits;
+  for (const base::Event& event : log.close()) {
+    if (event.kind == EventKind::go_create || event.kind == EventKind::go_unblock ||
+        event.kind == EventKind::go_yield) {
+      runnable_since[event.subject] = event.time;
+    } else if (event.kind == EventKind::go_run) {
+      if (const auto since = runnable_since.extract(event.subject)) waits.push_back(event.time - since.mapped());
+    }
+  }
+  std::ranges::sort(waits);
+  return waits;
+}
 
 ProfileFile take(const ProfileOrder& order, const Rest& rest) {
   const auto [kind, timed, debug] = order;

@@ -27,4 +27,7 @@ using Rest = std::function<bool(base::Nanos at_most)>;
 // Call it on a plain thread with a large stack. `rest` is first called once a timed profile is recording. Throws Error.
 ProfileFile take(const ProfileOrder& order, const Rest& rest);
 
+// Likewise, how long each goroutine that became runnable waited to run, the shortest first.
+std::vector<base::Nanos> scheduling_latencies(const Rest& rest);
+
 }  // namespace tern::agent

@@ -28,6 +28,9 @@ std::string format_duration(int64_t nanoseconds);
 
 [[gnu::format(printf, 1, 2)]] std::string format(const char* pattern, ...);
 
+// A symbol for people: demangled, and without its parameters.
+std::string function_name(const std::string& symbol);
+
 // 128 random bits in hexadecimal.
 std::string random_id();
 
