@@ -1,6 +1,7 @@
 add_library(tern_agent STATIC
   src/address.cc
   src/agent.cc
+  src/container.cc
   src/error.cc
   src/file.cc
   src/presence.cc

@@ -12,6 +12,7 @@
 #include <fstream>
 
 #include "process.h"
+#include "tern/agent/container.h"
 #include "tern/agent/text.h"
 #include "tern/base/arch.h"
 #include "tern/base/os.h"
@@ -114,6 +115,8 @@ v1::Sample Sampler::measure() const {
   sample.set_pause_total_ns(stats.pause_total);
   sample.set_gc_cpu_total_ns(stats.gc_cpu_total);
   sample.set_gc_idle_cpu_total_ns(stats.gc_idle_cpu_total);
+  sample.set_gc_assist_cpu_total_ns(stats.gc_assist_cpu_total);
+  if (auto container = measure_container()) *sample.mutable_container() = *std::move(container);
   const sched::SchedulerStats scheduler = sched::scheduler_stats();
   sample.set_goroutines(scheduler.goroutines);
   sample.set_runnable_goroutines(scheduler.runnable);

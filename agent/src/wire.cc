@@ -42,6 +42,8 @@ v1::Cycle to_message(const CycleRecord& record) {
   cycle.set_stack_bytes(record.stack_bytes);
   cycle.set_global_bytes(record.global_bytes);
   cycle.set_procs(record.procs);
+  cycle.set_heap_scanned_bytes(record.heap_scanned);
+  cycle.set_heap_dying_bytes(record.heap_dying);
   return cycle;
 }
 
@@ -70,6 +72,8 @@ CycleRecord to_record(const v1::Cycle& cycle) {
   record.stack_bytes = cycle.stack_bytes();
   record.global_bytes = cycle.global_bytes();
   record.procs = cycle.procs();
+  record.heap_scanned = cycle.heap_scanned_bytes();
+  record.heap_dying = cycle.heap_dying_bytes();
   return record;
 }
 

@@ -106,6 +106,7 @@ MemStats mem_stats() {
   stats.destructors_pending = destructors.queued - destructors.run;
   stats.gc_cpu_total = gc::cpu_totals.charged();
   stats.gc_idle_cpu_total = gc::cpu_totals.idle;
+  stats.gc_assist_cpu_total = gc::cpu_totals.assist;
   return stats;
 }
 

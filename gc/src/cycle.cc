@@ -183,6 +183,8 @@ class Cycle {
     record_.heap_start = heap_start_;
     record_.heap_end = heap_end;
     record_.heap_marked = marked;
+    record_.heap_scanned = mark_totals.heap_scanned;
+    record_.heap_dying = dying_;
     record_.stack_bytes = mark_totals.stacks_scanned;
     record_.global_bytes = mark_totals.unmanaged_scanned;
 

@@ -31,6 +31,7 @@ struct MemStats {
   int64_t pause_total = 0;
   int64_t gc_cpu_total = 0;  // Pauses, assists and background marking, without idle marking.
   int64_t gc_idle_cpu_total = 0;
+  int64_t gc_assist_cpu_total = 0;
 };
 
 // Takes a few microseconds, and stops nothing.
@@ -72,6 +73,9 @@ struct CycleRecord {
   uint64_t stack_bytes = 0;   // Scanned.
   uint64_t global_bytes = 0;  // Unmanaged memory scanned for Ptrs.
   int procs = 0;
+  // These two are not in the line.
+  uint64_t heap_scanned = 0;
+  uint64_t heap_dying = 0;  // Unreachable, but kept for destructors.
 };
 
 // Go's gctrace line for the cycle, without a newline.
