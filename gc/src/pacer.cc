@@ -94,7 +94,8 @@ Plan Pacer::plan(const Overhead& overhead) const {
   plan.percent_goal = std::max(
       {peeling_.follow_ups > 1 ? 0 : live_ + headroom(), kept + scaled(headroom(), minor_failed ? assured / 3 : assured), kept + kMinRunway});
   plan.limited = by_limit < plan.percent_goal;
-  plan.limit_lost = by_limit <= full_marked_;
+  // Holes may yet be filled. If they cannot be, the CPU limiter will say so.
+  plan.limit_lost = limit_goal({.fixed = overhead.fixed}) <= full_marked_;
   plan.goal = std::max(std::min(by_limit, plan.percent_goal), kept + kMinRunway);
   plan.minor = generations && fulls_before_minor_ == 0 && minors_in_a_row_ < kMaxMinorsInARow && !unsettled_ &&
                old_ - live_ < scaled(std::min(by_limit - live_, headroom()), kMaxPromoted);

@@ -215,6 +215,14 @@ TEST(Pacer, SaysWhenLiveDataIsAboveTheLimit) {
   EXPECT_NEAR(plan.goal, 105 * kMiB, kMiB);
 }
 
+TEST(Pacer, HolesAloneDoNotLoseTheLimit) {
+  Pacer pacer;
+  pacer.memory_limit = 100 * kMiB;
+  pacer.end_cycle({.heap_start = 97 * kMiB, .marked = 80 * kMiB});
+  EXPECT_FALSE(pacer.plan({.holes = 20 * kMiB}).limit_lost);
+  EXPECT_TRUE(pacer.plan({.fixed = 20 * kMiB}).limit_lost);
+}
+
 int minors_among(Simulation& simulation, int cycles) {
   int minors = 0;
   while (cycles-- > 0) minors += simulation.cycle().plan.minor ? 1 : 0;
