@@ -307,6 +307,9 @@ void Governor::add_stats(MemStats& stats, int64_t unreported) {
   stats.next_gc = plan_.goal;
   // Unused runs are taken off the total when they come back, but a counter must not fall.
   stats.total_alloc = most_allocated_ = std::max(most_allocated_, heap::total_allocated().managed() + unreported);
+  const int64_t frees = heap::objects_swept_away();
+  stats.mallocs = most_objects_ = std::max({most_objects_, heap::total_allocated().objects, frees});
+  stats.frees = frees;
   stats.heap_inuse = pages.managed;
   stats.heap_idle = pages.free_resident;
   stats.heap_released = pages.released;

@@ -89,6 +89,7 @@ class Governor {
   int64_t outside_heap_ = 0;  // Anonymous resident memory that is not Tern's heap.
   base::Nanos measured_at_ = 0;
   int64_t most_allocated_ = 0;
+  int64_t most_objects_ = 0;
   int64_t heap_at_replan_ = 0;
   int64_t pages_at_replan_ = 0;
 

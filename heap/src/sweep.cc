@@ -9,6 +9,8 @@ namespace {
 
 constexpr uint32_t kClobber = 0xdeadbeef;
 
+alignas(base::kCacheLine) std::atomic<int64_t> objects_freed{0};
+
 // For clobberfree and ASan.
 void spoil_dead(const Span& span, const SpanLayout& layout, const uint8_t* marks, Mark marked) {
   const size_t size = layout.size != 0 ? layout.size : span.object_size;
@@ -23,6 +25,8 @@ void spoil_dead(const Span& span, const SpanLayout& layout, const uint8_t* marks
 
 }  // namespace
 
+int64_t objects_swept_away() { return objects_freed; }
+
 Swept sweep(Span& span, SizeClass size_class) {
   const Colours now = colours.load();
   const SpanLayout& layout = kSpanLayouts[size_class];
@@ -32,6 +36,7 @@ Swept sweep(Span& span, SizeClass size_class) {
   const size_t slots = layout.slots;
   base::ByteVector old_by_lane{};  // None overflows: a span has fewer than 128 vectors of marks.
   base::ByteVector spared_by_lane{};
+  base::ByteVector used_by_lane{};
   for (size_t slot = 0; slot < slots; slot += base::kByteVectorSize) {
     const base::ByteVector before = base::load_bytes(marks + slot);
     const base::ByteVector old = before == static_cast<int8_t>(now.marked);
@@ -39,6 +44,7 @@ Swept sweep(Span& span, SizeClass size_class) {
     base::store_bytes(marks + slot, (before & old) | (spared & static_cast<int8_t>(kYoung)));
     old_by_lane -= old;
     spared_by_lane -= spared;
+    used_by_lane -= before != static_cast<int8_t>(kFree);
   }
   span.epoch = now.epoch;
   span.zeroed = false;
@@ -46,6 +52,7 @@ Swept sweep(Span& span, SizeClass size_class) {
   const size_t old = base::sum_lanes(old_by_lane);
   span.has_old = old != 0;
   const size_t kept = old + base::sum_lanes(spared_by_lane);
+  if (const size_t freed = base::sum_lanes(used_by_lane) - kept) objects_freed += static_cast<int64_t>(freed);
   if (kept == 0) return Swept::empty;
   if (kept < slots) return Swept::has_room;
   return old == slots ? Swept::all_marked : Swept::full;

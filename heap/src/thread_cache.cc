@@ -26,6 +26,7 @@ struct alignas(base::kCacheLine) Totals {
   std::atomic<int64_t> white{0};
   std::atomic<int64_t> black{0};
   std::atomic<int64_t> owned{0};
+  std::atomic<int64_t> objects{0};
 };
 constinit Totals totals;
 
@@ -37,7 +38,7 @@ Mark colour_for(const Span& span) {
 
 }  // namespace
 
-Allocated total_allocated() { return {totals.white, totals.black, totals.owned}; }
+Allocated total_allocated() { return {totals.white, totals.black, totals.owned, totals.objects}; }
 
 ThreadCache& ThreadCache::create(base::Thread& thread) {
   auto* cache = new (base::map_zeroed(sizeof(ThreadCache))) ThreadCache;
@@ -49,12 +50,14 @@ ThreadCache& ThreadCache::create(base::Thread& thread) {
 void ThreadCache::count(const Lane& lane, bool black, int64_t slots, size_t slot_size) {
   (black ? unreported_.black : unreported_.white) += slots * static_cast<int64_t>(slot_size);
   unreported_.owned += slots * static_cast<int64_t>(lane.owned_bytes.load(std::memory_order_relaxed));
+  unreported_.objects += slots;
 }
 
 Allocated ThreadCache::report() {
   if (unreported_.white != 0) totals.white += unreported_.white;
   if (unreported_.black != 0) totals.black += unreported_.black;
   if (unreported_.owned != 0) totals.owned += unreported_.owned;
+  if (unreported_.objects != 0) totals.objects += unreported_.objects;
   return std::exchange(unreported_, {});
 }
 

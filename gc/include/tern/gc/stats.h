@@ -14,6 +14,8 @@ struct MemStats {
   uint64_t heap_live = 0;      // Managed objects that the last cycle marked.
   uint64_t next_gc = 0;        // The heap goal.
   uint64_t total_alloc = 0;    // Managed objects allocated since the start.
+  uint64_t mallocs = 0;        // Their number. A thread counts a run of slots ahead, and reports in steps.
+  uint64_t frees = 0;          // How many of them sweeping has freed.
   uint64_t heap_inuse = 0;     // Pages that hold managed objects.
   uint64_t heap_idle = 0;      // Free pages that are still resident.
   uint64_t heap_released = 0;  // Free pages that were given back to the OS.

@@ -85,4 +85,7 @@ class alignas(base::kCacheLine) Lane {
 // Returns once every span that no thread's cache holds is swept. For the collector's thread.
 void finish_sweeping();
 
+// Since the start.
+int64_t objects_swept_away();
+
 }  // namespace tern::heap

@@ -19,6 +19,7 @@ struct Allocated {
   int64_t white = 0;
   int64_t black = 0;
   int64_t owned = 0;  // Unmanaged memory that those objects are expected to own (Lane::owned_bytes).
+  int64_t objects = 0;
 
   int64_t managed() const { return white + black; }
 };
