@@ -7,6 +7,7 @@ tern_module(
   src/fatal.cc
   src/fiber_x86_64.S
   src/handshake.cc
+  src/mappings.cc
   src/no_preempt.cc
   src/os.cc
   src/page_faults.cc

@@ -23,6 +23,7 @@
 #include "tern/base/arch.h"
 #include "tern/base/bits.h"
 #include "tern/base/fatal.h"
+#include "tern/base/mappings.h"
 #include "tern/base/sanitizer.h"
 
 namespace tern::base {
@@ -147,6 +148,7 @@ std::byte* reserve(size_t size, size_t alignment, uintptr_t hint) {
 
 void unreserve(std::byte* start, size_t size) {
   const KeepErrno keep;
+  forget_mapping(start);
   munmap(start, size);
 }
 
@@ -166,6 +168,7 @@ void* map_zeroed(size_t size) {
     fatal("out of memory: cannot map %zu bytes for the runtime's tables (see ulimit -v and vm.max_map_count)", size);
   }
   if (size >= kHugePageSize) syscall(SYS_madvise, mapping, size, MADV_NOHUGEPAGE);
+  note_mapping({.start = static_cast<uintptr_t>(mapping), .size = size, .holds_stacks = false});
   return reinterpret_cast<void*>(mapping);
 }
 

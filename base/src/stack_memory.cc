@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "tern/base/mappings.h"
 #include "tern/base/os.h"
 #include "tern/base/process.h"
 #include "tern/base/sanitizer.h"
@@ -28,6 +29,7 @@ std::byte* map_stacks(size_t size, size_t alignment) {
     return nullptr;
   }
   allow_huge_pages(start, size, false);
+  note_mapping({.start = reinterpret_cast<uintptr_t>(start), .size = size, .holds_stacks = true});
   return start;
 }
 

@@ -24,6 +24,7 @@ struct MallocSampler {
 struct MallocLink {
   std::atomic<const MallocSampler*> sampler{nullptr};  // Never null again, once set.
   PageStats (*page_stats)() = nullptr;
+  const Arena* arena = &heap::arena;
 };
 
 }  // namespace tern::heap
