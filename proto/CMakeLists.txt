@@ -3,6 +3,7 @@ find_package(gRPC CONFIG REQUIRED)
 
 set(schemas tern/v1/runtime.proto tern/v1/agent.proto tern/v1/dashboard.proto tern/v1/pprof.proto)
 list(APPEND schemas tern/v1/analysis.proto)
+list(APPEND schemas tern/v1/snapshot.proto)
 set(generated tern/v1/agent.grpc.pb.cc tern/v1/agent.grpc.pb.h)
 foreach(schema IN LISTS schemas)
   cmake_path(REMOVE_EXTENSION schema)
