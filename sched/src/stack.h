@@ -22,7 +22,8 @@ namespace tern::sched {
 
 struct Goroutine;
 
-struct alignas(base::kCacheLine) Stack {
+// A switch uses only the first 64 bytes, and those of two records never share a cache line.
+struct alignas(base::kCacheLine / 2) Stack {
   // Room for a frame of a library that was built without -fstack-clash-protection.
   static constexpr size_t kGuardSize = size_t{16} << 10;
   // After this many passes of the trimmer without running, it counts as idle.
@@ -69,6 +70,8 @@ struct alignas(base::kCacheLine) Stack {
   std::atomic<base::Nanos> idle_since{0};
   base::SanitizerFiber fiber;
 };
+
+static_assert(sizeof(Stack) == 96);
 
 using StackTable = RecordTable<Stack, 4096, 16384>;
 extern constinit StackTable all_stacks;

@@ -249,7 +249,8 @@ TEST(Context, AParentLetsGoOfCancelledChildren) {
 }
 
 TEST(NotifyContext, IsCancelledByItsSignalsAndThenRestoresThem) {
-  static std::atomic<int> host_calls = 0;
+  static std::atomic<int> host_calls;
+  host_calls = 0;
   const auto before = std::signal(SIGUSR1, [](int) { ++host_calls; });
   const Context first = notify_context({}, {SIGUSR1, SIGUSR2});
   const Context second = notify_context({}, {SIGUSR1});
