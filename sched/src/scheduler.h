@@ -72,6 +72,7 @@ struct Processor {
     std::atomic<uint32_t> exchanges{0};
     std::atomic<bool> is_talkative{false};
     std::atomic<base::Nanos> robbed_at{0};
+    std::atomic<base::Nanos> trial_interval{0};
   } notes;
 };
 

@@ -20,8 +20,11 @@ using base::Nanos;
 constexpr Nanos kSpinTime = 12 * kMicrosecond;
 // A goroutine in a next slot is likely to run in a moment, where its waker's data is. A thief waits this long.
 constexpr Nanos kGrace = 3 * kMicrosecond;
-// Talkative goroutines may be in groups that have nothing to do with each other. A theft this often finds out.
-constexpr Nanos kTrialInterval = base::kMillisecond;
+// Talkative goroutines may be in groups that have nothing to do with each other. A theft now and then finds out. The
+// need for another means that they came together again, so the interval doubles.
+constexpr Nanos kFirstTrialInterval = base::kMillisecond, kLastTrialInterval = 64 * base::kMillisecond;
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
 
 void spin_until(Nanos time) {
   while (base::now() < time) base::cpu_relax();
@@ -29,7 +32,6 @@ void spin_until(Nanos time) {
 
 // Judged by the time since any thief last asked. Thieves may race here, which only blurs the estimate.
 bool is_talkative(Processor& victim, Nanos now) {
-  constexpr auto kRelaxed = std::memory_order_relaxed;
   Processor::ThiefNotes& notes = victim.notes;
   if (const Nanos elapsed = now - notes.looked_at.load(kRelaxed); elapsed >= kMicrosecond) {
     const uint32_t exchanges = victim.exchanges.load(kRelaxed);
@@ -56,11 +58,19 @@ Goroutine* steal_next(Processor& victim) {
 }
 
 Goroutine* steal_from(Processor& thief, Processor& victim, Nanos now, bool first_round) {
-  std::atomic<Nanos>& robbed_at = victim.notes.robbed_at;
-  if (is_talkative(victim, now) && now - robbed_at.load(std::memory_order_relaxed) < kTrialInterval) return nullptr;
+  Processor::ThiefNotes& notes = victim.notes;
+  const bool is_trial = is_talkative(victim, now);
+  const Nanos calm = now - notes.robbed_at.load(kRelaxed);
+  const Nanos interval = notes.trial_interval.load(kRelaxed);
+  if (is_trial && calm < interval) return nullptr;
   Goroutine* stolen = steal_half(thief, victim);
   if (stolen == nullptr && !first_round) stolen = steal_next(victim);
-  if (stolen != nullptr) robbed_at.store(now, std::memory_order_relaxed);
+  if (stolen == nullptr) return nullptr;
+  notes.robbed_at.store(now, kRelaxed);
+  if (is_trial || calm > kLastTrialInterval) {
+    const Nanos doubled = is_trial && calm < 4 * kLastTrialInterval ? 2 * interval : 0;
+    notes.trial_interval.store(std::clamp(doubled, kFirstTrialInterval, kLastTrialInterval), kRelaxed);
+  }
   return stolen;
 }
 
