@@ -204,6 +204,8 @@ void Governor::end_cycle(const CycleResult& result, int64_t freed_total) {
 void Governor::end_sweep() {
   const Guard guard(lock_);
   sweeping_ = false;
+  // Only allocating can show whether the new holes fit. Doubting them could leave no room in which to find out.
+  overhead_.hole_use = 1;
   heap_at_replan_ = heap_size();
   pages_at_replan_ = signed_size(heap::page_stats().managed);
   replan(heap_at_replan_);
@@ -240,10 +242,11 @@ void Governor::update_limiter() {
   const int running = std::min(host().busy_procs() + busy_plain_threads, procs);
   const Guard guard(lock_);
   const base::Nanos elapsed = std::min(time - std::exchange(limiter_time_, time), 10 * base::kSecond);
-  const base::Nanos charged = cpu_totals.charged() - limiter_charged_;
-  const base::Nanos assist = cpu_totals.assist - limiter_assist_;
-  limiter_charged_ += charged;
-  limiter_assist_ += assist;
+  const base::Nanos charged_before = std::exchange(limiter_charged_, cpu_totals.charged());
+  const base::Nanos assist_before = std::exchange(limiter_assist_, cpu_totals.assist);
+  // An assist is timed by the clock, and more threads than processors may be in one.
+  const base::Nanos charged = std::min(limiter_charged_ - charged_before, procs * elapsed);
+  const base::Nanos assist = limiter_assist_ - assist_before;
   // Idle processors count for neither side.
   const base::Nanos mutator = std::min(std::max(running, 1) * elapsed - assist, procs * elapsed - charged);
   limiter_.add(plan_.limited ? charged : 0, std::max<base::Nanos>(mutator, 0), procs);

@@ -23,7 +23,7 @@ constexpr double kAssuredRunway = 3.0 / 8;
 // Live data that shrinks by this factor has passed a peak.
 constexpr double kFall = 0.9;
 // Only this share of the holes is counted on: they may be of the wrong sizes.
-constexpr double kTrustInHoles = 0.5;
+constexpr double kTrustInHoles = 0.75;
 
 // Live data may grow by this factor in a cycle with destructors, without a follow-up.
 constexpr double kUnremarkableGrowth = 1.25;
@@ -154,8 +154,9 @@ void Pacer::judge_minor(const CycleResult& cycle, base::Nanos cost) {
 void Pacer::end_full(const CycleResult& cycle, base::Nanos cost) {
   const bool grew = old_ > scaled(std::max(proven_live_, kMinHeap / 4), kUnremarkableGrowth);
   // While most of what is allocated stays, a minor cycle would trace it only for a full one to trace it again.
+  // A forced cycle tends to come at the end of such a phase.
   const bool mostly_survived = 2 * (old_ - marked_) > cycle.heap_start - marked_;
-  fulls_before_minor_ = std::max(fulls_before_minor_ - 1, mostly_survived ? 1 : 0);
+  fulls_before_minor_ = std::max(fulls_before_minor_ - 1, mostly_survived && !cycle.forced ? 1 : 0);
   minors_in_a_row_ = 0;
   full_cost_ = cost;
   full_marked_ = old_;

@@ -77,9 +77,9 @@ void Stacks::for_each_thread_range(base::Thread& thread, const base::Snapshot& s
   // The frames of a BlockingScope lie below its snapshot, and others may store Ptrs there.
   if (auto* root = static_cast<StackRoot*>(thread.stack_record); root != nullptr && thread.stack().contains(sp)) {
     if (thread.in_blocking_scope()) {
-      sp = std::min(sp, root->lowest_written_.load());
+      sp = std::min<const std::byte*>(sp, root->high_ - root->deepest_written_ * sizeof(void*));
     } else {
-      root->lowest_written_.store(root->mapping_.high, std::memory_order_relaxed);
+      root->deepest_written_.store(0, std::memory_order_relaxed);
     }
   }
   visit_stack(sp, thread.stack(), thread.fake_stack, visit);
@@ -93,8 +93,8 @@ StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* const* saved_sp)
   if (chunk == nullptr) chunk = static_cast<StackRoot*>(base::map_zeroed(kRootsPerChunk * sizeof(StackRoot)));
   auto* root = new (&root_at(index)) StackRoot;
   root->saved_sp_ = saved_sp;
-  root->mapping_ = mapping;
-  root->lowest_written_ = mapping.high;
+  root->high_ = mapping.high;
+  root->granules_ = (mapping.high - mapping.low) / kAlignment;
   for (const std::byte* at = mapping.low; at < mapping.high; at += kAlignment) {
     base::store_release(owners.touch(at), index + 1);
   }
@@ -109,7 +109,7 @@ void StackRoot::note_fake_stack(base::Thread& thread) {
 
 template <typename Visit>
 void Stacks::for_each_range(const StackRoot& root, Visit visit) {
-  if (const std::byte* sp = sp_of(root)) visit_stack(sp, root.mapping_, root.fake_stack_, visit);
+  if (const std::byte* sp = sp_of(root)) visit_stack(sp, root.mapping(), root.fake_stack_, visit);
 }
 
 void StackRoot::resume_slow(base::Thread& thread) {
@@ -193,9 +193,9 @@ bool Stacks::note_write(const base::Thread& writer, const void* slot) {
   StackRoot& root = root_at(*owner - 1);
   if (root.written_.load(std::memory_order_relaxed) != writer.round)
     root.written_.store(writer.round, std::memory_order_release);
-  const auto* const address = static_cast<const std::byte*>(slot);
-  const std::byte* lowest = root.lowest_written_.load(std::memory_order_relaxed);
-  while (address < lowest && !root.lowest_written_.compare_exchange_weak(lowest, address)) {
+  const auto depth = static_cast<uint32_t>((root.high_ - static_cast<const std::byte*>(slot)) / sizeof(void*));
+  uint32_t deepest = root.deepest_written_.load(std::memory_order_relaxed);
+  while (depth > deepest && !root.deepest_written_.compare_exchange_weak(deepest, depth)) {
   }
   return true;
 }

@@ -175,6 +175,19 @@ TEST_F(MemoryLimit, CountsMallocMemoryAndWorksWithGogcOff) {
   EXPECT_PASSES_ALONE(churn_under_the_limit(100 * kMiB));
 }
 
+TEST_F(MemoryLimit, HolesBetweenLiveObjectsAreFilledBeforeTheNextCycle) {
+  set_gc_percent(-1);
+  Ballast ballast(100 * kMiB);
+  ballast.resize(100 * kMiB);
+  ballast.keep_one_in(2);
+  collect();
+  set_memory_limit(static_cast<int64_t>(mem_stats().limit_used));
+  const uint64_t before = mem_stats().num_gc;
+  for (size_t i = 0; i < 100 * kMiB / sizeof(Kilobyte); ++i) make<Kilobyte>();
+  EXPECT_GT(mem_stats().num_gc, before);
+  EXPECT_LT(mem_stats().num_gc, before + 12);
+}
+
 TEST_F(MemoryLimit, PastItTheCallbackFiresAndTheCollectorTakesAboutHalfTheCpu) {
   set_max_procs(1);
   Ballast ballast(110 * kMiB);
