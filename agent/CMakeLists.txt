@@ -1,9 +1,13 @@
+find_package(ZLIB REQUIRED)
+
 add_library(tern_agent STATIC
   src/address.cc
   src/agent.cc
+  src/census.cc
   src/container.cc
   src/error.cc
   src/file.cc
+  src/ledger.cc
   src/presence.cc
   src/process.cc
   src/profile/go_trace.cc
@@ -14,6 +18,9 @@ add_library(tern_agent STATIC
   src/profile/take.cc
   src/profile/text.cc
   src/profile/trace_writer.cc
+  src/recorder.cc
+  src/recording.cc
+  src/residency.cc
   src/sampler.cc
   src/secrets.cc
   src/server.cc
@@ -27,7 +34,7 @@ add_library(tern_agent STATIC
 add_library(tern::agent ALIAS tern_agent)
 set_target_properties(tern_agent PROPERTIES EXPORT_NAME agent POSITION_INDEPENDENT_CODE ON)
 target_include_directories(tern_agent PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
-target_link_libraries(tern_agent PUBLIC tern::runtime PRIVATE tern_proto)
+target_link_libraries(tern_agent PUBLIC tern::runtime PRIVATE tern_proto ZLIB::ZLIB)
 target_link_options(tern_agent INTERFACE
   LINKER:--undefined=tern_agent_is_linked,--export-dynamic-symbol=tern_agent_is_linked)
 set_property(SOURCE src/sampler.cc PROPERTY COMPILE_DEFINITIONS TERN_VERSION="${PROJECT_VERSION}")

@@ -10,6 +10,7 @@
 #include <optional>
 
 #include "process.h"
+#include "recorder.h"
 #include "sampler.h"
 #include "server.h"
 #include "settings.h"
@@ -106,8 +107,12 @@ class Thread {
     if (settings_.address.is_unix()) listener.emplace(settings_.address.path);
     Sampler sampler(is_preloaded);
     Settings tunables;
-    const std::unique_ptr<Server> server = Server::start(settings_, sampler, tunables);
+    const std::unique_ptr<Server> server = [&] {
+      const AgentExpense expense(AgentExpense::From::malloc);
+      return Server::start(settings_, sampler, tunables);
+    }();
     const AddressLink link(server->address());
+    const std::unique_ptr<Recorder> recorder = Recorder::start(server->address(), sampler);
     started.set_value(server->address().text());
 
     const int listening = listener ? listener->fd() : -1;
@@ -115,7 +120,9 @@ class Thread {
     auto& [stop, connections] = waits;
     base::Nanos next_sample = base::now() + base::kSecond;
     while (stop.revents == 0) {
-      const base::Nanos wait = std::max<base::Nanos>(std::min(next_sample, tunables.next_revert()) - base::now(), 0);
+      const base::Nanos next_record = recorder ? std::min(recorder->next_due(), next_sample) : base::kForever;
+      const base::Nanos due = std::min({next_sample, next_record, tunables.next_revert()});
+      const base::Nanos wait = std::max<base::Nanos>(due - base::now(), 0);
       poll(waits.data(), waits.size(), static_cast<int>(wait / base::kMillisecond) + 1);
       try {
         tunables.revert_due();
@@ -126,11 +133,13 @@ class Thread {
             connections.fd = -1;  // Out of descriptors, say: rest until the next sample rather than spin.
           }
         }
-        if (const base::Nanos late = base::now() - next_sample; late >= 0) {
+        const base::Nanos time = base::now();
+        if (const base::Nanos late = time - next_sample; late >= 0) {
           next_sample += (late / base::kSecond + 1) * base::kSecond;
           connections.fd = listening;
           sampler.take_sample();
         }
+        if (recorder && time >= next_record) recorder->record();
       } catch (const std::bad_alloc&) {
         continue;  // A lost sample is better than a lost host.
       }

@@ -89,7 +89,7 @@ v1::Details measure_details() {
   return details;
 }
 
-v1::Sample Sampler::measure() const {
+v1::Sample Sampler::measure(bool fresh_ledger) const {
   const MemStats stats = mem_stats();
   v1::Sample sample;
   sample.set_unix_ns(base::unix_time());
@@ -131,7 +131,13 @@ v1::Sample Sampler::measure() const {
     sample.set_next_gc_bytes(0);
     sample.set_memory_limit_bytes(INT64_MAX);
   }
+  bookkeeper_.fill(sample, kept_bytes(), fresh_ledger);
   return sample;
+}
+
+int64_t Sampler::kept_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return static_cast<int64_t>(samples_.size() * (sizeof(v1::Sample) + sizeof(v1::Ledger) + sizeof(v1::Container)));
 }
 
 Sampler::Sampler(bool preloaded) : process_(describe_process(preloaded)) { take_sample(); }

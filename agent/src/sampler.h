@@ -5,6 +5,7 @@
 #include <deque>
 #include <mutex>
 
+#include "ledger.h"
 #include "tern/v1/runtime.pb.h"
 
 namespace tern::agent {
@@ -17,7 +18,7 @@ class Sampler {
   const v1::Process& process() const { return process_; }
 
   // Without a number, and not kept.
-  v1::Sample measure() const;
+  v1::Sample measure(bool fresh_ledger = false) const;
   void take_sample();
 
   // The number of the last kept sample from before `uptime`, or zero.
@@ -29,7 +30,10 @@ class Sampler {
  private:
   static constexpr size_t kHistory = 3600;
 
+  int64_t kept_bytes() const;
+
   const v1::Process process_;
+  mutable Bookkeeper bookkeeper_;
   mutable std::mutex mutex_;
   std::deque<v1::Sample> samples_;
 };

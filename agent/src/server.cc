@@ -110,11 +110,11 @@ class Service final : public v1::Agent::Service {
     });
   }
 
-  grpc::Status Stats(grpc::ServerContext* context, const v1::StatsRequest* /*request*/,
+  grpc::Status Stats(grpc::ServerContext* context, const v1::StatsRequest* request,
                      v1::StatsResponse* response) override {
     return guard_.run(*context, [&] {
       *response->mutable_process() = sampler_.process();
-      *response->mutable_sample() = sampler_.measure();
+      *response->mutable_sample() = sampler_.measure(request->fresh_ledger());
       *response->mutable_details() = measure_details();
       if (!sampler_.process().preloaded()) tunables_.describe(*response->mutable_settings());
       return grpc::Status::OK;

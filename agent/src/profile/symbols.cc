@@ -8,6 +8,8 @@
 #include <string_view>
 #include <utility>
 
+#include "ledger.h"
+#include "tern/agent/frames.h"
 #include "tern/agent/text.h"
 #include "tern/base/backtrace.h"
 
@@ -84,6 +86,10 @@ int add_mappings(dl_phdr_info* object, size_t /*size*/, void* mappings) {
 
 }  // namespace
 
+bool is_terns_frame(const std::string& symbol, const std::string& file) {
+  return owner_of({0, 0, symbol, "", file, 0, 0, {}}) != Owner::program;
+}
+
 Symbols::Symbols() { dl_iterate_phdr(add_mappings, &mappings_); }
 
 const Mapping* Symbols::mapping_of(uintptr_t address) const {
@@ -101,7 +107,11 @@ const std::vector<Frame>& Symbols::at(uintptr_t address) {
       address == 0 ? "[no stack]"
                    : format("%s+0x%zx", object.c_str(), address - (mapping != nullptr ? mapping->load_bias : 0));
   std::array<base::SourceFrame, 64> buffer;
-  for (const base::SourceFrame& source : base::symbolize(address, buffer)) {
+  const auto sources = [&] {
+    const AgentExpense expense(AgentExpense::From::own_mappings);
+    return base::symbolize(address, buffer);
+  }();
+  for (const base::SourceFrame& source : sources) {
     const std::string symbol = source.function != nullptr ? source.function : unnamed;
     Frame& frame = frames.emplace_back(Frame{address,
                                              frames.size(),

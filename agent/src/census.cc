@@ -1,0 +1,137 @@
+#include "census.h"
+
+#include <link.h>
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "tern/agent/text.h"
+#include "tern/base/bits.h"
+#include "tern/base/os.h"
+#include "tern/heap/sampling.h"
+
+namespace tern::agent {
+namespace {
+
+constexpr size_t kEntries = 12;
+// The first few are the allocator's own.
+constexpr size_t kFrames = 16;
+
+struct Tally {
+  std::string_view type;
+  std::span<const uintptr_t> frames;
+  double objects = 0;
+  double bytes = 0;
+};
+
+// By type, and by the bytes of the frames.
+using Tallies = std::map<std::pair<std::string_view, std::string_view>, Tally>;
+
+void count(const heap::HeapSite& site, size_t depth, Tallies& tallies) {
+  const auto frames = site.stack.frames().first(std::min(site.stack.frames().size(), depth));
+  Tally& tally = tallies[{site.stack.label(), {reinterpret_cast<const char*>(frames.data()), frames.size_bytes()}}];
+  tally = {site.stack.label(), frames, tally.objects + site.in_use,
+           tally.bytes + site.in_use * static_cast<double>(site.size)};
+}
+
+std::vector<Tally> largest(const Tallies& tallies) {
+  std::vector<Tally> all;
+  all.reserve(tallies.size());
+  for (const auto& [key, tally] : tallies) all.push_back(tally);
+  std::ranges::sort(all, std::greater(), &Tally::bytes);
+  all.resize(std::min(all.size(), kEntries));
+  return all;
+}
+
+std::string build_id(const dl_phdr_info& object) {
+  for (const auto& segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
+    if (segment.p_type != PT_NOTE) continue;
+    const uintptr_t end = object.dlpi_addr + segment.p_vaddr + segment.p_memsz;
+    const size_t alignment = std::max<size_t>(segment.p_align, 4);
+    for (uintptr_t at = end - segment.p_memsz; at + sizeof(ElfW(Nhdr)) <= end;) {
+      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(at);
+      const uintptr_t contents = base::align_up(at + sizeof note + note.n_namesz, alignment);
+      const bool is_gnus = std::string_view(reinterpret_cast<const char*>(&note + 1), note.n_namesz).starts_with("GNU");
+      if (note.n_type == NT_GNU_BUILD_ID && is_gnus) return {reinterpret_cast<const char*>(contents), note.n_descsz};
+      at = base::align_up(contents + note.n_descsz, alignment);
+    }
+  }
+  return {};
+}
+
+// Turns addresses into places in files, and lists those files.
+class Modules {
+ public:
+  explicit Modules(v1::Census& census) : census_(census) {
+    const auto add = [](dl_phdr_info* object, size_t /*size*/, void* loaded) {
+      for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+        if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+        static_cast<std::vector<Code>*>(loaded)->push_back({object->dlpi_addr + segment.p_vaddr, segment.p_memsz,
+                                                            object->dlpi_addr, object->dlpi_name, build_id(*object)});
+      }
+      return 0;
+    };
+    dl_iterate_phdr(add, &loaded_);
+  }
+
+  void add_frame(uintptr_t address, v1::Census::Entry& entry) {
+    const auto code = std::ranges::find_if(loaded_, [&](const Code& each) { return address - each.start < each.size; });
+    if (code == loaded_.end()) return;
+    if (code->index < 0) {
+      std::error_code ignored;
+      code->index = census_.modules_size();
+      v1::Census::Module& module = *census_.add_modules();
+      module.set_path(code->path.empty() ? std::filesystem::read_symlink("/proc/self/exe", ignored).string()
+                                         : code->path);
+      module.set_build_id(code->build_id);
+    }
+    v1::Census::Frame& frame = *entry.add_frames();
+    frame.set_module(code->index);
+    frame.set_address(address - code->bias);
+  }
+
+ private:
+  struct Code {
+    uintptr_t start;
+    size_t size;
+    uintptr_t bias;
+    std::string path;
+    std::string build_id;
+    int index = -1;
+  };
+
+  v1::Census& census_;
+  std::vector<Code> loaded_;
+};
+
+}  // namespace
+
+v1::Census take_census() {
+  Tallies types;
+  Tallies sites;
+  heap::for_each_heap_site([&](const heap::HeapSite& site) {
+    if (site.in_use <= 0) return;
+    count(site, 0, types);
+    count(site, kFrames, sites);
+  });
+
+  v1::Census census;
+  census.set_uptime_ns(base::now() - base::start_time());
+  Modules modules(census);
+  const auto fill = [&](const Tally& tally, v1::Census::Entry& entry) {
+    entry.set_type(tally.type.empty() ? "malloc" : valid_utf8(tally.type));
+    entry.set_bytes(std::llround(tally.bytes));
+    entry.set_objects(std::llround(tally.objects));
+    for (const uintptr_t address : tally.frames) modules.add_frame(address, entry);
+  };
+  for (const Tally& tally : largest(types)) fill(tally, *census.add_types());
+  for (const Tally& tally : largest(sites)) fill(tally, *census.add_sites());
+  return census;
+}
+
+}  // namespace tern::agent
