@@ -26,23 +26,41 @@ add_custom_command(
   COMMENT "Bundling the page"
   VERBATIM)
 
-add_executable(tern
-  src/client.cc
+# What is concluded from a history. It calls no agent, so tests and the fuzzer link it alone.
+pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
+add_library(tern_analysis STATIC
+  src/analysis/doctor.cc
+  src/analysis/ledger.cc
+  src/analysis/postmortem.cc
+  src/analysis/sites.cc
+  src/analysis/whatif.cc
+  src/analysis/workload.cc
   src/display.cc
+)
+target_include_directories(tern_analysis PUBLIC src)
+target_link_libraries(tern_analysis PUBLIC tern::agent tern_proto PRIVATE PkgConfig::libdw)
+
+add_executable(tern
+  src/analysis/source.cc
+  src/client.cc
   src/json.cc
   src/main.cc
   src/progress.cc
   src/target.cc
   src/terminal.cc
   src/verb.cc
+  src/verbs/doctor.cc
   src/verbs/gc.cc
   src/verbs/gctrace.cc
+  src/verbs/postmortem.cc
   src/verbs/profile.cc
   src/verbs/ps.cc
+  src/verbs/rss.cc
   src/verbs/serve.cc
   src/verbs/set.cc
   src/verbs/stats.cc
   src/verbs/top.cc
+  src/verbs/whatif.cc
   src/watcher.cc
   src/web/access.cc
   src/web/assets.cc
@@ -56,6 +74,7 @@ add_executable(tern
   ${CMAKE_CURRENT_BINARY_DIR}/assets.cc
 )
 target_include_directories(tern PRIVATE src)
+target_link_libraries(tern PRIVATE tern_analysis)
 target_link_libraries(tern PRIVATE tern::agent tern_proto CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::libevent)
 # Optimising the flag parser would take longer than compiling any other file, and gain nothing.
 set_source_files_properties(src/main.cc PROPERTIES

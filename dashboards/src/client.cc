@@ -136,9 +136,12 @@ Failure Client::watch(const v1::WatchRequest& request, const std::stop_token& st
   return dialer_->explain(stream->Finish(), answered);
 }
 
-v1::StatsResponse Client::stats(const std::stop_token& stop) const {
+v1::StatsResponse Client::stats(const std::stop_token& stop, bool fresh_ledger) const {
+  v1::StatsRequest request;
+  request.set_fresh_ledger(fresh_ledger);
   v1::StatsResponse response;
-  dialer_->call(kQuickAnswer, stop, [&](Stub& stub, auto& context) { return stub.Stats(&context, {}, &response); });
+  dialer_->call(kQuickAnswer, stop,
+                [&](Stub& stub, auto& context) { return stub.Stats(&context, request, &response); });
   return response;
 }
 

@@ -36,7 +36,7 @@ class Client {
 
   // The rest throw agent::Error. Its kind is invalid_argument, permission_denied, device_or_resource_busy or
   // not_supported if the agent declined, and host_unreachable if it gave no answer.
-  v1::StatsResponse stats(const std::stop_token& stop = {}) const;
+  v1::StatsResponse stats(const std::stop_token& stop = {}, bool fresh_ledger = false) const;
   v1::LatencyResponse latency(const std::stop_token& stop) const;
   v1::CollectResponse collect(const v1::CollectRequest& request) const;
   v1::SetResponse set(const v1::SetRequest& request) const;

@@ -45,8 +45,9 @@ CLI::Option* add(CLI::App& app, const Option& option, std::vector<std::string>* 
 }
 
 int run(int argc, char** argv) {
-  const std::vector<Verb> verbs{ps_verb(),      top_verb(), stats_verb(), gctrace_verb(),
-                                profile_verb(), gc_verb(),  set_verb(),   serve_verb()};
+  const std::vector<Verb> verbs{ps_verb(),      top_verb(), stats_verb(),  gctrace_verb(),
+                                profile_verb(), gc_verb(),  set_verb(),    serve_verb(),
+                                doctor_verb(),  rss_verb(), whatif_verb(), postmortem_verb()};
 
   CLI::App app("Watches, profiles and tunes services that run on Tern.", "tern");
   app.set_version_flag("--version", "tern " TERN_VERSION);
@@ -86,6 +87,8 @@ int main(int argc, char** argv) {
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);  // gRPC would log every failed attempt; the verbs explain them once.
   try {
     return tern::dashboards::run(argc, argv);
+  } catch (const tern::dashboards::Exit& exit) {
+    return exit.status;
   } catch (const std::exception& error) {
     tern::dashboards::notify(error.what());
     return tern::dashboards::kFailed;

@@ -29,14 +29,23 @@ struct Verb {
   std::function<void()> run;  // Fails by throwing. Owns what `options` point to.
 };
 
+// Thrown by a verb that has said all that there is to say.
+struct Exit {
+  int status;
+};
+
+Verb doctor_verb();
 Verb gc_verb();
 Verb gctrace_verb();
+Verb postmortem_verb();
 Verb profile_verb();
 Verb ps_verb();
+Verb rss_verb();
 Verb serve_verb();
 Verb set_verb();
 Verb stats_verb();
 Verb top_verb();
+Verb whatif_verb();
 
 inline constexpr const char* kTargetHelp = "A pid, unix:PATH or HOST:PORT";
 

@@ -1,0 +1,54 @@
+// A file or a remote agent may send any number, so analyses reckon in doubles, which do not overflow.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <vector>
+
+#include "display.h"
+#include "tern/base/os.h"
+#include "tern/v1/runtime.pb.h"
+
+namespace tern::dashboards {
+
+inline constexpr double kMebibyte = 1 << 20;
+inline constexpr auto kSecond = static_cast<double>(base::kSecond);
+
+template <typename Integer>
+constexpr double real(Integer value) {
+  return static_cast<double>(value);
+}
+
+// Sums of many of these fit, and no real size or length of time is larger.
+inline int64_t whole(double value) {
+  constexpr double kLargest = real(int64_t{1} << 56);
+  return std::isnan(value) ? 0 : static_cast<int64_t>(std::clamp(value, -kLargest, kLargest));
+}
+
+inline double share(double part, double all) { return all > 0 ? part / all : 0; }
+
+inline double median(std::vector<double> values) {
+  if (values.empty()) return 0;
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+// What counts against the memory limit beside the managed heap's pages: malloc, stacks and tables.
+inline double outside_heap(const v1::Sample& sample) {
+  return std::max(real(sample.limit_used_bytes()) - real(sample.heap_inuse_bytes()) - real(sample.heap_idle_bytes()),
+                  0.0);
+}
+
+// What the kernel cannot take back when the cgroup is full.
+inline double firm_charge(const v1::Sample& sample) {
+  return std::max(real(sample.container().charge_bytes()) - real(sample.container().cache_bytes()), 0.0);
+}
+
+// What a cycle found reachable, without the objects that were born while it ran.
+inline double survivors(const v1::Cycle& cycle) {
+  const double born = std::max(real(cycle.heap_end_bytes()) - real(cycle.heap_start_bytes()), 0.0);
+  return std::max(real(cycle.heap_marked_bytes()) - born, 0.0);
+}
+
+}  // namespace tern::dashboards

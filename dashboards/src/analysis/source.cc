@@ -1,0 +1,95 @@
+#include "analysis/source.h"
+
+#include <filesystem>
+#include <optional>
+#include <tuple>
+
+#include "analysis/numbers.h"
+#include "tern/agent/error.h"
+#include "tern/agent/recording.h"
+#include "tern/agent/text.h"
+#include "verb.h"
+
+namespace tern::dashboards {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string choose_recording(const std::string& directory) {
+  std::error_code error;
+  std::optional<std::tuple<bool, fs::file_time_type, std::string>> best;
+  size_t count = 0;
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory, error)) {
+    const auto state = agent::recording_state(entry.path());
+    if (!state) continue;
+    ++count;
+    std::error_code ignored;
+    best = std::max(best, decltype(best)({state == v1::History::DIED, entry.last_write_time(ignored), entry.path()}));
+  }
+  if (error)
+    throw agent::Error::from_errno(error.value(), "cannot list " + directory, "run as the service's user or root");
+  if (!best)
+    throw agent::Error(directory + " holds no recording that this user can read; check the service's TERN_RECORD");
+  const auto& [died, time, path] = *best;
+  if (count > 1) {
+    notify(agent::format("reading %s, of %zu recordings the latest%s", path.c_str(), count, died ? " that died" : ""));
+  }
+  return path;
+}
+
+template <typename List, typename Time>
+void drop_before(double start, List& list, Time time) {
+  list.erase(list.begin(), std::find_if(list.begin(), list.end(),
+                                        [&](const auto& entry) { return real(std::invoke(time, entry)) >= start; }));
+}
+
+}  // namespace
+
+bool names_a_file(const std::string& source) {
+  std::error_code ignored;
+  if (agent::parse_integer<int64_t>(agent::trim(source))) return false;
+  const fs::file_status status = fs::status(source, ignored);
+  // A path that is missing is taken for a mistyped file, unless it is spelled like an address.
+  return fs::exists(status) ? !fs::is_socket(status)
+                            : source.find(':') == std::string::npos && !source.ends_with(".sock");
+}
+
+bool is_recording_file(const std::string& path) { return agent::recording_state(path).has_value(); }
+
+v1::History read_recording(const std::string& path, std::chrono::nanoseconds max_age) {
+  std::error_code ignored;
+  v1::History history = agent::read_recording_file(fs::is_directory(path, ignored) ? choose_recording(path) : path);
+  if (max_age.count() > 0) {
+    const double start = real(history.samples().rbegin()->uptime_ns()) - real(max_age.count());
+    drop_before(start, *history.mutable_samples(), &v1::Sample::uptime_ns);
+    drop_before(start, *history.mutable_cycles(), &v1::Cycle::start_ns);
+  }
+  return history;
+}
+
+v1::History fetch_history(const Client& client, std::chrono::nanoseconds max_age, const std::stop_token& stop) {
+  // This has a time limit, and explains a target that is not there.
+  const v1::StatsResponse now = client.stats(stop);
+  v1::History history;
+  v1::WatchRequest request;
+  request.set_max_age_ns(max_age.count());
+  std::stop_source done;
+  const std::stop_callback cancel(stop, [&] { done.request_stop(); });
+  const Failure failure = client.watch(request, done.get_token(), [&](const v1::WatchResponse& batch) {
+    if (batch.has_process()) *history.mutable_process() = batch.process();
+    history.mutable_cycles()->MergeFrom(batch.cycles());
+    history.mutable_samples()->MergeFrom(batch.samples());
+    if (!batch.behind()) done.request_stop();
+  });
+  if (!done.stop_requested() || !history.has_process())
+    throw agent::Error(failure.message, std::errc::host_unreachable);
+  const bool is_newer = history.samples().empty() || now.sample().uptime_ns() > history.samples().rbegin()->uptime_ns();
+  if (is_newer && now.process().instance() == history.process().instance()) *history.add_samples() = now.sample();
+  return history;
+}
+
+v1::History load_history(const std::string& source, std::chrono::nanoseconds max_age) {
+  return names_a_file(source) ? read_recording(source, max_age) : fetch_history(Client(Target(source)), max_age);
+}
+
+}  // namespace tern::dashboards

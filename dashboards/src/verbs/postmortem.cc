@@ -1,0 +1,111 @@
+#include "analysis/postmortem.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <ctime>
+#include <memory>
+
+#include "analysis/doctor.h"
+#include "analysis/numbers.h"
+#include "analysis/source.h"
+#include "json.h"
+#include "tern/agent/address.h"
+#include "tern/agent/error.h"
+#include "tern/agent/text.h"
+#include "verb.h"
+
+namespace tern::dashboards {
+namespace {
+
+constexpr int kTimelineRows = 12;
+constexpr int kGrowthRows = 5;
+
+struct Arguments {
+  std::string source;
+  std::chrono::nanoseconds since = kLastMinutes;
+  bool json = false;
+};
+
+std::string show_clock(int64_t unix_ns, const char* pattern) {
+  const time_t seconds = unix_ns / base::kSecond;
+  tm local{};
+  std::array<char, 48> text{};
+  strftime(text.data(), text.size(), pattern, localtime_r(&seconds, &local));
+  return text.data();
+}
+
+std::string show_timeline(const v1::Postmortem& report) {
+  const auto& samples = report.samples();
+  std::vector<Row> rows{
+      {"TIME", "BEFORE", "RESIDENT", "CONTAINER", "LIVE", "HEAP", "MALLOC", "GOROUTINES", "CYCLES", "GC CPU"}};
+  const int64_t count = std::min(samples.size(), kTimelineRows);
+  const v1::Sample* before = &samples[0];
+  for (int64_t row = 0; row < count; ++row) {
+    const v1::Sample& now = samples[static_cast<int>(row * (samples.size() - 1) / std::max<int64_t>(count - 1, 1))];
+    const double capacity = (real(now.uptime_ns()) - real(before->uptime_ns())) * now.procs();
+    rows.push_back(
+        {show_clock(now.unix_ns(), "%T"), show_time(whole(real(samples.rbegin()->uptime_ns()) - real(now.uptime_ns()))),
+         show_bytes(real(now.resident_bytes())), now.has_container() ? show_bytes(firm_charge(now)) : "",
+         show_bytes(real(now.heap_live_bytes())), show_bytes(real(now.heap_alloc_bytes())),
+         show_bytes(real(now.ledger().malloc_bytes())), std::to_string(now.goroutines()), std::to_string(now.num_gc()),
+         capacity > 0 ? show_share((real(now.gc_cpu_total_ns()) - real(before->gc_cpu_total_ns())) / capacity) : ""});
+    before = &now;
+  }
+  return show_table(rows, "lrrrrrrrrr");
+}
+
+std::string show_growth(const char* heading,
+                        const google::protobuf::RepeatedPtrField<v1::Postmortem::Growth>& growths) {
+  if (growths.empty()) return "";
+  std::vector<Row> rows{{"AT THE END", "GROWN", heading}};
+  for (int i = 0; i < std::min(growths.size(), kGrowthRows); ++i) {
+    const v1::Postmortem::Growth& growth = growths[i];
+    rows.push_back({show_bytes(real(growth.bytes())), show_bytes(real(growth.grown_bytes())),
+                    growth.site().empty() ? growth.name() : growth.site() + ": " + growth.name()});
+  }
+  return '\n' + show_table(rows, "rr");
+}
+
+std::string show(const v1::Postmortem& report) {
+  std::string text = agent::printable(report.verdict()) + '\n';
+  if (report.samples().empty()) return text;
+  const v1::Sample& last = *report.samples().rbegin();
+  text += '\n' + show_process(report.process(), last) + "; last seen " + show_clock(last.unix_ns(), "%F %T %Z") +
+          "\n\n" + show_timeline(report) + show_growth("MEMORY", report.ledger()) +
+          show_growth("TYPE", report.types()) + show_growth("SITE", report.sites());
+  for (const v1::Finding& finding : report.findings()) text += '\n' + show_finding(finding);
+  for (const std::string& note : report.notes()) text += '\n' + agent::printable(note) + '\n';
+  return text;
+}
+
+void run(const Arguments& arguments) {
+  if (!names_a_file(arguments.source) && !Target(arguments.source).locate()) {
+    throw agent::Error("process " + arguments.source + " is gone; give its recording, which by default is in " +
+                       agent::default_socket_directory(geteuid()));
+  }
+  const v1::Postmortem report = explain(load_history(arguments.source), arguments.since);
+  output(arguments.json ? to_json(report) + '\n' : show(report));
+}
+
+}  // namespace
+
+Verb postmortem_verb() {
+  auto arguments = std::make_shared<Arguments>();
+  return {
+      .name = "postmortem",
+      .summary = "Say why a service died, from what its flight recorder left",
+      .details = R"(Recordings are in the service's TERN_RECORD, or else beside its socket. Of a directory, it reads the
+latest run that died.
+
+Examples:
+  tern postmortem /tmp/tern-$(id -u)
+  tern postmortem cache-1-20270102T091403Z-5f0c1a.ternrec --json | jq .cause)",
+      .options = {{"SOURCE", "", kSourceHelp, &arguments->source},
+                  {"--since", "DURATION", "How much of the end to look at; 5m by default", &arguments->since},
+                  {"--json", "", "Print the report as JSON", &arguments->json}},
+      .run = [arguments] { run(*arguments); },
+  };
+}
+
+}  // namespace tern::dashboards
