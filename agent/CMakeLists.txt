@@ -25,6 +25,9 @@ add_library(tern_agent STATIC
   src/secrets.cc
   src/server.cc
   src/settings.cc
+  src/snapshot/describe.cc
+  src/snapshot/take.cc
+  src/snapshot/walk.cc
   src/socket.cc
   src/text.cc
   src/unix_listener.cc

@@ -13,6 +13,7 @@ tern_module(
   src/page_faults.cc
   src/poller.cc
   src/process.cc
+  src/process_copy.cc
   src/sanitizer.cc
   src/settings.cc
   src/settings_syntax.cc

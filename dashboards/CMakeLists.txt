@@ -83,3 +83,21 @@ set_source_files_properties(src/main.cc PROPERTIES
 
 install(TARGETS tern EXPORT tern)
 install(DIRECTORY grafana prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/tern)
+
+# The analyses of heap snapshots. They call no agent, so tests and the fuzzer link them alone.
+pkg_check_modules(snapshot_libraries REQUIRED IMPORTED_TARGET libdw libzstd)
+add_library(tern_heap_graph STATIC
+  src/heap/analyse.cc
+  src/heap/builder.cc
+  src/heap/debug_info.cc
+  src/heap/dominators.cc
+  src/heap/faults.cc
+  src/heap/file.cc
+  src/heap/names.cc
+  src/heap/paths.cc
+  src/heap/queries.cc
+  src/heap/reach.cc
+)
+target_link_libraries(tern_heap_graph PUBLIC tern_analysis PRIVATE PkgConfig::snapshot_libraries)
+target_sources(tern PRIVATE src/heap/sources.cc src/verbs/heap.cc)
+target_link_libraries(tern PRIVATE tern_heap_graph)

@@ -15,3 +15,9 @@ target_link_libraries(cache PRIVATE example_service)
 find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
 add_executable(http http/main.cc http/server.cc)
 target_link_libraries(http PRIVATE example_service ${HTTP_PARSER_LIBRARY})
+
+if(TARGET tern::agent)
+  add_executable(leaks leaks/leaks.cc)
+  target_link_libraries(leaks PRIVATE tern::agent tern::malloc)
+  target_compile_options(leaks PRIVATE -g2)  # For the names of members.
+endif()

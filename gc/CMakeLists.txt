@@ -13,6 +13,7 @@ tern_module(
   src/governor.cc
   src/hash.cc
   src/history.cc
+  src/inspect.cc
   src/marker.cc
   src/mutator.cc
   src/pacer.cc

@@ -1,5 +1,6 @@
 tern_module(
   src/address.cc
+  src/census.cc
   src/channel.cc
   src/context.cc
   src/control.cc

@@ -15,6 +15,7 @@
 
 #include "profile/take.h"
 #include "settings.h"
+#include "snapshot/take.h"
 #include "tern/agent/error.h"
 #include "tern/agent/status.h"
 #include "tern/agent/text.h"
@@ -151,6 +152,20 @@ class Service final : public v1::Agent::Service {
       response->set_p90_ns(percentile(90));
       response->set_p99_ns(percentile(99));
       response->set_longest_ns(percentile(100));
+      return grpc::Status::OK;
+    });
+  }
+
+  grpc::Status Snapshot(grpc::ServerContext* context, const v1::SnapshotRequest* /*request*/,
+                        grpc::ServerWriter<v1::SnapshotChunk>* writer) override {
+    return guard_.run(*context, [&] {
+      require_runtime();
+      v1::SnapshotChunk chunk;
+      snapshot::take(sampler_.process(), sampler_.measure(), [&](snapshot::ChunkKind kind, std::string_view bytes) {
+        chunk.set_kind(static_cast<uint32_t>(kind));
+        chunk.set_data(bytes.data(), bytes.size());
+        if (stopping_ || !writer->Write(chunk)) throw Error("the agent has stopped", std::errc::operation_canceled);
+      });
       return grpc::Status::OK;
     });
   }

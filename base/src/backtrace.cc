@@ -16,6 +16,7 @@ struct Capture {
   size_t fixed;  // Beyond this many, the rest of `addresses` is a ring of the latest frames.
   size_t skip;
   bool drops_handler;
+  uintptr_t* bottoms;
   size_t count = 0;
 };
 
@@ -36,6 +37,7 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* argument) {
     index = capture.fixed + (index - capture.fixed) % ring;
   }
   capture.addresses[index] = interrupted != 0 ? address : address - 1;
+  if (capture.bottoms != nullptr) capture.bottoms[index] = _Unwind_GetCFA(frame);
   ++capture.count;
   return _URC_NO_REASON;
 }
@@ -46,8 +48,10 @@ _Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* argument) {
 }
 
 // The two frames to skip are unwind() and its caller.
-TERN_INLINE size_t capture(std::span<uintptr_t> addresses, size_t fixed, const std::byte* context) {
-  Capture state{.addresses = addresses, .fixed = fixed, .skip = 2, .drops_handler = context != nullptr};
+TERN_INLINE size_t capture(std::span<uintptr_t> addresses, size_t fixed, const std::byte* context,
+                           uintptr_t* bottoms = nullptr) {
+  Capture state{
+      .addresses = addresses, .fixed = fixed, .skip = 2, .drops_handler = context != nullptr, .bottoms = bottoms};
   if (context == nullptr) {
     unwind(&state);
   } else {
@@ -72,6 +76,11 @@ void ignore_error(void* /*data*/, const char* /*message*/, int /*error*/) {}
     std::rotate(ring.begin(), ring.begin() + static_cast<ptrdiff_t>((count - half) % ring.size()), ring.end());
   }
   return count;
+}
+
+[[gnu::noinline]] size_t capture_frames(std::span<uintptr_t> addresses, std::span<uintptr_t> bottoms,
+                                        const std::byte* context) {
+  return capture(addresses, addresses.size(), context, bottoms.data());
 }
 
 std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames) {

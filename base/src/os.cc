@@ -37,6 +37,30 @@ class KeepErrno {
   int saved_ = errno;
 };
 
+constinit RuntimeStack listed_stacks[4096];
+
+class ListedStack {
+ public:
+  ListedStack(const void* frame, size_t stack_size) {
+    constexpr size_t kAboveFrame = size_t{16} << 10;  // More than libc takes of the stack before the thread's entry.
+    for (RuntimeStack& stack : listed_stacks) {
+      const std::byte* unused = nullptr;
+      if (!stack.high.compare_exchange_strong(unused, static_cast<const std::byte*>(frame))) continue;
+      stack.size = stack_size - std::min(stack_size, kAboveFrame);
+      entry_ = &stack;
+      return;
+    }
+  }
+  ~ListedStack() {
+    if (entry_ == nullptr) return;
+    entry_->size = 0;
+    entry_->high = nullptr;
+  }
+
+ private:
+  RuntimeStack* entry_ = nullptr;
+};
+
 Nanos read_clock(clockid_t clock) {
   timespec time;
   // A handshake may have interrupted TSan itself, whose wrapper cannot be entered twice.
@@ -256,8 +280,9 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
     const char* name;
     void (*body)(void*);
     void* argument;
+    size_t stack_size;
   };
-  auto* start = new (std::nothrow) Start{name, body, argument};
+  auto* start = new (std::nothrow) Start{name, body, argument, stack_size};
   if (start == nullptr) return ENOMEM;
   const auto entry = [](void* pointer) -> void* {
     const Start begun = *static_cast<Start*>(pointer);
@@ -265,6 +290,7 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
     pthread_setname_np(pthread_self(), begun.name);
     ++running_runtime_threads;
     const RacesIgnored ignored;  // Goroutines are fibers, and are still checked.
+    const ListedStack listed(__builtin_frame_address(0), begun.stack_size);
     begun.body(begun.argument);
     return nullptr;
   };
@@ -291,5 +317,6 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
 
 bool has_started_runtime_thread() { return any_runtime_thread; }
 int runtime_thread_count() { return running_runtime_threads; }
+std::span<const RuntimeStack> runtime_stacks() { return listed_stacks; }
 
 }  // namespace tern::base

@@ -163,6 +163,14 @@ v1::SetResponse Client::set(const v1::SetRequest& request) const {
   return response;
 }
 
+void Client::snapshot(const std::stop_token& stop, const std::function<void(const v1::SnapshotChunk&)>& receive) const {
+  dialer_->call(kSlowAnswer, stop, [&](Stub& stub, auto& context) {
+    const auto stream = stub.Snapshot(&context, {});
+    for (v1::SnapshotChunk chunk; stream->Read(&chunk);) receive(chunk);
+    return stream->Finish();
+  });
+}
+
 v1::ProfileChunk Client::profile(const v1::ProfileRequest& request, const std::stop_token& stop) const {
   v1::ProfileChunk whole;
   const auto length = std::min<std::chrono::nanoseconds>(std::chrono::nanoseconds(request.duration_ns()), 24h);

@@ -40,6 +40,7 @@ class Client {
   v1::LatencyResponse latency(const std::stop_token& stop) const;
   v1::CollectResponse collect(const v1::CollectRequest& request) const;
   v1::SetResponse set(const v1::SetRequest& request) const;
+  void snapshot(const std::stop_token& stop, const std::function<void(const v1::SnapshotChunk&)>& receive) const;
   // The chunks, joined.
   v1::ProfileChunk profile(const v1::ProfileRequest& request, const std::stop_token& stop = {}) const;
 

@@ -61,6 +61,10 @@ std::string show_time(int64_t nanoseconds) {
 
 std::string show_share(double fraction) { return format("%.1f%%", 100 * fraction); }
 
+std::string show_count(uint64_t count, const std::string& noun) {
+  return std::to_string(count) + ' ' + noun + (count == 1 ? "" : "s");
+}
+
 std::string show_process(const v1::Process& process, const v1::Sample& sample) {
   return agent::printable(process.name() + ", pid " + std::to_string(process.pid()) + " on " + process.host() +
                           ", up " + show_time(sample.uptime_ns()) +

@@ -14,6 +14,9 @@ std::string show_bytes(double bytes);
 std::string show_time(int64_t nanoseconds);
 std::string show_share(double fraction);
 
+// "1 object", "2 objects".
+std::string show_count(uint64_t count, const std::string& noun);
+
 // "cache, pid 12 on db1, up 3h12m".
 std::string show_process(const v1::Process& process, const v1::Sample& sample);
 

@@ -45,9 +45,9 @@ CLI::Option* add(CLI::App& app, const Option& option, std::vector<std::string>* 
 }
 
 int run(int argc, char** argv) {
-  const std::vector<Verb> verbs{ps_verb(),      top_verb(), stats_verb(),  gctrace_verb(),
-                                profile_verb(), gc_verb(),  set_verb(),    serve_verb(),
-                                doctor_verb(),  rss_verb(), whatif_verb(), postmortem_verb()};
+  std::vector<Verb> verbs{ps_verb(),  top_verb(),   stats_verb(),  gctrace_verb(), profile_verb(), gc_verb(),
+                          set_verb(), serve_verb(), doctor_verb(), rss_verb(),     whatif_verb(),  postmortem_verb()};
+  for (Verb& verb : heap_verbs()) verbs.push_back(std::move(verb));
 
   CLI::App app("Watches, profiles and tunes services that run on Tern.", "tern");
   app.set_version_flag("--version", "tern " TERN_VERSION);

@@ -47,6 +47,9 @@ Verb stats_verb();
 Verb top_verb();
 Verb whatif_verb();
 
+// In verbs/heap.cc: snapshot, heap, diff, why and goroutines.
+std::vector<Verb> heap_verbs();
+
 inline constexpr const char* kTargetHelp = "A pid, unix:PATH or HOST:PORT";
 
 // Writes "tern: `text`" to stderr, safely for a terminal.

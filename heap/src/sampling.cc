@@ -29,11 +29,13 @@ class Ticket {
 
   uint64_t word() const { return word_; }
 
+  base::StackRecord& record() const {
+    return *reinterpret_cast<base::StackRecord*>(word_ % (uint64_t{1} << kRecordBits) * alignof(base::StackRecord));
+  }
+
   void add_to(size_t counter, int sign = 1) const {
-    auto* record =
-        reinterpret_cast<base::StackRecord*>(word_ % (uint64_t{1} << kRecordBits) * alignof(base::StackRecord));
     const auto weight = std::bit_cast<float>(static_cast<uint32_t>(word_ >> kRecordBits) << kDroppedBits);
-    record->counters[counter] += sign * static_cast<int64_t>(weight * kCountsPerBlock);
+    record().counters[counter] += sign * static_cast<int64_t>(weight * kCountsPerBlock);
   }
 
  private:
@@ -156,6 +158,15 @@ constinit const MallocSampler kMallocSampler{
         },
     .freed = [](uint64_t ticket) noexcept { Ticket(ticket).add_to(kInUse, -1); },
 };
+
+const base::StackRecord& site_of(uint64_t ticket) { return Ticket(ticket).record(); }
+
+void for_each_sampled_object(void (*visit)(const std::byte*, const base::StackRecord&, void*), void* argument) {
+  for (const List& list : {fresh, young, old}) {
+    for (const Followed* node = list.head; node != nullptr; node = node->next)
+      visit(node->object, node->ticket.record(), argument);
+  }
+}
 
 void for_each_heap_site(const std::function<void(const HeapSite&)>& visit) {
   const bool has_collected = colours.load().epoch != 0;

@@ -52,6 +52,7 @@ struct alignas(base::kCacheLine) Goroutine {
   bool closure_is_inline = false;
   bool is_runtime = false;
   bool is_pinned = false;
+  bool has_deadline = false;  // Its wait may end by a timer.
 
   union {
     std::byte closure[kClosureSize];

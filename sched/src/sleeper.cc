@@ -47,7 +47,9 @@ void Sleeper::sleep_slow(Caller& caller) {
   TimerNode timer{.sleeper = this};
   TimerHeap& timers = nearest_timers(caller.processor());
   timers.set(caller.processor(), timer, deadline_);
+  goroutine_->has_deadline = true;
   caller.park();
+  goroutine_->has_deadline = false;
   if (!timed_out_) timers.set(caller.processor(), timer, base::kForever);
 }
 

@@ -266,16 +266,16 @@ class DoctorsVerb : public Recorded {
  protected:
   static void expect_finding(const Service& service, Finding::Kind kind) {
     EXPECT_TRUE(eventually([&] {
-      const auto diagnosis = ask<v1::Diagnosis>("doctor " + service.pid());
+      const auto diagnosis = ask<v1::Diagnosis>("doctor --quick " + service.pid());
       return !diagnosis.findings().empty() && diagnosis.findings(0).kind() == kind;
-    })) << tern("doctor " + service.pid()).output;
+    })) << tern("doctor --quick " + service.pid()).output;
   }
 };
 
 TEST_F(DoctorsVerb, FindsALimitNearLiveDataAndExitsWithThree) {
   const Service service("trees", launch("export GOMEMLIMIT=38MiB"));
   expect_finding(service, Finding::LIMIT_NEAR_LIVE_DATA);
-  const auto [status, output] = tern("doctor " + service.pid());
+  const auto [status, output] = tern("doctor --quick " + service.pid());
   EXPECT_EQ(status, 3);
   EXPECT_THAT(output, HasSubstr("Next: Raise GOMEMLIMIT to"));
 }
@@ -286,7 +286,7 @@ TEST_F(DoctorsVerb, FindsAGoalAboveTheContainersLimit) {
   const Service service("mixed", launch("export GOGC=2000 GOMEMLIMIT=off; " + cgroup.command_to_enter()));
   expect_finding(service, Finding::GOAL_ABOVE_CONTAINER_LIMIT);
   ASSERT_EQ(tern("set " + service.pid() + " memlimit=90%").status, 0);
-  EXPECT_EQ(tern("doctor " + service.pid()).status, 0);
+  EXPECT_EQ(tern("doctor --quick " + service.pid()).status, 0);
 }
 
 TEST_F(DoctorsVerb, FindsAssistStalls) {
@@ -301,7 +301,7 @@ TEST_F(DoctorsVerb, SaysNothingAboutTheCacheUnderLoad) {
       shell("redis-benchmark -q -c 20 -P 16 -n 300000 -r 20000 -d 512 -t set,get -p " + std::to_string(cache.port()));
   ASSERT_EQ(load.status, 0) << load.output;
   ASSERT_GT(ask<v1::Sample>("rss " + std::to_string(cache.pid())).num_gc(), 5);
-  const auto [status, output] = tern("doctor " + std::to_string(cache.pid()));
+  const auto [status, output] = tern("doctor --quick " + std::to_string(cache.pid()));
   EXPECT_EQ(status, 0) << output;
 }
 #endif

@@ -1,9 +1,14 @@
 #include "analysis/doctor.h"
 
+#include <algorithm>
 #include <memory>
+#include <thread>
 
 #include "analysis/source.h"
+#include "heap/heap.h"
 #include "json.h"
+#include "progress.h"
+#include "tern/agent/error.h"
 #include "tern/agent/text.h"
 #include "verb.h"
 
@@ -11,9 +16,12 @@ namespace tern::dashboards {
 namespace {
 
 constexpr int kHasFindings = 3;
+constexpr size_t kSnapshots = 4;
 
 struct Arguments {
-  std::string source;
+  std::vector<std::string> sources;
+  std::chrono::nanoseconds interval = std::chrono::seconds(2);
+  bool quick = false;
   bool json = false;
 };
 
@@ -24,8 +32,57 @@ std::string show(const v1::Diagnosis& diagnosis) {
   return text;
 }
 
+void add_heap_findings(std::span<const v1::HeapAnalysis> analyses, v1::Diagnosis& diagnosis) {
+  for (v1::Finding& finding : heap_findings(analyses)) *diagnosis.add_findings() = std::move(finding);
+  if (!analyses.empty()) diagnosis.mutable_notes()->MergeFrom(analyses.back().heap().notes());
+  if (!analyses.empty() && analyses.size() < kMinSnapshotsForGrowth)
+    diagnosis.add_notes("Growth was not checked: that takes three snapshots.");
+  conclude(diagnosis);
+}
+
+v1::Diagnosis diagnose_snapshots(const std::vector<std::string>& paths) {
+  std::vector<v1::HeapAnalysis> analyses;
+  for (const std::string& path : paths) {
+    const Progress progress("Reading a snapshot");
+    analyses.push_back(analyse_file(path));
+    if (analyses.back().heap().process().instance() != analyses[0].heap().process().instance()) {
+      throw agent::Error(path + " and " + paths[0] + " are of different runs; `tern diff` can compare those");
+    }
+  }
+  std::ranges::sort(analyses, {}, [](const v1::HeapAnalysis& analysis) { return analysis.sample().uptime_ns(); });
+  v1::History history;
+  *history.mutable_process() = analyses[0].heap().process();
+  for (const v1::HeapAnalysis& analysis : analyses) *history.add_samples() = analysis.sample();
+  v1::Diagnosis diagnosis = diagnose(history);
+  add_heap_findings(analyses, diagnosis);
+  return diagnosis;
+}
+
+v1::Diagnosis examine(const Arguments& arguments) {
+  const std::string& source = arguments.sources[0];
+  if (arguments.sources.size() > 1 || (names_a_file(source) && is_snapshot_file(source)))
+    return diagnose_snapshots(arguments.sources);
+  v1::Diagnosis diagnosis = diagnose(load_history(source, kDoctorsWindow));
+  if (arguments.quick || names_a_file(source)) return diagnosis;
+
+  const Client client{Target(source)};
+  const Progress progress("Watching the heap", (kSnapshots - 1) * arguments.interval);
+  std::vector<v1::HeapAnalysis> analyses;
+  try {
+    for (auto next = std::chrono::steady_clock::now(); analyses.size() < kSnapshots; next += arguments.interval) {
+      std::this_thread::sleep_until(next);
+      analyses.push_back(analyse_target(client));
+    }
+  } catch (const agent::Error& error) {
+    diagnosis.add_notes(std::string(analyses.empty() ? "The heap's graph was not checked: " : "A snapshot failed: ") +
+                        agent::valid_utf8(error.what()) + '.');
+  }
+  add_heap_findings(analyses, diagnosis);
+  return diagnosis;
+}
+
 void run(const Arguments& arguments) {
-  const v1::Diagnosis diagnosis = diagnose(load_history(arguments.source, kDoctorsWindow));
+  const v1::Diagnosis diagnosis = examine(arguments);
   output(arguments.json ? to_json(diagnosis) + '\n' : show(diagnosis));
   if (!diagnosis.findings().empty()) throw Exit{kHasFindings};
 }
@@ -41,8 +98,12 @@ Verb doctor_verb() {
 
 Examples:
   tern doctor $(pidof cache)
+  tern doctor first.snapshot second.snapshot third.snapshot
   tern doctor $(pidof cache) --json | jq '.findings[].kind')",
-      .options = {{"SOURCE", "", kSourceHelp, &arguments->source},
+      .options = {{"SOURCE", "", std::string(kSourceHelp) + "; or snapshots of one run", &arguments->sources},
+                  {"--interval", "TIME", "Between the four snapshots of a running service; by default 2s",
+                   &arguments->interval},
+                  {"--quick", "", "Take no snapshot, and judge only by cycles and samples", &arguments->quick},
                   {"--json", "", "Print the diagnosis as JSON", &arguments->json}},
       .run = [arguments] { run(*arguments); },
   };

@@ -3,6 +3,7 @@
 #include "analysis/ledger.h"
 #include "analysis/numbers.h"
 #include "analysis/source.h"
+#include "heap/heap.h"
 #include "json.h"
 #include "verb.h"
 
@@ -50,8 +51,14 @@ std::string show(const v1::StatsResponse& stats) {
 
 v1::StatsResponse load(const std::string& source) {
   if (!names_a_file(source)) return Client(Target(source)).stats({}, /*fresh_ledger=*/true);
-  const v1::History history = read_recording(source);
   v1::StatsResponse stats;
+  if (is_snapshot_file(source)) {
+    const v1::HeapAnalysis analysis = analyse_file(source);
+    *stats.mutable_process() = analysis.heap().process();
+    *stats.mutable_sample() = analysis.sample();
+    return stats;
+  }
+  const v1::History history = read_recording(source);
   *stats.mutable_process() = history.process();
   *stats.mutable_sample() = *history.samples().rbegin();
   return stats;
@@ -69,7 +76,7 @@ Verb rss_verb() {
   return {
       .name = "rss",
       .summary = "Account for a service's resident memory, and for its container's charge",
-      .details = R"(Of a recording, it shows the last sample.
+      .details = R"(Of a recording, it shows the last sample, and of a snapshot the one taken with it.
 
 Examples:
   tern rss $(pidof cache)

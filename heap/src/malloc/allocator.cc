@@ -13,7 +13,8 @@
 #include "tern/base/no_preempt.h"
 #include "tern/heap/malloc_link.h"
 
-constinit tern::heap::MallocLink tern_malloc_link{.page_stats = tern::heap::page_stats};
+constinit tern::heap::MallocLink tern_malloc_link{.page_stats = tern::heap::page_stats,
+                                                  .for_each_cached = tern::heap::BlockCache::for_each_cached};
 
 namespace tern::heap {
 namespace {

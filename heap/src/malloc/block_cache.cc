@@ -198,6 +198,15 @@ void BlockCache::raid(Victims victims) {
   }
 }
 
+void BlockCache::for_each_cached(void (*visit)(const void*, void*), void* argument) {
+  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
+    for_each_class([&](SizeClass size_class) {
+      void** const end = cache->stack_end(size_class) - cache->taken_[size_class];
+      for (void** block = cache->bins_[size_class].top; block < end; ++block) visit(*block, argument);
+    });
+  }
+}
+
 void BlockCache::lock_registry() { registry_lock.lock(); }
 void BlockCache::unlock_registry() { registry_lock.unlock(); }
 

@@ -59,6 +59,9 @@ class BlockCache {
   enum class Victims : uint8_t { idle, all };
   static void raid(Victims victims);
 
+  // See MallocLink.
+  static void for_each_cached(void (*visit)(const void* block, void* argument), void* argument);
+
   // For fork.
   static void lock_registry();
   static void unlock_registry();

@@ -45,6 +45,11 @@ struct CalleeSaved {
   }
 };
 
+// A system call that needs none of the C library's memory.
+TERN_INLINE void raw_syscall(long number, uintptr_t first, uintptr_t second = 0, uintptr_t third = 0) {
+  asm volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
+}
+
 TERN_INLINE std::byte* stack_pointer() {
   std::byte* sp;
   asm volatile("movq %%rsp, %0" : "=r"(sp));

@@ -16,6 +16,9 @@ size_t capture_stack(std::span<uintptr_t> addresses, const std::byte* context = 
 // Likewise, but of a stack that does not fit it keeps both ends, half of `addresses` each.
 size_t capture_stack_ends(std::span<uintptr_t> addresses, const std::byte* context);
 
+// As capture_stack, and gives each frame's lowest address in `bottoms`, which is as long as `addresses`.
+size_t capture_frames(std::span<uintptr_t> addresses, std::span<uintptr_t> bottoms, const std::byte* context);
+
 // The strings last as long as the process.
 struct SourceFrame {
   const char* function = nullptr;  // Mangled. Null if unknown.

@@ -72,4 +72,12 @@ bool has_started_runtime_thread();
 // Never more than really exist.
 int runtime_thread_count();
 
+// The frames of a runtime thread: all of its stack but the two ends. Unused entries are null.
+struct RuntimeStack {
+  std::atomic<const std::byte*> high{nullptr};
+  size_t size = 0;
+};
+// Threads beyond some thousands go unlisted.
+std::span<const RuntimeStack> runtime_stacks();
+
 }  // namespace tern::base

@@ -25,6 +25,8 @@ struct MallocLink {
   std::atomic<const MallocSampler*> sampler{nullptr};  // Never null again, once set.
   PageStats (*page_stats)() = nullptr;
   const Arena* arena = &heap::arena;
+  // Visits the free blocks that threads keep. It takes no lock, so it is for a copy of the process, where nothing runs.
+  void (*for_each_cached)(void (*visit)(const void* block, void* argument), void* argument) = nullptr;
 };
 
 }  // namespace tern::heap

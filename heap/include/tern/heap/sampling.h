@@ -42,6 +42,13 @@ struct HeapSite {
 };
 void for_each_heap_site(const std::function<void(const HeapSite&)>& visit);
 
+// Where a sampled block of malloc's was allocated. The record's tag is the block's size.
+const base::StackRecord& site_of(uint64_t ticket);
+
+// For a copy of the process, where nothing runs. It may miss those that the collector was reviewing.
+void for_each_sampled_object(void (*visit)(const std::byte* object, const base::StackRecord& site, void* argument),
+                             void* argument);
+
 // The chance that a block is sampled.
 double sample_probability(size_t size, size_t rate);
 

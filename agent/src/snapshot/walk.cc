@@ -1,0 +1,381 @@
+// This runs in a copy of the process whose other threads are gone and may have held any lock. So it calls no malloc.
+//
+// It looks for pointers in all private memory, not only where the collector does. What the collector would not follow
+// is a borrowed edge. Those retain nothing, but they prove that a malloc block is not lost, or that a goroutine may
+// wake.
+#include "snapshot/walk.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <bit>
+#include <cerrno>
+
+#include "tern/base/mappings.h"
+#include "tern/base/process_copy.h"
+#include "tern/gc/inspect.h"
+#include "tern/heap/census.h"
+#include "tern/heap/lane.h"
+#include "tern/heap/sampling.h"
+#include "tern/sched/census.h"
+
+namespace tern::agent::snapshot {
+namespace {
+
+using Bytes = std::span<const std::byte>;
+using Block = heap::Census::Block;
+
+constexpr size_t kWord = sizeof(uintptr_t);
+// A window is worth noting if it could be a small part of an array this large.
+constexpr size_t kMinWindowedBytes = size_t{64} << 10;
+constexpr size_t kMaxWindowShare = 16;
+
+// Grows without malloc. What it outgrows is left, since the process is about to end.
+template <typename T>
+class List {
+ public:
+  void push_back(const T& item) {
+    if (size_ == room_.size()) {
+      const size_t capacity = std::max<size_t>(2 * size_, 256);
+      T* const larger = static_cast<T*>(base::map_zeroed(capacity * sizeof(T)));
+      std::ranges::copy(room_, larger);
+      room_ = {larger, capacity};
+    }
+    room_[size_++] = item;
+  }
+  void clear() { size_ = 0; }
+  std::span<T> items() const { return room_.first(size_); }
+
+ private:
+  std::span<T> room_;
+  size_t size_ = 0;
+};
+
+// Lets a lambda serve where a function and its argument are wanted.
+template <typename F, typename... Args>
+void call(Args... args, void* function) {
+  (*static_cast<F*>(function))(args...);
+}
+
+struct PipeSink {
+  void operator()(ChunkKind kind, std::string_view bytes) const {
+    const ChunkHead head{kind, static_cast<uint32_t>(bytes.size())};
+    for (std::string_view rest : {std::string_view(reinterpret_cast<const char*>(&head), sizeof head), bytes}) {
+      while (!rest.empty()) {
+        const ssize_t count = write(pipe, rest.data(), rest.size());
+        if (count < 0 && errno != EINTR) base::exit_copy(1);
+        rest.remove_prefix(std::max<ssize_t>(count, 0));
+      }
+    }
+  }
+
+  int pipe;
+};
+
+struct StoppedThread {
+  const base::Thread* thread;
+  const base::Snapshot* snapshot;
+};
+constinit List<StoppedThread> threads;
+
+// Memory that is not simply unmanaged.
+struct Region {
+  enum class Use : uint8_t { unmanaged, globals, tables, stacks, elsewhere };
+
+  const std::byte* start;
+  const std::byte* end;
+  Use use;
+};
+
+// The frames of a goroutine that only a peer can wake.
+struct Sleeper {
+  const std::byte* start;
+  const std::byte* end;
+  uint64_t node;
+};
+
+// Which words keep a managed object alive.
+enum class Holds : uint8_t { all, root_words, none };
+
+// A full std::vector's end is the start of the next block, which is no edge.
+bool is_end_of_vector(std::span<const uintptr_t> words, size_t i, const Block& target) {
+  const uintptr_t word = words[i];
+  if (word != reinterpret_cast<uintptr_t>(target.start)) return false;
+  return (i >= 2 && words[i - 2] + target.size == word && words[i - 1] - words[i - 2] <= target.size) ||
+         (i >= 1 && i + 1 < words.size() && words[i - 1] + target.size == word && words[i + 1] == word);
+}
+
+uint8_t window_of(std::span<const uintptr_t> words, size_t i, const Block& target) {
+  if (target.size < kMinWindowedBytes || i + 1 == words.size() || words[i + 1] - 1 >= target.size / kMaxWindowShare)
+    return 0;
+  const bool interior = words[i] - reinterpret_cast<uintptr_t>(target.start) > base::kCacheLine;
+  return static_cast<uint8_t>(std::bit_width(words[i + 1]) | (interior ? Edge::kInterior : 0));
+}
+
+std::span<const uintptr_t> words_of(Bytes memory) {
+  const auto start = base::align_up(reinterpret_cast<uintptr_t>(memory.data()), kWord);
+  const auto end = reinterpret_cast<uintptr_t>(memory.data() + memory.size());
+  return {reinterpret_cast<const uintptr_t*>(start), start < end ? (end - start) / kWord : 0};
+}
+
+class Walk {
+ public:
+  explicit Walk(const WalkOrder& order) : order_(order), out_({order.pipe}), census_(order.malloc) {}
+
+  bool run() {
+    list_regions();
+    list_sleepers();
+    write_objects();
+    write_sites();
+    write_goroutines();
+    write_threads();
+    list_regions();  // Again, to tell this walk's own lists from the program's memory.
+    const bool whole = write_memory(Root::globals, Region::Use::globals) &&
+                       write_memory(Root::runtime, Region::Use::tables) &&
+                       write_memory(Root::unmanaged, Region::Use::unmanaged);
+    out_.finish();
+    return whole;
+  }
+
+ private:
+  void add_region(const void* start, size_t size, Region::Use use) {
+    const auto* const first = static_cast<const std::byte*>(start);
+    if (size != 0) regions_.push_back({first, first + size, use});
+  }
+
+  void list_regions() {
+    using enum Region::Use;
+    using heap::arena;
+    regions_.clear();
+    add_region(arena.at(0), arena.size, elsewhere);
+    add_region(arena.cards, arena.size >> heap::kCardShift, elsewhere);
+    add_region(arena.pages, (arena.size >> heap::kPageShift) * sizeof(heap::PageEntry), elsewhere);
+    add_region(arena.spans, (arena.size >> heap::kPageShift) * sizeof(heap::Span), elsewhere);
+    for (const Bytes segment : order_.globals) add_region(segment.data(), segment.size(), globals);
+    // The collector leaves pointers to everything on its threads' stacks.
+    for (const base::RuntimeStack& stack : base::runtime_stacks()) {
+      if (stack.high != nullptr) add_region(stack.high - stack.size, stack.size, elsewhere);
+    }
+    for (const auto& [thread, snapshot] : threads.items()) {
+      const base::StackBounds stack = thread->native_stack();
+      if (stack.contains(snapshot->sp)) add_region(stack.low, stack.high - stack.low, elsewhere);
+    }
+    const std::span mappings(
+        static_cast<base::OwnMapping*>(base::map_zeroed(base::kMaxOwnMappings * sizeof(base::OwnMapping))),
+        base::kMaxOwnMappings);
+    for (const base::OwnMapping& mapping :
+         mappings.first(std::min(base::list_own_mappings(mappings), mappings.size()))) {
+      add_region(reinterpret_cast<const void*>(mapping.start), mapping.size, mapping.holds_stacks ? stacks : tables);
+    }
+    std::ranges::sort(regions_.items(), {}, &Region::start);
+  }
+
+  // What it waits on must lie where this walk finds every pointer.
+  bool needs_peer(const sched::StoppedGoroutine& goroutine) const {
+    const auto* const object = static_cast<const std::byte*>(goroutine.info.wait_object);
+    if (!goroutine.needs_peer || object == nullptr || heap::arena.contains(object)) return goroutine.needs_peer;
+    const std::span regions = regions_.items();
+    const auto after = std::ranges::upper_bound(regions, object, {}, &Region::start);
+    return after != regions.begin() && object < after[-1].end && after[-1].use == Region::Use::stacks;
+  }
+
+  void list_sleepers() {
+    uint64_t node = census_.size();
+    auto add = [&](const sched::StoppedGoroutine& goroutine) {
+      if (needs_peer(goroutine)) sleepers_.push_back({goroutine.parked_at, goroutine.stack.high, node});
+      ++node;
+    };
+    sched::for_each_stopped_goroutine(false, call<decltype(add), const sched::StoppedGoroutine&>, &add);
+    const std::span sleepers = sleepers_.items();
+    std::ranges::sort(sleepers, {}, &Sleeper::start);
+    if (!sleepers.empty()) sleepers_range_ = {sleepers.front().start, sleepers.back().end};
+  }
+
+  // `origin` is where the words really are, and `place_of(address)` gives an edge's place.
+  template <typename PlaceOf>
+  void scan(std::span<const uintptr_t> words, const void* origin, Holds holds, PlaceOf place_of) {
+    for (size_t i = 0; i < words.size(); ++i) {
+      const auto* const value = reinterpret_cast<const std::byte*>(words[i]);
+      const auto* const slot = static_cast<const std::byte*>(origin) + i * kWord;
+      if (heap::arena.contains(value)) {
+        const Block target = census_.find(value);
+        if (target.start == nullptr) continue;
+        Edge edge{.place = place_of(slot), .target = census_.number_of(target), .borrowed = holds == Holds::none};
+        if (target.flags == heap::kMalloc) {
+          edge.borrowed = edge.borrowed || doubts_malloc_ || is_end_of_vector(words, i, target);
+        } else {
+          edge.borrowed = edge.borrowed || (holds == Holds::root_words && !gc::is_root_word(slot));
+          if (!edge.borrowed) edge.window = window_of(words, i, target);
+        }
+        if (!edge.borrowed || !in_tables_) write(edge);
+      } else if (words[i] - reinterpret_cast<uintptr_t>(sleepers_range_.data()) < sleepers_range_.size() &&
+                 !in_tables_) {
+        const Sleeper& sleeper = std::ranges::upper_bound(sleepers_.items(), value, {}, &Sleeper::start)[-1];
+        if (value < sleeper.end) write({.place = place_of(slot), .target = sleeper.node, .borrowed = true});
+      }
+    }
+  }
+
+  template <typename PlaceOf>
+  void scan(Bytes memory, Holds holds, PlaceOf place_of) {
+    const std::span words = words_of(memory);
+    scan(words, words.data(), holds, place_of);
+  }
+
+  // For memory that may be sparse, or may fault.
+  template <typename PlaceOf>
+  void scan_written(Bytes memory, Holds holds, PlaceOf place_of) {
+    auto scan_part = [&](Bytes part) {
+      std::array<uintptr_t, 4096> copy;
+      for (std::span rest = words_of(part); !rest.empty();) {
+        const std::span words = rest.first(std::min(rest.size(), copy.size()));
+        const Bytes from = std::as_bytes(words);
+        base::read_fault_safely({&from, 1}, reinterpret_cast<std::byte*>(copy.data()));
+        scan(std::span(copy).first(words.size()), words.data(), holds, place_of);
+        rest = rest.subspan(words.size());
+      }
+    };
+    written_.for_each(memory, call<decltype(scan_part), Bytes>, &scan_part);
+  }
+
+  void write(const Edge& edge) {
+    if (edge.target != node_) out_.edge(edge);
+  }
+
+  static uint64_t nowhere(const std::byte* /*slot*/) { return 0; }
+
+  void write_objects() {
+    census_.consume([&](const Block& block) {
+      out_.object(block.lane, block.size);
+      if (block.site != nullptr) sampled_.push_back({node_, block.site});
+      Holds holds = (block.flags & heap::kScanned) != 0 ? Holds::all : Holds::none;
+      if (block.flags == heap::kMalloc) holds = Holds::root_words;
+      const auto place_of = [&](const std::byte* slot) { return static_cast<uint64_t>(slot - block.start) / kWord; };
+      // A destructor leaves pointers to what it has freed.
+      if ((block.flags & heap::kDestructors) == 0 ||
+          heap::Lane::at(block.lane).life_of(block.start) != heap::kDestroyed) {
+        const Bytes memory(block.start, block.size);
+        block.size > kMaxChunkBytes ? scan_written(memory, holds, place_of) : scan(memory, holds, place_of);
+      }
+      ++node_;
+    });
+  }
+
+  void write_sites() {
+    auto add = [&](const std::byte* object, const base::StackRecord& site) {
+      if (const Block block = census_.find(object); block.lane != 0)
+        sampled_.push_back({census_.number_of(block), &site});
+    };
+    heap::for_each_sampled_object(call<decltype(add), const std::byte*, const base::StackRecord&>, &add);
+    for (const auto& [node, site] : sampled_.items()) out_.site(node, site->frames());
+  }
+
+  static const StoppedThread* thread_on(base::StackBounds stack) {
+    const std::span all = threads.items();
+    const auto found =
+        std::ranges::find_if(all, [&](const StoppedThread& one) { return stack.contains(one.snapshot->sp); });
+    return found != all.end() ? &*found : nullptr;
+  }
+
+  // Inside blocking() a thread runs on, below the stack pointer that it has published.
+  void scan_innermost(const StoppedThread& stopped, base::StackBounds stack) {
+    scan(std::as_bytes(std::span(stopped.snapshot->registers.registers)), Holds::all, nowhere);
+    if (stopped.thread->in_blocking_scope()) scan_written({stack.low, stopped.snapshot->sp}, Holds::none, nowhere);
+  }
+
+  void write_goroutine(const sched::StoppedGoroutine& goroutine) {
+    const sched::GoroutineInfo& info = goroutine.info;
+    const StoppedThread* const thread = goroutine.parked_at == nullptr ? thread_on(goroutine.stack) : nullptr;
+    const std::byte* const sp = thread != nullptr ? thread->snapshot->sp : goroutine.parked_at;
+    const Bytes frames(sp != nullptr ? sp : goroutine.stack.low, goroutine.stack.high);
+    out_.goroutine({.id = info.id,
+                    .spawn_site = info.spawn_site,
+                    .waited_ns = static_cast<uint64_t>(std::max<int64_t>(info.waited, 0)),
+                    .stack_bytes = frames.size(),
+                    .is_runtime = info.is_runtime,
+                    .needs_peer = needs_peer(goroutine),
+                    .status = info.status(),
+                    .name = info.name,
+                    .frames = info.frames});
+    scan(std::as_bytes(std::span(&goroutine.group, 1)), Holds::none, nowhere);
+    scan(goroutine.closure, Holds::none, nowhere);
+    if (thread != nullptr) scan_innermost(*thread, goroutine.stack);
+    uint64_t frame = 0;
+    const auto frame_of = [&](const std::byte* slot) {
+      while (frame + 1 < goroutine.bottoms.size() && goroutine.bottoms[frame + 1] <= reinterpret_cast<uintptr_t>(slot))
+        ++frame;
+      return frame;
+    };
+    sp != nullptr ? scan(frames, Holds::all, frame_of) : scan_written(frames, Holds::all, frame_of);
+    ++node_;
+  }
+
+  void write_goroutines() {
+    auto write_one = [&](const sched::StoppedGoroutine& goroutine) { write_goroutine(goroutine); };
+    sched::for_each_stopped_goroutine(true, call<decltype(write_one), const sched::StoppedGoroutine&>, &write_one);
+  }
+
+  void write_threads() {
+    out_.root(Root::thread);
+    for (const StoppedThread& stopped : threads.items()) {
+      const base::StackBounds stack = stopped.thread->native_stack();
+      if (!stack.contains(stopped.snapshot->sp)) continue;
+      scan_innermost(stopped, stack);
+      scan({stopped.snapshot->sp, stack.high}, Holds::all, nowhere);
+    }
+  }
+
+  bool write_memory(Root root, Region::Use use) {
+    out_.root(root);
+    in_tables_ = use == Region::Use::tables;
+    doubts_malloc_ = use != Region::Use::globals;
+    const auto place_of = [&](const std::byte* slot) {
+      return root == Root::globals ? reinterpret_cast<uintptr_t>(slot) / kWord : 0;
+    };
+    const auto scan_if = [&](Region::Use found, const std::byte* start, const std::byte* end) {
+      if (found == use && start < end) scan_written({start, end}, Holds::root_words, place_of);
+    };
+    std::span regions = regions_.items();
+    auto split = [&](Bytes mapping) {
+      const std::byte* at = mapping.data();
+      const std::byte* const end = at + mapping.size();
+      for (; !regions.empty() && regions.front().start < end; regions = regions.subspan(1)) {
+        const Region& region = regions.front();
+        scan_if(Region::Use::unmanaged, at, region.start);
+        scan_if(region.use, std::max(at, region.start), std::min(end, region.end));
+        at = std::max(at, region.end);
+        if (region.end > end) break;
+      }
+      scan_if(Region::Use::unmanaged, at, end);
+    };
+    return base::for_each_private_mapping(call<decltype(split), Bytes>, &split);
+  }
+
+  struct Sampled {
+    uint64_t node;
+    const base::StackRecord* site;
+  };
+
+  const WalkOrder& order_;
+  Encoder<PipeSink> out_;
+  const heap::Census census_;
+  const base::WrittenPages written_;
+  List<Region> regions_;
+  List<Sleeper> sleepers_;
+  Bytes sleepers_range_;
+  List<Sampled> sampled_;
+  uint64_t node_ = 0;
+  bool in_tables_ = false;      // Markers leave pointers to everything there, and only root words count.
+  bool doubts_malloc_ = false;  // Much of this memory is dead.
+};
+
+}  // namespace
+
+void walk_and_exit(const base::StoppedWorld& world, const WalkOrder& order) {
+  world.for_each_thread([](base::Thread& thread, const base::Snapshot& snapshot) {
+    if (snapshot.sp != nullptr) threads.push_back({&thread, &snapshot});
+  });
+  base::exit_copy(Walk(order).run() ? 0 : 1);
+}
+
+}  // namespace tern::agent::snapshot

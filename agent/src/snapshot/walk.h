@@ -1,0 +1,29 @@
+// The part of a snapshot that runs in the copy of the process.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "tern/agent/snapshot_records.h"
+#include "tern/base/handshake.h"
+#include "tern/heap/malloc_link.h"
+
+namespace tern::agent::snapshot {
+
+// What precedes each chunk in the pipe.
+struct ChunkHead {
+  ChunkKind kind;
+  uint32_t size;
+};
+
+struct WalkOrder {
+  int pipe;
+  std::span<const std::span<const std::byte>> globals;  // The writable segments of each loaded file.
+  const heap::MallocLink* malloc;
+};
+
+// Writes the graph to the pipe, and exits: with status zero if it is whole.
+[[noreturn]] void walk_and_exit(const base::StoppedWorld& world, const WalkOrder& order);
+
+}  // namespace tern::agent::snapshot

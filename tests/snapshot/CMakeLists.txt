@@ -1,0 +1,18 @@
+add_library(snapshot_scenes OBJECT subject.cc)
+target_link_libraries(snapshot_scenes PUBLIC tern::agent)
+target_compile_options(snapshot_scenes PRIVATE -g2)
+add_executable(snapshot_subject $<TARGET_OBJECTS:snapshot_scenes>)
+target_link_libraries(snapshot_subject PRIVATE tern::agent tern::malloc)
+add_executable(snapshot_subject_glibc $<TARGET_OBJECTS:snapshot_scenes>)
+target_link_libraries(snapshot_subject_glibc PRIVATE tern::agent)
+
+tern_test(snapshot_test fuzzer.cc graph_test.cc live_test.cc LIBRARIES tern_heap_graph)
+target_compile_options(snapshot_test PRIVATE -O0 -U_FORTIFY_SOURCE)
+add_dependencies(snapshot_test tern snapshot_subject snapshot_subject_glibc leaks cache)
+target_compile_definitions(snapshot_test PRIVATE PROGRAMS="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/")
+
+if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
+  add_executable(snapshot_fuzzer fuzzer.cc)
+  target_link_libraries(snapshot_fuzzer PRIVATE tern_heap_graph)
+  target_link_options(snapshot_fuzzer PRIVATE -fsanitize=fuzzer)
+endif()
