@@ -200,6 +200,16 @@ TEST(Doctor, ALimitIsNearWhenLiveDataAndMallocTogetherFillIt) {
               ElementsAre(Finding::LIMIT_NEAR_LIVE_DATA));
 }
 
+TEST(Doctor, ALimitIsNearWhenFragmentationTakesTheRest) {
+  v1::History history = steady_but([](v1::Sample& sample) {
+    sample.set_memory_limit_bytes(150 * kMiB);
+    sample.set_next_gc_bytes(105 * kMiB);
+  });
+  EXPECT_THAT(diagnose(history).findings(), IsEmpty());
+  history.mutable_cycles()->rbegin()->set_trigger(v1::TRIGGER_MEMORY_LIMIT);
+  EXPECT_THAT(diagnose(history).verdict(), HasSubstr("needs 145 MiB of the memory limit's 150 MiB"));
+}
+
 TEST(Doctor, OldGarbageThatAMinorCycleKeptIsNotLiveData) {
   const auto change = [](v1::Sample& sample) {
     sample.set_memory_limit_bytes(170 * kMiB);

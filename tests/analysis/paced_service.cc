@@ -93,8 +93,9 @@ std::function<void()> prepare(const std::string& workload) {
   }
   if (workload == "cache") {
     tern::Vector<tern::String> values(100'000);
-    for (tern::String& value : values) value = tern::String(600, 'v');
-    return [values = std::move(values), random = std::minstd_rand()]() mutable {
+    std::minstd_rand random;
+    for (tern::String& value : values) value = tern::String(200 + random() % 800, 'v');
+    return [values = std::move(values), random]() mutable {
       for (int i = 0; i < 800; ++i) values[random() % values.size()] = tern::String(200 + random() % 800, 'v');
     };
   }

@@ -41,6 +41,13 @@ struct Window {
                                    [](const v1::Cycle& cycle) { return !cycle.minor(); });
     live = real(last.heap_live_bytes());
     if (full != history.cycles().rend()) live = std::min(live, survivors(*full));
+    // The pacer also takes holes and a margin off the limit. Its goal shows how much.
+    if (!history.cycles().empty() && history.cycles().rbegin()->trigger() == v1::TRIGGER_MEMORY_LIMIT) {
+      const auto& cycle = *history.cycles().rbegin();
+      const double goal = real(std::max(cycle.heap_goal_bytes(), last.next_gc_bytes()));
+      if (first->uptime_ns() <= cycle.start_ns())
+        unusable = std::max(real(last.memory_limit_bytes()) - outside_heap(last) - goal, 0.0);
+    }
   }
 
   template <typename Field>
@@ -61,6 +68,7 @@ struct Window {
   const v1::Sample& last;
   const v1::Sample* first = &last;
   double live = 0;
+  double unusable = 0;
 };
 
 // As GOMEMLIMIT spells it.
@@ -78,7 +86,7 @@ Finding make_finding(Finding::Kind kind, bool critical, double bytes, const std:
 std::optional<Finding> limit_near_live_data(const Window& window) {
   const double limit = real(window.last.memory_limit_bytes());
   const double outside = outside_heap(window.last);
-  const double needed = window.live + outside;
+  const double needed = window.live + window.unusable + outside;
   if (window.last.memory_limit_bytes() == base::kNoLimit || needed < kNearLimit * limit) return std::nullopt;
   const bool thrashes = window.gc_cpu() >= kThrashingCpu;
   Finding finding = make_finding(
@@ -87,8 +95,10 @@ std::optional<Finding> limit_near_live_data(const Window& window) {
           (thrashes ? ", and the collector is thrashing." : ", which leaves the collector almost no room."));
   finding.add_evidence(show_bytes(window.live) + " of managed objects are live, and " + show_bytes(outside) +
                        " is in malloc, stacks and tables");
+  if (window.unusable > 0)
+    finding.add_evidence(show_bytes(window.unusable) + " goes to fragmentation and the pacer's margin");
   if (window.length() > 0) finding.add_evidence(window.describe_work());
-  const double wanted = outside + 1.5 * window.live + 8 * kMebibyte;
+  const double wanted = needed + window.live / 2 + 8 * kMebibyte;
   const bool fits = window.container_limit() == 0 || wanted <= kNearLimit * window.container_limit();
   finding.set_next_step(
       (fits ? "Raise GOMEMLIMIT to " + in_mebibytes(wanted)

@@ -28,10 +28,10 @@ inline int64_t whole(double value) {
 
 inline double share(double part, double all) { return all > 0 ? part / all : 0; }
 
-inline double median(std::vector<double> values) {
+inline double quantile(std::vector<double> values, double below) {
   if (values.empty()) return 0;
   std::ranges::sort(values);
-  return values[values.size() / 2];
+  return values[static_cast<size_t>(below * real(values.size() - 1))];
 }
 
 // What counts against the memory limit beside the managed heap's pages: malloc, stacks and tables.

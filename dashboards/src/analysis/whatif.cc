@@ -1,6 +1,7 @@
 #include "analysis/whatif.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "analysis/numbers.h"
@@ -19,6 +20,14 @@ constexpr size_t kMostCycles = 50'000;
 constexpr size_t kMostPoints = 512;
 // Whatever a cycle traces, its handshakes and cards cost about as much as tracing this.
 constexpr double kFixedTracing = 256 << 10;
+// An assist spends about half of its time in finding work and waiting for it.
+constexpr double kAssistCost = 2;
+// A full cycle misses the cache about once for each page that live objects are spread over. In nanoseconds a byte of
+// heap, and at most this share of the cycle.
+constexpr double kSpreadCost = 30.0 / 8192;
+constexpr double kMostSpreadShare = 0.7;
+// The pacer takes about this many cycles to learn how seldom a minor one is worth trying.
+constexpr int kWarmUpCycles = 64;
 constexpr int kMarkingSteps = 32;
 constexpr double kTolerance = 0.15;
 
@@ -41,15 +50,7 @@ class Replay {
     pacer_.generations = workload.precedent(true, 0) != nullptr;
     outcome.set_gc_percent(gc_percent);
     outcome.set_memory_limit_bytes(memory_limit);
-    // The opening cycle only teaches the pacer.
-    const v1::Cycle& opening = *workload.opening;
-    old_ = kept_ = real(opening.heap_start_bytes());
-    run_cycle(plan(), false, false);
-    points.clear();
-    position_ = cpu_ = assist_cpu_ = delay = 0;
-    time_ = last_full_ = workload.start;
-    outcome.clear_peak_heap_bytes();
-    outcome.clear_peak_resident_bytes();
+    warm_up();
     run();
   }
 
@@ -59,6 +60,27 @@ class Replay {
   bool lost_limit = false;
 
  private:
+  // Repeats the opening moment, and stops after a full cycle, as the workload begins.
+  void warm_up() {
+    old_ = kept_ = real(workload_.opening->heap_start_bytes());
+    for (int count = 0;; ++count) {
+      const gc::Plan next = plan();
+      const bool is_reached = real(next.trigger) - kept_ < workload_.position_at.at(workload_.end);
+      if (count > 0 && is_reached) kept_ = std::max(kept_, real(next.trigger));
+      const bool minor = next.minor && is_reached;
+      run_cycle(next, minor, false);
+      position_ = 0;
+      time_ = last_full_ = workload_.start;
+      if (!minor && (count >= kWarmUpCycles || !is_reached)) break;
+    }
+    points.clear();
+    cpu_ = assist_cpu_ = delay = 0;
+    lost_limit = false;
+    limiter_ = {};
+    outcome.clear_peak_heap_bytes();
+    outcome.clear_peak_resident_bytes();
+  }
+
   void run() {
     const double last_position = workload_.position_at.at(workload_.end);
     auto imposed = workload_.cycles.begin();
@@ -76,9 +98,11 @@ class Replay {
       const double allocated = std::clamp(reached - position_, 0.0, runway);
       advance(allocated, due);
       if (due == workload_.end) {
-        // Part of a cycle has been earned.
-        cycles += share(allocated, runway);
-        cpu_ += share(allocated, runway) * last_cost_;
+        // Part of a cycle has been earned, and part of a full one.
+        const double part = share(allocated, runway);
+        cycles += part;
+        cpu_ += std::min((minors_ + part) / (last_minors_ + 1), 1.0) * costs_[0];
+        if (last_minors_ > 0) cpu_ += (part - (minors_ + part) / (last_minors_ + 1)) * costs_[1];
         note_peak();
         break;
       }
@@ -145,22 +169,29 @@ class Replay {
     const double growth = std::max(live - workload_.live_at.at(position_ - nursery), 0.0);
     const double traced = minor ? std::min(workload_.promoted(nursery, live) + growth, nursery) : std::min(live, start);
 
+    const double old = minor ? old_ + traced : traced;
+    const double dying = workload_.dying_share[minor ? 1 : 0] * std::max(start - old - dying_, 0.0);
+
     const Precedent& precedent = *workload_.precedent(minor, position_);
     const v1::Cycle& like = *precedent.cycle;
     const double roots = real(like.stack_bytes()) + real(like.global_bytes());
-    const double scale = (traced + roots + kFixedTracing) / (precedent.traced + roots + kFixedTracing);
-    const double cost = marking_cpu(like) * scale;
+    const double scale = (traced + dying + roots + kFixedTracing) /
+                         (precedent.traced + real(like.heap_dying_bytes()) + roots + kFixedTracing);
     const double heap_work = real(like.heap_scanned_bytes()) * scale;
-    // How much longer than its precedent the cycle would take without assists.
+    // CPU time without assists: what the precedent's markers did, what it would have taken, and what this cycle would.
     const double unassisted =
         std::clamp(marking_cpu(like) - real(like.assist_cpu_ns()), marking_cpu(like) / 10, marking_cpu(like));
-    const double stretch = cost / unassisted;
+    const double basis = unassisted + (marking_cpu(like) - unassisted) / kAssistCost;
+    const double spread = minor ? 0 : std::min(kSpreadCost * real(like.heap_start_bytes()), kMostSpreadShare * basis);
+    const double effort = (basis - spread) * scale + spread * share(start, real(like.heap_start_bytes()));
+    const double stretch = effort / unassisted;
     const double born = std::max(real(like.heap_end_bytes()) - real(like.heap_start_bytes()), 0.0);
     const gc::Schedule schedule =
         pacer_.schedule(limiter_.is_limiting() ? plan.percent_goal : plan.goal, whole(start), minor);
     const Marking marking = mark(schedule, std::max(heap_work + roots, 1.0), born * stretch);
 
-    const double assists = cost * marking.assisted;
+    const double assists = effort * marking.assisted * kAssistCost;
+    const double cost = effort * (1 - marking.assisted) + assists;
     const double idle = (cost - assists) * std::clamp(real(like.idle_cpu_ns()) / unassisted, 0.0, 1.0);
     const double duration = std::max(real(like.mark_ns()) * stretch * (1 - marking.assisted), cost / workload_.procs);
     v1::Prediction::Point& point = points.emplace_back();
@@ -173,16 +204,16 @@ class Replay {
     note_peak();
     const double late = std::max(duration - before - (time_ - began), 0.0);
     delay += late;
-    last_cost_ = cost + pause_cpu(like);
-    cpu_ += last_cost_;
+    costs_[minor ? 1 : 0] = cost + pause_cpu(like);
+    cpu_ += costs_[minor ? 1 : 0];
     assist_cpu_ += assists;
     const double elapsed = before + (time_ - began) + late;
     limiter_.add(plan.limited ? whole(cost - idle) : 0, whole(std::max(elapsed * workload_.procs - cost, 0.0)),
                  workload_.procs);
-    lost_limit = lost_limit || limiter_.is_limiting() || (plan.limit_lost && points.size() > 1);
+    lost_limit = lost_limit || limiter_.is_limiting() || plan.limit_lost;
 
-    old_ = minor ? old_ + traced : traced;
-    dying_ = workload_.dying_share * std::max(start - old_ - dying_, 0.0);
+    old_ = old;
+    dying_ = dying;
     point.set_heap_end_bytes(whole(kept_));
     point.set_heap_marked_bytes(whole(old_ + marking.allocated));
     point.set_heap_goal_bytes(plan.goal);
@@ -199,7 +230,10 @@ class Replay {
                       .background_time = whole(cost - assists - idle),
                       .idle_time = whole(idle),
                       .procs = workload_.procs});
-    if (!minor) {
+    if (minor) {
+      ++minors_;
+    } else {
+      last_minors_ = std::exchange(minors_, 0);
       pacer_.settle(0);
       last_full_ = time_;
     }
@@ -220,7 +254,9 @@ class Replay {
 
   double cpu_ = 0;
   double assist_cpu_ = 0;
-  double last_cost_ = 0;
+  std::array<double, 2> costs_{};  // Of the last full cycle, and the last minor one.
+  double minors_ = 0;              // Since the last full cycle.
+  double last_minors_ = 0;         // Before it.
 };
 
 void add_points(const std::vector<v1::Prediction::Point>& points, v1::Prediction& prediction) {

@@ -64,6 +64,11 @@ Workload::Workload(const v1::History& history) {
     opening = &*first;
     while (++first != history.cycles().end()) cycles.push_back({&*first, 0, 0});
   }
+  // A full cycle may cost as much as a hundred minor ones, so a stretch from one to another gives the truest rates.
+  const auto last_full =
+      std::find_if(cycles.rbegin(), cycles.rend(), [](const Precedent& each) { return !each.cycle->minor(); });
+  if (const size_t kept = cycles.rend() - last_full; kept >= std::max(cycles.size() / 2, kFewestCycles))
+    cycles.resize(kept);
   if (cycles.size() < kFewestCycles || end_of(*cycles.back().cycle) <= end_of(*opening)) {
     throw agent::Error(
         "a replay needs a full cycle and three more under the present settings; try again after some load");
@@ -86,8 +91,8 @@ void Workload::follow_cycles() {
   double position = 0;
   double cpu = 0;
   double assists = 0;
-  double garbage = 0;
-  double dying = 0;
+  std::array<double, 2> garbage{};
+  std::array<double, 2> dying{};
   const auto pass = [&](double time) {
     position_at.add(time, position);
     time_at.add(position, time);
@@ -98,24 +103,25 @@ void Workload::follow_cycles() {
   const v1::Cycle* previous = opening;
   for (Precedent& each : cycles) {
     const v1::Cycle& cycle = *each.cycle;
+    const size_t kind = cycle.minor() ? 1 : 0;
     const double heap_start = real(cycle.heap_start_bytes());
     position += std::max(heap_start - real(previous->heap_marked_bytes()) - real(previous->heap_dying_bytes()), 0.0);
     pass(real(cycle.start_ns()));
     each.position = position;
     each.traced = std::max(survivors(cycle) - (cycle.minor() ? survivors(*previous) : 0), 0.0);
-    precedents_[cycle.minor() ? 1 : 0].push_back(each);
+    precedents_[kind].push_back(each);
     if (!cycle.minor()) live_at.add(position, survivors(cycle));
     position += std::max(real(cycle.heap_end_bytes()) - heap_start, 0.0);
     pass(end_of(cycle));
 
     cpu += marking_cpu(cycle) + pause_cpu(cycle);
     assists += real(cycle.assist_cpu_ns());
-    garbage += heap_start - survivors(cycle) - real(previous->heap_dying_bytes());
-    dying += real(cycle.heap_dying_bytes());
+    garbage[kind] += heap_start - survivors(cycle) - real(previous->heap_dying_bytes());
+    dying[kind] += real(cycle.heap_dying_bytes());
     observed.set_peak_heap_bytes(std::max(observed.peak_heap_bytes(), cycle.heap_end_bytes()));
     previous = &cycle;
   }
-  dying_share = std::clamp(share(dying, garbage), 0.0, 1.0);
+  for (const size_t kind : {0, 1}) dying_share[kind] = std::clamp(share(dying[kind], garbage[kind]), 0.0, 1.0);
   observed.set_cycles_per_second(real(cycles.size()) / (end - start) * kSecond);
   observed.set_gc_cpu_fraction(cpu / (end - start) / procs);
   observed.set_assist_cpu_fraction(assists / (end - start) / procs);
@@ -133,8 +139,8 @@ void Workload::follow_cycles() {
     promotions.push_back(churn);
     rates.push_back(share(-std::log1p(-replaced) * live, each.position - from));
   }
-  in_flight_ = std::min(median(promotions), kInFlight);
-  replacement_rate_ = median(rates);
+  in_flight_ = std::min(quantile(promotions, 0.5), kInFlight);
+  replacement_rate_ = quantile(rates, 0.5);
 }
 
 void Workload::follow_samples(const std::vector<const v1::Sample*>& samples) {
@@ -161,8 +167,9 @@ void Workload::follow_samples(const std::vector<const v1::Sample*>& samples) {
     slacks.push_back(std::min(extra, kConstantSlack));
     scales.push_back(1 + share(extra - slacks.back(), heap));
   }
-  page_scale = median(scales);
-  page_slack = median(slacks);
+  // What a spike left behind is no cost of the heap's size.
+  page_scale = quantile(scales, 0.25);
+  page_slack = quantile(slacks, 0.5);
 }
 
 double Workload::promoted(double nursery, double live_bytes) const {

@@ -50,10 +50,10 @@ class Workload {
 
   Curve position_at;
   Curve time_at;
-  Curve live_at;           // By position.
-  Curve outside_heap_at;   // By time, as the next is.
-  Curve beyond_limit_at;   // Resident, but not counted against the memory limit.
-  double dying_share = 0;  // Of the garbage.
+  Curve live_at;                        // By position.
+  Curve outside_heap_at;                // By time, as the next is.
+  Curve beyond_limit_at;                // Resident, but not counted against the memory limit.
+  std::array<double, 2> dying_share{};  // Of the garbage that a full cycle finds, and a minor one.
   // The heap's resident pages are its peak times the first, and the second on top.
   double page_scale = 1;
   double page_slack = 0;
