@@ -1,4 +1,4 @@
-"""What the agent costs a service: python3 bench/agent_cost.py BUILD_DIRECTORY idle|load|latency
+"""What the agent costs a service: python3 bench/agent_cost.py BUILD_DIRECTORY idle|load|latency|fleet
 
 It needs a build with the agent and the examples, which `./dev test` makes in build/.
 """
@@ -13,6 +13,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median, quantiles
+from tempfile import TemporaryDirectory
+from urllib.request import ProxyHandler, build_opener
 
 WATCHERS = 10
 KEYS = 20_000
@@ -36,7 +38,8 @@ class Lab(ExitStack):
         self.build = build
 
     def start(self, command: list[str], env: dict[str, str], stdout: int = subprocess.DEVNULL) -> Process:
-        process = self.enter_context(subprocess.Popen(command, env=os.environ | env, stdout=stdout, text=True))
+        process = subprocess.Popen(command, env=os.environ | env, stdin=subprocess.PIPE, stdout=stdout, text=True)
+        self.enter_context(process)
         self.callback(process.kill)
         return process
 
@@ -53,6 +56,12 @@ class Lab(ExitStack):
 
 def cpu_seconds(process: Process) -> float:
     return sum(int(task.read_text().split()[0]) for task in Path(f"/proc/{process.pid}/task").glob("*/schedstat")) / 1e9
+
+
+def all_cpu_seconds(process: Process) -> float:
+    """Coarser, but with the threads that have ended."""
+    user, system = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def megabytes(process: Process, field: str) -> float:
@@ -111,8 +120,38 @@ def latency(lab: Lab) -> None:
     print(f"{len(delays)} cycles: median {median(delays):.1f} ms, longest {max(delays):.1f} ms")
 
 
+def fleet(lab: Lab) -> None:
+    """`tern serve` with 100 targets that have run 1,100 cycles each, one of which runs 500 a second, and 20 tabs."""
+    services = [lab.start([f"{lab.build}/bin/watched_service"], {}, subprocess.PIPE) for _ in range(100)]
+
+    def collect(service: Process, cycles: int) -> None:
+        print(f"collect {cycles}", file=service.stdin, flush=True)
+        if service.stdout:
+            service.stdout.readline()
+
+    for service in services:
+        collect(service, 0)  # Its first line is its address.
+        collect(service, 1100)
+    history = f"{lab.enter_context(TemporaryDirectory())}/history.db"
+    options = ["--listen", "127.0.0.1:0", "--history", history]
+    server = lab.start([f"{lab.build}/bin/tern", "serve", *options, *(str(s.pid) for s in services)], {}, subprocess.PIPE)
+    origin, query = (server.stdout.readline() if server.stdout else "").strip().split("/?")
+    for service in services[:20]:
+        lab.start(["curl", "-sN", "--noproxy", "*", f"{origin}/api/events?{query}&target={service.pid}"], {})
+    time.sleep(3)
+    cpu, start = all_cpu_seconds(server), time.monotonic()
+    for tick in range(IDLE_SECONDS * 10):
+        collect(services[0], 50)
+        # As the tabs do: each asks for its settings every 5 s, and the fleet is asked for every second.
+        for path in ["stats"] * (tick % 5 < 2) + ["fleet"] * (tick % 10 == 0):
+            build_opener(ProxyHandler({})).open(f"{origin}/api/{path}?{query}").read()
+        time.sleep(max(start + (tick + 1) / 10 - time.monotonic(), 0))
+    print(f"CPU: {(all_cpu_seconds(server) - cpu) / (time.monotonic() - start):.1%} of a core")
+    print(f"peak RSS: {megabytes(server, 'VmHWM'):.0f} MB")
+
+
 if __name__ == "__main__":
-    measures = {measure.__name__: measure for measure in (idle, load, latency)}
+    measures = {measure.__name__: measure for measure in (idle, load, latency, fleet)}
     if len(sys.argv) != 3 or sys.argv[2] not in measures:
         sys.exit(__doc__)
     with Lab(Path(sys.argv[1]).resolve()) as lab:

@@ -2,6 +2,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent)
+find_package(SQLite3 3.37 REQUIRED)
 find_program(TERN_NPM npm REQUIRED)
 
 # The page. Only node_modules is written to the source tree.
@@ -63,12 +64,14 @@ add_executable(tern
   src/verbs/whatif.cc
   src/watcher.cc
   src/web/access.cc
+  src/web/api.cc
   src/web/assets.cc
   src/web/errands.cc
   src/web/feed.cc
+  src/web/flame.cc
   src/web/fleet.cc
-  src/web/history.cc
   src/web/http.cc
+  src/web/member.cc
   src/web/metrics.cc
   src/web/pprof.cc
   ${CMAKE_CURRENT_BINARY_DIR}/assets.cc
@@ -76,6 +79,10 @@ add_executable(tern
 target_include_directories(tern PRIVATE src)
 target_link_libraries(tern PRIVATE tern_analysis)
 target_link_libraries(tern PRIVATE tern::agent tern_proto CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::libevent)
+# Apart, so that tests can link it.
+add_library(tern_history STATIC src/web/history.cc src/web/points.cc src/web/store.cc)
+target_link_libraries(tern_history PUBLIC tern_analysis SQLite::SQLite3)
+target_link_libraries(tern PRIVATE tern_history)
 # Optimising the flag parser would take longer than compiling any other file, and gain nothing.
 set_source_files_properties(src/main.cc PROPERTIES
   COMPILE_OPTIONS "-O0;-U_FORTIFY_SOURCE"

@@ -98,6 +98,8 @@ v1::Sample Sampler::measure(bool fresh_ledger) const {
   sample.set_heap_live_bytes(stats.heap_live);
   sample.set_next_gc_bytes(stats.next_gc);
   sample.set_total_alloc_bytes(stats.total_alloc);
+  sample.set_mallocs(stats.mallocs);
+  sample.set_frees(stats.frees);
   sample.set_heap_inuse_bytes(stats.heap_inuse);
   sample.set_heap_idle_bytes(stats.heap_idle);
   sample.set_heap_released_bytes(stats.heap_released);

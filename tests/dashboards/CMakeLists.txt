@@ -1,6 +1,4 @@
-tern_test(history_test history_test.cc ${PROJECT_SOURCE_DIR}/dashboards/src/web/history.cc
-          LIBRARIES tern::agent tern_proto)
-target_include_directories(history_test PRIVATE ${PROJECT_SOURCE_DIR}/dashboards/src)
+tern_test(history_test history_test.cc LIBRARIES tern_history)
 target_compile_options(history_test PRIVATE -O0 -U_FORTIFY_SOURCE)
 
 # The rest drive real processes and a real browser, from Node's test runner.
@@ -9,7 +7,10 @@ target_link_libraries(watched_service PRIVATE tern::agent tern::malloc)
 add_executable(random_trace random_trace.cc)
 target_include_directories(random_trace PRIVATE ${PROJECT_SOURCE_DIR}/agent/src)
 target_link_libraries(random_trace PRIVATE tern::agent)
+add_executable(seed_history seed_history.cc)
+target_link_libraries(seed_history PRIVATE tern_history)
 set(programs
+  TEST_SEED_HISTORY=$<TARGET_FILE:seed_history>
   TEST_TERN=$<TARGET_FILE:tern>
   TEST_SERVICE=$<TARGET_FILE:watched_service>
   TEST_RANDOM_TRACE=$<TARGET_FILE:random_trace>
@@ -19,7 +20,12 @@ set(programs
 find_program(TERN_NODE node REQUIRED)
 set(page ${PROJECT_SOURCE_DIR}/dashboards/page)
 set(bundles)
-foreach(suite IN ITEMS gctrace serve page verbs profiles metrics)
+set(suites gctrace serve page verbs profiles metrics)
+if(TARGET leaks)
+  list(APPEND suites views)
+  list(APPEND programs TEST_LEAKY=$<TARGET_FILE:leaks>)
+endif()
+foreach(suite IN LISTS suites)
   set(bundle ${CMAKE_CURRENT_BINARY_DIR}/${suite}.test.js)
   list(APPEND bundles ${bundle})
   add_test(NAME Command.${suite} COMMAND ${TERN_NODE} --enable-source-maps ${bundle})
@@ -34,5 +40,8 @@ add_custom_command(
   WORKING_DIRECTORY ${page}
   COMMENT "Bundling the command's tests"
   VERBATIM)
-add_custom_target(command_tests ALL DEPENDS ${bundles} tern watched_service random_trace tern_agent_preload
+add_custom_target(command_tests ALL DEPENDS ${bundles} tern watched_service random_trace seed_history tern_agent_preload
   tern_malloc_preload)
+if(TARGET leaks)
+  add_dependencies(command_tests leaks)
+endif()

@@ -108,7 +108,8 @@ export class Program {
 }
 
 export function tern(t: TestContext, args: string[], environment: Environment = {}): Program {
-  return new Program(t, built("TEST_TERN"), args, environment);
+  const state: Environment = args[0] === "serve" ? { XDG_STATE_HOME: temporaryDirectory(t) } : {};
+  return new Program(t, built("TEST_TERN"), args, { ...state, ...environment });
 }
 
 export async function ternJson<T>(t: TestContext, args: string[], environment: Environment = {}): Promise<T> {

@@ -1,25 +1,67 @@
 #include "web/history.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
+#include <sqlite3.h>
+
+#include <filesystem>
+#include <fstream>
+#include <random>
+
+#include "tern/agent/error.h"
 
 namespace tern::dashboards {
 namespace {
 
-void add_cycles(History& history, uint64_t first, uint64_t last) {
+namespace fs = std::filesystem;
+using base::kSecond;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+constexpr base::Nanos kStart = 1'800'000'000 * kSecond;
+constexpr base::Nanos kEnd = kStart + 1'000'000 * kSecond;
+
+v1::WatchResponse cycles(uint64_t first, uint64_t last) {
   v1::WatchResponse batch;
   for (uint64_t number = first; number <= last; ++number) batch.add_cycles()->set_number(number);
-  history.received(batch);
+  return batch;
 }
 
-TEST(History, AReaderGetsEachEntryOnce) {
-  History history("target");
-  add_cycles(history, 1, 3);
+// The sample of second `number`, by which there have been that many cycles.
+v1::Sample& add_sample(v1::WatchResponse& batch, int number) {
+  v1::Sample& sample = *batch.add_samples();
+  sample.set_number(number);
+  sample.set_num_gc(number);
+  sample.set_uptime_ns(number * kSecond);
+  sample.set_unix_ns(kStart + number * kSecond);
+  return sample;
+}
+
+uint64_t pauses_in(const v1::Series& series) {
+  uint64_t sum = 0;
+  for (const v1::Point& point : series.points()) {
+    for (const uint32_t count : point.pauses()) sum += count;
+  }
+  return sum;
+}
+
+class HistoryTest : public testing::Test {
+ protected:
+  ~HistoryTest() override { fs::remove_all(directory); }
+
+  const fs::path directory = mkdtemp(std::string("/tmp/tern-test-XXXXXX").data());
+  const std::string file = directory / "history.db";
+  Store memory;
+  History history{{}, memory, "target"};
+};
+
+TEST_F(HistoryTest, AReaderGetsEachEntryOnce) {
+  history.received(cycles(1, 3));
   v1::Feed first;
   const uint64_t position = history.read(0, first);
   EXPECT_TRUE(first.reset());
   EXPECT_EQ(first.cycles_size(), 3);
 
-  add_cycles(history, 4, 4);
+  history.received(cycles(4, 4));
   v1::Feed second;
   history.read(position, second);
   EXPECT_FALSE(second.reset());
@@ -27,16 +69,142 @@ TEST(History, AReaderGetsEachEntryOnce) {
   EXPECT_EQ(second.cycles(0).number(), 4U);
 }
 
-TEST(History, AReaderThatMissedDroppedEntriesStartsAfresh) {
-  History history("target");
-  add_cycles(history, 1, kCycleHistory + 10);
+TEST_F(HistoryTest, AReaderThatMissedDroppedEntriesStartsAfresh) {
+  history.received(cycles(1, History::kCycles + 10));
   for (const uint64_t position : {uint64_t{9}, uint64_t{10}, UINT64_MAX}) {
     v1::Feed feed;
     history.read(position, feed);
     EXPECT_EQ(feed.reset(), position != 10) << position;
-    ASSERT_EQ(feed.cycles_size(), int{kCycleHistory});
+    ASSERT_EQ(feed.cycles_size(), int{History::kCycles});
     EXPECT_EQ(feed.cycles(0).number(), 11U);
   }
+}
+
+TEST_F(HistoryTest, APauseGoesToItsOwnSecondThoughABacklogsSamplesComeFirst) {
+  v1::WatchResponse early = cycles(1, 2);
+  for (int second = 1; second <= 5; ++second) add_sample(early, second);
+  early.set_behind(true);
+  history.received(early);
+  v1::WatchResponse late = cycles(3, 5);
+  late.mutable_cycles(1)->set_end_pause_ns(77);
+  history.received(late);
+  const v1::Series series = history.series(0, kEnd);
+  ASSERT_EQ(series.points_size(), 5);
+  EXPECT_EQ(series.points(3).pause_ns(), 77);
+  EXPECT_EQ(pauses_in(series), 5U);
+}
+
+TEST_F(HistoryTest, ATrendNeedsTheLowPointsToRise) {
+  const auto trend = [&](const char* key, auto live_at) {
+    History fresh({}, memory, key);
+    v1::WatchResponse batch;
+    for (int second = 1; second <= 300; ++second) add_sample(batch, second).set_heap_live_bytes(live_at(second) << 20);
+    fresh.received(batch);
+    return fresh.health().live_trend_bytes() >> 20;
+  };
+  EXPECT_EQ(trend("leak", [](uint64_t second) { return second; }), 60);
+  EXPECT_EQ(trend("sawtooth", [](uint64_t second) { return 100 + second % 40; }), 0);
+  EXPECT_EQ(trend("warm-up", [](uint64_t second) { return std::min<uint64_t>(second, 50); }), 0);
+}
+
+TEST_F(HistoryTest, ANewServerGoesOnFromTheFileAndCountsNothingTwice) {
+  v1::Process process;
+  process.set_instance("run");
+  const auto seconds = [](int first, int last) {
+    v1::WatchResponse batch = cycles(first, last);
+    for (int second = first; second <= last; ++second)
+      add_sample(batch, second).set_gc_percent(second < 13 ? 100 : 200);
+    return batch;
+  };
+  {
+    Store store(file);
+    History first({}, store, "target");
+    first.connected(process, false);
+    first.received(seconds(1, 10));
+    first.save();
+    first.received(seconds(11, 15));
+  }
+  Store store(file);
+  History second({}, store, "target");
+  EXPECT_EQ(second.position().instance(), "run");
+  EXPECT_EQ(second.position().after_cycle(), 10U);
+  second.received(seconds(11, 20));
+  const v1::Series series = second.series(0, kEnd);
+  EXPECT_EQ(series.points_size(), 20);
+  EXPECT_EQ(pauses_in(series), 20U);
+  ASSERT_EQ(series.marks_size(), 1);
+  EXPECT_EQ(series.marks(0).setting(), "GOGC=200");
+  EXPECT_EQ(fs::status(file).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+}
+
+std::vector<v1::Point> random_points(int count) {
+  std::mt19937_64 random(1);
+  std::vector<v1::Point> points(count);
+  for (int second = 0; second < count; ++second) {
+    points[second].set_unix_ns(kStart + second * kSecond);
+    points[second].set_span_ns(kSecond);
+    points[second].set_resident_bytes(random() >> 24);
+    points[second].set_cycles(static_cast<float>(second % 2));
+    points[second].add_pauses(1);
+  }
+  return points;
+}
+
+TEST_F(HistoryTest, EveryRangeKeepsItsPeakAndItsMeanInFewPoints) {
+  const std::vector<v1::Point> points = random_points(30'000);
+  const int64_t id = memory.open("rollups").id;
+  for (size_t i = 0; i < points.size(); i += 1000) memory.add(id, std::span(points).subspan(i, 1000));
+  memory.drop_expired(points.back().unix_ns());
+  std::mt19937 random(2);
+  for (int round = 0; round < 20; ++round) {
+    const size_t first = random() % points.size();
+    const std::span range = std::span(points).subspan(first, 1 + random() % (points.size() - first));
+    const v1::Series series = memory.read(id, range.front().unix_ns(), range.back().unix_ns());
+    const uint64_t peak = std::ranges::max(range, {}, &v1::Point::resident_bytes).resident_bytes();
+    EXPECT_LE(series.points_size(), 910);
+    EXPECT_TRUE(std::any_of(series.points().begin(), series.points().end(),
+                            [&](const v1::Point& point) { return point.resident_bytes() >= peak; }));
+    EXPECT_GE(pauses_in(series), range.size());
+  }
+  const v1::Series all = memory.read(id, 0, kEnd);
+  EXPECT_EQ(pauses_in(all), points.size());
+  EXPECT_NEAR(all.points(1).cycles(), 0.5, 0.001);
+  EXPECT_EQ(memory.read(id, points.back().unix_ns() - 60 * kSecond, kEnd).step_ns(), kSecond);
+}
+
+TEST_F(HistoryTest, UnderItsCapDetailGoesBeforeTheLongView) {
+  const std::vector<v1::Point> points = random_points(60'000);
+  {
+    Store store(file, Store::kLeastSize);
+    const int64_t id = store.open("target").id;
+    for (size_t i = 0; i < points.size(); i += 500) store.add(id, std::span(points).subspan(i, 500));
+    EXPECT_EQ(pauses_in(store.read(id, 0, kEnd)), points.size());
+    EXPECT_EQ(store.read(id, points.back().unix_ns() - 60 * kSecond, kEnd).step_ns(), kSecond);
+  }
+  EXPECT_LE(fs::file_size(file), Store::kLeastSize);
+}
+
+TEST_F(HistoryTest, AFileThatIsNotThisVersionsIsRefusedAndLeftAlone) {
+  const auto refusal = [&](const char* reason) {
+    EXPECT_THAT([&] { Store{file}; }, ThrowsMessage<agent::Error>(HasSubstr(reason)));
+  };
+  const auto tamper = [&](const char* sql) {
+    sqlite3* database = nullptr;
+    sqlite3_open(file.c_str(), &database);
+    EXPECT_EQ(sqlite3_exec(database, sql, nullptr, nullptr, nullptr), SQLITE_OK);
+    sqlite3_close(database);
+  };
+  {
+    const Store first(file);
+    refusal("locked");
+  }
+  tamper("PRAGMA user_version = 2");
+  refusal("another version of Tern");
+  tamper("PRAGMA application_id = 7");
+  refusal("another program's");
+  std::ofstream(file) << std::string(5000, 'x');
+  refusal("not a database");
+  EXPECT_EQ(fs::file_size(file), 5000U);
 }
 
 }  // namespace

@@ -40,7 +40,7 @@ async function freeAddress(): Promise<string> {
 
 test("/metrics is fresh, has client_golang's names, and fails while its target is down", async (t) => {
   const [first, second] = await Promise.all([
-    Service.start(t, { GOGC: "off" }, 'a"b\\c\nd'),
+    Service.start(t, { GOGC: "off", GOMEMLIMIT: "100MiB" }, 'a"b\\c\nd'),
     Service.start(t, OVER_TCP),
   ]);
   const { url } = await serve(t, [first.pid, second.address], WITH_TOKEN);
@@ -57,6 +57,12 @@ test("/metrics is fresh, has client_golang's names, and fails while its target i
     assert.ok(text.split("\n").includes(line), line);
   }
   assert.ok(text.includes(String.raw`tern_info{program="a\"b\\c\\x0ad",`));
+
+  await first.ask("plant");
+  await first.ask("collect 1");
+  const later = await (await fetch(at(url, "/metrics"))).text();
+  const value = (name: string) => Number(new RegExp(`^go_memstats_${name} (.*)`, "m").exec(later)?.[1]);
+  assert.ok(Math.abs(value("frees_total") - 2 ** 23) < 100 && value("heap_objects") < 100, later);
 
   const other = at(url, `/t/${second.address}/metrics`);
   assert.match(await (await fetch(other)).text(), /^go_gc_duration_seconds_count 0$/m);

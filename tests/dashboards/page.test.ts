@@ -1,35 +1,23 @@
 // The page in Chromium, over a real server and real services.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer, request, type RequestListener } from "node:http";
 import type { AddressInfo } from "node:net";
-import { after, test, type TestContext } from "node:test";
+import { test, type TestContext } from "node:test";
 
-import { type BrowserContextOptions, chromium, type Page } from "playwright-core";
-
-import { OVER_TCP, OVERFLOW, PATIENCE_MS, Relay, serve, Service, until, WITH_TOKEN } from "./harness";
-
-const launched = chromium.launch({
-  executablePath: execFileSync("sh", ["-c", "command -v chromium"], { encoding: "utf8" }).trim(),
-  args: ["--disable-gpu", "--disable-quic"],
-});
-after(async () => (await launched).close());
-
-/** Opens a page, and fails the test if a script throws or the content security policy is broken. */
-async function open(t: TestContext, url: URL, options: BrowserContextOptions = {}): Promise<Page> {
-  const page = await (await launched).newPage({ viewport: { width: 1440, height: 900 }, ...options });
-  const problems: string[] = [];
-  page.setDefaultTimeout(PATIENCE_MS);
-  page.on("pageerror", (error) => problems.push(error.message));
-  page.on("console", (message) => /Content Security|Trusted/.test(message.text()) && problems.push(message.text()));
-  t.after(async () => {
-    await page.close();
-    assert.deepEqual(problems, []);
-  });
-  await page.goto(url.href);
-  return page;
-}
+import { alertSays, inkIn, open, statusIs, tableShows } from "./browser";
+import {
+  built,
+  OVER_TCP,
+  OVERFLOW,
+  Program,
+  Relay,
+  serve,
+  Service,
+  temporaryDirectory,
+  until,
+  WITH_TOKEN,
+} from "./harness";
 
 async function website(t: TestContext, listener: RequestListener): Promise<URL> {
   const server = createServer(listener);
@@ -38,32 +26,6 @@ async function website(t: TestContext, listener: RequestListener): Promise<URL> 
     server.close().closeAllConnections();
   });
   return new URL(`http://127.0.0.1:${(server.address() as AddressInfo).port}`);
-}
-
-/** Waits until the table's first column, from the top, matches. */
-async function tableShows(page: Page, expected: RegExp): Promise<void> {
-  let column = "";
-  const read = async () => (column = (await page.locator("tbody td:first-child").allTextContents()).join("|"));
-  await until(
-    async () => expected.test(await read()),
-    () => `${String(expected)} in ${column}`,
-  );
-}
-
-function statusIs(page: Page, label: string): Promise<void> {
-  return page.getByRole("status").getByText(label).waitFor();
-}
-
-function alertSays(page: Page, text: string | RegExp): Promise<void> {
-  return page.getByRole("alert").getByText(text).waitFor();
-}
-
-/** How many pixels of a chart have a strong colour, which axes and grid lines do not. */
-function inkIn(page: Page, chart: string): Promise<number> {
-  return page.locator(`[aria-label="${chart}"] canvas`).evaluate((canvas: HTMLCanvasElement) => {
-    const data = canvas.getContext("2d")?.getImageData(0, 0, canvas.width, canvas.height).data ?? new Uint8Array();
-    return data.filter((red, i) => i % 4 === 0 && Math.abs(red - (data[i + 2] ?? 0)) > 80).length;
-  });
 }
 
 test("it opens with the history, and then shows cycles live", async (t) => {
@@ -84,16 +46,17 @@ test("it opens with the history, and then shows cycles live", async (t) => {
   await tableShows(page, /\|7\|6\|5\|4\|3\|2\|1$/);
   await page.getByRole("cell", { name: /^heap/ }).first().waitFor();
   await page
-    .locator(".tiles .card", { hasText: "Live heap" })
+    .locator(".tiles .card", { hasText: "Live data" })
     .getByText(/^[\d.]+ MiB$/)
     .waitFor();
   for (const chart of ["Heap", "GC CPU", "Allocation"]) await until(async () => (await inkIn(page, chart)) > 300);
 
-  await page.getByRole("button", { name: "15m" }).click();
+  await page.getByRole("button", { name: "5m", exact: true }).click();
   await page.reload();
-  await page.getByRole("button", { name: "15m", pressed: true }).waitFor();
+  await page.getByRole("button", { name: "5m", exact: true, pressed: true }).waitFor();
 
   await page.getByRole("link", { name: "Profiles" }).click();
+  await page.getByRole("link", { name: "/debug/pprof/" }).click();
   await page.getByRole("link", { name: "goroutine?debug=2" }).click();
   await page.getByText("shop::churn").waitFor();
 });
@@ -137,6 +100,48 @@ test("it outlives its server, repeats no cycle, and says when its token is no go
   await alertSays(page, "no longer accepts this page's token");
 });
 
+test("a new server has the old one's history, though the service is gone", async (t) => {
+  const state = { XDG_STATE_HOME: temporaryDirectory(t) };
+  const socket = { TERN_AGENT: `unix:${temporaryDirectory(t)}/agent.sock` };
+  const first = await Service.start(t, socket);
+  await first.ask("collect 2");
+  const old = await serve(t, [first.address], state);
+  const before = await open(t, old.url);
+  await first.ask("gogc 70");
+  await tableShows(before, /^Changed to GOGC=70 at .*\|2\|1$/);
+  await first.kill("SIGKILL");
+  assert.equal(await old.server.kill("SIGTERM"), 0);
+
+  const page = await open(t, (await serve(t, [first.address], state)).url);
+  await statusIs(page, "Stale");
+  await tableShows(page, /^Changed to GOGC=70 at .*\|2\|1$/);
+  await until(async () => (await inkIn(page, "Heap")) > 100);
+  await (await Service.start(t, socket)).ask("collect 1");
+  await tableShows(page, /^1\|Restarted at .*\|Changed .*\|2\|1$/);
+});
+
+test("a day of history keeps its worst second, and charts zoom together by a shareable URL", async (t) => {
+  const file = `${temporaryDirectory(t)}/history.db`;
+  await new Program(t, built("TEST_SEED_HISTORY"), [file, "shop"], {}).output();
+  const { url } = await serve(t, [`shop=${(await Service.start(t)).pid}`, "--history", file]);
+  const page = await open(t, new URL(`${url.href}&range=24h`));
+  const stall = page.locator(".tiles .card", { hasText: "Worst stall" });
+  await stall.getByText("250 ms").waitFor();
+  await page.getByText(/the peak of each \d+ (s|min)/).waitFor();
+  assert.ok(await page.evaluate(() => document.documentElement.scrollHeight <= innerHeight), "it needs no scrolling");
+
+  const box = (await page.locator('[aria-label="Heap"] .u-over').boundingBox()) ?? assert.fail();
+  await page.mouse.move(box.x + box.width / 2, box.y + 50);
+  await page.mouse.down();
+  await page.mouse.move(box.x + box.width * 0.7, box.y + 50, { steps: 4 });
+  await page.mouse.up();
+  await stall.getByText("longest pause in 4 h").waitFor();
+  const shared = await open(t, new URL(page.url()));
+  await shared.getByText("26.1 µs").waitFor();
+  await page.getByRole("button", { name: "Reset zoom" }).press("Enter");
+  await stall.getByText("250 ms").waitFor();
+});
+
 test("thousands of cycles at once leave it short and current", async (t) => {
   const service = await Service.start(t, OVER_TCP);
   const relay = await Relay.start(t, service.address);
@@ -146,7 +151,6 @@ test("thousands of cycles at once leave it short and current", async (t) => {
   await service.ask(`collect ${OVERFLOW}`);
   relay.mend();
   await tableShows(page, /^4,106(\|[\d,]+){49}$/);
-  await page.getByText("sampled each second").waitFor();
   await page.getByText("10 cycles were overwritten").waitFor();
 });
 
@@ -156,7 +160,7 @@ test("it switches between targets, and fits a phone", async (t) => {
   const { url } = await serve(t, [one.pid, two.address]);
   const page = await open(t, url, { viewport: { width: 360, height: 740 }, colorScheme: "dark" });
   await tableShows(page, /^1$/);
-  await Promise.all([page.waitForURL(/target=/), page.getByLabel("Target").selectOption(two.address)]);
+  await Promise.all([page.waitForURL(/target=/), page.getByLabel("Target").selectOption({ index: 1 })]);
   await tableShows(page, /^2\|1$/);
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
 });
@@ -174,7 +178,7 @@ test("it works behind a path prefix, and loads nothing from elsewhere", async (t
   const page = await open(t, new URL(`/ops/tern/${url.search}`, proxy));
   await tableShows(page, /^1$/);
   const loaded = await page.evaluate(() => performance.getEntriesByType("resource").map(({ name }) => name));
-  assert.deepEqual(new Set(loaded.map((name) => new URL(".", name).href)), new Set([`${proxy.href}ops/tern/`]));
+  assert.ok(loaded.length > 2 && loaded.every((name) => name.startsWith(`${proxy.href}ops/tern/`)), loaded.join());
 });
 
 test("a page of another origin gets nothing, even with the token", async (t) => {

@@ -1,13 +1,28 @@
 // The HTTP side of `tern serve`.
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { symlinkSync } from "node:fs";
 import { type IncomingMessage, request, type RequestOptions } from "node:http";
 import { createInterface } from "node:readline";
 import { test, type TestContext } from "node:test";
 
-import type { Feed } from "tern/v1/dashboard";
+import type { Feed, FleetHealth } from "tern/v1/dashboard";
 
-import { dial, fails, numbersFrom, OVER_TCP, serve, Service, TOKEN, until, WITH_TOKEN } from "./harness";
+import {
+  at,
+  built,
+  dial,
+  fails,
+  Program,
+  temporaryDirectory,
+  numbersFrom,
+  OVER_TCP,
+  serve,
+  Service,
+  TOKEN,
+  until,
+  WITH_TOKEN,
+} from "./harness";
 
 async function get(t: TestContext, url: URL, options: RequestOptions = {}): Promise<IncomingMessage> {
   const sent = request(url, { agent: false, ...options }).end();
@@ -134,9 +149,52 @@ test("a target that refuses the token is reported on the terminal and in the fee
   const service = await Service.start(t, OVER_TCP);
   const { server, url } = await serve(t, [service.address], { TERN_TOKEN: "wrong" });
   const { feeds } = await subscribe(t, url);
-  await until(() => feeds.length > 2 && feeds.at(-1)?.targets[0]?.link === "LINK_DOWN");
-  assert.match(feeds.at(-1)?.targets[0]?.problem ?? "", /refused the token/);
+  await until(() => feeds.length > 2 && feeds.at(-1)?.health?.status?.link === "LINK_DOWN");
+  assert.match(feeds.at(-1)?.health?.status?.problem ?? "", /refused the token/);
   assert.match(server.errors, /^tern: .* refused the token.*\n$/);
+});
+
+test("a change needs POST, the token and this origin, and always reverts", async (t) => {
+  const service = await Service.start(t);
+  const { url } = await serve(t, [service.pid]);
+  const set = at(url, "/api/set?gogc=7");
+  const status = async (to: URL, options: RequestOptions) => (await get(t, to, options)).statusCode;
+  assert.equal(await status(set, {}), 405);
+  assert.equal(await status(at(url, "/api/snapshot"), {}), 405);
+  assert.equal(await status(new URL("/api/set?gogc=7", url), { method: "POST" }), 401);
+  assert.equal(await status(set, { method: "POST", headers: { Origin: "http://other.example" } }), 403);
+  assert.equal(await status(at(url, "/api/set?gogc=lots"), { method: "POST" }), 400);
+  for (const path of [
+    "history?from=x",
+    "history?to=-1",
+    "heap",
+    "why?snapshot=1",
+    "flame?kind=trace",
+    "whatif?gogc=x",
+  ]) {
+    assert.equal(await status(at(url, `/api/${path}`), {}), 400, path);
+  }
+  assert.equal(await status(at(url, "/api/history?from=9223372036854775807"), {}), 200);
+  assert.equal(await service.ask("gogc 100"), "100");
+  assert.equal(await status(set, { method: "POST" }), 200);
+  await until(() => /gogc changed from 100 to 7 .*, for 10m/.test(service.errors));
+});
+
+test("discovery follows the local services whose name matches, as they come", async (t) => {
+  const name = `fleet${process.pid}`;
+  const path = `${temporaryDirectory(t)}/${name}`;
+  symlinkSync(built("TEST_SERVICE"), path);
+  const [early] = [new Program(t, path, [], {}), await Service.start(t)];
+  const { url } = await serve(t, ["--discover", `${name}*`]);
+  const late = new Program(t, path, [], {});
+  let names: string[] = [];
+  await until(async () => {
+    const { targets } = (await (await fetch(at(url, "/api/fleet"))).json()) as FleetHealth;
+    names = targets.flatMap(({ status }) => (status?.link === "LINK_UP" ? status.path_name : []));
+    return names.length >= 2;
+  });
+  assert.deepEqual(names.sort(), [early.pid, late.pid].sort());
+  assert.equal((await fetch(at(url, `/t/${late.pid}/metrics`))).status, 200);
 });
 
 test("mistakes get one line that says what to do", async (t) => {
@@ -148,6 +206,10 @@ test("mistakes get one line that says what to do", async (t) => {
     fails(t, ["serve", service.pid, "--listen", url.host], {}, /already in use; choose another address with --listen/),
     fails(t, ["serve", service.pid, "--listen", "nonsense"], {}, /is not an address/),
     fails(t, ["serve", service.address, ...anyPort], {}, /needs a token/),
+    fails(t, ["serve", ...anyPort], {}, /give a target, or --discover/),
+    fails(t, ["serve", service.pid, ...anyPort, "--history", "/no/such/file"], {}, /cannot open the history file/),
+    fails(t, ["serve", service.pid, ...anyPort, "--history-size", "1KiB"], {}, /from 1MiB up/),
+    fails(t, ["serve", built("TEST_SERVICE"), ...anyPort], {}, /recording/),
     fails(t, ["serve", gone.pid, ...anyPort], {}, /is not running/),
     fails(t, ["serve", service.pid, ...anyPort, "--allow-host", "https://a"], {}, /takes a name/),
   ]);

@@ -1,60 +1,75 @@
 import "uplot/dist/uPlot.min.css";
 import "./app.css";
+import "./views.css";
 
-import type { Feed } from "tern/v1/dashboard";
+import type { FleetHealth, Health } from "tern/v1/dashboard";
 
-import { chosenRange } from "./choices";
-import { extend, type History, latest, NO_HISTORY, type State, type View } from "./store";
+import { Poll } from "./api";
+import { parameter } from "./choices";
+import { h } from "./dom";
+import { isFile, type State, type View } from "./store";
 import { Subscription } from "./subscription";
+import { Timeline } from "./timeline";
+import { Cycles } from "./views/cycles";
+import { Fleet } from "./views/fleet";
+import { Goroutines } from "./views/goroutines";
 import { Masthead } from "./views/masthead";
+import { Memory } from "./views/memory";
 import { Overview } from "./views/overview";
+import { Profiles } from "./views/profiles";
+import { Tuning } from "./views/tuning";
 
 /** Staleness has to show even when nothing arrives. */
 const REFRESH_MS = 500;
+const VIEWS = new Map<string, new () => View>(
+  Object.entries({ Overview, Cycles, Memory, Profiles, Goroutines, Tuning, Fleet }),
+);
 
-let lastFeed: Feed | undefined;
-let received = NO_HISTORY;
-let frozen: History | undefined;
-let period = latest(received, chosenRange());
+const timeline = new Timeline();
+const fleet = new Poll<FleetHealth>("fleet");
+const opened = new Map<string, View>();
+const main = h("main");
+const masthead = new Masthead([...VIEWS.keys()], () => {
+  timeline.togglePause();
+  render();
+});
+let health: Health | undefined;
+
+function chosenView(): string {
+  const named = [...VIEWS.keys()].find((name) => name.toLowerCase() === parameter("view"));
+  if (named) return named;
+  if (subscription.outage === "unknown target") return "Fleet";
+  return isFile(health) && health?.snapshots.length ? "Memory" : "Overview";
+}
 
 function render(): void {
-  const targets = lastFeed?.targets ?? [];
+  const name = chosenView();
+  const view = opened.get(name) ?? new (VIEWS.get(name) ?? Overview)();
+  opened.set(name, view);
+  if (view.element.parentNode !== main) main.replaceChildren(view.element);
+  main.dataset.view = name;
+  const { outage, silence } = subscription;
   const state: State = {
-    history: frozen ?? received,
-    period,
-    targets,
-    target: targets.find(({ name }) => name === lastFeed?.target),
-    outage: subscription.outage,
-    silence: subscription.silence,
-    paused: frozen !== undefined,
+    history: timeline.history,
+    period: timeline.period(),
+    health,
+    fleet,
+    outage,
+    silence,
+    paused: timeline.paused,
   };
-  for (const view of views) view.render(state);
+  masthead.render(state, name);
+  view.render(state);
 }
-
-function reframe(): void {
-  period = latest(frozen ?? received, chosenRange());
-  render();
-}
-
-const views: View[] = [
-  new Masthead({
-    rangeChanged: reframe,
-    togglePause() {
-      frozen = frozen ? undefined : received;
-      reframe();
-    },
-  }),
-  new Overview(),
-];
 
 const subscription = new Subscription((feed) => {
-  const before = received;
-  lastFeed = feed;
-  received = extend(received, feed);
-  if (received === before || frozen) render();
-  else reframe();
+  health = feed.health;
+  timeline.receive(feed);
+  render();
 });
 
-document.body.append(...views.map((view) => view.element));
+document.body.append(masthead.element, main);
+addEventListener("popstate", render);
+addEventListener("render", render);
 setInterval(render, REFRESH_MS);
 render();

@@ -25,6 +25,24 @@ export function bytes(size: number): string {
   return `${decimal(size / 1024 ** power)} ${"KMGT".charAt(power - 1)}iB`;
 }
 
+/** With its sign. */
+export function change(value: number, format: (size: number) => string): string {
+  return value === 0 ? "0" : (value > 0 ? "+" : "−") + format(Math.abs(value));
+}
+
+export function sentence(text: string): string {
+  const trimmed = text.trim();
+  return trimmed.charAt(0).toUpperCase() + trimmed.slice(1) + (trimmed.endsWith(".") ? "" : ".");
+}
+
+export function plural(value: number, noun: string): string {
+  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+export function frequency(perSecond: number): string {
+  return perSecond >= 1 ? `${decimal(perSecond)}/s` : `${decimal(perSecond * 60)}/min`;
+}
+
 export function duration(nanoseconds: number): string {
   if (nanoseconds === 0) return "0";
   if (nanoseconds < MILLISECOND) return `${decimal(nanoseconds / 1e3)} µs`;
@@ -52,6 +70,10 @@ export function count(value: number): string {
 /** The local time of day. */
 export function clock(unixNanoseconds: number): string {
   return new Date(unixNanoseconds / MILLISECOND).toTimeString().slice(0, 8);
+}
+
+export function day(unixNanoseconds: number): string {
+  return new Date(unixNanoseconds / MILLISECOND).toLocaleDateString("en-US", { month: "short", day: "numeric" });
 }
 
 export function preciseClock(unixNanoseconds: number): string {

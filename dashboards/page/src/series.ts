@@ -1,5 +1,5 @@
 // Turns a period of history into the rows of charts.
-import type { Sample } from "tern/v1/runtime";
+import type { Point } from "tern/v1/dashboard";
 
 import { isBounded, MILLISECOND, SECOND } from "./format";
 import { endOf, type Period } from "./store";
@@ -8,51 +8,58 @@ import { endOf, type Period } from "./store";
 export type Row = [time: number, ...values: (number | null)[]];
 
 /** More teeth than this are a solid band. */
-const MOST_TEETH = 300;
-/** Samples that are further apart have a hole between them. */
-const LONGEST_STEP = 5 * SECOND;
+export const MOST_TEETH = 200;
 
 /** Breaks every line at a restart and where the target did not sample. */
-function withBreaks(rows: Row[], { samples }: Period): Row[] {
-  const breaks = samples.flatMap((sample, i): Row[] => {
-    const before = samples[i - 1];
-    if (!before || (sameRun(before, sample) && sample.unix_ns - before.unix_ns < LONGEST_STEP)) return [];
-    const resumed = sameRun(before, sample) ? sample.unix_ns : sample.unix_ns - sample.uptime_ns;
-    return [[resumed - MILLISECOND]];
+function withBreaks(rows: Row[], { points, marks, step }: Period): Row[] {
+  const longestStep = Math.max(5 * SECOND, 2.5 * step);
+  const holes = points.flatMap((point, i): Row[] => {
+    const before = points[i - 1];
+    return before && point.unix_ns - before.unix_ns > longestStep ? [[point.unix_ns - MILLISECOND]] : [];
   });
-  return rows.concat(breaks).sort((a, b) => a[0] - b[0]);
+  const restarts = marks.filter((mark) => mark.restart).map((mark): Row => [mark.unix_ns]);
+  return rows.concat(holes, restarts).sort((a, b) => a[0] - b[0]);
 }
 
-function sameRun(before: Sample, after: Sample): boolean {
-  return after.number > before.number && after.uptime_ns > after.unix_ns - before.unix_ns;
+export function pointRows(period: Period, values: (point: Point) => (number | null)[]): Row[] {
+  return withBreaks(
+    period.points.map((point): Row => [point.unix_ns, ...values(point)]),
+    period,
+  );
+}
+
+/** The first point of a run has no rates. */
+export function rateRows(period: Period, values: (point: Point) => number[]): Row[] {
+  return pointRows({ ...period, points: period.points.filter((point) => point.span_ns > 0) }, values);
 }
 
 export function showsEachCycle(period: Period): boolean {
-  return period.complete && period.cycles.length <= MOST_TEETH;
+  return period.complete && period.cycles.length <= MOST_TEETH && period.step <= 5 * SECOND;
 }
 
-/** Reads the resident size between samples, at times that do not go back. */
-function residentSize(samples: readonly Sample[]): (time: number) => number | null {
+/** Reads the resident size between points, at times that do not go back. */
+function residentSize(points: readonly Point[]): (time: number) => number | null {
   let i = 0;
   return (time) => {
-    while ((samples[i + 1]?.unix_ns ?? Infinity) <= time) i++;
-    const [before, after] = [samples[i], samples[i + 1]];
+    while ((points[i + 1]?.unix_ns ?? Infinity) <= time) i++;
+    const [before, after] = [points[i], points[i + 1]];
     if (!before || time < before.unix_ns) return null;
-    if (!after || !sameRun(before, after)) return before.resident_bytes;
+    if (!after?.span_ns) return before.resident_bytes;
     const progress = (time - before.unix_ns) / (after.unix_ns - before.unix_ns);
     return before.resident_bytes + progress * (after.resident_bytes - before.resident_bytes);
   };
 }
 
-/** Rows of heap in use, live heap, goal, resident size and memory limit. */
+/** Rows of heap in use, live heap, goal, resident size, memory limit and the container's limit. */
 export function heapRows(period: Period): Row[] {
-  type Change = Partial<Record<"heap" | "live" | "goal" | "limit", number>> & { time: number };
-  const changes: Change[] = period.samples.map((sample) => ({
-    time: sample.unix_ns,
-    heap: sample.heap_alloc_bytes,
-    live: sample.heap_live_bytes,
-    goal: sample.next_gc_bytes,
-    limit: sample.memory_limit_bytes,
+  type Change = Partial<Record<"heap" | "live" | "goal" | "limit" | "cap", number>> & { time: number };
+  const changes: Change[] = period.points.map((point) => ({
+    time: point.unix_ns,
+    heap: point.heap_bytes,
+    live: point.live_bytes,
+    goal: point.goal_bytes,
+    limit: point.limit_bytes,
+    cap: point.container_limit_bytes,
   }));
   if (showsEachCycle(period)) {
     period.cycles.forEach((cycle, i) => {
@@ -69,58 +76,22 @@ export function heapRows(period: Period): Row[] {
   }
 
   // A limit far above everything else would flatten the chart.
-  const ceiling = 2 * Math.max(...period.samples.map((sample) => sample.resident_bytes));
-  const residentAt = residentSize(period.samples);
+  const ceiling = 3 * Math.max(...period.points.map((point) => point.resident_bytes));
+  const near = (size: number) => (size > 0 && size <= ceiling ? size : null);
+  const residentAt = residentSize(period.points);
   let now: Change = { time: 0 };
   const rows = changes
     .sort((a, b) => a.time - b.time)
     .map((change): Row => {
       now = { ...now, ...change };
-      const { time, heap = null, live = null, goal = Infinity, limit = Infinity } = now;
-      return [time, heap, live, isBounded(goal) ? goal : null, residentAt(time), limit <= ceiling ? limit : null];
+      const { time, heap = null, live = null, goal = 0, limit = 0, cap = 0 } = now;
+      return [time, heap, live, goal > 0 && isBounded(goal) ? goal : null, residentAt(time), near(limit), near(cap)];
     });
   return withBreaks(rows, period);
 }
 
-/** What happened between two samples of one run. */
-export interface Step {
-  readonly time: number;
-  readonly seconds: number;
-  /** Shares of GOMAXPROCS. */
-  readonly gcCpu: number;
-  readonly idleGcCpu: number;
-  /** Per second. */
-  readonly allocated: number;
-  readonly cycles: number;
-}
-
-export function steps({ samples }: Period): Step[] {
-  return samples.flatMap((after, i) => {
-    const before = samples[i - 1];
-    if (!before || !sameRun(before, after)) return [];
-    const seconds = (after.uptime_ns - before.uptime_ns) / SECOND;
-    const rate = (total: keyof Sample) => Math.max(after[total] - before[total], 0) / seconds;
-    return {
-      time: after.unix_ns,
-      seconds,
-      gcCpu: rate("gc_cpu_total_ns") / SECOND / after.procs,
-      idleGcCpu: rate("gc_idle_cpu_total_ns") / SECOND / after.procs,
-      allocated: rate("total_alloc_bytes"),
-      cycles: rate("num_gc"),
-    };
-  });
-}
-
-export function stepRows(period: Period, ...rates: (keyof Step)[]): Row[] {
-  return withBreaks(
-    steps(period).map((step): Row => [step.time, ...rates.map((rate) => step[rate])]),
-    period,
-  );
-}
-
 /** Over the whole period; undefined until there are two samples. */
-export function average(period: Period, rate: keyof Step): number | undefined {
-  const all = steps(period);
-  const seconds = all.reduce((sum, step) => sum + step.seconds, 0);
-  return seconds > 0 ? all.reduce((sum, step) => sum + step[rate] * step.seconds, 0) / seconds : undefined;
+export function average({ points }: Period, rate: (point: Point) => number): number | undefined {
+  const time = points.reduce((sum, point) => sum + point.span_ns, 0);
+  return time > 0 ? points.reduce((sum, point) => sum + rate(point) * point.span_ns, 0) / time : undefined;
 }

@@ -1,6 +1,6 @@
 import type { Feed } from "tern/v1/dashboard";
 
-import { parameter } from "./choices";
+import { apiUrl } from "./api";
 import { MILLISECOND, SECOND } from "./format";
 import type { Outage } from "./store";
 
@@ -43,8 +43,7 @@ export class Subscription {
     if (Math.min(this.silence, (performance.now() - this.openedAt) * MILLISECOND) > DEAD_AFTER) this.close();
     if (this.source || document.hidden) return;
 
-    const query = new URLSearchParams({ token: parameter("token"), target: parameter("target"), after: this.cursor });
-    const url = `api/events?${query.toString()}`;
+    const url = apiUrl("api/events", { after: this.cursor });
     this.openedAt = performance.now();
     this.source = new EventSource(url);
     this.source.onmessage = (event: MessageEvent<string>) => {

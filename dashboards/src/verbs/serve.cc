@@ -1,12 +1,15 @@
+#include <filesystem>
 #include <memory>
 
 #include "json.h"
 #include "tern/agent/error.h"
 #include "tern/agent/secrets.h"
 #include "tern/agent/text.h"
+#include "tern/base/settings_syntax.h"
 #include "uri.h"
 #include "verb.h"
 #include "web/access.h"
+#include "web/api.h"
 #include "web/assets.h"
 #include "web/feed.h"
 #include "web/fleet.h"
@@ -21,6 +24,9 @@ struct Arguments {
   std::vector<std::string> targets;
   std::string listen = "127.0.0.1:7070";
   std::vector<std::string> allowed_hosts;
+  std::vector<std::string> patterns;
+  std::string history;
+  std::string history_size = "256MiB";
   bool json = false;
 };
 
@@ -31,17 +37,64 @@ agent::BoundSocket bind_listener(const std::string& listen) {
   return agent::bind_tcp(address, "--listen");
 }
 
+// One for each port, since servers that run together cannot share a file.
+std::string default_history_file(const std::string& listen) {
+  std::filesystem::path directory = agent::environment("XDG_STATE_HOME");
+  if (directory.empty()) directory = std::filesystem::path(agent::environment("HOME")) / ".local/state";
+  if (!directory.is_absolute()) throw agent::Error("neither XDG_STATE_HOME nor HOME names a directory for the history");
+  std::error_code ignored;
+  std::filesystem::create_directories(directory /= "tern", ignored);
+  return directory / ("history-" + std::string(agent::trim(listen.substr(listen.rfind(':') + 1))) + ".db");
+}
+
+std::unique_ptr<Store> open_store(const Arguments& arguments) {
+  const auto size = base::parse_size(arguments.history_size);
+  if (!size || size.value < Store::kLeastSize)
+    throw agent::Error("--history-size takes a size from 1MiB up, such as 1GiB");
+  // Memory is dearer than disk.
+  const auto in_memory = [&] {
+    return std::make_unique<Store>(Store::kInMemory, std::min(size.value, int64_t{64} << 20));
+  };
+  if (arguments.history == "off") return in_memory();
+  if (!arguments.history.empty())
+    return std::make_unique<Store>(std::filesystem::absolute(arguments.history), size.value);
+  try {
+    return std::make_unique<Store>(default_history_file(arguments.listen), size.value);
+  } catch (const agent::Error& error) {
+    notify(std::string(error.what()) + ". History is kept in memory meanwhile");
+    return in_memory();
+  }
+}
+
+void add_chores(HttpServer& server, Fleet& fleet, Store& store, const std::vector<std::string>& patterns) {
+  using namespace std::chrono_literals;
+  server.every(2s, [&store] { store.commit(); });
+  server.every(30s, [&fleet, &store] {
+    for (const auto& member : fleet.members()) member->history().save();
+    store.drop_expired(base::unix_time());
+  });
+  if (patterns.empty()) return;
+  fleet.discover(patterns);
+  server.every(2s, [&fleet, &patterns] { fleet.discover(patterns); });
+}
+
 void run(const Arguments& arguments) {
+  if (arguments.targets.empty() && arguments.patterns.empty()) {
+    throw agent::Error("give a target, or --discover '*' for every service on this machine; see `tern serve --help`");
+  }
   std::string token = agent::token_from_environment();
   if (token.empty()) token = agent::random_id();
   auto [socket, address] = bind_listener(arguments.listen);
   const Access access(token, arguments.allowed_hosts);
-  Fleet fleet(arguments.targets);
+  const std::unique_ptr<Store> store = open_store(arguments);
+  Fleet fleet(arguments.targets, *store);
 
   HttpServer server(std::move(socket), access);
   add_asset_routes(server);
   Feed feed(server, fleet);
   Errands errands(server);
+  add_api_routes(server, fleet, errands);
+  add_chores(server, fleet, *store, arguments.patterns);
   add_metrics_routes(server, fleet, errands);
   add_pprof_routes(server, fleet, errands);
 
@@ -52,7 +105,7 @@ void run(const Arguments& arguments) {
   v1::Serving serving;
   serving.set_url("http://" + address.text() + "/?token=" + uri_encode(token));
   serving.set_token(token);
-  for (const Fleet::Member& member : fleet.members()) serving.add_target_paths(member.path);
+  for (const auto& member : fleet.members()) serving.add_target_paths("/t/" + member->path_name());
   output((arguments.json ? to_json(serving) : serving.url()) + '\n');
   server.run();
 }
@@ -71,8 +124,16 @@ the name. /api/targets lists them for Prometheus's http_sd_configs.
 
 Examples:
   tern serve $(pidof cache)
+  tern serve --discover '*'
+  tern serve heap.snapshot
   tern serve cache=unix:/run/cache/tern.sock db1:7071 --listen 127.0.0.1:8080)",
-      .options = {{"TARGET", "", kTargetHelp, &arguments->targets},
+      .options = {{"TARGET", "", "A pid, unix:PATH, HOST:PORT, or a recording or a snapshot", &arguments->targets,
+                   true},
+                  {"--discover", "PATTERN", "Also follow local services whose name matches, as in 'cache*'; repeatable",
+                   &arguments->patterns},
+                  {"--history", "FILE", "Where history is kept, or off; by default in ~/.local/state/tern",
+                   &arguments->history},
+                  {"--history-size", "SIZE", "The most that the history may take", &arguments->history_size},
                   {"--listen", "HOST:PORT", "Where to serve; port 0 picks a free one", &arguments->listen},
                   {"--allow-host", "NAME", "A DNS name by which browsers may reach the page; repeatable",
                    &arguments->allowed_hosts},

@@ -14,14 +14,13 @@ constexpr size_t kMaxTabs = 128;
 
 }  // namespace
 
-Feed::Feed(HttpServer& server, const Fleet& fleet) : fleet_(fleet), cursor_prefix_(agent::random_id() + '-') {
-  server.route("/api/events", [this](const Request& request) { subscribe(request); });
+Feed::Feed(HttpServer& server, const Fleet& fleet) : cursor_prefix_(agent::random_id() + '-') {
+  fleet.route(server, "/api/events",
+              [this](const Request& request, const auto& member) { subscribe(request, member); });
   server.every(kTick, [this] { tick(); });
 }
 
-void Feed::subscribe(const Request& request) {
-  const Fleet::Member* member = fleet_.find(request.parameter("target"));
-  if (member == nullptr) return request.fail(Status::not_found, "This server does not follow that target.");
+void Feed::subscribe(const Request& request, const std::shared_ptr<Member>& member) {
   if (tabs_.size() == kMaxTabs) {
     return request.fail(Status::unavailable, "This server has its limit of " + std::to_string(kMaxTabs) + " tabs.");
   }
@@ -29,7 +28,7 @@ void Feed::subscribe(const Request& request) {
 
   const std::string cursor = request.parameter("after");
   const std::string position = cursor.starts_with(cursor_prefix_) ? cursor.substr(cursor_prefix_.size()) : "";
-  Tab& tab = tabs_.emplace_back(request, *member, agent::parse_integer<uint64_t>(position).value_or(0));
+  Tab& tab = tabs_.emplace_back(request, member, agent::parse_integer<uint64_t>(position).value_or(0));
   const Event first = next_event(tab, true);
   tab.stream.send(first.json);
   tab.position = first.position;
@@ -39,10 +38,10 @@ void Feed::tick() {
   const bool heartbeat = ++ticks_ % kTicksPerHeartbeat == 0;
   tabs_.remove_if([](const Tab& tab) { return tab.stream.closed(); });
   // Tabs that keep up are all at one position, so an event is encoded once.
-  std::map<std::pair<const Fleet::Member*, uint64_t>, Event> encoded;
+  std::map<std::pair<const Member*, uint64_t>, Event> encoded;
   for (Tab& tab : tabs_) {
     if (!tab.stream.drained()) continue;
-    const auto [slot, is_new] = encoded.try_emplace({&tab.member, tab.position});
+    const auto [slot, is_new] = encoded.try_emplace({tab.member.get(), tab.position});
     Event& event = slot->second;
     if (is_new) event = next_event(tab, heartbeat);
     if (!event.json.empty()) tab.stream.send(event.json);
@@ -52,11 +51,10 @@ void Feed::tick() {
 
 Feed::Event Feed::next_event(const Tab& tab, bool even_if_empty) const {
   v1::Feed feed;
-  const uint64_t position = tab.member.history.read(tab.position, feed);
+  const uint64_t position = tab.member->history().read(tab.position, feed);
   if (position == tab.position && !even_if_empty) return {"", position};
   feed.set_cursor(cursor_prefix_ + std::to_string(position));
-  feed.set_target(tab.member.name());
-  for (const Fleet::Member& member : fleet_.members()) *feed.add_targets() = member.history.status();
+  *feed.mutable_health() = tab.member->health();
   return {to_json(feed), position};
 }
 

@@ -17,11 +17,11 @@ class Feed {
 
  private:
   struct Tab {
-    Tab(const Request& request, const Fleet::Member& watched, uint64_t start)
-        : stream(request), member(watched), position(start) {}
+    Tab(const Request& request, std::shared_ptr<Member> watched, uint64_t start)
+        : stream(request), member(std::move(watched)), position(start) {}
 
     EventStream stream;
-    const Fleet::Member& member;
+    std::shared_ptr<Member> member;
     uint64_t position;
   };
 
@@ -30,11 +30,10 @@ class Feed {
     uint64_t position;
   };
 
-  void subscribe(const Request& request);
+  void subscribe(const Request& request, const std::shared_ptr<Member>& member);
   void tick();
   Event next_event(const Tab& tab, bool even_if_empty) const;
 
-  const Fleet& fleet_;
   const std::string cursor_prefix_;  // Random, so that an earlier server's cursor means nothing here.
   std::list<Tab> tabs_;
   uint64_t ticks_ = 0;

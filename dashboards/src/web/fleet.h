@@ -1,57 +1,44 @@
 #pragma once
 
-#include <list>
+#include <functional>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <vector>
 
-#include "client.h"
-#include "watcher.h"
-#include "web/history.h"
+#include "web/http.h"
+#include "web/member.h"
 
 namespace tern::dashboards {
 
-// Also tells the terminal of each new problem.
-class ReportingHistory final : public History {
- public:
-  using History::History;
-  void failed(const Failure& failure) override;
-};
-
-// The targets of `tern serve`, each followed by a thread. They come from the command line, never from a browser.
+// The targets of `tern serve`. They come from the command line and from this machine's processes, never from a browser.
+// For the server's thread.
 class Fleet {
  public:
-  struct Member {
-    Member(const Target& target, const std::string& path_name)
-        : client(target), path("/t/" + path_name), history(target.name(), path_name) {}
+  using Handler = std::function<void(const Request&, const std::shared_ptr<Member>&)>;
 
-    const std::string& name() const { return client.target().name(); }
+  // Each is TARGET or FILE, perhaps after NAME=. Throws agent::Error if one is malformed, lacks its credentials, or is
+  // a pid that is not running.
+  Fleet(const std::vector<std::string>& targets, Store& store);
 
-    const Client client;
-    const std::string path;  // What its own URLs begin with.
-    ReportingHistory history;
-    std::jthread follower{[this](const std::stop_token& stop) { watch(client, history, stop); }};
-  };
+  // Adds the local processes whose name matches a pattern and whose agent's socket this user can open.
+  void discover(const std::vector<std::string>& patterns);
 
-  // Each is TARGET or NAME=TARGET. Throws agent::Error if a target is malformed, lacks its credentials, or is a pid
-  // that is not running.
-  explicit Fleet(const std::vector<std::string>& targets);
+  const std::vector<std::shared_ptr<Member>>& members() const { return members_; }
+  v1::FleetHealth health() const;
 
-  const std::list<Member>& members() const { return members_; }
-
-  // Calls `add(member, prefix)` for each member's own path, and for the first member with the root's, which is empty.
-  template <class Add>
-  void for_each_mount(Add add) const {
-    add(members_.front(), "");
-    for (const Member& member : members_) add(member, member.path);
-  }
-
-  // The first member if `name` is empty; null if there is no such member.
-  const Member* find(std::string_view name) const;
+  // Serves `path` for the target that /t/NAME/ or ?target=NAME names, or else for the first.
+  void route(HttpServer& server, const std::string& path, const Handler& handler, Method method = Method::get) const;
 
  private:
-  std::list<Member> members_;
+  void add(const std::string& text, const std::optional<std::string>& chosen_name);
+  // The first member if `name` is empty; null if there is no such member.
+  std::shared_ptr<Member> find(std::string_view name) const;
+
+  Store& store_;
+  std::vector<std::shared_ptr<Member>> members_;
+  size_t given_ = 0;  // The rest were discovered.
 };
 
 }  // namespace tern::dashboards

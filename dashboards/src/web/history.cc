@@ -1,23 +1,76 @@
 #include "web/history.h"
 
 #include <algorithm>
+#include <array>
 
+#include "display.h"
 #include "tern/agent/text.h"
+#include "web/points.h"
 
 namespace tern::dashboards {
+namespace {
 
-History::History(const std::string& name, const std::string& path_name) {
-  status_.set_name(name);
-  status_.set_path_name(path_name);
+constexpr size_t kSamples = 70;
+constexpr size_t kSavedCycles = 128;
+constexpr size_t kTrendSeconds = 300;
+constexpr size_t kMostWaitingPauses = 100'000;
+
+template <class Queue, class Value>
+void push_bounded(Queue& queue, const Value& value, size_t capacity) {
+  if (queue.size() == capacity) queue.pop_front();
+  queue.push_back(value);
+}
+
+}  // namespace
+
+History::History(v1::TargetStatus status, Store& store, const std::string& key)
+    : store_(store), status_(std::move(status)) {
+  const Store::Entry entry = store.open(key);
+  id_ = entry.id;
+  stored_until_ = entry.newest_point;
+  if (!entry.checkpoint.has_sample()) return;
+  *status_.mutable_process() = entry.checkpoint.process();
+  samples_.push_back(entry.checkpoint.sample());
+  last_heard_ -= std::max<base::Nanos>(base::unix_time() - std::max(stored_until_, samples_.back().unix_ns()), 0);
+  for (const v1::Cycle& cycle : entry.checkpoint.cycles()) {
+    append(cycles_, cycle);
+    last_cycle_ = cycle.number();
+  }
+  newest_saved_ = run_cycles_ = cycles_.entries.size();
+}
+
+v1::WatchRequest History::position() const {
+  const std::lock_guard lock(mutex_);
+  v1::WatchRequest request;
+  if (samples_.empty()) return request;
+  request.set_instance(status_.process().instance());
+  request.set_after_cycle(last_cycle_);
+  request.set_after_sample(samples_.back().number());
+  return request;
+}
+
+void History::save() {
+  const std::lock_guard lock(mutex_);
+  if (samples_.empty() || std::exchange(newest_saved_, newest_) == newest_) return;
+  v1::Checkpoint checkpoint;
+  *checkpoint.mutable_process() = status_.process();
+  *checkpoint.mutable_sample() = samples_.back();
+  const auto count = static_cast<ptrdiff_t>(std::min(run_cycles_, kSavedCycles));
+  for (auto entry = cycles_.entries.end() - count; entry != cycles_.entries.end(); ++entry) {
+    *checkpoint.add_cycles() = entry->second;
+  }
+  store_.save(id_, checkpoint);
 }
 
 template <class Message>
 void History::append(Log<Message>& log, const Message& message) {
-  if (log.entries.size() == log.capacity) {
-    newest_dropped_ = std::max(newest_dropped_, log.entries.front().first);
-    log.entries.pop_front();
-  }
-  log.entries.emplace_back(++newest_, message);
+  if (log.entries.size() == log.capacity) newest_dropped_ = std::max(newest_dropped_, log.entries.front().first);
+  push_bounded(log.entries, std::pair(++newest_, message), log.capacity);
+}
+
+void History::add_mark(const v1::Mark& mark) {
+  append(marks_, mark);
+  store_.add(id_, mark);
 }
 
 void History::connected(const v1::Process& process, bool restarted) {
@@ -26,10 +79,15 @@ void History::connected(const v1::Process& process, bool restarted) {
   status_.clear_problem();
   *status_.mutable_process() = process;
   if (!restarted) return;
+  add_points(true);
+  last_cycle_ = run_cycles_ = 0;
+  samples_.clear();
+  live_.clear();
+  waiting_pauses_.clear();
   v1::Mark mark;
   mark.set_unix_ns(process.start_unix_ns());
   *mark.mutable_restart() = process;
-  append(marks_, mark);
+  add_mark(mark);
 }
 
 void History::received(const v1::WatchResponse& batch) {
@@ -39,16 +97,68 @@ void History::received(const v1::WatchResponse& batch) {
     v1::Mark mark;
     mark.set_unix_ns(batch.cycles(0).start_unix_ns());
     *mark.mutable_gap() = batch.gap();
-    append(marks_, mark);
+    add_mark(mark);
   }
-  for (const v1::Cycle& cycle : batch.cycles()) append(cycles_, cycle);
-  for (const v1::Sample& sample : batch.samples()) append(samples_, sample);
+  for (const v1::Cycle& cycle : batch.cycles()) {
+    append(cycles_, cycle);
+    push_bounded(waiting_pauses_, Pause{cycle.number(), pause_of(cycle)}, kMostWaitingPauses);
+    last_cycle_ = cycle.number();
+    run_cycles_ = std::min(run_cycles_ + 1, kCycles);
+  }
+  waiting_samples_.insert(waiting_samples_.end(), batch.samples().begin(), batch.samples().end());
+  add_points(!batch.behind());
+}
+
+void History::add_points(bool caught_up) {
+  std::vector<v1::Point> fresh;
+  for (; !waiting_samples_.empty(); waiting_samples_.pop_front()) {
+    const v1::Sample& sample = waiting_samples_.front();
+    if (!caught_up && sample.num_gc() > last_cycle_) break;
+    const v1::Sample* const before = samples_.empty() ? nullptr : &samples_.back();
+    v1::Point point = to_point(before, sample);
+    for (; !waiting_pauses_.empty() && waiting_pauses_.front().cycle <= sample.num_gc(); waiting_pauses_.pop_front()) {
+      add_pause(point, waiting_pauses_.front().length);
+    }
+    if (before != nullptr) mark_new_settings(*before, sample);
+    append(points_, point);
+    if (point.unix_ns() > stored_until_) fresh.push_back(std::move(point));
+    push_bounded(samples_, sample, kSamples);
+    if (sample.num_gc() > 0) push_bounded(live_, sample.heap_live_bytes(), kTrendSeconds);
+  }
+  store_.add(id_, fresh);
+}
+
+void History::mark_new_settings(const v1::Sample& before, const v1::Sample& now) {
+  std::string text;
+  if (now.gc_percent() != before.gc_percent()) {
+    text += " GOGC=" + (now.gc_percent() < 0 ? "off" : std::to_string(now.gc_percent()));
+  }
+  if (const int64_t limit = now.memory_limit_bytes(); limit != before.memory_limit_bytes()) {
+    text += " GOMEMLIMIT=" + (limit == INT64_MAX ? "off" : show_bytes(static_cast<double>(limit)));
+  }
+  if (now.procs() != before.procs()) text += " GOMAXPROCS=" + std::to_string(now.procs());
+  if (text.empty()) return;
+  v1::Mark mark;
+  mark.set_unix_ns(now.unix_ns());
+  mark.set_setting(text.substr(1));
+  add_mark(mark);
 }
 
 void History::failed(const Failure& failure) {
+  save();
   const std::lock_guard lock(mutex_);
   status_.set_link(failure.kind == Failure::Kind::exited ? v1::LINK_ENDED : v1::LINK_DOWN);
   status_.set_problem(agent::valid_utf8(failure.message));
+}
+
+void History::load(const v1::History& recording) {
+  v1::WatchResponse all;
+  *all.mutable_cycles() = recording.cycles();
+  *all.mutable_samples() = recording.samples();
+  connected(recording.process(), false);
+  received(all);
+  const std::lock_guard lock(mutex_);
+  status_.set_link(v1::LINK_FILE);
 }
 
 v1::TargetStatus History::status() const {
@@ -56,6 +166,50 @@ v1::TargetStatus History::status() const {
   v1::TargetStatus status = status_;
   status.set_silent_ns(base::now() - last_heard_);
   return status;
+}
+
+// By the low point of each third, since old garbage counts as live from one full cycle to the next.
+int64_t History::live_trend() const {
+  constexpr size_t kLeastSeconds = 15;
+  if (live_.size() < kLeastSeconds) return 0;
+  const auto third = static_cast<ptrdiff_t>(live_.size() / 3);
+  std::array<int64_t, 3> lows{};
+  for (ptrdiff_t i = 0; i < 3; ++i) {
+    lows[i] = static_cast<int64_t>(*std::min_element(live_.end() - (3 - i) * third, live_.end() - (2 - i) * third));
+  }
+  const int64_t noise = std::max<int64_t>(lows[0] / 50, 256 << 10);
+  const auto [least, most] = std::minmax({lows[1] - lows[0], lows[2] - lows[1]});
+  return least > noise || most < -noise ? (lows[2] - lows[0]) * 60 / (2 * third) : 0;
+}
+
+v1::Health History::health() const {
+  v1::Health health;
+  *health.mutable_status() = status();
+  const std::lock_guard lock(mutex_);
+  if (samples_.empty()) return health;
+  const v1::Sample& now = *health.mutable_sample() = samples_.back();
+  const v1::Point minute = to_point(&samples_.front(), now);
+  health.set_gc_cpu(minute.assist_cpu() + minute.background_cpu());
+  health.set_live_trend_bytes(live_trend());
+  if (minute.limit_bytes() != 0) {
+    health.set_memory_share(static_cast<float>(now.limit_used_bytes()) / static_cast<float>(minute.limit_bytes()));
+  } else if (minute.container_limit_bytes() != 0) {
+    health.set_memory_share(static_cast<float>(now.resident_bytes()) /
+                            static_cast<float>(minute.container_limit_bytes()));
+  }
+  return health;
+}
+
+v1::History History::recent() const {
+  const std::lock_guard lock(mutex_);
+  v1::History run;
+  *run.mutable_process() = status_.process();
+  for (const v1::Sample& sample : samples_) *run.add_samples() = sample;
+  for (auto entry = cycles_.entries.end() - static_cast<ptrdiff_t>(run_cycles_); entry != cycles_.entries.end();
+       ++entry) {
+    *run.add_cycles() = entry->second;
+  }
+  return run;
 }
 
 uint64_t History::read(uint64_t position, v1::Feed& feed) const {
@@ -67,7 +221,7 @@ uint64_t History::read(uint64_t position, v1::Feed& feed) const {
     for (; next != log.entries.end(); ++next) *out->Add() = next->second;
   };
   copy(cycles_, feed.mutable_cycles());
-  copy(samples_, feed.mutable_samples());
+  copy(points_, feed.mutable_points());
   copy(marks_, feed.mutable_marks());
   return newest_;
 }

@@ -65,13 +65,20 @@ std::string Request::parameter(const char* name) const {
   return value;
 }
 
-std::string Request::path() const {
+std::pair<std::string, std::string> Request::split_path() const {
   const char* encoded = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request_));
   size_t size = 0;
   const std::unique_ptr<char, void (*)(void*)> decoded(evhttp_uridecode(encoded == nullptr ? "" : encoded, 0, &size),
                                                        std::free);
-  return {decoded.get(), size};
+  const std::string whole(decoded.get(), size);
+  constexpr std::string_view kMounts = "/t/";
+  const size_t end = whole.starts_with(kMounts) ? whole.find('/', kMounts.size() + 1) : std::string::npos;
+  if (end == std::string::npos) return {"", whole};
+  return {whole.substr(kMounts.size(), end - kMounts.size()), whole.substr(end)};
 }
+
+std::string Request::mount() const { return split_path().first; }
+std::string Request::path() const { return split_path().second; }
 
 void Request::add_header(const char* name, const std::string& value) const {
   set_header(request_, name, value.c_str());
@@ -99,7 +106,6 @@ void Request::reply(const char* content_type, std::string_view body, Status stat
 
 void Request::fail(Status status, const std::string& reason) const {
   if (status == Status::unauthorized) set_header(request_, "WWW-Authenticate", "Bearer");
-  if (status == Status::method_not_allowed) set_header(request_, "Allow", "GET, HEAD");
   set_header(request_, "X-Go-Pprof", "1");  // Or `go tool pprof` hides the reason.
   reply("text/plain; charset=utf-8", reason + '\n', status);
 }
@@ -149,8 +155,8 @@ HttpServer::HttpServer(agent::Fd bound_socket, const Access& access)
   }
 }
 
-void HttpServer::route(const std::string& path, Handler handler, Audience audience) {
-  routes_.emplace(path, Route{std::move(handler), audience});
+void HttpServer::route(const std::string& path, Handler handler, Audience audience, Method method) {
+  routes_.emplace(path, Route{std::move(handler), audience, method});
 }
 
 void HttpServer::every(std::chrono::microseconds period, std::function<void()> task) {
@@ -182,8 +188,11 @@ void HttpServer::dispatch(evhttp_request* raw) const {
       request.fail(refusal->status, refusal->reason);
     } else if (!known) {
       request.fail(Status::not_found, "There is no such page.");
-    } else if (request.wants_body() && evhttp_request_get_command(raw) != EVHTTP_REQ_GET) {
-      request.fail(Status::method_not_allowed, "Only GET and HEAD are served.");
+    } else if (const bool posts = route->second.method == Method::post;
+               (evhttp_request_get_command(raw) & (posts ? EVHTTP_REQ_POST : EVHTTP_REQ_GET | EVHTTP_REQ_HEAD)) == 0) {
+      request.add_header("Allow", posts ? "POST" : "GET, HEAD");
+      request.fail(Status::method_not_allowed,
+                   posts ? "Only POST is served here." : "Only GET and HEAD are served here.");
     } else {
       route->second.handler(request);
     }

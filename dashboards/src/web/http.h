@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "tern/agent/socket.h"
 
@@ -35,6 +36,7 @@ enum class Status : uint16_t {
 };
 
 enum class Audience : uint8_t { token_holders, anyone };
+enum class Method : uint8_t { get, post };  // GET stands for HEAD too.
 
 // Must be answered once: by reply(), by fail() or by an EventStream.
 class Request {
@@ -44,6 +46,8 @@ class Request {
   // Each is empty if it is absent.
   std::string header(const char* name) const;
   std::string parameter(const char* name) const;
+  // The NAME of a path that begins /t/NAME/, and the path without that.
+  std::string mount() const;
   std::string path() const;
   bool wants_body() const;
 
@@ -57,6 +61,8 @@ class Request {
 
  private:
   friend class EventStream;
+  std::pair<std::string, std::string> split_path() const;
+
   evhttp_request* request_;
 };
 
@@ -86,8 +92,9 @@ class HttpServer {
   // `access` judges every request before its route sees it.
   HttpServer(agent::Fd bound_socket, const Access& access);
 
-  // Answers GET and HEAD. "/a/*" stands for whatever in /a/ has no route of its own.
-  void route(const std::string& path, Handler handler, Audience audience = Audience::token_holders);
+  // "/a/*" stands for whatever in /a/ has no route of its own.
+  void route(const std::string& path, Handler handler, Audience audience = Audience::token_holders,
+             Method method = Method::get);
   void every(std::chrono::microseconds period, std::function<void()> task);
   void when_readable(int fd, std::function<void()> task);
 
@@ -101,6 +108,7 @@ class HttpServer {
   struct Route {
     Handler handler;
     Audience audience;
+    Method method;
   };
   struct Task {
     std::function<void()> run;

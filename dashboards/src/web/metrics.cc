@@ -78,6 +78,9 @@ void add_heap(const v1::Sample& now, Exposition& out) {
   for (const char* name : {"go_memstats_stack_inuse_bytes", "go_gc_scan_stack_bytes"}) {
     out.add(name, now.stack_bytes(), "Stack that the last full cycle scanned.");
   }
+  out.add("go_memstats_mallocs_total", now.mallocs(), "The number of managed objects allocated.");
+  out.add("go_memstats_frees_total", now.frees(), "The number of managed objects freed.");
+  out.add("go_memstats_heap_objects", now.mallocs() - now.frees(), "Managed objects, dead but unswept ones included.");
   out.add("go_gc_heap_live_bytes", now.heap_live_bytes(), "Managed objects that the last cycle marked.");
   out.add("go_memstats_heap_inuse_bytes", now.heap_inuse_bytes(), "Pages that hold managed objects.");
   out.add("go_memstats_heap_sys_bytes", heap_sys, "Pages of the managed heap, in use or free.");
@@ -139,10 +142,11 @@ std::string metrics(const v1::StatsResponse& stats) {
 // Labels come from the command line alone, so a target's series stay the same while it is down.
 std::string discovery(const Fleet& fleet, const std::string& host) {
   std::string groups;
-  for (const Fleet::Member& member : fleet.members()) {
+  for (const auto& member : fleet.members()) {
+    if (member->is_file()) continue;
     groups += std::string(groups.empty() ? "" : ",") + R"({"targets":[)" + in_quotes(host) +
-              R"(],"labels":{"__metrics_path__":)" + in_quotes(member.path + "/metrics") + R"(,"instance":)" +
-              in_quotes(member.history.status().path_name()) + "}}";
+              R"(],"labels":{"__metrics_path__":)" + in_quotes("/t/" + member->path_name() + "/metrics") +
+              R"(,"instance":)" + in_quotes(member->path_name()) + "}}";
   }
   return '[' + groups + "]\n";
 }
@@ -150,11 +154,9 @@ std::string discovery(const Fleet& fleet, const std::string& host) {
 }  // namespace
 
 void add_metrics_routes(HttpServer& server, const Fleet& fleet, Errands& errands) {
-  fleet.for_each_mount([&](const Fleet::Member& member, const std::string& prefix) {
-    server.route(prefix + "/metrics", [&errands, &member](const Request& request) {
-      errands.run(request, [&member](const std::stop_token& stop) -> Errands::Reply {
-        return {"text/plain; version=0.0.4; charset=utf-8", metrics(member.client.stats(stop))};
-      });
+  fleet.route(server, "/metrics", [&errands](const Request& request, const auto& member) {
+    errands.run(request, [member](const std::stop_token& stop) -> Errands::Reply {
+      return {"text/plain; version=0.0.4; charset=utf-8", metrics(member->client().stats(stop))};
     });
   });
   server.route("/api/targets", [&fleet](const Request& request) {

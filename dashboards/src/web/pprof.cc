@@ -45,15 +45,15 @@ std::optional<std::chrono::nanoseconds> length_of(ProfileKind kind, const std::s
   return seconds.empty() || usual.count() != 0 ? std::optional(usual) : std::nullopt;
 }
 
-void serve(const Request& request, const Client& client, Errands& errands) {
+void serve(const Request& request, const std::shared_ptr<Member>& member, Errands& errands) {
   const std::string path = request.path();
   const std::string name = path.substr(path.rfind('/') + 1);
   if (name.empty()) return request.reply("text/html; charset=utf-8", index(request.parameter("token")));
   if (name == "symbol") return request.reply(kText, "num_symbols: 0\n");  // The profiles hold their own.
   if (name == "cmdline") {
     // Arguments may hold secrets, so the agent tells only the program's name.
-    return errands.run(request, [&client](const std::stop_token& stop) -> Errands::Reply {
-      return {kText, agent::printable(client.stats(stop).process().name())};
+    return errands.run(request, [member](const std::stop_token& stop) -> Errands::Reply {
+      return {kText, agent::printable(member->client().stats(stop).process().name())};
     });
   }
   const auto kind = profile_named(name == "profile" ? "cpu" : name);
@@ -70,8 +70,8 @@ void serve(const Request& request, const Client& client, Errands& errands) {
   order.set_duration_ns(length->count());
   if (agent::default_length(*kind).count() == 0) order.set_debug(number("debug"));
   order.set_collect_first(*kind == ProfileKind::heap && number("gc") > 0);
-  errands.run(request, [&client, order, name](const std::stop_token& stop) -> Errands::Reply {
-    std::string file = std::move(*client.profile(order, stop).mutable_data());
+  errands.run(request, [member, order, name](const std::stop_token& stop) -> Errands::Reply {
+    std::string file = std::move(*member->client().profile(order, stop).mutable_data());
     if (order.debug() != 0) return {kText, std::move(file)};
     return {"application/octet-stream", std::move(file), name};
   });
@@ -80,13 +80,11 @@ void serve(const Request& request, const Client& client, Errands& errands) {
 }  // namespace
 
 void add_pprof_routes(HttpServer& server, const Fleet& fleet, Errands& errands) {
-  fleet.for_each_mount([&](const Fleet::Member& member, const std::string& prefix) {
-    server.route(prefix + "/debug/pprof/*",
-                 [&errands, &member](const Request& request) { serve(request, member.client, errands); });
-    server.route(prefix + "/debug/pprof", [](const Request& request) {
-      request.add_header("Location", "pprof/?token=" + uri_encode(request.parameter("token")));
-      request.reply(kText, "", Status::found);
-    });
+  fleet.route(server, "/debug/pprof/*",
+              [&errands](const Request& request, const auto& member) { serve(request, member, errands); });
+  server.route("/debug/pprof", [](const Request& request) {
+    request.add_header("Location", "pprof/?token=" + uri_encode(request.parameter("token")));
+    request.reply(kText, "", Status::found);
   });
 }
 

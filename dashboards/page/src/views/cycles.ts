@@ -1,131 +1,130 @@
-import type { Mark } from "tern/v1/dashboard";
-import type { Cycle, Trigger } from "tern/v1/runtime";
+import type { Cycle } from "tern/v1/runtime";
 
-import { h, setText } from "../dom";
-import { bytes, clock, count, duration, preciseClock } from "../format";
-import type { History, State, View } from "../store";
+import { requestRender } from "../api";
+import { h } from "../dom";
+import { bytes, count, duration, percent } from "../format";
+import { button, card, type Column, notice, Panel } from "../parts";
+import type { State, View } from "../store";
+import { cycleRateChart, pauseMap } from "./charts";
+import { CycleTable, NUMBER, SIZES, TIMES, triggerOf } from "./cycle_table";
 
-const ROWS = 50;
-
-const TRIGGERS: Record<Trigger, string> = {
-  TRIGGER_UNSPECIFIED: "unknown",
-  TRIGGER_HEAP: "heap",
-  TRIGGER_MEMORY_LIMIT: "memory limit",
-  TRIGGER_MALLOC_GROWTH: "malloc growth",
-  TRIGGER_FOLLOW_UP: "follow-up",
-  TRIGGER_PERIODIC: "periodic",
-  TRIGGER_FORCED: "forced",
-  TRIGGER_OUT_OF_MEMORY: "out of memory",
+const CAUSES: Record<Cycle["trigger"], string> = {
+  TRIGGER_UNSPECIFIED: "This version of Tern does not know the cause.",
+  TRIGGER_HEAP: "The heap neared the goal that GOGC sets.",
+  TRIGGER_MEMORY_LIMIT: "The heap neared the goal that the memory limit sets.",
+  TRIGGER_MALLOC_GROWTH: "Unmanaged memory grew, and destructors may free some.",
+  TRIGGER_FOLLOW_UP: "The last cycle's destructors freed blocks that held Ptrs.",
+  TRIGGER_PERIODIC: "Two minutes passed without a full cycle.",
+  TRIGGER_FORCED: "The program or an operator asked for it.",
+  TRIGGER_OUT_OF_MEMORY: "An allocation failed.",
 };
 
-interface Column {
-  title: string;
-  help: string;
-  text: (cycle: Cycle) => string;
-  /** "words" aligns left; a narrow screen drops "detail" and then "secondary". */
-  className?: string;
+function fieldsOf(c: Cycle): [name: string, value: string, meaning: string][] {
+  return [
+    ["Trigger", triggerOf(c), CAUSES[c.trigger] + (c.minor ? " It traced only new objects." : "")],
+    ["Start pause", duration(c.start_pause_ns), "The longest that one thread stood still while its stack was scanned."],
+    ["Mark", duration(c.mark_ns), "Wall time of marking, while the program ran."],
+    ["End pause", duration(c.end_pause_ns), "The longest that one thread stood still as marking ended."],
+    ["Assist CPU", duration(c.assist_cpu_ns), "Marking by goroutines that allocated. It delays them."],
+    [
+      "Background CPU",
+      duration(c.background_cpu_ns),
+      "Marking by the collector's threads, at a quarter of GOMAXPROCS.",
+    ],
+    ["Idle CPU", duration(c.idle_cpu_ns), "Marking on processors that had nothing else to run."],
+    ["Heap at start", bytes(c.heap_start_bytes), "Managed objects when marking began."],
+    ["Heap at end", bytes(c.heap_end_bytes), "Managed objects when it ended. It should be near the goal."],
+    ["Goal", bytes(c.heap_goal_bytes), "Where this cycle was to end, by GOGC or the memory limit."],
+    ["Live", bytes(c.heap_marked_bytes), "What was kept. The next goal grows from this."],
+    ["Stacks", bytes(c.stack_bytes), "Stack that was scanned for pointers."],
+    ["Globals", bytes(c.global_bytes), "Unmanaged memory that was scanned for Ptrs."],
+    ["GC CPU", percent(c.gc_cpu_fraction), `Of ${count(c.procs)} processors, since the process started.`],
+  ];
 }
 
-const COLUMNS: Column[] = [
-  { title: "Cycle", help: "Counted from the start of the process", text: (c) => count(c.number), className: "words" },
+/** A bar whose parts are in proportion, each with its name. */
+function shares(parts: [name: string, time: number, color: string][]): HTMLElement {
+  const label = parts.map(([name, time]) => `${name} ${duration(time)}`).join(", ");
+  const pieces = parts
+    .filter(([, time]) => time > 0)
+    .map(([, time, color]) => {
+      const piece = h("i");
+      piece.style.flexGrow = String(time);
+      piece.style.background = `var(${color})`;
+      return piece;
+    });
+  return h("span", { className: "shares", role: "img", title: label, ariaLabel: label }, ...pieces);
+}
+
+const PHASES: Column<Cycle>[] = [
   {
-    title: "Started",
-    help: "In your time zone",
-    text: (c) => preciseClock(c.start_unix_ns),
-    className: "words secondary",
+    title: "Phases",
+    help: "Wall time: the pauses in red, and marking in blue",
+    cell: (c) =>
+      shares([
+        ["start pause", c.start_pause_ns, "--danger"],
+        ["mark", c.mark_ns, "--blue"],
+        ["end pause", c.end_pause_ns, "--danger"],
+      ]),
+    className: "words detail",
   },
   {
-    title: "Trigger",
-    help: "Why it started. A minor cycle traces only new objects",
-    text: (c) => TRIGGERS[c.trigger] + (c.minor ? ", minor" : ""),
-    className: "words",
+    title: "Who marked",
+    help: "CPU time: background in violet, assists in orange, idle in grey",
+    cell: (c) =>
+      shares([
+        ["background", c.background_cpu_ns, "--violet"],
+        ["assists", c.assist_cpu_ns, "--orange"],
+        ["idle", c.idle_cpu_ns, "--grey"],
+      ]),
+    className: "words detail",
   },
-  {
-    title: "Pause",
-    help: "The longest that any one thread stood still",
-    text: (c) => duration(Math.max(c.start_pause_ns, c.end_pause_ns)),
-  },
-  { title: "Mark", help: "Wall time of concurrent marking", text: (c) => duration(c.mark_ns), className: "secondary" },
-  {
-    title: "Assist CPU",
-    help: "Marking that allocating threads had to do",
-    text: (c) => duration(c.assist_cpu_ns),
-    className: "detail",
-  },
-  {
-    title: "Worker CPU",
-    help: "Background and idle marking",
-    text: (c) => duration(c.background_cpu_ns + c.idle_cpu_ns),
-    className: "detail",
-  },
-  { title: "Heap at start", help: "When marking began", text: (c) => bytes(c.heap_start_bytes), className: "detail" },
-  { title: "Heap at end", help: "When marking ended", text: (c) => bytes(c.heap_end_bytes), className: "secondary" },
-  { title: "Live", help: "What was marked", text: (c) => bytes(c.heap_marked_bytes) },
-  { title: "Goal", help: "Where this cycle was to end", text: (c) => bytes(c.heap_goal_bytes), className: "secondary" },
 ];
 
-function cycleRow(cycle: Cycle): HTMLElement {
-  const cells = COLUMNS.map(({ text, className = "" }) => h("td", { className }, text(cycle)));
-  return h("tr", { className: "cycle" }, ...cells);
-}
+export class Cycles implements View {
+  private chosen: Cycle | undefined;
+  private readonly detail = new Panel();
+  private readonly chooser: Column<Cycle> = {
+    ...NUMBER,
+    cell: (cycle) =>
+      button(
+        count(cycle.number),
+        () => {
+          this.choose(cycle);
+        },
+        "link",
+      ),
+  };
+  private readonly parts: View[] = [
+    pauseMap(),
+    cycleRateChart(),
+    new CycleTable([this.chooser, ...TIMES, ...PHASES, ...SIZES.slice(-1)]),
+  ];
+  readonly element = h("div", { className: "split" }, ...this.parts.map((part) => part.element), this.detail.element);
 
-function noticeRow(className: string, text: string): HTMLElement {
-  return h("tr", { className }, h("td", { colSpan: COLUMNS.length }, text));
-}
-
-function describe({ restart, gap, unix_ns }: Mark): string {
-  if (!gap) return `Restarted at ${clock(unix_ns)} as pid ${restart?.pid ?? "unknown"}`;
-  return `Gap: cycles ${count(gap.first_cycle)} to ${count(gap.last_cycle)} were overwritten before they were read`;
-}
-
-/** The latest cycles, newest first, with restarts and gaps between them. */
-export class CycleTable implements View {
-  private readonly body = h("tbody");
-  private readonly note = h("span", { className: "note" });
-  private shown: History | undefined;
-  /** Rows are reused, which keeps a selection and spares the browser most of the layout. */
-  private readonly rows = new WeakMap<Cycle | Mark, HTMLElement>();
-  private readonly headings = COLUMNS.map(({ title, help, className = "" }) =>
-    h("th", { className, title: help, scope: "col" }, title),
-  );
-
-  readonly element = h(
-    "section",
-    { className: "card cycles", ariaLabel: "Cycles" },
-    h("header", {}, h("h2", {}, "Cycles"), this.note),
-    h("table", {}, h("thead", {}, h("tr", {}, ...this.headings)), this.body),
-  );
-
-  render({ history }: State): void {
-    if (history === this.shown) return;
-    this.shown = history;
-    const lost = history.marks.reduce((sum, { gap }) => sum + (gap ? gap.last_cycle - gap.first_cycle + 1 : 0), 0);
-    setText(this.note, lost > 0 ? `${count(lost)} cycles were overwritten unread` : "newest first");
-    // Marks come first and the sort is stable: a gap has the time of the cycle after it.
-    const wanted = [...history.marks, ...history.cycles.slice(-ROWS)]
-      .sort((a, b) => timeOf(a) - timeOf(b))
-      .slice(-ROWS)
-      .map((entry) => this.rowOf(entry));
-    if (wanted.length === 0) {
-      wanted.push(noticeRow("empty", "No cycle yet. One starts when the heap nears its goal, or on tern::collect()."));
-    }
-    for (const row of [...this.body.rows]) {
-      if (!wanted.includes(row)) row.remove();
-    }
-    let below: HTMLElement | null = null;
-    for (const row of wanted) {
-      if (!row.parentNode) this.body.insertBefore(row, below);
-      below = row;
-    }
+  render(state: State): void {
+    for (const part of this.parts) part.render(state);
+    const cycle = this.chosen ?? state.history.cycles.at(-1);
+    this.detail.show([cycle?.start_unix_ns, cycle === this.chosen], () => {
+      if (!cycle) return [card("Cycle", "", notice("The latest cycle is explained here, field by field."))];
+      const rows = fieldsOf(cycle).map(([name, value, meaning]) =>
+        h("div", {}, h("dt", {}, name), h("dd", {}, value), h("dd", { className: "note" }, meaning)),
+      );
+      const aside = this.chosen
+        ? button(
+            "Follow the latest",
+            () => {
+              this.choose(undefined);
+            },
+            "link",
+          )
+        : "the latest; click a number to keep one";
+      return [card(`Cycle ${count(cycle.number)}`, aside, h("dl", { className: "fields" }, ...rows))];
+    });
   }
 
-  private rowOf(entry: Cycle | Mark): HTMLElement {
-    const row = this.rows.get(entry) ?? ("number" in entry ? cycleRow(entry) : noticeRow("mark", describe(entry)));
-    this.rows.set(entry, row);
-    return row;
+  private choose(cycle: Cycle | undefined): void {
+    this.chosen = cycle;
+    requestRender();
   }
-}
-
-function timeOf(entry: Cycle | Mark): number {
-  return "number" in entry ? entry.start_unix_ns : entry.unix_ns;
 }

@@ -1,56 +1,106 @@
-import type { Sample } from "tern/v1/runtime";
+import type { StatsResponse } from "tern/v1/agent";
+import type { Health } from "tern/v1/dashboard";
+import type { Sample, Setting } from "tern/v1/runtime";
 
+import { Poll } from "../api";
 import { h, setText } from "../dom";
-import { bytes, count, decimal, duration, isBounded, NOTHING, percent, span } from "../format";
+import { bytes, change, count, duration, isBounded, NOTHING, percent, SECOND, span } from "../format";
+import { meter, Panel } from "../parts";
 import { average } from "../series";
-import { endOf, type Period, type State, type View } from "../store";
+import { endOf, pauseOf, type Period, type State, type View } from "../store";
 
-type Reading = [value: string, context: string];
+const SETTINGS_AGE_MS = 5000;
 
-const TILES: Record<string, (now: Sample, period: Period) => Reading> = {
-  "Live heap": (now, { cycles }) => {
-    const goal = isBounded(now.next_gc_bytes) ? `goal ${bytes(now.next_gc_bytes)}` : "no goal";
+type Reading = [value: string, context: string, share?: number];
+
+function lastOf({ from, to, step }: Period): string {
+  return span(to - from + step - SECOND);
+}
+
+const TILES: Record<string, (now: Sample, period: Period, health: Health) => Reading> = {
+  Memory: (now, _, { memory_share }) => {
+    const share = `${Math.round(100 * memory_share)}%`;
+    if (isBounded(now.memory_limit_bytes))
+      return [bytes(now.limit_used_bytes), `${share} of the ${bytes(now.memory_limit_bytes)} limit`, memory_share];
+    const cap = now.container?.limit_bytes;
+    return cap
+      ? [bytes(now.resident_bytes), `${share} of the container's ${bytes(cap)}`, memory_share]
+      : [bytes(now.resident_bytes), "resident, with no limit"];
+  },
+  "Live data": (now, { cycles }, { live_trend_bytes: trend }) => {
     const last = cycles.at(-1);
-    if (last && endOf(last) > now.unix_ns) return [bytes(last.heap_marked_bytes), goal];
-    return [now.num_gc === 0 ? NOTHING : bytes(now.heap_live_bytes), goal];
+    const live = last && endOf(last) > now.unix_ns ? last.heap_marked_bytes : now.heap_live_bytes;
+    if (now.num_gc === 0 && !last) return [NOTHING, "no cycle yet"];
+    if (trend !== 0) return [bytes(live), `${trend > 0 ? "↗" : "↘"} ${change(trend, bytes)} a minute`];
+    return [bytes(live), now.uptime_ns < 30 * SECOND ? "too early for a trend" : "no steady trend"];
   },
-  Resident: (now) => [
-    bytes(now.resident_bytes),
-    isBounded(now.memory_limit_bytes) ? `limit ${bytes(now.memory_limit_bytes)}` : "no memory limit",
-  ],
   "GC CPU": (_, period) => {
-    const share = average(period, "gcCpu");
-    return [share === undefined ? NOTHING : percent(share), `mean of the last ${span(period.to - period.from)}`];
+    const share = average(period, (point) => point.assist_cpu + point.background_cpu);
+    return share === undefined ? [NOTHING, ""] : [percent(share), `mean of ${lastOf(period)}`];
   },
-  "Longest pause": (_, { cycles }) => {
-    const pauses = cycles.map((cycle) => Math.max(cycle.start_pause_ns, cycle.end_pause_ns));
-    if (pauses.length === 0) return [NOTHING, "no recent cycle"];
-    return [duration(Math.max(...pauses)), `in ${count(cycles.length)} ${cycles.length === 1 ? "cycle" : "cycles"}`];
+  "Worst stall": (_, period) => {
+    const paused = period.cycles.length > 0 || period.points.some((point) => point.pauses.length > 0);
+    const worst = Math.max(...period.points.map((point) => point.pause_ns), ...period.cycles.map(pauseOf));
+    return paused
+      ? [duration(worst), `longest pause in ${lastOf(period)}`]
+      : [NOTHING, `no cycle in ${lastOf(period)}`];
   },
-  "Cycle rate": (now, period) => {
-    const rate = average(period, "cycles");
-    const setting = `GOGC=${now.gc_percent < 0 ? "off" : now.gc_percent}`;
-    if (rate === undefined) return [NOTHING, setting];
-    return [rate >= 1 ? `${decimal(rate)}/s` : `${decimal(rate * 60)}/min`, setting];
-  },
-  Goroutines: (now) => [count(now.goroutines), `GOMAXPROCS=${now.procs}`],
+  Goroutines: (now) => [count(now.goroutines), `${count(now.runnable_goroutines)} runnable`],
 };
 
+export function originOf({ source, reverts_in_ns }: Setting): string {
+  if (source === "SOURCE_CONTROL") return reverts_in_ns > 0 ? `${span(reverts_in_ns)} left` : "tern set";
+  return source === "SOURCE_ENVIRONMENT" ? "environment" : source === "SOURCE_PROGRAM" ? "program" : "default";
+}
+
+export const stats = new Poll<StatsResponse>("stats");
+
+/** Each setting's name, value and origin. Only a running service tells origins. */
+export function settingsOf({ health }: State): [string, string, string][] {
+  const now = health?.sample;
+  if (!now) return [];
+  const known = health.status?.link === "LINK_UP" ? stats.read(SETTINGS_AGE_MS)?.settings : undefined;
+  const origin = (name: string) =>
+    known
+      ?.filter((setting) => setting.name === name)
+      .map(originOf)
+      .join() ?? "";
+  return [
+    ["GOGC", now.gc_percent < 0 ? "off" : String(now.gc_percent), origin("gogc")],
+    ["GOMEMLIMIT", bytes(now.memory_limit_bytes), origin("memlimit")],
+    ["GOMAXPROCS", String(now.procs), origin("maxprocs")],
+  ];
+}
+
+export function settingCells([name, value, origin]: [string, string, string]): HTMLElement[] {
+  return [h("span", {}, name), h("b", {}, value), h("span", { className: "note" }, origin)];
+}
+
 export class Tiles implements View {
-  readonly element = h("dl", { className: "tiles" });
+  readonly element = h("div", { className: "tiles" });
+  private readonly settings = new Panel();
   private readonly tiles = Object.entries(TILES).map(([title, read]) => {
     const value = h("dd", { className: "value" });
     const context = h("dd", { className: "note" });
-    this.element.append(h("div", { className: "card" }, h("dt", {}, title), value, context));
-    return { read, value, context };
+    const gauge = new Panel();
+    this.element.append(h("dl", { className: "card" }, h("dt", {}, title), value, context, h("dd", {}, gauge.element)));
+    return { read, value, context, gauge };
   });
 
-  render({ period }: State): void {
-    const now = period.samples.at(-1);
+  constructor() {
+    this.element.append(h("section", { className: "card settings", ariaLabel: "Settings" }, this.settings.element));
+  }
+
+  render(state: State): void {
+    const { period, health } = state;
+    if (!health?.sample) return;
     for (const tile of this.tiles) {
-      const [value, context] = now ? tile.read(now, period) : [NOTHING, ""];
+      const [value, context, share] = tile.read(health.sample, period, health);
       setText(tile.value, value);
       setText(tile.context, context);
+      tile.gauge.show(share ?? null, () => (share === undefined ? [] : [meter(share, share > 0.9 ? "high" : "")]));
     }
+    const settings = settingsOf(state);
+    this.settings.show(settings, () => settings.flatMap(settingCells));
   }
 }
