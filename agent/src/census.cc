@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "process.h"
 #include "tern/agent/text.h"
 #include "tern/base/bits.h"
 #include "tern/base/os.h"
@@ -46,22 +47,6 @@ std::vector<Tally> largest(const Tallies& tallies) {
   std::ranges::sort(all, std::greater(), &Tally::bytes);
   all.resize(std::min(all.size(), kEntries));
   return all;
-}
-
-std::string build_id(const dl_phdr_info& object) {
-  for (const auto& segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-    if (segment.p_type != PT_NOTE) continue;
-    const uintptr_t end = object.dlpi_addr + segment.p_vaddr + segment.p_memsz;
-    const size_t alignment = std::max<size_t>(segment.p_align, 4);
-    for (uintptr_t at = end - segment.p_memsz; at + sizeof(ElfW(Nhdr)) <= end;) {
-      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(at);
-      const uintptr_t contents = base::align_up(at + sizeof note + note.n_namesz, alignment);
-      const bool is_gnus = std::string_view(reinterpret_cast<const char*>(&note + 1), note.n_namesz).starts_with("GNU");
-      if (note.n_type == NT_GNU_BUILD_ID && is_gnus) return {reinterpret_cast<const char*>(contents), note.n_descsz};
-      at = base::align_up(contents + note.n_descsz, alignment);
-    }
-  }
-  return {};
 }
 
 // Turns addresses into places in files, and lists those files.

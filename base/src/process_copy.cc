@@ -77,11 +77,12 @@ void isolate(int kept, pid_t parent) {
 
 std::array<char, 48> path_in_proc(int id, const char* name) {
   std::array<char, 48> path;
-  std::snprintf(path.data(), path.size(), "/proc/%d/%s", id, name);
+  id != 0 ? std::snprintf(path.data(), path.size(), "/proc/%d/%s", id, name)
+          : std::snprintf(path.data(), path.size(), "/proc/self/%s", name);
   return path;
 }
 
-// The caller does this, since the copy may not run for a while.
+// Both sides do this, since either may have to wait for a CPU.
 void offer_to_oom_killer(int id) {
   if (const int file = open(path_in_proc(id, "oom_score_adj").data(), O_WRONLY | O_CLOEXEC); file >= 0) {
     [[maybe_unused]] const ssize_t ignored = write(file, "1000", 4);
@@ -115,6 +116,7 @@ int copy_process(int kept) {
   // With no exit signal, only a wait with __WCLONE or __WALL sees it.
   const long id = syscall(SYS_clone, 0L, 0L, 0L, 0L, 0L);
   if (id == 0) {
+    offer_to_oom_killer(0);
     isolate(kept, parent);
     return 0;
   }
@@ -141,6 +143,20 @@ void exit_copy(int status) {
     raw_syscall(SYS_madvise, memory.ranges[i].start, memory.ranges[i].size, MADV_DONTNEED);
   raw_syscall(SYS_exit_group, status);
   __builtin_unreachable();
+}
+
+void ask_for_prompt_turns() {
+  // The first version of the kernel's sched_attr, which older C libraries lack.
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t slice, deadline, period;
+  } attributes{};
+  if (syscall(SYS_sched_getattr, 0L, &attributes, sizeof attributes, 0L) != 0) return;
+  attributes.slice = 200 * kMicrosecond;
+  syscall(SYS_sched_setattr, 0L, &attributes, 0L);
 }
 
 bool reap_copy(int id) {

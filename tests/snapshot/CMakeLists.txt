@@ -1,5 +1,6 @@
 add_library(snapshot_scenes OBJECT subject.cc)
-target_link_libraries(snapshot_scenes PUBLIC tern::agent)
+target_link_libraries(snapshot_scenes PRIVATE tern::agent tern_proto)
+target_include_directories(snapshot_scenes PRIVATE ${PROJECT_SOURCE_DIR}/agent/src)
 target_compile_options(snapshot_scenes PRIVATE -g2)
 add_executable(snapshot_subject $<TARGET_OBJECTS:snapshot_scenes>)
 target_link_libraries(snapshot_subject PRIVATE tern::agent tern::malloc)

@@ -192,9 +192,16 @@ TEST_F(LiveSnapshot, NearItsLimitABusyServiceIsNeverKilled) {
   start("snapshot_subject scribble 100", cgroup.command_to_enter());
   const Finished refused = tern("snapshot " + target_ + " -o " + directory_ + "/none");
   EXPECT_EQ(refused.status, 1);
-  EXPECT_THAT(refused.output, testing::AnyOf(HasSubstr("to protect the service"), HasSubstr("was killed"),
-                                             HasSubstr("would not be safe")));
+  EXPECT_THAT(refused.output, HasSubstr("would not be safe"));
   EXPECT_FALSE(std::filesystem::exists(directory_ + "/none"));
+  EXPECT_THAT(stop(), StartsWith("children 0,"));
+}
+
+TEST_F(LiveSnapshot, OneThatComesToCostTooMuchIsAbandoned) {
+  ChildCgroup cgroup;
+  if (!cgroup.create(int64_t{128} << 20)) GTEST_SKIP() << "this process may not create a memory cgroup";
+  EXPECT_THAT(start("snapshot_subject ambush", cgroup.command_to_enter()),
+              HasSubstr("abandoned to protect the service"));
   EXPECT_THAT(stop(), StartsWith("children 0,"));
 }
 

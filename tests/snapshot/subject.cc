@@ -1,4 +1,5 @@
 // A process to take snapshots of: `snapshot_subject SCENE [COUNT]`. It prints "ready", and on SIGTERM how it fared.
+// With TICK set, a goroutine allocates each millisecond and notes its longest delay.
 #include <tern/agent.h>
 #include <tern/tern.h>
 
@@ -14,6 +15,9 @@
 #include <string>
 #include <thread>
 #include <vector>
+
+#include "snapshot/take.h"
+#include "tern/v1/runtime.pb.h"
 
 using namespace std::chrono_literals;
 using tern::Chan;
@@ -49,11 +53,27 @@ void build_graph(size_t count) {
 // Writes every page again and again, so that a snapshot would double it.
 void scribble(size_t mebibytes) {
   static std::vector<char> memory(mebibytes << 20);
-  std::thread([] {
+  go([] {
     for (char round = 0;; ++round) {
       for (size_t i = 0; i < memory.size(); i += 4096) *static_cast<volatile char*>(&memory[i]) = round;
     }
-  }).detach();
+  });
+}
+
+// Takes its own snapshot. While the copy waits for its reader, it writes over half of what a limit of 128 MiB leaves.
+void ambush() {
+  build_list(200'000);
+  std::vector<char> memory(size_t{64} << 20, 1);
+  tern::collect();
+  try {
+    tern::agent::snapshot::take({}, {}, [&](auto /*kind*/, auto /*bytes*/) {
+      std::memset(memory.data(), 2, size_t{40} << 20);
+      siginfo_t ended{};
+      waitid(P_ALL, 0, &ended, WEXITED | WNOWAIT | static_cast<int>(__WCLONE));
+    });
+  } catch (const std::exception& error) {
+    std::printf("%s: ", error.what());
+  }
 }
 
 struct Mailbox {
@@ -172,6 +192,7 @@ int run(std::string_view name, size_t count) {
   if (name == "list") build_list(count);
   if (name == "graph") build_graph(count);
   if (name == "scribble") scribble(count);
+  if (name == "ambush") tern::blocking(ambush);
   if (name == "goroutines") start_goroutines();
   if (name == "traffic") start_traffic();
   tern::free_os_memory();
@@ -179,6 +200,7 @@ int run(std::string_view name, size_t count) {
   std::fflush(stdout);
 
   tern::Clock::duration longest{};
+  if (std::getenv("TICK") == nullptr) running.done().recv();
   while (!running.err()) {
     const tern::Time before = tern::Clock::now();
     make<std::array<char, 1000>>();

@@ -3,7 +3,6 @@
 #include <cxxabi.h>
 #include <link.h>
 
-#include <cstring>
 #include <filesystem>
 #include <set>
 #include <vector>
@@ -12,7 +11,6 @@
 #include "profile/symbols.h"
 #include "tern/agent/text.h"
 #include "tern/base/backtrace.h"
-#include "tern/base/bits.h"
 #include "tern/heap/lane.h"
 #include "tern/v1/snapshot.pb.h"
 
@@ -34,17 +32,6 @@ std::string demangled(const char* symbol) {
   return text ? text.get() : symbol;
 }
 
-std::string build_id_in(std::string_view notes) {
-  while (notes.size() >= sizeof(ElfW(Nhdr))) {
-    ElfW(Nhdr) note;
-    std::memcpy(&note, notes.data(), sizeof note);
-    const size_t data = std::min(sizeof note + base::align_up(size_t{note.n_namesz}, 4), notes.size());
-    if (note.n_type == NT_GNU_BUILD_ID) return std::string(notes.substr(data, note.n_descsz));
-    notes.remove_prefix(std::min(data + base::align_up(size_t{note.n_descsz}, 4), notes.size()));
-  }
-  return {};
-}
-
 }  // namespace
 
 struct Description::State {
@@ -53,13 +40,11 @@ struct Description::State {
     std::error_code ignored;
     module.set_path(*object.dlpi_name != '\0' ? object.dlpi_name
                                               : std::filesystem::read_symlink("/proc/self/exe", ignored).string());
+    module.set_build_id(build_id(object));
     module.set_bias(object.dlpi_addr);
     module.set_start(UINT64_MAX);
     for (const auto& header : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
       const uintptr_t start = object.dlpi_addr + header.p_vaddr;
-      if (header.p_type == PT_NOTE && module.build_id().empty()) {
-        module.set_build_id(build_id_in({reinterpret_cast<const char*>(start), header.p_memsz}));
-      }
       if (header.p_type != PT_LOAD) continue;
       module.set_start(std::min(module.start(), start));
       module.set_end(std::max(module.end(), start + header.p_memsz));

@@ -1,15 +1,17 @@
 // The world stops only while the process is copied. The copy then writes the graph to a pipe at its own pace.
 //
 // Each page that the service writes while the copy still has it costs a page more. A thread watches that cost, and
-// ends the copy once it takes half of the room that was left. If that comes too late, the kernel kills the copy.
+// ends the copy once it takes half of the room that was left.
 #include "snapshot/take.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
-#include <fstream>
+#include <filesystem>
 #include <mutex>
 #include <thread>
 
@@ -21,6 +23,7 @@
 #include "tern/agent/text.h"
 #include "tern/base/container.h"
 #include "tern/base/page_faults.h"
+#include "tern/base/process.h"
 #include "tern/base/process_copy.h"
 #include "tern/base/sanitizer.h"
 
@@ -31,8 +34,8 @@ constexpr int64_t kMiB = 1 << 20;
 // The copy's index of the heap, and its stack and buffers.
 constexpr int64_t kIndexShare = 80;
 constexpr int64_t kFixedCost = kMiB;
-// What a service may write before a watcher that has to wait for a CPU has ended the copy.
-constexpr int64_t kWrittenUnwatched = 128 * kMiB;
+// Twice what a thread can make the kernel copy while the watcher and the copy wait for a crowded CPU.
+constexpr int64_t kWrittenUnwatched = 192 * kMiB;
 constexpr auto kWatchInterval = std::chrono::milliseconds(1);
 constexpr base::Nanos kMeasureInterval = 100 * base::kMillisecond;
 constexpr base::Nanos kPatience = 30 * base::kSecond;
@@ -49,11 +52,34 @@ int64_t room_left() {
   return std::min(base::container_memory_limit() - used, static_cast<int64_t>(base::available_memory_bytes()));
 }
 
-// Whether the kernel would kill the service along with its copy.
-bool dies_as_a_group() {
-  char setting = '0';
-  std::ifstream(container_directory() + "/memory.oom.group") >> setting;
-  return setting == '1';
+// How many other threads usually run or want to, over a tenth of a second.
+int64_t busy_threads() {
+  std::array<int64_t, 21> counts{};
+  for (int64_t& count : counts) {
+    std::this_thread::sleep_for(5 * kWatchInterval);
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+      const int id = parse_integer<int>(task.path().filename().string()).value_or(0);
+      if (id != gettid() && !base::is_thread_asleep(id)) ++count;
+    }
+  }
+  std::ranges::sort(counts);
+  return counts[counts.size() / 2];
+}
+
+// Throws Error unless there is room for the copy, and for what the service may write before the watcher can act.
+// The OOM killer is no safeguard by itself: if the copy's pages are slow to come free, it takes the service next.
+void admit(int64_t room, int64_t page_tables) {
+  const auto resident = static_cast<int64_t>(base::anonymous_resident_bytes());
+  const int64_t at_once = 2 * (page_tables + resident / kIndexShare + kFixedCost);
+  if (room >= at_once + resident) return;
+  const int64_t busy = busy_threads();
+  const int64_t needed = at_once + std::min(resident, busy * kWrittenUnwatched);
+  if (room >= needed) return;
+  refuse(
+      format("a snapshot would not be safe: with %s busy it needs %.1f MiB of room, and only %.1f MiB is left; %sraise "
+             "the memory limit, or take a heap profile",
+             busy == 1 ? "1 thread" : (std::to_string(busy) + " threads").c_str(), mebibytes(needed),
+             mebibytes(std::max<int64_t>(room, 0)), room >= at_once ? "drain its traffic, " : ""));
 }
 
 // The copy of the process, and the thread that makes and watches it.
@@ -110,6 +136,7 @@ class Copy {
   }
 
   void run() {
+    base::ask_for_prompt_turns();
     const base::Nanos began = base::now();
     const uint64_t faults = base::minor_faults();
     int id = 0;
@@ -189,15 +216,7 @@ void take(const v1::Process& process, const v1::Sample& sample, const ChunkSink&
 
   const int64_t room = room_left();
   const auto page_tables = static_cast<int64_t>(base::page_table_bytes());
-  const auto resident = static_cast<int64_t>(base::anonymous_resident_bytes());
-  const int64_t needed = 2 * (page_tables + resident / kIndexShare + kFixedCost) +
-                         (dies_as_a_group() ? std::min(resident, kWrittenUnwatched) : 0);
-  if (needed > room) {
-    refuse(
-        format("a snapshot would not be safe: it needs %.1f MiB of room and only %.1f MiB is left; raise the memory "
-               "limit, or take a heap profile",
-               mebibytes(needed), mebibytes(std::max<int64_t>(room, 0))));
-  }
+  admit(room, page_tables);
 
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0)

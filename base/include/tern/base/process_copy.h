@@ -17,6 +17,9 @@ int copy_process(int kept);
 // would take the original instead.
 [[noreturn]] void exit_copy(int status);
 
+// Shortens the time slices of the caller and of its copies. From Linux 6.12 they then wait less for a busy CPU.
+void ask_for_prompt_turns();
+
 // Waits for the copy, and says whether it exited with status zero.
 bool reap_copy(int id);
 // It ends as by exit_copy(1), or else at once.
