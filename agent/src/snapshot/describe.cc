@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "ledger.h"
 #include "process.h"
 #include "profile/symbols.h"
 #include "tern/agent/text.h"
@@ -122,6 +123,7 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
   }
   flush();
 
+  std::optional<AgentExpense> expense(std::in_place, AgentExpense::From::own_mappings);
   std::optional<uint64_t> last_start;
   for (const auto& [first, last] : state_->words) {
     for (uint64_t address = first; address <= last; address += sizeof(void*)) {
@@ -135,6 +137,7 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
       count_entry();
     }
   }
+  expense.reset();
 
   Symbols symbols;
   for (const uint64_t address : state_->code) {

@@ -13,6 +13,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 #include "process.h"
@@ -172,6 +173,12 @@ class Copy {
       if (measured > budget_) outcome = Outcome::too_costly;
       if (abandoned_ || base::now() - last_progress_ > kPatience) outcome = Outcome::stalled;
       if (outcome != Outcome::whole) break;
+    }
+    // The copy needs a CPU to give its pages back, and until then each write still costs one.
+    std::optional<base::StoppedWorld> world;
+    if (outcome == Outcome::too_costly) {
+      base::stop_copy(id, false);
+      world.emplace();
     }
     for (const base::Nanos deadline = base::now() + base::kSecond; !base::has_ended(id);) {
       base::stop_copy(id, base::now() > deadline);
