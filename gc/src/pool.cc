@@ -6,6 +6,7 @@
 
 #include "tern/base/lock.h"
 #include "tern/base/os.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/atomic_ptr.h"
 #include "tern/gc/cycle_hook.h"
 #include "tern/gc/internal/pool_core.h"
@@ -57,7 +58,9 @@ Ptr<T> hold(const PoolLink<T>& link) {
 Ptr<void> take_slot(PoolShard& shard) {
   if (shard.slot.load() == nullptr) return nullptr;
   const RegisterScope scope;
-  return {Adopt{}, shard.slot.address.exchange(nullptr, std::memory_order_acquire)};
+  void* const item = shard.slot.address.exchange(nullptr, std::memory_order_acquire);
+  base::race_acquire(&shard.slot);  // TSan sees the inline path's atomics, but not these.
+  return {Adopt{}, item};
 }
 
 // Calls `use(stack)` on each stack that is free, from the thread's own on, until it returns true.
@@ -68,7 +71,9 @@ void try_stacks(PoolGeneration& generation, uint32_t index, bool only_stocked, U
     PoolShard& shard = generation.shards()[(index + i) & (count - 1)];
     if (only_stocked && !shard.stocked.load(std::memory_order_relaxed)) continue;
     if (shard.locked.exchange(true, std::memory_order_acquire)) continue;
+    base::race_acquire(&shard.locked);
     const Rollback unlock([&] {
+      base::race_release(&shard.locked);
       shard.stocked.store(!shard.stack.empty(), std::memory_order_relaxed);
       shard.locked.store(false, std::memory_order_release);
     });
@@ -119,7 +124,10 @@ void PoolCore::put_slow(void* item) {
   const Ptr<void> held(Adopt{}, item);
   const uint32_t index = base::Thread::attach().index();
   const Ptr<PoolGeneration> generation = generation_for(index);
-  if (PoolLink<void>& slot = generation->shards()[index].slot; slot.load() == nullptr) return slot.store(item);
+  if (PoolLink<void>& slot = generation->shards()[index].slot; slot.load() == nullptr) {
+    base::race_release(&slot);
+    return slot.store(item);
+  }
   try_stacks(*generation, index, /*only_stocked=*/false, [&](Vector<Ptr<void>>& stack) {
     stack.push_back(held);
     return true;

@@ -17,26 +17,18 @@ add_executable(sched_scenarios scenarios.cc)
 target_link_libraries(sched_scenarios PRIVATE tern::runtime)
 target_compile_options(sched_scenarios PRIVATE -g)
 
-tern_test(sched_process_test process_test.cc)
-add_dependencies(sched_process_test sched_scenarios)
-target_compile_definitions(sched_process_test PRIVATE
-  SCENARIOS="$<TARGET_FILE:sched_scenarios>"
-  GDB_SCRIPT="${PROJECT_SOURCE_DIR}/sched/gdb/tern-gdb.py"
-)
-
-# GCC instruments at link time whatever was compiled for LTO, the runtime included.
-if(CMAKE_INTERPROCEDURAL_OPTIMIZATION AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  return()
-endif()
-
 foreach(sanitizer IN ITEMS address thread)
   add_executable(sched_${sanitizer}_sanitized sanitized.cc)
   target_link_libraries(sched_${sanitizer}_sanitized PRIVATE tern::runtime)
   target_compile_options(sched_${sanitizer}_sanitized PRIVATE -O1 -fsanitize=${sanitizer})
   target_link_options(sched_${sanitizer}_sanitized PRIVATE -fsanitize=${sanitizer})
-  add_dependencies(sched_process_test sched_${sanitizer}_sanitized)
 endforeach()
+
+tern_test(sched_process_test process_test.cc)
+add_dependencies(sched_process_test sched_scenarios sched_address_sanitized sched_thread_sanitized)
 target_compile_definitions(sched_process_test PRIVATE
+  SCENARIOS="$<TARGET_FILE:sched_scenarios>"
   WITH_ASAN="$<TARGET_FILE:sched_address_sanitized>"
   WITH_TSAN="$<TARGET_FILE:sched_thread_sanitized>"
+  GDB_SCRIPT="${PROJECT_SOURCE_DIR}/sched/gdb/tern-gdb.py"
 )

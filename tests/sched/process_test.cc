@@ -212,8 +212,6 @@ TEST(Gdb, ShowsTheGoroutinesOfACore) {
                      .output);
 }
 
-#ifdef WITH_TSAN
-
 // Older sanitizer runtimes cannot cope with all of a new kernel's address randomisation.
 Ended sanitized(const std::string& program, const std::string& arguments, int procs) {
   return shell("unset LD_PRELOAD; GOMAXPROCS=" + std::to_string(procs) + " setarch -R '" + program + "' " + arguments);
@@ -234,8 +232,6 @@ TEST(Sanitizers, FindNothingInCorrectCode) {
     for (const char* program : {WITH_TSAN, WITH_ASAN}) EXPECT_EQ(sanitized(program, "", procs).output, "finished\n");
   }
 }
-
-#endif
 
 }  // namespace
 }  // namespace tern::test
