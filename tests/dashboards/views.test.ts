@@ -24,7 +24,10 @@ function card(page: Page, name: string) {
 }
 
 test("clicks lead from the verdict to the root of the planted leak, and snapshots can be compared", async (t) => {
-  const page = await view(t, [(await leaky(t, ["growth"])).pid], "overview");
+  const page = await view(t, [(await leaky(t, ["growth"], { GOGC: "10" })).pid], "overview");
+  await card(page, "Verdict")
+    .getByText(/^Live data is growing by [\d.]+ MiB a minute/)
+    .waitFor();
   await page.getByRole("button", { name: "Examine the heap" }).click();
   await card(page, "Verdict").getByText(/Event/).first().waitFor();
   await card(page, "Verdict").getByRole("link", { name: "Show what holds it" }).click();

@@ -13,6 +13,7 @@
 #include <cstdlib>
 
 #include "tern/agent/error.h"
+#include "verb.h"
 #include "web/access.h"
 
 namespace tern::dashboards {
@@ -170,7 +171,13 @@ void HttpServer::when_readable(int fd, std::function<void()> task) {
 
 event* HttpServer::add_task(int source, short events, std::function<void()> run) {
   Task& task = tasks_.emplace_back(Task{std::move(run), {nullptr, event_free}});
-  const auto fire = [](int, short, void* due) { static_cast<Task*>(due)->run(); };
+  const auto fire = [](int, short, void* due) {
+    try {
+      static_cast<Task*>(due)->run();
+    } catch (const std::exception& error) {
+      notify(error.what());  // Such as being out of threads. The next round may do better.
+    }
+  };
   task.trigger.reset(event_new(loop_.get(), source, events, fire, &task));
   return task.trigger.get();
 }

@@ -5,6 +5,7 @@ import type { Health } from "tern/v1/dashboard";
 import { ask, messageOf, requestRender } from "../api";
 import { link } from "../choices";
 import { h, setText } from "../dom";
+import { bytes } from "../format";
 import { isFile, type State, type View } from "../store";
 
 /** The doctor needs three snapshots to tell growth from noise. */
@@ -59,8 +60,25 @@ export function evidenceLink({ kind, type }: Finding): HTMLElement {
   return isTunable ? link({ view: "tuning" }, "Try other settings") : link({ view: "memory" }, "Show the memory");
 }
 
+/** The doctor cannot judge growth without snapshots, and until there are some it must not pass for health. */
+export function hasUnexplainedGrowth(health: Health | undefined): boolean {
+  return (
+    health?.diagnosis?.findings.length === 0 &&
+    health.live_trend_bytes > 0 &&
+    health.snapshots.length < ROUNDS &&
+    !isFile(health)
+  );
+}
+
+export function verdictOf(health: Health | undefined): string {
+  if (health && hasUnexplainedGrowth(health))
+    return `Live data is growing by ${bytes(health.live_trend_bytes)} a minute.`;
+  return health?.diagnosis?.verdict ?? "";
+}
+
 export function toneOf(health: Health | undefined): "critical" | "warning" | "well" | "unknown" {
   if (!health?.diagnosis) return "unknown";
+  if (hasUnexplainedGrowth(health)) return "warning";
   const worst = health.diagnosis.findings[0];
   return !worst ? "well" : worst.severity === "CRITICAL" ? "critical" : "warning";
 }

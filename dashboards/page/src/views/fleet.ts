@@ -4,7 +4,7 @@ import { h } from "../dom";
 import { bytes, change, count, NOTHING, percent, plural, sentence } from "../format";
 import { card, type Column, meter, notice, Panel, table } from "../parts";
 import type { State, View } from "../store";
-import { toneOf } from "./examine";
+import { toneOf, verdictOf } from "./examine";
 import { targetUrl } from "./masthead";
 
 const AGE_MS = 2000;
@@ -15,7 +15,7 @@ function stateOf(health: Health): [tone: string, label: string, text: string] {
   if (link === "LINK_ENDED") return ["unknown", "Exited", ""];
   const tone = toneOf(health);
   const label = { critical: "Critical", warning: "Warning", well: "Well", unknown: "Connecting" }[tone];
-  return [tone, link === "LINK_FILE" ? "File" : label, health.diagnosis?.verdict ?? ""];
+  return [tone, link === "LINK_FILE" ? "File" : label, verdictOf(health)];
 }
 
 function figure(

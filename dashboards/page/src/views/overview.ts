@@ -1,11 +1,11 @@
 import { link } from "../choices";
 import { h, setText } from "../dom";
-import { bytes, clock, MILLISECOND, plural } from "../format";
+import { clock, MILLISECOND, plural } from "../format";
 import { notice, Panel, prose } from "../parts";
 import { isFile, type State, type View } from "../store";
 import { allocationChart, cpuChart, heapChart } from "./charts";
 import { CycleTable, NUMBER, SIZES, TIMES } from "./cycle_table";
-import { evidenceLink, ExamineButton, toneOf } from "./examine";
+import { evidenceLink, ExamineButton, hasUnexplainedGrowth, toneOf, verdictOf } from "./examine";
 import { Tiles } from "./tiles";
 
 class Verdict implements View {
@@ -25,14 +25,14 @@ class Verdict implements View {
   render(state: State): void {
     const { health } = state;
     const findings = health?.diagnosis?.findings ?? [];
-    const [examined, trend] = [health?.snapshots.at(-1), health?.live_trend_bytes ?? 0];
+    const examined = health?.snapshots.at(-1);
     this.element.className = `card verdict ${toneOf(health)}`;
-    setText(this.sentence, health?.diagnosis?.verdict ?? "");
+    setText(this.sentence, verdictOf(health));
     let basis = examined
       ? `The heap was examined at ${clock(examined * MILLISECOND)}.`
       : "By its cycles and samples. Examine the heap to look for leaks.";
-    if (!examined && trend > 0)
-      basis = `Live data is growing by ${bytes(trend)} a minute. Examine the heap to see what holds it.`;
+    if (hasUnexplainedGrowth(health))
+      basis = "It may be warming up, or leaking. Examine the heap to see what holds it.";
     basis = findings[0]?.next_step ?? (isFile(health) ? "" : basis);
     this.basis.show(basis, () => prose(basis));
     const worst = findings[0];
