@@ -8,7 +8,6 @@ tern_module(
   src/fiber_x86_64.S
   src/handshake.cc
   src/mappings.cc
-  src/no_preempt.cc
   src/os.cc
   src/page_faults.cc
   src/poller.cc

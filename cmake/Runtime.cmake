@@ -11,7 +11,7 @@ target_compile_options(tern_runtime PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-cla
 target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 # The collector reads memory that is dead, racing or another thread's. It tells these sanitizers what they need itself.
 target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=address,thread>)
-# GCC instruments at link time whatever it optimises then, and misses the symbols that only inline assembly names.
+# GCC instruments at link time whatever it optimises then.
 target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-lto>)
 target_compile_definitions(tern_runtime PUBLIC $<$<BOOL:${TERN_CHECKED}>:TERN_CHECKED>)
 target_include_directories(tern_runtime INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -1,7 +1,6 @@
 tern_module(
   src/address_space.cc
   src/census.cc
-  src/free_report.cc
   src/lane.cc
   src/page_heap.cc
   src/sampling.cc

@@ -24,7 +24,10 @@
 #include "tern/base/bits.h"
 #include "tern/base/fatal.h"
 #include "tern/base/mappings.h"
+#include "tern/base/no_preempt.h"
 #include "tern/base/sanitizer.h"
+
+TERN_DEFINE_THREAD_LOCAL(tern::base::NoPreemptDepth, tern_no_preempt_depth)
 
 namespace tern::base {
 namespace {

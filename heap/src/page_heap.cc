@@ -12,6 +12,9 @@
 #include "free_runs.h"
 #include "tern/base/lock.h"
 #include "tern/base/settings.h"
+#include "tern/heap/free_report.h"
+
+TERN_DEFINE_THREAD_LOCAL(tern::heap::FreeReport, tern_free_report)
 
 namespace tern::heap {
 namespace {

@@ -120,7 +120,8 @@ struct BumpRange {
     return {offset};                                            \
   }
 
-// `used` keeps link-time optimisation from dropping or renaming a symbol that only assembly refers to.
+// `used` keeps link-time optimisation from dropping or renaming a symbol that only assembly refers to. It does not
+// make the linker take the file from an archive, so put this in a file that C++ code refers to.
 #define TERN_DEFINE_THREAD_LOCAL(Type, symbol)                                                                    \
   extern "C" {                                                                                                    \
   [[gnu::used, gnu::visibility("default"), gnu::tls_model("initial-exec")]] constinit thread_local Type symbol{}; \
