@@ -90,6 +90,11 @@ void offer_to_oom_killer(int id) {
   }
 }
 
+// The kernel reads the signal set before it rejects the action. process_vm_readv would pin the page, and so copy it.
+bool can_read(uintptr_t address) {
+  return syscall(SYS_rt_sigprocmask, -1L, address, 0L, sizeof(uint64_t)) != 0 && errno != EFAULT;
+}
+
 // The large mappings, without what lies around the caller's stack.
 struct Discardable {
   static constexpr uintptr_t kMargin = uintptr_t{256} << 10;
@@ -198,21 +203,24 @@ WrittenPages::WrittenPages() : pagemap_(open("/proc/self/pagemap", O_RDONLY | O_
 WrittenPages::~WrittenPages() { close(pagemap_); }
 
 void WrittenPages::for_each(std::span<const std::byte> range, RangeVisitor visit, void* argument) const {
-  constexpr uint64_t kPresentOrSwapped = uint64_t{3} << 62, kOfFile = uint64_t{1} << 61;
+  constexpr uint64_t kPresent = uint64_t{1} << 63, kSwapped = uint64_t{1} << 62, kOfFile = uint64_t{1} << 61;
   const auto start = reinterpret_cast<uintptr_t>(range.data());
   const uintptr_t end = start + range.size();
   std::array<uint64_t, 1024> entries;
   for (uintptr_t first = start / kOsPageSize; first * kOsPageSize < end; first += entries.size()) {
     const size_t count = std::min(entries.size(), (end - 1) / kOsPageSize + 1 - first);
-    // A page that the kernel says nothing about counts as written.
-    std::fill_n(entries.begin(), count, kPresentOrSwapped);
+    // A page that the kernel says nothing about may have been written.
+    std::fill_n(entries.begin(), count, kSwapped);
     [[maybe_unused]] const ssize_t ignored =
         pread(pagemap_, entries.data(), count * sizeof(uint64_t), static_cast<off_t>(first * sizeof(uint64_t)));
+    // A guard page passes for swapped out, and a protection key can close a whole mapping.
+    const auto is_readable = [&](size_t i) { return can_read((first + i) * kOsPageSize); };
     const auto is_written = [&](size_t i) {
-      return (entries[i] & kPresentOrSwapped) != 0 && (entries[i] & kOfFile) == 0;
+      return (entries[i] & kOfFile) == 0 &&
+             ((entries[i] & kPresent) != 0 || ((entries[i] & kSwapped) != 0 && is_readable(i)));
     };
     for (size_t i = 0; i < count; ++i) {
-      if (!is_written(i)) continue;
+      if (!is_written(i) || !is_readable(i)) continue;
       const uintptr_t from = std::max(start, (first + i) * kOsPageSize);
       while (i < count && is_written(i)) ++i;
       visit({reinterpret_cast<const std::byte*>(from), std::min(end, (first + i) * kOsPageSize) - from}, argument);

@@ -191,12 +191,13 @@ class Walk {
     if (!sleepers.empty()) sleepers_range_ = {sleepers.front().start, sleepers.back().end};
   }
 
-  // `origin` is where the words really are, and `place_of(address)` gives an edge's place.
+  // `place_of(address)` gives an edge's place.
   template <typename PlaceOf>
-  void scan(std::span<const uintptr_t> words, const void* origin, Holds holds, PlaceOf place_of) {
+  void scan(Bytes memory, Holds holds, PlaceOf place_of) {
+    const std::span words = words_of(memory);
     for (size_t i = 0; i < words.size(); ++i) {
       const auto* const value = reinterpret_cast<const std::byte*>(words[i]);
-      const auto* const slot = static_cast<const std::byte*>(origin) + i * kWord;
+      const auto* const slot = reinterpret_cast<const std::byte*>(&words[i]);
       if (heap::arena.contains(value)) {
         const Block target = census_.find(value);
         if (target.start == nullptr) continue;
@@ -216,25 +217,10 @@ class Walk {
     }
   }
 
-  template <typename PlaceOf>
-  void scan(Bytes memory, Holds holds, PlaceOf place_of) {
-    const std::span words = words_of(memory);
-    scan(words, words.data(), holds, place_of);
-  }
-
   // For memory that may be sparse, or may fault.
   template <typename PlaceOf>
   void scan_written(Bytes memory, Holds holds, PlaceOf place_of) {
-    auto scan_part = [&](Bytes part) {
-      std::array<uintptr_t, 4096> copy;
-      for (std::span rest = words_of(part); !rest.empty();) {
-        const std::span words = rest.first(std::min(rest.size(), copy.size()));
-        const Bytes from = std::as_bytes(words);
-        base::read_fault_safely({&from, 1}, reinterpret_cast<std::byte*>(copy.data()));
-        scan(std::span(copy).first(words.size()), words.data(), holds, place_of);
-        rest = rest.subspan(words.size());
-      }
-    };
+    auto scan_part = [&](Bytes part) { scan(part, holds, place_of); };
     written_.for_each(memory, call<decltype(scan_part), Bytes>, &scan_part);
   }
 

@@ -16,7 +16,7 @@ constexpr int kMaxIds = 5;
 // Calls `enter` and `leave` for each node that `top` retains, itself included, depth first.
 class DominatorTree {
  public:
-  explicit DominatorTree(const std::vector<Node>& immediate)
+  explicit DominatorTree(const LargeArray<Node>& immediate)
       : immediate_(immediate), first_child_(immediate.size(), kNoNode), next_sibling_(immediate.size(), kNoNode) {
     for (Node node = 0; node < immediate.size(); ++node) {
       if (immediate[node] < Dominators::kShared)
@@ -35,9 +35,9 @@ class DominatorTree {
   }
 
  private:
-  const std::vector<Node>& immediate_;
-  std::vector<Node> first_child_;
-  std::vector<Node> next_sibling_;
+  const LargeArray<Node>& immediate_;
+  LargeArray<Node> first_child_;
+  LargeArray<Node> next_sibling_;
 };
 
 // Also sets `survey.outermost`.

@@ -11,6 +11,15 @@ namespace {
 
 using Vertex = uint32_t;
 
+constexpr uint32_t kAhead = 12;  // For prefetching.
+
+// Together, so that a step along a path is one cache miss.
+struct Link {
+  Vertex ancestor = 0;
+  Vertex label = 0;  // Has the least semidominator on the way to the ancestor,
+  Vertex least = 0;  // which is this.
+};
+
 class Solver {
  public:
   Solver(const Graph& graph, std::span<const Node> tops) : graph_(graph), vertex_of_(graph.nodes()) {
@@ -20,11 +29,11 @@ class Solver {
   }
 
   Dominators result() && {
-    std::vector<Node> node_of(idom_.size(), Dominators::kShared);
+    LargeArray<Node> node_of(idom_.size(), Dominators::kShared);
     for (Node node = 0; node < graph_.nodes(); ++node) {
       if (vertex_of_[node] != 0) node_of[vertex_of_[node]] = node;
     }
-    Dominators result{.immediate = std::move(vertex_of_), .retained = std::vector<uint64_t>(graph_.nodes())};
+    Dominators result{.immediate = std::move(vertex_of_), .retained = LargeArray<uint64_t>(graph_.nodes())};
     std::ranges::fill(result.immediate, kNoNode);
     for (Vertex vertex = static_cast<Vertex>(idom_.size()) - 1; vertex > 0; --vertex) {
       const Node node = node_of[vertex];
@@ -36,26 +45,21 @@ class Solver {
   }
 
  private:
-  // The path from the top is the chain of parents. For now `label_` has each vertex's next edge and `semi_` its end.
+  // The path from the top is the chain of parents. For now a vertex's `label` is its next edge, and `least` their end.
   void number(std::span<const Node> tops) {
-    for (std::vector<Vertex>* array : {&ancestor_, &label_, &semi_}) {
-      array->reserve(graph_.nodes() + 1);
-      array->push_back(0);
-    }
+    forest_.reserve(graph_.nodes() + 1);
+    forest_.emplace_back();
     const auto enter = [&](Node node, Vertex parent) {
-      vertex_of_[node] = static_cast<Vertex>(ancestor_.size());
-      ancestor_.push_back(parent);
-      label_.push_back(graph_.first_edge[node]);
-      semi_.push_back(graph_.first_edge[node + 1]);
+      vertex_of_[node] = static_cast<Vertex>(forest_.size());
+      forest_.push_back({parent, graph_.first_edge[node], graph_.first_edge[node + 1]});
       return vertex_of_[node];
     };
     for (const Node top : tops) {
       for (Vertex at = vertex_of_[top] == 0 ? enter(top, 0) : 0; at != 0;) {
-        if (label_[at] == semi_[at]) {
-          at = ancestor_[at];
-        } else if (const uint32_t edge = label_[at]++;
-                   !graph_.borrowed[edge] && vertex_of_[graph_.targets[edge]] == 0) {
-          at = enter(graph_.targets[edge], at);
+        if (forest_[at].label == forest_[at].least) {
+          at = forest_[at].ancestor;
+        } else if (const uint32_t edge = forest_[at].label++; !graph_.borrowed[edge]) {
+          if (vertex_of_[graph_.targets[edge]] == 0) at = enter(graph_.targets[edge], at);
         }
       }
     }
@@ -66,6 +70,8 @@ class Solver {
     for (Node node = 0; node < graph_.nodes(); ++node) {
       if (vertex_of_[node] == 0) continue;
       for (const uint32_t edge : graph_.edges(node)) {
+        if (edge + size_t{kAhead} < graph_.targets.size())
+          __builtin_prefetch(&vertex_of_[graph_.targets[edge + kAhead]]);
         if (!graph_.borrowed[edge]) visit(vertex_of_[node], vertex_of_[graph_.targets[edge]]);
       }
     }
@@ -73,13 +79,13 @@ class Solver {
 
   // An earlier predecessor is a candidate for the semidominator as it stands, so only the later ones are kept.
   void collect_predecessors(std::span<const Node> tops) {
-    std::iota(label_.begin(), label_.end(), 0);
-    semi_ = ancestor_;
+    semi_.reserve(forest_.size());
+    for (const Link& link : forest_) semi_.push_back(link.ancestor);
     for (const Node top : tops) semi_[vertex_of_[top]] = 0;
-    first_predecessor_.resize(ancestor_.size() + 1);
+    first_predecessor_.resize(forest_.size() + 1);
     for_each_edge([&](Vertex from, Vertex to) {
       if (from > to) ++first_predecessor_[to];
-      semi_[to] = std::min(semi_[to], from);
+      if (from < to) semi_[to] = std::min(semi_[to], from);
     });
     std::partial_sum(first_predecessor_.begin(), first_predecessor_.end(), first_predecessor_.begin());
     predecessors_.resize(first_predecessor_.back());
@@ -89,50 +95,58 @@ class Solver {
     });
   }
 
-  // The vertex with the least semidominator on the path up from `vertex`, among those after `last_unlinked`.
-  // The path is reversed on the way up and compressed on the way down, which needs no stack.
-  Vertex evaluate(Vertex vertex, Vertex last_unlinked) {
+  // Compresses the path up from `vertex`, as far as it is after `last_unlinked`, and returns its link.
+  // The path is reversed on the way up and mended on the way down, which needs no stack.
+  const Link& evaluate(Vertex vertex, Vertex last_unlinked) {
     Vertex below = 0;
     Vertex at = vertex;
-    while (ancestor_[at] > last_unlinked) below = std::exchange(at, std::exchange(ancestor_[at], below));
+    while (forest_[at].ancestor > last_unlinked) below = std::exchange(at, std::exchange(forest_[at].ancestor, below));
     while (below != 0) {
-      if (semi_[label_[at]] < semi_[label_[below]]) label_[below] = label_[at];
-      const Vertex next = std::exchange(ancestor_[below], ancestor_[at]);
-      at = std::exchange(below, next);
+      const Link& upper = forest_[at];
+      Link& lower = forest_[below];
+      at = std::exchange(below, lower.ancestor);
+      lower.ancestor = upper.ancestor;
+      if (upper.least < lower.least) lower = upper;
     }
-    return label_[vertex];
+    return forest_[vertex];
   }
 
   // A vertex's entry in `idom_` first heads its own bucket, then links it in another's, and at last has the answer.
   void solve() {
-    idom_.resize(ancestor_.size());
+    idom_.resize(forest_.size());
     for (auto vertex = static_cast<Vertex>(idom_.size()); vertex-- > 0;) {
       for (Vertex waiting = idom_[vertex]; waiting != 0;) {
-        const Vertex least = evaluate(waiting, vertex);
-        waiting = std::exchange(idom_[waiting], semi_[least] < semi_[waiting] ? least : vertex);
+        const Link& link = evaluate(waiting, vertex);
+        waiting = std::exchange(idom_[waiting], link.least < vertex ? link.label : vertex);
       }
       if (vertex == 0) break;
+      Vertex& semi = semi_[vertex];
       for (uint32_t i = first_predecessor_[vertex]; i < first_predecessor_[vertex + 1]; ++i) {
-        semi_[vertex] = std::min(semi_[vertex], semi_[evaluate(predecessors_[i], vertex)]);
+        if (i >= 2 * kAhead) {
+          __builtin_prefetch(&forest_[predecessors_[i - 2 * kAhead]]);
+          __builtin_prefetch(&forest_[forest_[predecessors_[i - kAhead]].ancestor]);
+        }
+        semi = std::min(semi, evaluate(predecessors_[i], vertex).least);
       }
-      idom_[vertex] = semi_[vertex] == ancestor_[vertex] ? semi_[vertex] : std::exchange(idom_[semi_[vertex]], vertex);
+      forest_[vertex].label = vertex;
+      forest_[vertex].least = semi;
+      idom_[vertex] = semi == forest_[vertex].ancestor ? semi : std::exchange(idom_[semi], vertex);
     }
     idom_[0] = 0;
     for (Vertex vertex = 1; vertex < idom_.size(); ++vertex) {
       if (idom_[vertex] != semi_[vertex]) idom_[vertex] = idom_[idom_[vertex]];
     }
-    for (std::vector<Vertex>* array : {&ancestor_, &label_, &semi_, &first_predecessor_, &predecessors_})
-      *array = std::vector<Vertex>();
+    forest_ = LargeArray<Link>();
+    for (LargeArray<Vertex>* array : {&semi_, &first_predecessor_, &predecessors_}) *array = LargeArray<Vertex>();
   }
 
   const Graph& graph_;
-  std::vector<Vertex> vertex_of_;
-  std::vector<Vertex> ancestor_;
-  std::vector<Vertex> label_;
-  std::vector<Vertex> semi_;
-  std::vector<Vertex> idom_;
-  std::vector<uint32_t> first_predecessor_;
-  std::vector<Vertex> predecessors_;
+  LargeArray<Vertex> vertex_of_;
+  LargeArray<Link> forest_;
+  LargeArray<Vertex> semi_;
+  LargeArray<Vertex> idom_;
+  LargeArray<uint32_t> first_predecessor_;
+  LargeArray<Vertex> predecessors_;
 };
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "heap/graph.h"
 
@@ -12,8 +11,8 @@ namespace tern::dashboards {
 struct Dominators {
   static constexpr Node kShared = kNoNode - 1;  // A top, or reached from several.
 
-  std::vector<Node> immediate;  // kNoNode if the tops do not lead to it.
-  std::vector<uint64_t> retained;
+  LargeArray<Node> immediate;  // kNoNode if the tops do not lead to it.
+  LargeArray<uint64_t> retained;
 };
 
 // Over the edges that are not borrowed. It takes O(E log N) time, and no recursion.

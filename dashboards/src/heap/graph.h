@@ -1,12 +1,15 @@
 // A snapshot's graph in memory: 8 bytes for a node and 6 for an edge. The objects come first, and then the roots.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <ranges>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "heap/large_array.h"
 #include "tern/agent/snapshot_records.h"
 
 namespace tern::dashboards {
@@ -63,11 +66,30 @@ struct Graph {
     return node >= first ? &other_roots[node - first] : nullptr;
   }
 
+  // Calls `visit` with each node of `queue`. Each is a chain of cache misses, so those of the next few are started
+  // early, down to `prefetch(target)` for them and for their first edges.
+  template <typename Prefetch, typename Visit>
+  void visit_all(std::span<const Node> queue, Prefetch prefetch, Visit visit) const {
+    constexpr size_t kAhead = 6;
+    for (size_t i = 0; i < queue.size(); ++i) {
+      if (i + 3 * kAhead < queue.size()) {
+        __builtin_prefetch(&first_edge[queue[i + 3 * kAhead]]);
+        __builtin_prefetch(targets.data() + first_edge[queue[i + 2 * kAhead]]);
+        __builtin_prefetch(places.data() + first_edge[queue[i + 2 * kAhead]]);
+        prefetch(queue[i + 2 * kAhead]);
+        const Node soon = queue[i + kAhead];
+        const uint32_t end = std::min(first_edge[soon + 1], first_edge[soon] + 4);
+        for (uint32_t edge = first_edge[soon]; edge < end; ++edge) prefetch(targets[edge]);
+      }
+      visit(queue[i]);
+    }
+  }
+
   std::vector<Shape> shapes;
-  std::vector<uint32_t> shape_of;
-  std::vector<uint32_t> first_edge;  // One more than there are nodes.
-  std::vector<Node> targets;
-  std::vector<uint16_t> places;
+  LargeArray<uint32_t> shape_of;
+  LargeArray<uint32_t> first_edge;  // One more than there are nodes.
+  LargeArray<Node> targets;
+  LargeArray<uint16_t> places;
   std::vector<bool> borrowed;
 
   std::vector<Goroutine> goroutines;

@@ -25,12 +25,18 @@ class PathTree {
   // The best kind of root claims all that it reaches before the next kind starts.
   void grow() {
     survey_.branch_of.assign(graph_.nodes(), kNoBranch);
-    queue_.reserve(graph_.nodes());
     std::map<int, std::vector<Node>> ranks;
     for (const Node top : survey_.reach.tops) ranks[plant(top)].push_back(top);
+    const auto prefetch = [&](Node target) {
+      __builtin_prefetch(&survey_.branch_of[target]);
+      __builtin_prefetch(graph_.shape_of.data() + std::min(target, graph_.objects()));
+    };
     for (const auto& [rank, tops] : ranks) {
       queue_.assign(tops.begin(), tops.end());
-      for (size_t next = 0; next < queue_.size();) extend(queue_[next++]);
+      for (LargeArray<Node> level; !queue_.empty(); level.clear()) {
+        level.swap(queue_);
+        graph_.visit_all(level, prefetch, [&](Node source) { extend(source); });
+      }
     }
     for (Node object = 0; object < graph_.objects(); ++object) {
       if (survey_.branch_of[object] == kNoBranch) continue;
@@ -155,7 +161,7 @@ class PathTree {
   const Graph& graph_;
   v1::HeapAnalysis& analysis_;
   std::vector<Branch> branches_;
-  std::vector<Node> queue_;
+  LargeArray<Node> queue_;
   std::map<std::pair<v1::RootKind, std::string>, uint32_t> roots_;
   std::map<std::tuple<uint32_t, uint32_t, std::string, bool>, uint32_t> children_;
   std::unordered_map<Turn, uint32_t, HashTurn> turns_;

@@ -26,12 +26,14 @@ class Tracer {
   // Visits the edges of `start`, and of each target for which `enter(edge, target)` is true.
   template <typename Enter>
   void flood(Node start, Enter enter) {
-    for (pending_.push_back(start); !pending_.empty();) {
-      const Node node = pending_.back();
-      pending_.pop_back();
-      for (const uint32_t edge : graph_.edges(node)) {
-        if (enter(edge, graph_.targets[edge])) pending_.push_back(graph_.targets[edge]);
-      }
+    const auto prefetch = [&](Node target) { __builtin_prefetch(&states_[target]); };
+    for (pending_.push_back(start); !pending_.empty(); current_.clear()) {
+      current_.swap(pending_);
+      graph_.visit_all(current_, prefetch, [&](Node node) {
+        for (const uint32_t edge : graph_.edges(node)) {
+          if (enter(edge, graph_.targets[edge])) pending_.push_back(graph_.targets[edge]);
+        }
+      });
     }
   }
 
@@ -134,8 +136,9 @@ class Tracer {
 
   Graph& graph_;
   const std::vector<bool>& has_destructor_;
-  std::vector<State> states_;
-  std::vector<Node> pending_;
+  LargeArray<State> states_;
+  LargeArray<Node> current_;
+  LargeArray<Node> pending_;
   std::vector<uint32_t> doubts_;
   Reach reach_;
 };

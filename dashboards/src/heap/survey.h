@@ -17,8 +17,8 @@ struct Survey {
   const Names& names;
   Reach reach;
   Dominators dominators;
-  std::vector<bool> outermost{};      // By object: no other of its type retains it.
-  std::vector<uint32_t> branch_of{};  // By live node.
+  std::vector<bool> outermost{};     // By object: no other of its type retains it.
+  LargeArray<uint32_t> branch_of{};  // By live node.
 };
 
 // Adds the branches, and sets `branch_of`.

@@ -62,6 +62,7 @@ class Encoder {
     }
     if (run_ == kMaxRun) end_run();
     ++run_;
+    target_ = objects_++;
     place_ = 0;
   }
 
@@ -143,6 +144,7 @@ class Encoder {
   uint32_t type_ = 0;
   uint64_t size_ = 0;
   uint64_t run_ = 0;
+  uint64_t objects_ = 0;
   uint64_t place_ = 0;
   uint64_t target_ = 0;
   size_t used_ = 0;
@@ -168,6 +170,7 @@ class Decoder {
           break;
         case Tag::objects:
           if (argument == 0 || argument > kMaxRun) throw_corrupt("a run of objects has an impossible length");
+          target_ = (objects_ += argument) - 1;
           visitor.objects(type_, size_, argument);
           break;
         case Tag::shape:
@@ -228,6 +231,7 @@ class Decoder {
   }
 
   std::string_view rest_;
+  uint64_t objects_ = 0;
   uint32_t type_ = 0;
   uint64_t size_ = 0;
   uint64_t place_ = 0;

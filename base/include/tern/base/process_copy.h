@@ -39,7 +39,7 @@ using RangeVisitor = void (*)(std::span<const std::byte> range, void* argument);
 // The mappings that are private and writable, in address order. False if they cannot be listed.
 [[nodiscard]] bool for_each_private_mapping(RangeVisitor visit, void* argument);
 
-// Finds the pages that may have been written, so that untouched address space costs next to nothing.
+// Finds the readable pages that may have been written, so that untouched address space costs next to nothing.
 class WrittenPages {
  public:
   WrittenPages();
