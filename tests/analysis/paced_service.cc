@@ -87,7 +87,7 @@ void fill_every_row() {
 std::function<void()> prepare(const std::string& workload) {
   if (workload == "trees" || workload == "flood") {
     kept_tree = tree(20);
-    return [rounds = workload == "flood" ? 1000 : 4] {
+    return [rounds = workload == "flood" ? 1000 : 8] {
       for (int i = 0; i < rounds; ++i) tree(11);
     };
   }

@@ -29,13 +29,11 @@ struct Window {
   explicit Window(const v1::History& history) : last(*history.samples().rbegin()) {
     const double start = real(last.uptime_ns()) - real(kDoctorsWindow.count()) * kSecond;
     // What came before a change of settings says nothing about the present ones.
-    for (auto sample = history.samples().rbegin(); sample != history.samples().rend(); ++sample) {
-      if (real(sample->uptime_ns()) < start || sample->gc_percent() != last.gc_percent() ||
-          sample->memory_limit_bytes() != last.memory_limit_bytes()) {
-        break;
-      }
-      first = &*sample;
-    }
+    const auto too_old =
+        std::find_if(history.samples().rbegin(), history.samples().rend(), [&](const v1::Sample& sample) {
+          return real(sample.uptime_ns()) < start || !have_same_settings(sample, last);
+        });
+    first = &*too_old.base();
     // A minor cycle also counts old objects that have died.
     const auto full = std::find_if(history.cycles().rbegin(), history.cycles().rend(),
                                    [](const v1::Cycle& cycle) { return !cycle.minor(); });
@@ -66,7 +64,7 @@ struct Window {
   }
 
   const v1::Sample& last;
-  const v1::Sample* first = &last;
+  const v1::Sample* first;
   double live = 0;
   double unusable = 0;
 };
@@ -181,8 +179,8 @@ v1::Diagnosis diagnose(const v1::History& history) {
     return diagnosis;
   }
   const Window window(history);
-  const auto add = [&](std::optional<Finding> finding) {
-    if (finding) *diagnosis.add_findings() = *std::move(finding);
+  const auto add = [&](const std::optional<Finding>& finding) {
+    if (finding) *diagnosis.add_findings() = *finding;
     return finding.has_value();
   };
   // A full container and assists are symptoms of the first two, with the same cure.

@@ -34,6 +34,10 @@ inline double quantile(std::vector<double> values, double below) {
   return values[static_cast<size_t>(below * real(values.size() - 1))];
 }
 
+inline bool have_same_settings(const v1::Sample& a, const v1::Sample& b) {
+  return a.gc_percent() == b.gc_percent() && a.memory_limit_bytes() == b.memory_limit_bytes();
+}
+
 // What counts against the memory limit beside the managed heap's pages: malloc, stacks and tables.
 inline double outside_heap(const v1::Sample& sample) {
   return std::max(real(sample.limit_used_bytes()) - real(sample.heap_inuse_bytes()) - real(sample.heap_idle_bytes()),

@@ -6,7 +6,7 @@
 #include <cinttypes>
 #include <cstdlib>
 #include <filesystem>
-#include <span>
+#include <ranges>
 #include <vector>
 
 #include "tern/agent/frames.h"
@@ -85,10 +85,10 @@ class SiteNames::File {
     Dwarf_Files* files = nullptr;
     Dwarf_Die* const unit = dwfl_module_addrdie(module_, address, &bias);
     if (unit != nullptr && dwarf_getsrcfiles(unit, &files, nullptr) == 0) find_inlined(*unit, address - bias, calls);
-    for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
-      places.push_back({symbol_of(*call), place.file, place.line});
-      place.file = text_or_empty(dwarf_filesrc(files, number(*call, DW_AT_call_file), nullptr, nullptr));
-      place.line = static_cast<int>(number(*call, DW_AT_call_line));
+    for (Dwarf_Die& call : std::views::reverse(calls)) {
+      places.push_back({symbol_of(call), place.file, place.line});
+      place.file = text_or_empty(dwarf_filesrc(files, number(call, DW_AT_call_file), nullptr, nullptr));
+      place.line = static_cast<int>(number(call, DW_AT_call_line));
     }
     place.symbol = text_or_empty(dwfl_module_addrname(module_, address));
     places.push_back(place);

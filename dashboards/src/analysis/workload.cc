@@ -48,10 +48,8 @@ Workload::Workload(const v1::History& history) {
   const v1::Sample& last = *history.samples().rbegin();
   observed.set_gc_percent(last.gc_percent());
   observed.set_memory_limit_bytes(last.memory_limit_bytes());
-  const auto changed =
-      std::find_if(history.samples().rbegin(), history.samples().rend(), [&](const v1::Sample& sample) {
-        return sample.gc_percent() != last.gc_percent() || sample.memory_limit_bytes() != last.memory_limit_bytes();
-      });
+  const auto changed = std::find_if(history.samples().rbegin(), history.samples().rend(),
+                                    [&](const v1::Sample& sample) { return !have_same_settings(sample, last); });
   const int64_t since = changed.base()->uptime_ns();
 
   auto first = history.cycles().end();
