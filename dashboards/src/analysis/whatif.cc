@@ -20,6 +20,9 @@ constexpr size_t kMostCycles = 50'000;
 constexpr size_t kMostPoints = 512;
 // Whatever a cycle traces, its handshakes and cards cost about as much as tracing this.
 constexpr double kFixedTracing = 256 << 10;
+// A minor cycle scans whole cards, and more stores share one as the nursery grows. Fitted to reruns, as the next two
+// are.
+constexpr double kMinorCostExponent = 0.7;
 // An assist spends about half of its time in finding work and waiting for it.
 constexpr double kAssistCost = 2;
 // A full cycle misses the cache about once for each page that live objects are spread over. In nanoseconds a byte of
@@ -175,8 +178,9 @@ class Replay {
     const Precedent& precedent = *workload_.precedent(minor, position_);
     const v1::Cycle& like = *precedent.cycle;
     const double roots = real(like.stack_bytes()) + real(like.global_bytes());
-    const double scale = (traced + dying + roots + kFixedTracing) /
+    const double ratio = (traced + dying + roots + kFixedTracing) /
                          (precedent.traced + real(like.heap_dying_bytes()) + roots + kFixedTracing);
+    const double scale = minor ? std::pow(ratio, kMinorCostExponent) : ratio;
     const double heap_work = real(like.heap_scanned_bytes()) * scale;
     // CPU time without assists: what the precedent's markers did, what it would have taken, and what this cycle would.
     const double unassisted =
