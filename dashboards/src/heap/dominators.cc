@@ -70,8 +70,7 @@ class Solver {
     for (Node node = 0; node < graph_.nodes(); ++node) {
       if (vertex_of_[node] == 0) continue;
       for (const uint32_t edge : graph_.edges(node)) {
-        if (edge + size_t{kAhead} < graph_.targets.size())
-          __builtin_prefetch(&vertex_of_[graph_.targets[edge + kAhead]]);
+        if (edge + size_t{kAhead} < graph_.targets.size()) fetch_early(&vertex_of_[graph_.targets[edge + kAhead]]);
         if (!graph_.borrowed[edge]) visit(vertex_of_[node], vertex_of_[graph_.targets[edge]]);
       }
     }
@@ -111,10 +110,23 @@ class Solver {
     return forest_[vertex];
   }
 
+  // For the vertices before `now` in a list that is evaluated backwards: each call gets one step further up their
+  // paths.
+  void warm_paths(const LargeArray<Vertex>& list, uint32_t now) const {
+    constexpr uint32_t kSteps = 5, kSpacing = 3;
+    for (uint32_t steps = 0; steps < kSteps && now >= kSteps * kSpacing; ++steps) {
+      Vertex at = list[now - (kSteps - steps) * kSpacing];
+      for (uint32_t step = 0; step < steps; ++step) at = forest_[at].ancestor;
+      fetch_early(&forest_[at]);
+    }
+  }
+
   // A vertex's entry in `idom_` first heads its own bucket, then links it in another's, and at last has the answer.
   void solve() {
     idom_.resize(forest_.size());
     for (auto vertex = static_cast<Vertex>(idom_.size()); vertex-- > 0;) {
+      warm_paths(idom_, vertex);
+      if (vertex >= kAhead) fetch_early(&idom_[idom_[vertex - kAhead]]);
       for (Vertex waiting = idom_[vertex]; waiting != 0;) {
         const Link& link = evaluate(waiting, vertex);
         waiting = std::exchange(idom_[waiting], link.least < vertex ? link.label : vertex);
@@ -122,10 +134,7 @@ class Solver {
       if (vertex == 0) break;
       Vertex& semi = semi_[vertex];
       for (uint32_t i = first_predecessor_[vertex]; i < first_predecessor_[vertex + 1]; ++i) {
-        if (i >= 2 * kAhead) {
-          __builtin_prefetch(&forest_[predecessors_[i - 2 * kAhead]]);
-          __builtin_prefetch(&forest_[forest_[predecessors_[i - kAhead]].ancestor]);
-        }
+        warm_paths(predecessors_, i);
         semi = std::min(semi, evaluate(predecessors_[i], vertex).least);
       }
       forest_[vertex].label = vertex;

@@ -73,9 +73,9 @@ struct Graph {
     constexpr size_t kAhead = 6;
     for (size_t i = 0; i < queue.size(); ++i) {
       if (i + 3 * kAhead < queue.size()) {
-        __builtin_prefetch(&first_edge[queue[i + 3 * kAhead]]);
-        __builtin_prefetch(targets.data() + first_edge[queue[i + 2 * kAhead]]);
-        __builtin_prefetch(places.data() + first_edge[queue[i + 2 * kAhead]]);
+        fetch_early(&first_edge[queue[i + 3 * kAhead]]);
+        fetch_early(targets.data() + first_edge[queue[i + 2 * kAhead]]);
+        fetch_early(places.data() + first_edge[queue[i + 2 * kAhead]]);
         prefetch(queue[i + 2 * kAhead]);
         const Node soon = queue[i + kAhead];
         const uint32_t end = std::min(first_edge[soon + 1], first_edge[soon] + 4);

@@ -28,8 +28,8 @@ class PathTree {
     std::map<int, std::vector<Node>> ranks;
     for (const Node top : survey_.reach.tops) ranks[plant(top)].push_back(top);
     const auto prefetch = [&](Node target) {
-      __builtin_prefetch(&survey_.branch_of[target]);
-      __builtin_prefetch(graph_.shape_of.data() + std::min(target, graph_.objects()));
+      fetch_early(&survey_.branch_of[target]);
+      fetch_early(graph_.shape_of.data() + std::min(target, graph_.objects()));
     };
     for (const auto& [rank, tops] : ranks) {
       queue_.assign(tops.begin(), tops.end());
