@@ -33,7 +33,7 @@ void flatten(const Node& parent, uint32_t depth, v1::Flame& flame, std::unordere
   for (const auto& callee : parent.callees) {
     if (callee.second.value >= flame.total() / kSmallestShare) callees.push_back(&callee);
   }
-  std::ranges::stable_sort(callees, std::greater(), [](const auto* callee) { return callee->second.value; });
+  std::ranges::sort(callees, {}, [](const auto* callee) { return std::pair(-callee->second.value, callee->first); });
   for (const auto* callee : callees) {
     const auto [id, is_new] = ids.try_emplace(callee->first, flame.names_size());
     if (is_new) flame.add_names(std::string(callee->first));

@@ -49,12 +49,12 @@ std::string history_key(const Target& target) {
   return target.name() + '@' + started;
 }
 
-// Down, then by the worst finding, then by how close it is to trouble.
+// Down, then by the worst finding, then by how close it is to trouble. The name keeps equals in one order.
 auto urgency(const v1::Health& health) {
   const auto& findings = health.diagnosis().findings();
   return std::tuple(health.status().link() == v1::LINK_DOWN, health.status().link() != v1::LINK_ENDED,
                     findings.empty() ? 0 : findings[0].severity(), health.live_trend_bytes() > 0,
-                    std::max(health.memory_share(), 2 * health.gc_cpu()));
+                    std::max(health.memory_share(), 2 * health.gc_cpu()), health.status().path_name());
 }
 
 }  // namespace
@@ -127,7 +127,7 @@ void Fleet::route(HttpServer& server, const std::string& path, const Handler& ha
 v1::FleetHealth Fleet::health() const {
   std::vector<v1::Health> all;
   for (const auto& member : members_) all.push_back(member->health());
-  std::ranges::stable_sort(all, std::greater(), urgency);
+  std::ranges::sort(all, std::greater(), urgency);
   v1::FleetHealth fleet;
   for (v1::Health& health : all) {
     if (health.has_sample()) {
