@@ -45,7 +45,9 @@ test("every verb has --json, and help with an example", async (t) => {
   const verbs = [...(await tern(t, ["--help"]).output()).matchAll(/^ {2}([a-z]+) {2,}/gm)].map(
     ([, verb]) => verb ?? "",
   );
-  assert.deepEqual([...verbs].sort(), ["gc", "gctrace", "profile", "ps", "serve", "set", "stats", "top"]);
+  const all =
+    "diff doctor gc gctrace goroutines heap postmortem profile ps rss serve set snapshot stats top whatif why";
+  assert.equal([...verbs].sort().join(" "), all);
   for (const verb of verbs) {
     assert.match(await tern(t, [verb, "--help"]).output(), new RegExp(`--json[^]*Examples:\\n  tern ${verb}`));
   }
