@@ -264,6 +264,11 @@ void trim_malloc() {
   malloc_trim(0);
 }
 
+bool malloc_is_glibcs() {
+  static const bool in_use = mallinfo2().arena != 0;  // The C++ library allocates as it starts.
+  return in_use;
+}
+
 void exit_now(int status) {
   // A raw call: TSan's wrapper would change the status on a thread whose accesses it ignores.
   syscall(SYS_exit_group, status);

@@ -78,6 +78,7 @@ void pace(base::Thread& thread, int64_t upcoming, bool may_own_memory) {
   const int64_t bytes = upcoming + (step_is_full ? cache.report().managed() : 0);
   const int64_t heap = pacing.heap_size() + upcoming;
   if (pacing.review_is_due(heap, may_own_memory)) {
+    if (may_own_memory) cache.report();
     start_collector();
     if (pacing.review(heap)) wake_collector();
   }

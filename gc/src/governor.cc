@@ -22,6 +22,10 @@ using Guard = std::lock_guard<base::Lock>;
 constexpr base::Nanos kMeasureInterval = base::kMillisecond;
 constexpr base::Nanos kLimiterInterval = 10 * base::kMillisecond;
 constexpr int64_t kMinReviewStep = 1 << 20;
+// Cycles that rest on a guess are this many of their own CPU times apart, and no closer than this.
+constexpr int kGuessSpacing = 20;
+constexpr base::Nanos kMinGuessInterval = 2 * base::kMillisecond;
+constexpr base::Nanos kShortGuessInterval = 20 * base::kMillisecond;
 // The scavenger keeps the resident size this far under the limit, as Go's does.
 constexpr int64_t kLimitMarginShare = 20;
 
@@ -141,8 +145,11 @@ bool Governor::review(int64_t heap) {
   if (heap::Lane::any_has_destructors()) {
     const int64_t growth = malloc_growth();
     const int64_t allowance = pacer_.malloc_allowance(baseline_.in_use);
-    if (growth >= allowance && !settling_) ask({Trigger::malloc_growth, false});
-    malloc_overdue_ = growth / 2 >= allowance;
+    const bool may_guess = objects_per_cycle_ != 0 && measured_at_ >= guess_after_ + guess_interval_;
+    const int64_t guessed = may_guess ? (heap::total_allocated().objects - baseline_.objects) / objects_per_cycle_ : 0;
+    if ((growth >= allowance || guessed >= 1) && !settling_) ask({Trigger::malloc_growth, false});
+    // A guess holds allocation up only for a cycle that is short.
+    malloc_overdue_ = growth / 2 >= allowance || (guessed >= 2 && guess_interval_ <= kShortGuessInterval);
   }
   return has_request_;
 }
@@ -161,7 +168,10 @@ int64_t Governor::begin_cycle(Trigger trigger, bool minor) {
   cycle_due_ = true;
   minor_ = minor;
   grew_by_malloc_ = trigger == Trigger::malloc_growth;
-  if (!minor) at_full_cycle_.owned = heap::total_allocated().owned;
+  if (!minor) {
+    at_full_cycle_.owned = heap::total_allocated().owned;
+    at_full_cycle_.objects = heap::total_allocated().objects;
+  }
   replan(heap_size());
   if (base::debug_settings().gcpacertrace > 0) {
     const double ratio =
@@ -196,6 +206,8 @@ void Governor::end_cycle(const CycleResult& result, int64_t freed_total) {
     at_full_cycle_.measured = malloc_bytes();
     at_full_cycle_.freed = signed_size(freed.bytes_freed);
     roots_freed_before_ = signed_size(freed.roots_freed);
+    guess_after_ = base::now();
+    guess_interval_ = std::max(kGuessSpacing * (result.background_time + result.idle_time), kMinGuessInterval);
     settling_ = true;
   }
   replan(heap_size());
@@ -218,12 +230,24 @@ void Governor::settle(bool complete) {
   // What destructors gave to free() or delete[] is not in the tally. Only the resident size can show it.
   const int64_t grown = at_full_cycle_.measured - baseline_.measured;
   // Tern's own malloc needs no help with that.
-  if (grew_by_malloc_ && complete && freed_now < grown / 2 && heap::page_stats().malloc == 0) base::trim_malloc();
+  const bool unexplained = grew_by_malloc_ && freed_now < grown / 2 && heap::page_stats().malloc == 0;
+  if (unexplained && complete) base::trim_malloc();
+  const uint64_t destructors = destructor_counts().run;
 
   const Guard guard(lock_);
   if (needs_watching()) measure(grew_by_malloc_ ? 0 : kMeasureInterval);
   // Garbage that still waits for a destructor must not count as in use, or the allowance would grow with it.
-  if (complete) baseline_.in_use = std::clamp<int64_t>(at_full_cycle_.measured - freed_now, 0, malloc_bytes());
+  // Nor may what another allocator keeps for reuse. Its resident size will not grow until that is used up, so the next
+  // cycle is also due after as many objects as this one took.
+  const bool unseen = unexplained && destructors != baseline_.destructors && !base::malloc_is_glibcs();
+  if (unseen && grown >= pacer_.malloc_allowance(baseline_.in_use)) {
+    const int64_t objects = std::max<int64_t>(at_full_cycle_.objects - baseline_.objects, 1);
+    objects_per_cycle_ = objects_per_cycle_ != 0 ? std::min(objects_per_cycle_, objects) : objects;
+  }
+  baseline_.objects = at_full_cycle_.objects;
+  baseline_.destructors = destructors;
+  if (complete && objects_per_cycle_ == 0)
+    baseline_.in_use = std::clamp<int64_t>(at_full_cycle_.measured - freed_now, 0, malloc_bytes());
   baseline_.measured = malloc_bytes();
   baseline_.owned = at_full_cycle_.owned;
   baseline_.freed = signed_size(freed.bytes_freed);

@@ -99,11 +99,17 @@ class Governor {
     int64_t measured = 0;
     int64_t owned = 0;
     int64_t freed = 0;
+    int64_t objects = 0;  // Managed ones, allocated so far.
+    uint64_t destructors = 0;
   };
   MallocBaseline baseline_;
   MallocBaseline at_full_cycle_;
   int64_t roots_freed_before_ = 0;
   bool grew_by_malloc_ = false;
+  // Where frees cannot be seen: the number of objects that it last took for the resident size to call for a cycle.
+  int64_t objects_per_cycle_ = 0;
+  base::Nanos guess_after_ = 0;
+  base::Nanos guess_interval_ = 0;
 
   base::Nanos limiter_time_ = 0;
   base::Nanos limiter_charged_ = 0;

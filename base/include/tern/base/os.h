@@ -58,6 +58,8 @@ size_t address_space_limit();
 
 // Asks the process's malloc to give its free pages back.
 void trim_malloc();
+// Whether that works. Of the other allocators, none can be asked from another thread.
+bool malloc_is_glibcs();
 
 // Ends the process, and runs no handler.
 [[noreturn]] void exit_now(int status);
