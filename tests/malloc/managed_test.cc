@@ -1,5 +1,6 @@
 // malloc beside the rest of the runtime.
 #include <gtest/gtest.h>
+#include <malloc.h>
 
 #include <atomic>
 #include <string>
@@ -128,7 +129,11 @@ TEST(Managed, TheSamplerHearsOfEachSampledBlockAndItsFree) {
   };
   tern_malloc_link.sampler = &kSampler;
   std::thread([] {
-    for (int i = 0; i < 100 * 1001; ++i) free(filled(100));
+    for (int i = 0; i < 100 * 1001; ++i) {
+      void* small = filled(100);
+      EXPECT_EQ(malloc_usable_size(small), 112U) << "sampled or not";
+      free(small);
+    }
     EXPECT_EQ(sampled, 100);
     EXPECT_EQ(freed, 100);
     void* block = filled(kMiB);

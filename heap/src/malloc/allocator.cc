@@ -230,11 +230,14 @@ TERN_INLINE void return_ticket(uint64_t ticket) {
 }
 
 // However small, the block gets a span to itself. The inline path then cannot free it, and needs no test for it.
-[[gnu::noinline]] void* allocate_sampled(const SlowPath& path, const Request& request, uint64_t ticket) {
+[[gnu::noinline]] void* allocate_sampled(const SlowPath& path, const Request& request, SizeClass size_class,
+                                         uint64_t ticket) {
   void* block = try_allocate(path, kLarge, request);
   if (block == nullptr) block = gather_and_retry(path, kLarge, request);
   if (block != nullptr) {
-    ticket_of(find_block(block).span) = ticket;
+    Span& span = find_block(block).span;
+    ticket_of(span) = ticket;
+    slab_of(span).sampled_class = size_class;
   } else {
     return_ticket(ticket);
   }
@@ -247,10 +250,17 @@ TERN_INLINE void* allocate(const Request& request) {
   SlowPath path;
   path.prepare_to_allocate();
   if (const uint64_t ticket = charge(path, size_class, request.size)) [[unlikely]] {
-    return allocate_sampled(path, request, ticket);
+    return allocate_sampled(path, request, size_class, ticket);
   }
   void* block = try_allocate(path, size_class, request);
   return block != nullptr ? block : gather_and_retry(path, size_class, request);
+}
+
+// A sampled block must look like any other. A program that trims blocks with room to spare would free just those.
+size_t apparent_size(const Block& block) {
+  const bool stands_in =
+      block.size_class == kLarge && ticket_of(block.span) != 0 && slab_of(block.span).sampled_class != kLarge;
+  return stands_in ? class_size(slab_of(block.span).sampled_class) : block.size;
 }
 
 // Gives a large block `size` bytes where it lies.
@@ -269,6 +279,7 @@ bool resize(void* address, const Block& block, size_t size) {
   note_malloc_pages_changed();
   return_ticket(std::exchange(ticket_of(block.span), 0));
   ticket_of(block.span) = charge(path, kLarge, size);
+  slab_of(block.span).sampled_class = kLarge;
   return true;
 }
 
@@ -300,10 +311,11 @@ void* allocate_zeroed_block(size_t size) {
 
 void* reallocate_block(void* address, size_t size) {
   const Block block = find_block(address);
-  if (size <= block.size && size >= block.size / 2) return address;
+  const size_t old_size = apparent_size(block);
+  if (size <= old_size && size >= old_size / 2) return address;
   if (size > kMaxBlockSize) return nullptr;
-  const bool grows = size > block.size;
-  const size_t roomy = grows ? std::max(size, block.size + block.size / kHeadroomShare) : size;
+  const bool grows = size > old_size;
+  const size_t roomy = grows ? std::max(size, old_size + old_size / kHeadroomShare) : size;
   if (block.size_class == kLarge && size > kMaxSmallSize) {
     if (resize(address, block, roomy) || (roomy != size && resize(address, block, size))) return address;
   }
@@ -314,7 +326,7 @@ void* reallocate_block(void* address, size_t size) {
     if (moved == nullptr && roomy != size) moved = allocate_block(size);
     if (moved == nullptr) return grows ? nullptr : address;
   }
-  std::memcpy(moved, address, std::min(size, block.size));
+  std::memcpy(moved, address, std::min(size, old_size));
   free_inline(address);
   return moved;
 }
@@ -337,7 +349,7 @@ void free_block(void* address) noexcept {
   path.shard().free_blocks(block.size_class, {&address, 1});
 }
 
-size_t block_size(const void* address) { return find_block(address).size; }
+size_t block_size(const void* address) { return apparent_size(find_block(address)); }
 
 bool trim_blocks() {
   const SlowPath path;

@@ -25,6 +25,7 @@ struct Slab {
   // Of a large block, which is its span's one slot.
   uint32_t skipped_pages = 0;  // Before the block, to align it.
   bool allocated = false;
+  SizeClass sampled_class = kLarge;  // While it has a ticket: the class that it would otherwise be of.
 };
 static_assert(sizeof(Slab) <= sizeof(Span::malloc_state));
 
