@@ -142,7 +142,7 @@ std::string SiteNames::name(const v1::Census& census, const v1::Census::Entry& e
       }
     }
   }
-  return agent::valid_utf8(addresses.empty() && !entry.frames().empty() ? "library code" : addresses);
+  return agent::valid_utf8(addresses.empty() && !entry.frames().empty() ? kLibraryCode : addresses);
 }
 
 }  // namespace tern::dashboards

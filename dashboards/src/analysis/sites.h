@@ -12,6 +12,9 @@ namespace tern::dashboards {
 
 class SiteNames {
  public:
+  // The name of a site that has no frame of the program's own.
+  static constexpr const char* kLibraryCode = "library code";
+
   SiteNames();
   ~SiteNames();
 

@@ -133,7 +133,7 @@ class MemberNamer {
       frame.set_address(*address - module.bias());
       v1::SnapshotInfo::Code& code = *part.add_code();
       code.set_address(*address);
-      if (const std::string name = names.name(census, site); name != "library code")
+      if (const std::string name = names.name(census, site); name != SiteNames::kLibraryCode)
         code.add_lines()->set_function(fit(name));
       flush_from(kEntriesPerChunk);
     }
