@@ -91,8 +91,8 @@ Plan Pacer::plan(const Overhead& overhead) const {
   const int64_t by_limit = limit_goal(overhead);
 
   Plan plan;
-  plan.percent_goal = std::max(
-      {peeling_.follow_ups > 1 ? 0 : live_ + headroom(), kept + scaled(headroom(), minor_failed ? assured / 3 : assured), kept + kMinRunway});
+  plan.percent_goal = std::max({peeling_.follow_ups > 1 ? 0 : live_ + headroom(),
+                                kept + scaled(headroom(), minor_failed ? assured / 3 : assured), kept + kMinRunway});
   plan.limited = by_limit < plan.percent_goal;
   // Holes may yet be filled. If they cannot be, the CPU limiter will say so.
   plan.limit_lost = limit_goal({.fixed = overhead.fixed}) <= full_marked_;

@@ -78,9 +78,9 @@ class StackRoot {
 
   std::byte* const* saved_sp_ = nullptr;
   std::byte* high_ = nullptr;
-  uint32_t granules_ = 0;  // The mapping's size, in units of kAlignment.
-  std::atomic<uint32_t> round_{0};    // The round of the thread that last ran it.
-  std::atomic<uint32_t> written_{0};  // The round in which another goroutine or thread last stored a Ptr in it.
+  uint32_t granules_ = 0;                     // The mapping's size, in units of kAlignment.
+  std::atomic<uint32_t> round_{0};            // The round of the thread that last ran it.
+  std::atomic<uint32_t> written_{0};          // The round in which another goroutine or thread last stored a Ptr in it.
   std::atomic<uint32_t> deepest_written_{0};  // In words from the top.
   DestructorTally* tally_ = nullptr;
   void* fake_stack_ = nullptr;
