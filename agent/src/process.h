@@ -1,12 +1,12 @@
 // What the agent finds in the process that it was linked or loaded into.
 #pragma once
 
+#include <link.h>
+
 #include <string>
 
 #include "tern/base/os.h"
 #include "tern/heap/malloc_link.h"
-
-struct dl_phdr_info;
 
 namespace tern::agent {
 

@@ -20,15 +20,14 @@ void check_usable(const void* address) {
   if (!slot) base::fatal("use of a dead object at %p. Was its Ptr copied with memcpy, or made from a borrow?", address);
   const heap::Lane& lane = heap::Lane::at(slot.page.lane);
   const std::string_view type = lane.type_name();
-  const auto length = static_cast<int>(type.size());
   if (base::load_relaxed(*slot.mark) == heap::kFree) {
-    base::fatal("use of a dead object: %.*s at %p. Was its Ptr copied with memcpy, or made from a borrow?", length,
-                type.data(), address);
+    base::fatal("use of a dead object: %.*s at %p. Was its Ptr copied with memcpy, or made from a borrow?",
+                static_cast<int>(type.size()), type.data(), address);
   }
   if (lane.kind().destroy != nullptr && lane.life_of(slot.start) >= heap::kDue &&
       running_destructor_tally() == nullptr) {
-    base::fatal("use of a resurrected object: %.*s at %p was found dead, and a destructor stored a Ptr to it", length,
-                type.data(), address);
+    base::fatal("use of a resurrected object: %.*s at %p was found dead, and a destructor stored a Ptr to it",
+                static_cast<int>(type.size()), type.data(), address);
   }
 }
 

@@ -32,6 +32,7 @@ namespace {
 using testing::Checkpoint;
 
 std::atomic<void (*)()> start_hook{nullptr};
+constinit ShadeBuffer collectors_shaded;
 
 void retire_cache(base::Thread& thread, const base::Snapshot& snapshot) {
   if (thread.heap_cache != nullptr) heap::ThreadCache::of(thread).retire(snapshot.interrupted);
@@ -117,7 +118,7 @@ class Cycle {
       Stacks::begin_round(false, false);
       record_.end_pause = std::max(record_.end_pause, base::handshake(Stacks::scan_thread));
       const base::Nanos begin = base::thread_cpu_time();
-      Stacks::rescan_parked(shaded_);
+      Stacks::rescan_parked(collectors_shaded);
       cpu_totals.background += base::thread_cpu_time() - begin;
       pass(Checkpoint::closing);
     } else {
@@ -155,7 +156,7 @@ class Cycle {
     });
     record_.end_pause = std::max(record_.end_pause, pause);
     work_pool.discard();
-    shaded_.discard();
+    collectors_shaded.discard();
   }
 
   void report() {
@@ -219,7 +220,6 @@ class Cycle {
     return marker;
   }
 
-  static inline constinit ShadeBuffer shaded_;
   Marker& marker_ = collectors_marker();
   CycleRecord record_;
   base::Nanos began_ = base::now();

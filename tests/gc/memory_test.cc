@@ -129,7 +129,7 @@ TEST(Gogc, SetsTheGoalAndHoldsTheHeapNearIt) {
   collect();
   const MemStats stats = mem_stats();
   EXPECT_NEAR(stats.heap_live, 32 * kMiB, kMiB);
-  EXPECT_NEAR(stats.next_gc, stats.heap_live * 3 / 2, kMiB);
+  EXPECT_NEAR(stats.next_gc, 1.5 * static_cast<double>(stats.heap_live), kMiB);
   ballast.churn(512 * kMiB, 3);
   const auto cycles = cycles_after(stats.num_gc);
   EXPECT_GT(cycles.size(), 15U);

@@ -125,7 +125,7 @@ TEST(Pacer, InASteadyStateMeetsTheGoalWithoutAssists) {
     simulation.live = 100 * kMiB;
     simulation.run(30);
     const auto outcome = simulation.run(1);
-    EXPECT_NEAR(outcome.plan.goal, simulation.old * (100 + percent) / 100, kMiB);
+    EXPECT_NEAR(outcome.plan.goal, static_cast<double>(simulation.old) * (100 + percent) / 100, kMiB);
     EXPECT_LE(outcome.peak, outcome.plan.goal + kMiB);
     EXPECT_GE(outcome.peak, outcome.plan.goal * 9 / 10);
     EXPECT_LT(outcome.assist_share, 0.05);
