@@ -162,7 +162,8 @@ void ThreadCache::retire(bool interrupted) {
     Entry& entry = entries()[active_];
     active_ = entry.next_active;
     entry.listed = false;
-    entry.sample_next = false;
+    // A sample that is next stays due: it is what brought the thread to the slow path, where it answers handshakes.
+    if (entry.run.size() != 0) entry.sample_next = false;
     entry.run_slots /= 2;
     Span* span = std::exchange(entry.span, nullptr);
     if (span == nullptr) continue;
