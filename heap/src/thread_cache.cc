@@ -63,6 +63,12 @@ Allocated ThreadCache::report() {
 
 // How many of `slots` a run may have. A sampled slot is a run by itself, so the inline path needs no counter.
 size_t ThreadCache::cut_at_sample(Entry& entry, size_t slots, size_t slot_size) {
+  // When a run is retired depends on how it was cut, so drawing again for its slots would bias the profile.
+  if (entry.unsampled != 0) {
+    slots = std::min<size_t>(slots, entry.unsampled);
+    entry.unsampled -= slots;
+    return slots;
+  }
   if (!entry.sample_next) {
     if (until_sample_ >= slots * slot_size) [[likely]] {
       until_sample_ -= slots * slot_size;
@@ -162,8 +168,6 @@ void ThreadCache::retire(bool interrupted) {
     Entry& entry = entries()[active_];
     active_ = entry.next_active;
     entry.listed = false;
-    // A sample that is next stays due: it is what brought the thread to the slow path, where it answers handshakes.
-    if (entry.run.size() != 0) entry.sample_next = false;
     entry.run_slots /= 2;
     Span* span = std::exchange(entry.span, nullptr);
     if (span == nullptr) continue;
@@ -173,6 +177,7 @@ void ThreadCache::retire(bool interrupted) {
     // The inline path may have passed its test already. It will take the next slot, which therefore stays allocated.
     if (interrupted && unused > 0) --unused;
     entry.run = {};
+    entry.unsampled += unused;
     uint8_t* const marks = marks_of(span->first_page(), lane.kind().size_class);
     base::fill(marks + entry.next_slot - unused, unused, kFree);
     count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);

@@ -60,12 +60,13 @@ class ThreadCache {
   struct Entry {
     base::BumpRange run;
     Span* span;
-    uint16_t next_slot;    // Where the search for a run goes on.
-    uint16_t run_slots;    // The most that the next run may take.
-    uint16_t next_active;  // Lanes with a span form a list.
+    uint16_t next_slot;       // Where the search for a run goes on.
+    uint16_t run_slots;       // The most that the next run may take.
+    uint16_t next_active;     // Lanes with a span form a list.
+    uint16_t unsampled : 13;  // Slots of a retired run that were passed over for sampling, and never used.
     bool listed : 1;
     bool sample_next : 1;  // The run was cut short, just before a slot that is to be sampled.
-    bool black;
+    bool black : 1;
   };
   static_assert(sizeof(Entry) == kEntrySize);
 
