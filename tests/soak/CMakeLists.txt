@@ -1,0 +1,10 @@
+if(TARGET example_service AND TARGET tern)
+  add_executable(workshop workshop.cc)
+  target_include_directories(workshop PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(workshop PRIVATE example_service)
+  add_custom_target(soak_programs DEPENDS cache http leaks tern tour workshop)
+
+  set(soak python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/driver --build ${PROJECT_BINARY_DIR})
+  add_test(NAME Soak.ShortRunPasses COMMAND ${soak} --minutes 0.15 --seed 1)
+  set_tests_properties(Soak.ShortRunPasses PROPERTIES TIMEOUT 600)
+endif()
