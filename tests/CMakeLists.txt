@@ -20,6 +20,8 @@ add_subdirectory(sched)
 
 add_subdirectory(malloc)
 
+add_subdirectory(misuse)
+
 if(TERN_EXAMPLES)
   add_subdirectory(examples)
 endif()

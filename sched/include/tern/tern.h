@@ -1,6 +1,10 @@
 // Everything in tern::runtime that a program uses.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "Tern needs C++20: compile with -std=c++20, or link the CMake target tern::runtime"
+#else
+
 #include "tern/gc/atomic_ptr.h"
 #include "tern/gc/control.h"
 #include "tern/gc/function.h"
@@ -24,3 +28,5 @@
 #include "tern/sched/time.h"
 #include "tern/sched/timer.h"
 #include "tern/sched/trace.h"
+
+#endif

@@ -4,36 +4,10 @@
 #include <atomic>
 #include <cstddef>
 
+#include "tern/gc/internal/register_scope.h"
 #include "tern/gc/ptr.h"
 
 namespace tern {
-namespace gc {
-
-// Between an atomic load and the Ptr that takes its result, only a register holds the object. Handshakes see the
-// registers of an attached thread outside blocking(); for any other, this makes them wait.
-class RegisterScope {
- public:
-  TERN_INLINE RegisterScope() {
-    if (base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() == 0) [[unlikely]] {
-      thread_ = enter();
-    }
-  }
-  TERN_INLINE ~RegisterScope() {
-    if (thread_ != nullptr) [[unlikely]] {
-      leave(*thread_);
-    }
-  }
-  RegisterScope(const RegisterScope&) = delete;
-  RegisterScope& operator=(const RegisterScope&) = delete;
-
- private:
-  static base::Thread* enter();
-  static void leave(base::Thread& thread);
-
-  base::Thread* thread_ = nullptr;
-};
-
-}  // namespace gc
 
 // As std::atomic<T*>, and lock-free. An object is not reused while anyone holds it, so compare-and-swap is free of the
 // ABA problem that reuse causes.

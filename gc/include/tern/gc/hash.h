@@ -1,13 +1,15 @@
 // Hash<K> and Equal<K>: what a Map uses unless it is told otherwise.
 #pragma once
 
+#include <concepts>
 #include <cstddef>
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 #include "tern/gc/internal/elements.h"
+#include "tern/gc/internal/mixing.h"
 
 namespace tern {
 
@@ -17,18 +19,6 @@ namespace tern {
 
 namespace gc {
 
-// Both halves of the full product, so that each bit of the result depends on every bit of the factors.
-TERN_INLINE uint64_t fold_product(uint64_t a, uint64_t b) {
-  const __uint128_t product = static_cast<__uint128_t>(a) * b;
-  return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
-}
-
-// Spreads a hash that may be as poor as the identity. One round leaves patterns in keys that differ in few bits.
-TERN_INLINE uint64_t scramble(uint64_t hash, uint64_t seed) {
-  constexpr uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-  return fold_product(fold_product(hash ^ seed, kGoldenRatio), kGoldenRatio);
-}
-
 template <typename K>
 concept TextKey = std::same_as<K, String> || std::same_as<K, std::string> || std::same_as<K, std::string_view>;
 
@@ -37,7 +27,11 @@ concept TextKey = std::same_as<K, String> || std::same_as<K, std::string> || std
 // std::hash, except for text: the standard library's hash of that has collisions that anyone can compute.
 template <typename K>
 struct Hash {
-  size_t operator()(const K& key) const { return std::hash<K>{}(key); }
+  size_t operator()(const K& key) const {
+    static_assert(std::is_default_constructible_v<std::hash<K>>,
+                  "a Map's key needs a hash: specialise std::hash<K>, or name a hasher as in Map<K, V, Hasher>");
+    return std::hash<K>{}(key);
+  }
 };
 template <gc::TextKey K>
 struct Hash<K> {

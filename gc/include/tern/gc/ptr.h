@@ -1,35 +1,17 @@
 // Ptr<T>: a pointer that keeps its managed object alive.
 #pragma once
 
-#include <bit>
 #include <compare>
 #include <concepts>
 #include <cstddef>
+#include <iosfwd>
 #include <string_view>  // The lightest header with std::hash.
 #include <type_traits>
 
 #include "tern/gc/barrier.h"
+#include "tern/gc/internal/ptr_support.h"
 
 namespace tern {
-
-namespace gc {
-
-#ifdef TERN_CHECKED
-inline constexpr bool kChecked = true;
-#else
-inline constexpr bool kChecked = false;
-#endif
-
-// A checked build's reports. Each returns if all is well.
-void check_managed(const void* address);
-void check_usable(const void* address);
-
-// Selects Ptr's constructor for an address that is known to be managed, or null.
-struct Adopt {};
-// Likewise, for an object that was just allocated.
-struct AdoptNew {};
-
-}  // namespace gc
 
 // One word. It keeps its object alive wherever it is stored: on a stack, in a managed object, in a global, in a std
 // container. Like a plain pointer, one Ptr must not be written by one thread while another uses it: see AtomicPtr.
@@ -42,14 +24,17 @@ class Ptr {
   constexpr Ptr() noexcept = default;
   constexpr Ptr(std::nullptr_t) noexcept {}
 
-  // From any address inside a managed object, such as `this` or a member's.
+  // From null or any address inside a managed object, such as `this` or a member's. Any other address, such as a
+  // local's or one from `new`, ends the process with a report.
   TERN_INLINE explicit Ptr(T* address) noexcept : Ptr(gc::Adopt{}, address) {
-    if constexpr (gc::kChecked) gc::check_managed(erase(address));
+    gc::check_managed(erase(address));
+    if constexpr (gc::kChecked) {
+      if (address != nullptr) gc::check_usable(erase(address));
+    }
   }
-  TERN_INLINE Ptr(gc::Adopt /*tag*/, T* address) noexcept { store(address); }
-  TERN_INLINE Ptr(gc::AdoptNew /*tag*/, T* address) noexcept : address_(address) {
-    gc::write_barrier_for_new(this, erase(address));
-  }
+  template <std::same_as<T> U>
+  __attribute__((unavailable("create the object with make<T>(...), not new; for a managed `this` write Ptr<T>(this)")))
+  Ptr(U* address);
 
   // All user-provided: were any of them trivial, the standard library would copy past the barrier.
   TERN_INLINE Ptr(const Ptr& other) noexcept { store(other.address_); }
@@ -111,6 +96,17 @@ class Ptr {
     return std::compare_three_way{}(address_, other.get());
   }
   std::strong_ordering operator<=>(std::nullptr_t) const noexcept { return *this <=> Ptr(); }
+
+  template <typename Char, typename Traits>
+  friend std::basic_ostream<Char, Traits>& operator<<(std::basic_ostream<Char, Traits>& out, const Ptr& pointer) {
+    return out << erase(pointer.address_);
+  }
+
+  // Not for users.
+  TERN_INLINE Ptr(gc::Adopt /*tag*/, T* address) noexcept { store(address); }
+  TERN_INLINE Ptr(gc::AdoptNew /*tag*/, T* address) noexcept : address_(address) {
+    gc::write_barrier_for_new(this, erase(address));
+  }
 
  private:
   template <typename U>

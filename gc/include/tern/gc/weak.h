@@ -34,7 +34,7 @@ class Weak {
   Weak(const Weak<U>& other) : Weak(other.lock()) {}
 
   // The object, or null if it has died.
-  Ptr<T> lock() const {
+  [[nodiscard]] Ptr<T> lock() const {
     Ptr<void> object;
     if (handle_) gc::lock_weak(*handle_, object);
     return static_pointer_cast<T>(object);

@@ -28,7 +28,8 @@ class ChannelError : public std::logic_error {
 template <typename T>
 class Chan {
   static_assert(std::is_object_v<T> && std::is_move_constructible_v<T> && !std::is_const_v<T>,
-                "a channel carries values that can be moved; for a bare signal use Chan<tern::Unit>");
+                "a channel carries non-const values that can be moved: to share an object use Chan<Ptr<T>>, and for a "
+                "bare signal Chan<Unit>");
   using Carried = sched::Carried<T>;
 
  public:
@@ -105,7 +106,7 @@ class Chan {
   Iterator begin() const { return Iterator(*this); }
   std::default_sentinel_t end() const { return {}; }
 
-  // For the runtime.
+  // Not for users.
   explicit Chan(const Ptr<sched::Channel>& channel) : channel_(channel) {}
   const Ptr<sched::Channel>& channel() const { return channel_; }
 

@@ -59,7 +59,7 @@ class Socket {
 class Conn : public Socket {
  public:
   Conn() = default;
-  explicit Conn(sched::Descriptor* descriptor) : Socket(descriptor) {}  // For the runtime.
+  explicit Conn(sched::Descriptor* descriptor) : Socket(descriptor) {}  // Not for users.
 
   // Waits for at least one byte and returns how many it read. Zero is the end of the stream (or an empty buffer).
   Result<size_t> read(std::span<char> buffer, const Context& context = {}) const;
@@ -97,7 +97,7 @@ class Conn : public Socket {
 class Listener : public Socket {
  public:
   Listener() = default;
-  explicit Listener(sched::Descriptor* descriptor) : Socket(descriptor) {}  // For the runtime.
+  explicit Listener(sched::Descriptor* descriptor) : Socket(descriptor) {}  // Not for users.
 
   // If the process runs out of descriptors, this says so on stderr and waits until it has one.
   Result<Conn> accept(const Context& context = {}) const;
@@ -106,6 +106,7 @@ class Listener : public Socket {
   std::string address() const;
 };
 
+// Port 0 lets the kernel choose one.
 Result<Listener> listen(std::string_view address);
 
 // Tries each address of the host in turn.

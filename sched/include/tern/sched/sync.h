@@ -9,35 +9,17 @@
 
 #include "tern/base/os.h"
 #include "tern/sched/goroutine.h"
+#include "tern/sched/internal/semaphore.h"
 #include "tern/sched/internal/wait_queue.h"
 #include "tern/sched/time.h"
 
 namespace tern {
-namespace sched {
-
-enum class WaitReason : uint8_t;
-
-class Semaphore {
- public:
-  // Returns false if `deadline` came first. `object` is what reports show the goroutine waiting on.
-  bool acquire(WaitReason reason, const void* object, base::Nanos deadline = base::kForever);
-  void release(int count = 1);
-
- private:
-  SpinLock lock_;
-  int count_ = 0;
-  WaitQueue waiters_;
-};
-
-base::Nanos deadline_after(Duration duration);
-
-}  // namespace sched
 
 // Not recursive. Any goroutine may unlock it, and unlocking a free one is fatal. A newcomer may take the lock ahead
 // of waiters, until one has waited for a millisecond; then it is handed from waiter to waiter.
 class Mutex {
  public:
-  bool try_lock() { return (state_.fetch_or(kLocked, std::memory_order_acquire) & kLocked) == 0; }
+  [[nodiscard]] bool try_lock() { return (state_.fetch_or(kLocked, std::memory_order_acquire) & kLocked) == 0; }
   void lock() {
     if (!try_lock()) [[unlikely]] {
       lock_slow();
@@ -71,11 +53,11 @@ class Mutex {
 class RwMutex {
  public:
   void lock();
-  bool try_lock();
+  [[nodiscard]] bool try_lock();
   void unlock();
 
   void lock_shared();
-  bool try_lock_shared();
+  [[nodiscard]] bool try_lock_shared();
   void unlock_shared();
 
  private:

@@ -24,6 +24,10 @@ class Duration {
     }
   }
 
+  template <typename Number>
+    requires std::is_arithmetic_v<Number>
+  __attribute__((unavailable("give the time a unit, as in 100ms or std::chrono::seconds(n)"))) Duration(Number count);
+
   // Zero for a negative duration.
   constexpr int64_t nanos() const { return nanos_; }
 

@@ -51,6 +51,6 @@ class Ticker {
 };
 
 // Timer(delay).chan(), for a timeout in a select.
-Chan<Time> after(Duration delay);
+[[nodiscard("after() does not wait: receive from it, or call sleep()")]] Chan<Time> after(Duration delay);
 
 }  // namespace tern

@@ -14,8 +14,10 @@ namespace tern::trace {
 // Regions, messages and tasks that name no task belong to the latest open one that their goroutine began.
 class Task {
  public:
-  explicit Task(std::string_view name) : id_(base::is_logging_events() ? begin(0, name) : 0) {}
-  Task(const Task& parent, std::string_view name) : id_(base::is_logging_events() ? begin(parent.id_, name) : 0) {}
+  [[nodiscard("give it a name, or it ends at once")]] explicit Task(std::string_view name)
+      : id_(base::is_logging_events() ? begin(0, name) : 0) {}
+  [[nodiscard("give it a name, or it ends at once")]] Task(const Task& parent, std::string_view name)
+      : id_(base::is_logging_events() ? begin(parent.id_, name) : 0) {}
   Task(Task&& other) noexcept : id_(std::exchange(other.id_, 0)) {}
   Task& operator=(Task&&) = delete;
   ~Task() {
@@ -35,8 +37,10 @@ class Task {
 // A stretch of one goroutine's time. Regions nest.
 class Region {
  public:
-  explicit Region(std::string_view name) : logged_(base::is_logging_events() && begin(0, name)) {}
-  Region(const Task& task, std::string_view name) : logged_(base::is_logging_events() && begin(task.id(), name)) {}
+  [[nodiscard("give it a name, or it ends at once")]] explicit Region(std::string_view name)
+      : logged_(base::is_logging_events() && begin(0, name)) {}
+  [[nodiscard("give it a name, or it ends at once")]] Region(const Task& task, std::string_view name)
+      : logged_(base::is_logging_events() && begin(task.id(), name)) {}
   Region(const Region&) = delete;
   Region& operator=(const Region&) = delete;
   ~Region() {
@@ -54,6 +58,7 @@ class Region {
 void log(std::string_view category, std::string_view message);
 void log(const Task& task, std::string_view category, std::string_view message);
 
+// Whether a trace is being taken, to skip building a costly name.
 inline bool is_enabled() { return base::is_logging_events(); }
 
 }  // namespace tern::trace

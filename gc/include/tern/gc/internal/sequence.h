@@ -27,6 +27,8 @@ struct SynthesizedOrder {
 // `Self` has data() and size(). `Viewed` is the element as a const Self shows it.
 template <typename Self, typename T, typename Viewed>
 class Sequence {
+  static_assert(std::is_object_v<T>, "elements are values: in place of a reference, store a Ptr or a pointer");
+
   // std::vector's own kind of iterator, which the standard algorithms unwrap. The second argument only tells such
   // types apart; one from std lets argument-dependent lookup find those algorithms.
   template <typename Element>

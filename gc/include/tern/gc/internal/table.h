@@ -14,8 +14,8 @@
 #include <utility>
 
 #include "tern/base/bits.h"
-#include "tern/gc/hash.h"
 #include "tern/gc/internal/elements.h"
+#include "tern/gc/internal/mixing.h"
 #include "tern/gc/make.h"
 
 namespace tern::gc {

@@ -20,7 +20,8 @@ namespace tern {
 
 template <typename T>
 class Vector : public gc::Sequence<Vector<T>, T, const T>, gc::ComparedByElements<Vector<T>> {
-  static_assert(std::is_object_v<T> && !std::is_const_v<T>, "a Vector's elements are non-const objects");
+  static_assert(!std::is_const_v<T>,
+                "a Vector's elements cannot be const: make the Vector const, or use Slice<const T>");
   using Base = gc::Sequence<Vector, T, const T>;
 
  public:

@@ -1,0 +1,58 @@
+"""usage: compile_test.py COMPILER [OPTION...]
+
+Compiles every mistake in one run, and checks the first thing that the compiler says about each.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+MISTAKES = Path(__file__).with_name("mistakes.cc.in")
+COMPILER = sys.argv[1:]
+IS_CLANG = "clang" in subprocess.check_output([COMPILER[0], "--version"], text=True)
+DIAGNOSTIC = re.compile(r":\d+:\d+: ((?:error|warning): .*)")
+
+
+def compile_lines(*options, source=None):
+    quiet = ["-ferror-limit=0", "-fno-caret-diagnostics"] if IS_CLANG else ["-fno-diagnostics-show-caret"]
+    command = [*COMPILER, *quiet, "-fsyntax-only", "-xc++", *options]
+    done = subprocess.run(command, input=source, capture_output=True, text=True, env=os.environ | {"LC_ALL": "C"})
+    return done.stderr.splitlines()
+
+
+def first_diagnostics(output, line_numbers):
+    """Maps each line to the first diagnostic that it caused, there or inside a template."""
+    # GCC names the user's line before the diagnostic, and Clang in the notes after it.
+    lines = reversed(output) if IS_CLANG else [line for line in output if ": note: " not in line]
+    found, cause = [], None
+    for line in lines:
+        place = re.search(rf"{MISTAKES.name}:(\d+):", line)
+        if place and int(place[1]) in line_numbers:
+            cause = int(place[1])
+        if diagnostic := DIAGNOSTIC.search(line):
+            found.append((cause, diagnostic[1]))
+            cause = None
+    return dict(found if IS_CLANG else reversed(found))
+
+
+class Misuse(unittest.TestCase):
+    def test_the_first_diagnostic_says_what_to_do(self):
+        source = MISTAKES.read_text().splitlines()
+        marks = {number + 1: re.match(r"\s*// (error|warning): (.*)", line) for number, line in enumerate(source, 1)}
+        expected = {number: mark.groups() for number, mark in marks.items() if mark}
+        self.assertTrue(expected)
+        found = first_diagnostics(compile_lines("-std=c++20", MISTAKES), expected)
+        for number, (severity, text) in expected.items():
+            with self.subTest(source[number - 1].strip()):
+                self.assertRegex(found.get(number, "nothing"), f"^{severity}: .*{re.escape(text)}")
+
+    def test_an_older_standard_gets_one_error(self):
+        errors = list(filter(DIAGNOSTIC.search, compile_lines("-std=c++17", "-", source="#include <tern/tern.h>\n")))
+        self.assertEqual(len(errors), 1, errors)
+        self.assertIn("compile with -std=c++20", errors[0])
+
+
+unittest.main(argv=sys.argv[:1])
