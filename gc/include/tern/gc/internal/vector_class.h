@@ -183,7 +183,8 @@ class Vector : public gc::Sequence<Vector<T>, T, const T>, gc::ComparedByElement
   template <typename Fill>
   void reallocate(size_t capacity, size_t added, Fill fill) {
     if (capacity > this->max_size()) gc::throw_length_error("Vector");
-    Ptr<T> array(static_cast<T*>(gc::allocate_elements(capacity, sizeof(T), alignof(T), !gc::kPointerFree<T>)));
+    Ptr<T> array(gc::Adopt{},
+                 static_cast<T*>(gc::allocate_elements(capacity, sizeof(T), alignof(T), !gc::kPointerFree<T>)));
     fill(array.get() + size_);
     if constexpr (gc::kCopiesAsWords<T>) {
       gc::copy_words(array.get(), data(), size_);
