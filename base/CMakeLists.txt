@@ -1,21 +1,27 @@
 tern_module(
   src/backtrace.cc
   src/cgroup.cc
+  src/children.cc
   src/container.cc
   src/cpu_sampler.cc
   src/event_log.cc
   src/fatal.cc
   src/fiber_x86_64.S
   src/handshake.cc
+  src/interrupted.cc
+  src/lines.cc
   src/mappings.cc
+  src/memory.cc
   src/os.cc
   src/page_faults.cc
   src/poller.cc
   src/process.cc
   src/process_copy.cc
+  src/runtime_thread.cc
   src/sanitizer.cc
   src/settings.cc
   src/settings_syntax.cc
+  src/shell.cc
   src/signals.cc
   src/stack_memory.cc
   src/stack_table.cc

@@ -19,13 +19,17 @@ tern_module(
   src/select.cc
   src/sleeper.cc
   src/spawn.cc
+  src/spin_lock.cc
   src/stack.cc
   src/steal.cc
   src/switch.cc
   src/sync.cc
+  src/time.cc
   src/timer.cc
   src/timer_heap.cc
+  src/trace.cc
   src/traceback.cc
+  src/wait_profile.cc
   src/worker.cc
 )
 install(FILES gdb/tern-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/tern)

@@ -1,15 +1,10 @@
 #include "tern/base/cgroup.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <cstring>
 #include <initializer_list>
 
-#include "tern/base/settings.h"
-#include "text.h"
+#include "lines.h"
+#include "tern/base/text.h"
 
 namespace tern::base {
 namespace {
@@ -48,51 +43,6 @@ class Path {
   bool overflowed_ = false;
 };
 
-// Reads a file line by line, and skips lines that do not fit: an overlay mount's options can be far longer.
-class Lines {
- public:
-  explicit Lines(const Path& path) : fd_(open(path.c_str(), O_RDONLY | O_CLOEXEC)) {}
-  Lines(const Lines&) = delete;
-  Lines& operator=(const Lines&) = delete;
-  ~Lines() {
-    if (fd_ >= 0) close(fd_);
-    errno = saved_errno_;
-  }
-
-  // The line is valid until the next call.
-  std::optional<std::string_view> next() {
-    bool too_long = false;
-    for (;;) {
-      if (unread_.find('\n') != std::string_view::npos) {
-        const std::string_view line = take_field(unread_, '\n');
-        if (!too_long) return line;
-        too_long = false;
-      } else if (unread_.size() == buffer_.size()) {
-        unread_.remove_prefix(unread_.size());
-        too_long = true;
-      } else if (!refill()) {
-        if (unread_.empty() || too_long) return std::nullopt;
-        return take_field(unread_, '\n');
-      }
-    }
-  }
-
- private:
-  bool refill() {
-    if (fd_ < 0) return false;
-    const size_t kept = unread_.size();
-    std::memmove(buffer_.data(), unread_.data(), kept);
-    const ssize_t added = TEMP_FAILURE_RETRY(read(fd_, buffer_.data() + kept, buffer_.size() - kept));
-    unread_ = {buffer_.data(), kept + std::max<ssize_t>(added, 0)};
-    return added > 0;
-  }
-
-  int saved_errno_ = errno;
-  int fd_;
-  std::array<char, PATH_MAX> buffer_{};
-  std::string_view unread_{buffer_.data(), 0};
-};
-
 bool lists(std::string_view list, std::string_view word, char separator = ',') {
   while (!list.empty()) {
     if (take_field(list, separator) == word) return true;
@@ -100,14 +50,28 @@ bool lists(std::string_view list, std::string_view word, char separator = ',') {
   return false;
 }
 
-// The number that fills the rest of the first line to start with `prefix`.
-std::optional<int64_t> read_number(std::string_view directory, std::string_view file, std::string_view prefix = "") {
-  Lines lines({directory, "/", file});
-  while (const auto line = lines.next()) {
-    if (line->starts_with(prefix)) return to_integer<int64_t>(line->substr(prefix.size()));
+// One look at a cgroup's files.
+class Reading {
+ public:
+  // The rest of the first line to start with `prefix`, as numbers with a space between them.
+  std::array<std::optional<int64_t>, 2> numbers(std::string_view directory, std::string_view file,
+                                                std::string_view prefix = "") {
+    Lines lines(Path{directory, "/", file}.c_str());
+    while (auto line = lines.next()) {
+      if (!line->starts_with(prefix)) continue;
+      line->remove_prefix(prefix.size());
+      return {to_integer<int64_t>(take_field(*line, ' ')), to_integer<int64_t>(*line)};
+    }
+    starved_ = starved_ || lines.is_starved();
+    return {};
   }
-  return std::nullopt;
-}
+
+  // `found`, which it also stores in `last`. But a limit must not vanish while the process is out of descriptors.
+  int64_t conclude(int64_t found, std::atomic<int64_t>& last) const { return starved_ ? last.load() : last = found; }
+
+ private:
+  bool starved_ = false;
+};
 
 struct Membership {
   Path path{};  // Within the hierarchy. Empty if there is none.
@@ -117,7 +81,7 @@ struct Membership {
 // Lines read "id:controllers:path". On a machine with both versions, v2 has only the controllers that v1 lacks.
 Membership find_membership(std::string_view controller, std::string_view root) {
   Membership found;
-  Lines lines({root, "/proc/self/cgroup"});
+  Lines lines(Path{root, "/proc/self/cgroup"}.c_str());
   while (auto line = lines.next()) {
     const std::string_view id = take_field(*line, ':');
     if (lists(take_field(*line, ':'), controller)) return {{*line}, true};
@@ -164,7 +128,7 @@ Cgroup::Cgroup(std::string_view controller, std::string_view root) {
   const Membership membership = find_membership(controller, root);
   if (membership.path.view().empty()) return;
   v1_ = membership.v1;
-  Lines lines({root, "/proc/self/mountinfo"});
+  Lines lines(Path{root, "/proc/self/mountinfo"}.c_str());
   while (const auto line = lines.next()) {
     const Mount mount = parse_mount(*line);
     if (v1_ ? mount.type != "cgroup" || !lists(mount.options, controller) : mount.type != "cgroup2") continue;
@@ -183,33 +147,27 @@ Cgroup::Cgroup(std::string_view controller, std::string_view root) {
 
 int64_t Cgroup::memory_limit() const {
   if (length_ == 0) return kNoLimit;
+  Reading reading;
   int64_t tightest = kNoLimit;
   const auto tighten = [&](std::optional<int64_t> limit) {
     if (limit && *limit >= 0 && *limit < kLargestRealLimit) tightest = std::min(tightest, *limit);
   };
   // Only v1 tells of the ancestors that a container cannot see.
-  if (v1_) tighten(read_number(directory(), "memory.stat", "hierarchical_memory_limit "));
+  if (v1_) tighten(reading.numbers(directory(), "memory.stat", "hierarchical_memory_limit ")[0]);
   for (std::string_view level = directory();; level = level.substr(0, level.rfind('/'))) {
-    tighten(read_number(level, v1_ ? "memory.limit_in_bytes" : "memory.max"));
-    if (level.size() <= mount_length_) return tightest;
+    tighten(reading.numbers(level, v1_ ? "memory.limit_in_bytes" : "memory.max")[0]);
+    if (level.size() <= mount_length_) return reading.conclude(tightest, last_memory_limit_);
   }
 }
 
 std::optional<int64_t> Cgroup::cpu_quota() const {
   if (length_ == 0) return std::nullopt;
-  std::optional<int64_t> quota;
-  std::optional<int64_t> period;
-  if (v1_) {
-    quota = read_number(directory(), "cpu.cfs_quota_us");
-    period = read_number(directory(), "cpu.cfs_period_us");
-  } else {
-    Lines lines({directory(), "/cpu.max"});
-    std::string_view line = lines.next().value_or("");
-    quota = to_integer<int64_t>(take_field(line, ' '));
-    period = to_integer<int64_t>(line);
-  }
-  if (!quota || !period || *quota <= 0 || *period <= 0) return std::nullopt;
-  return (*quota - 1) / *period + 1;
+  Reading reading;
+  auto [quota, period] = reading.numbers(directory(), v1_ ? "cpu.cfs_quota_us" : "cpu.max");
+  if (v1_) period = reading.numbers(directory(), "cpu.cfs_period_us")[0];
+  const bool is_set = quota && period && *quota > 0 && *period > 0;
+  const int64_t cpus = reading.conclude(is_set ? (*quota - 1) / *period + 1 : kNoLimit, last_cpu_quota_);
+  return cpus != kNoLimit ? std::optional(cpus) : std::nullopt;
 }
 
 int max_procs_for(int cpus, std::optional<int64_t> cpu_quota) {

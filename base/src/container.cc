@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 
 #include "tern/base/cgroup.h"
+#include "tern/base/keep_errno.h"
 #include "tern/base/sanitizer.h"
 #include "tern/base/settings.h"
 
@@ -38,11 +38,10 @@ int64_t container_memory_limit() {
 }
 
 int available_cpus() {
-  const int saved_errno = errno;
+  const KeepErrno keep;
   std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE> mask{};
   // The main thread's mask: the answer must not depend on whether the caller pinned itself.
   const bool known = sched_getaffinity(getpid(), sizeof mask, mask.data()) == 0;
-  errno = saved_errno;
   return known ? CPU_COUNT_S(sizeof mask, mask.data()) : 1;
 }
 

@@ -2,17 +2,17 @@
 
 #include <dlfcn.h>
 #include <sys/prctl.h>
-#include <ucontext.h>
 #include <unwind.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <csignal>
 #include <filesystem>
 
+#include "clock.h"
+#include "registers.h"
 #include "tern/base/backtrace.h"
-#include "tern/base/process.h"
+#include "tern/base/keep_errno.h"
 
 namespace tern::base {
 namespace {
@@ -44,16 +44,13 @@ void take_sample(StackTable& samples, uintptr_t pc, int periods) {
 
 void on_timer(int /*signal*/, siginfo_t* info, void* context) {
   if (info->si_code != SI_TIMER || info->si_value.sival_ptr != &table) return;
-  const int saved_errno = errno;
+  const KeepErrno keep;
   ++handlers_running;
   if (StackTable* const samples = table) {
-    take_sample(*samples, static_cast<ucontext_t*>(context)->uc_mcontext.gregs[REG_RIP], 1 + info->si_overrun);
+    take_sample(*samples, interrupted_pc(context), 1 + info->si_overrun);
   }
   --handlers_running;
-  errno = saved_errno;
 }
-
-timespec to_timespec(Nanos time) { return {.tv_sec = time / kSecond, .tv_nsec = time % kSecond}; }
 
 }  // namespace
 
@@ -86,10 +83,12 @@ CpuSampler::~CpuSampler() {
 }
 
 void CpuSampler::follow_threads() {
+  std::error_code error;
+  const std::filesystem::directory_iterator threads("/proc/self/task", error);
+  if (error) return;  // Out of descriptors. The threads that are known go on being sampled.
   std::map<int, timer_t> ended;
   ended.swap(timers_);
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+  for (const auto& entry : threads) {
     const int thread = std::stoi(entry.path().filename());
     if (timers_.insert(ended.extract(thread)).inserted) continue;
     sigevent event{};

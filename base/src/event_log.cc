@@ -1,11 +1,8 @@
 #include "tern/base/event_log.h"
 
 #include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
-
-#include "tern/base/thread.h"
 
 namespace tern::base {
 
@@ -25,22 +22,19 @@ constinit Counts counts;
 
 }  // namespace
 
-// In the runtime, so that a preemption cannot hold up close().
-EventWriter::EventWriter() : thread_(Thread::current()) {
-  if (thread_ != nullptr) thread_->enter_runtime();
+// It counts itself and then reads the flag, and close() does the reverse. So close() waits for all that found it open.
+EventWriter::EventWriter() {
   ++counts.writers;
   open_ = event_log_is_open;
 }
 
-EventWriter::~EventWriter() {
-  --counts.writers;
-  if (thread_ != nullptr) thread_->leave_runtime();
-}
+EventWriter::~EventWriter() { --counts.writers; }
 
 StackTable& EventWriter::stacks() const { return stack_table; }
 
 void EventWriter::append(Event event) const {
-  if (event.thread == 0) event.thread = thread_ != nullptr ? thread_->os_id() : gettid();
+  const Thread* const thread = Thread::current();
+  if (event.thread == 0) event.thread = thread != nullptr ? thread->os_id() : os_thread_id();
   event.time = now();
   const size_t index = counts.events++;
   if (index < EventLog::kCapacity) {

@@ -1,7 +1,5 @@
 #include "tern/base/fatal.h"
 
-#include "tern/base/os.h"
-
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,6 +7,9 @@
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
+
+#include "tern/base/keep_errno.h"
+#include "tern/base/os.h"
 
 namespace tern::base {
 namespace {
@@ -20,7 +21,7 @@ std::atomic<void (*)()> fatal_report{nullptr};
 }  // namespace
 
 void print(const char* format, ...) {
-  const int saved_errno = errno;
+  const KeepErrno keep;
   char text[kMaxMessage];
   va_list arguments;
   va_start(arguments, format);
@@ -28,7 +29,6 @@ void print(const char* format, ...) {
   va_end(arguments);
   while (write(STDERR_FILENO, text, length) < 0 && errno == EINTR) {
   }
-  errno = saved_errno;
 }
 
 void fatal(const char* format, ...) {

@@ -6,7 +6,6 @@
 #include "tern/base/handshake.h"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "registry.h"
@@ -18,8 +17,9 @@ namespace {
 
 // A thread that allocates or switches answers within microseconds, and more cheaply than through a signal.
 constexpr Nanos kPatience = 10 * kMicrosecond;
+// A signal that finds its thread in the runtime does nothing, and the thread may stay there without polling.
 constexpr Nanos kResendInterval = 5 * kMillisecond;
-constexpr Nanos kComplainAfter = 30 * kSecond;
+constexpr Nanos kComplainAfter = 30 * kSecond;  // Longer than an overloaded machine keeps a thread from its CPU.
 // A stopped thread may hold a lock of libc's that another needs before it can stop. Then all go on, and it is retried.
 constexpr Nanos kStopAttempt = 200 * kMillisecond;
 
@@ -75,7 +75,7 @@ void Registry::fence_blocking_threads() {
 }
 
 Nanos Registry::run_handshake(HandshakeAction action) {
-  const std::lock_guard guard(lock);
+  const LockGuard guard(lock);
   Thread* const first = newest;
   if (first == nullptr) return 0;
   fence_blocking_threads();
@@ -152,16 +152,17 @@ Nanos handshake(HandshakeAction action) {
   return Registry::run_handshake(action);
 }
 
-StoppedWorld::StoppedWorld() {
+// The lock stays held until the destructor.
+StoppedWorld::StoppedWorld() TERN_UNCHECKED_LOCKING {
   TERN_CHECK(Thread::current() == nullptr);
   Registry::lock.lock();
   while (!Registry::try_stop_world(now() + kStopAttempt)) {
     Registry::start_world();
-    progress.wait([] { return false; }, now() + kResendInterval);
+    nap_until(now() + kResendInterval);
   }
 }
 
-StoppedWorld::~StoppedWorld() {
+StoppedWorld::~StoppedWorld() TERN_UNCHECKED_LOCKING {
   Registry::start_world();
   Registry::lock.unlock();
 }

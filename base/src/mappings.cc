@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cerrno>
 
 #include "tern/base/arch.h"
 #include "tern/base/bits.h"
+#include "tern/base/keep_errno.h"
 
 namespace tern::base {
 namespace {
@@ -66,7 +66,7 @@ size_t list_own_mappings(std::span<OwnMapping> out) {
 }
 
 size_t resident_bytes_in(uintptr_t start, size_t size) {
-  const int saved_errno = errno;
+  const KeepErrno keep;
   // The kernel holds the address space's lock for one call, so a piece is small.
   std::array<unsigned char, 4096> flags;
   size_t pages = 0;
@@ -76,7 +76,6 @@ size_t resident_bytes_in(uintptr_t start, size_t size) {
     if (syscall(SYS_mincore, start, count * kOsPageSize, flags.data()) != 0) continue;
     for (const unsigned char flag : std::span(flags).first(count)) pages += flag & 1;
   }
-  errno = saved_errno;
   return pages * kOsPageSize;
 }
 

@@ -2,15 +2,14 @@
 
 #include <sys/resource.h>
 
-#include <cerrno>
+#include "tern/base/keep_errno.h"
 
 namespace tern::base {
 
 uint64_t minor_faults() {
-  const int saved_errno = errno;
+  const KeepErrno keep;
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
-  errno = saved_errno;
   return usage.ru_minflt;
 }
 

@@ -1,7 +1,8 @@
-// Raw system calls throughout: ThreadSanitizer's wrappers would order all goroutines that use the network.
+// The poller makes raw system calls: ThreadSanitizer's wrappers would order all goroutines that use the network.
 #include "tern/base/poller.h"
 
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "clock.h"
 #include "tern/base/fatal.h"
 
 namespace tern::base {
@@ -21,8 +23,11 @@ int control(int epoll, int operation, int fd, uint32_t events, void* key) {
 }
 
 [[noreturn]] void fail(const char* call) {
-  fatal("%s: %s%s", call, strerrordesc_np(errno),
-        errno == EMFILE ? " (see ulimit -n)" : ". Has the program closed a descriptor that was not its own?");
+  const char* hint = "";
+  if (errno == EMFILE || errno == ENFILE) hint = " (see ulimit -n and fs.file-max)";
+  if (errno == ENOSPC) hint = " (see fs.epoll.max_user_watches)";
+  if (errno == EBADF || errno == EINVAL) hint = ". Has the program closed a descriptor that was not its own?";
+  fatal("%s: %s%s", call, strerrordesc_np(errno), hint);
 }
 
 }  // namespace
@@ -45,7 +50,7 @@ void Poller::remove(int fd) const { control(epoll_, EPOLL_CTL_DEL, fd, 0, nullpt
 void Poller::set_deadline(Nanos deadline) const {
   // Zero disarms the timer.
   const Nanos when = deadline == kForever ? 0 : std::max<Nanos>(deadline, 1);
-  const itimerspec setting{.it_interval = {}, .it_value = {.tv_sec = when / kSecond, .tv_nsec = when % kSecond}};
+  const itimerspec setting{.it_interval = {}, .it_value = to_timespec(when)};
   if (syscall(SYS_timerfd_settime, timer_, TFD_TIMER_ABSTIME, &setting, nullptr) != 0) fail("timerfd_settime");
 }
 
@@ -64,6 +69,18 @@ std::span<Poller::Event> Poller::wait(std::span<Event, kMaxEvents> events, bool 
                       .irregular = irregular};
   }
   return events.first(used);
+}
+
+int Doorbell::open() {
+  fd_ = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  return fd_ >= 0 ? 0 : errno;
+}
+
+void Doorbell::ring() const { eventfd_write(fd_, 1); }
+
+void Doorbell::silence() const {
+  eventfd_t rings = 0;
+  eventfd_read(fd_, &rings);
 }
 
 }  // namespace tern::base

@@ -1,34 +1,20 @@
 #include "tern/base/process.h"
 
-#include <fcntl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-#include <algorithm>
-#include <array>
+#include <atomic>
 #include <cstdio>
-#include <ctime>
 #include <string_view>
 
-#include "text.h"
+#include "clock.h"
+#include "lines.h"
+#include "tern/base/arch.h"
+#include "tern/base/text.h"
 
 namespace tern::base {
 namespace {
 
-using Buffer = std::array<char, 512>;
-
-// Raw calls, so that ThreadSanitizer does not take the descriptor for one of the program's.
-std::string_view read_start_of(const char* path, Buffer& buffer) {
-  const long file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return {};
-  const long length = syscall(SYS_read, file, buffer.data(), buffer.size());
-  syscall(SYS_close, file);
-  return {buffer.data(), static_cast<size_t>(std::max(length, 0L))};
-}
-
 // Field `number` of a stat file, counted as in proc(5). The second is a name, which may hold spaces and brackets.
-std::string_view stat_field(const char* path, int number, Buffer& buffer) {
-  std::string_view text = read_start_of(path, buffer);
+std::string_view stat_field(Lines& file, int number) {
+  std::string_view text = file.start();
   const size_t name_end = text.rfind(") ");
   if (name_end == std::string_view::npos) return {};
   text.remove_prefix(name_end + 2);
@@ -36,39 +22,51 @@ std::string_view stat_field(const char* path, int number, Buffer& buffer) {
   return take_field(text, ' ');
 }
 
+struct Residency {
+  size_t total;
+  size_t file_backed;
+};
+
+// Opens the file each time: a kept descriptor would not survive fork or a host that closes all of its own.
+Residency read_residency() {
+  static std::atomic<size_t> last_total{0};
+  static std::atomic<size_t> last_file_backed{0};
+  Lines file("/proc/self/statm");
+  std::string_view text = file.start();
+  if (file.failed()) return {last_total, last_file_backed};  // Out of descriptors, for now.
+  const auto take_bytes = [&] { return to_integer<size_t>(take_field(text, ' ')).value_or(0) * kOsPageSize; };
+  take_bytes();  // The virtual size.
+  return {last_total = take_bytes(), last_file_backed = take_bytes()};
+}
+
 }  // namespace
 
 int os_thread_count() {
   constexpr int kNumThreads = 20;
-  Buffer buffer;
-  return to_integer<int>(stat_field("/proc/thread-self/stat", kNumThreads, buffer)).value_or(0);
+  Lines file("/proc/thread-self/stat");
+  return to_integer<int>(stat_field(file, kNumThreads)).value_or(0);
 }
 
 bool is_thread_asleep(int os_id) {
   constexpr int kState = 3;
   char path[48];
   snprintf(path, sizeof path, "/proc/self/task/%d/stat", os_id);
-  Buffer buffer;
-  return stat_field(path, kState, buffer) == "S";
+  Lines file(path);
+  return stat_field(file, kState) == "S";
 }
 
-clockid_t cpu_clock_of(int os_id) {
-  // The kernel's name for the clock, which pthread_getcpuclockid also gives, but that needs the thread to be alive.
-  constexpr unsigned kPerThreadSchedulerClock = 6;
-  return static_cast<clockid_t>((~static_cast<unsigned>(os_id) << 3) | kPerThreadSchedulerClock);
+Nanos cpu_time_of(int os_id) { return read_clock(cpu_clock_of(os_id)); }
+
+size_t anonymous_resident_bytes() {
+  const Residency residency = read_residency();
+  return residency.total - std::min(residency.total, residency.file_backed);
 }
 
-Nanos cpu_time_of(int os_id) {
-  timespec time{};
-  clock_gettime(cpu_clock_of(os_id), &time);
-  return time.tv_sec * kSecond + time.tv_nsec;
-}
+size_t resident_bytes() { return read_residency().total; }
 
 long max_map_count() {
   constexpr long kDefault = 65530;
-  Buffer buffer;
-  std::string_view text = read_start_of("/proc/sys/vm/max_map_count", buffer);
-  return to_integer<long>(take_field(text, '\n')).value_or(kDefault);
+  return to_integer<long>(Lines("/proc/sys/vm/max_map_count").next().value_or("")).value_or(kDefault);
 }
 
 }  // namespace tern::base

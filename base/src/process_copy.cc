@@ -16,46 +16,24 @@
 #include <cstdio>
 #include <string_view>
 
+#include "lines.h"
 #include "tern/base/arch.h"
 #include "tern/base/bits.h"
 #include "tern/base/os.h"
+#include "tern/base/text.h"
 
 namespace tern::base {
 namespace {
 
-// Visits the start of each line. False if the file cannot be read.
-template <typename Visit>
-bool for_each_line(const char* path, Visit visit) {
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return false;
-  std::array<char, 4096> text;
-  std::array<char, 64> line;
-  size_t length = 0;
-  ssize_t count = 0;
-  while ((count = read(file, text.data(), text.size())) > 0) {
-    for (const char letter : std::span(text).first(count)) {
-      if (letter == '\n') {
-        visit(std::string_view(line.data(), length));
-        length = 0;
-      } else if (length < line.size()) {
-        line[length++] = letter;
-      }
-    }
-  }
-  close(file);
-  return count == 0;
-}
-
 // The sum of the lines "NAME: N kB" that start with `prefix`.
 std::optional<size_t> sum_of_fields(const char* path, std::string_view prefix) {
   std::optional<size_t> sum;
-  for_each_line(path, [&](std::string_view line) {
-    if (!line.starts_with(prefix)) return;
-    line.remove_prefix(std::min(line.find_first_of("0123456789"), line.size()));
-    size_t kibibytes = 0;
-    std::from_chars(line.begin(), line.end(), kibibytes);
-    sum = sum.value_or(0) + (kibibytes << 10);
-  });
+  Lines lines(path);
+  while (const auto line = lines.next()) {
+    if (!line->starts_with(prefix)) continue;
+    std::string_view amount = trim_spaces(line->substr(prefix.size()));
+    sum = sum.value_or(0) + (to_integer<size_t>(take_field(amount, ' ')).value_or(0) << 10);
+  }
   return sum;
 }
 
@@ -189,14 +167,17 @@ size_t available_memory_bytes() {
 }
 
 bool for_each_private_mapping(RangeVisitor visit, void* argument) {
-  return for_each_line("/proc/self/maps", [&](std::string_view line) {
+  Lines lines("/proc/self/maps");
+  while (const auto line = lines.next()) {
     uintptr_t start = 0;
     uintptr_t end = 0;
-    const char* const dash = std::from_chars(line.begin(), line.end(), start, 16).ptr;
-    const std::string_view rest(std::from_chars(dash + 1, line.end(), end, 16).ptr, line.end());
-    if (rest.starts_with(" rw") && rest[4] == 'p')
+    const char* const dash = std::from_chars(line->begin(), line->end(), start, 16).ptr;
+    const std::string_view rest(std::from_chars(dash + 1, line->end(), end, 16).ptr, line->end());
+    if (rest.starts_with(" rw") && rest[4] == 'p') {
       visit({reinterpret_cast<const std::byte*>(start), end - start}, argument);
-  });
+    }
+  }
+  return !lines.failed();
 }
 
 WrittenPages::WrittenPages() : pagemap_(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC)) {}

@@ -1,6 +1,21 @@
 #include "tern/base/sanitizer.h"
 
+#include <link.h>
+#include <sys/mman.h>
+
+#include <cinttypes>
+#include <cstdio>
+
+#include "tern/base/bits.h"
+
 extern "C" {
+[[gnu::weak]] void* __tsan_get_current_fiber();
+[[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
+[[gnu::weak]] void __tsan_destroy_fiber(void* fiber);
+[[gnu::weak]] void __tsan_set_fiber_name(void* fiber, const char* name);
+// NOLINTNEXTLINE(readability-identifier-naming)
+[[gnu::weak]] void AnnotateBenignRaceSized(const char* file, int line, const void* start, size_t size,
+                                           const char* reason);
 [[gnu::weak]] void __asan_poison_memory_region(const volatile void* start, size_t size);
 [[gnu::weak]] void __asan_unpoison_memory_region(const volatile void* start, size_t size);
 [[gnu::weak]] void* __asan_get_current_fake_stack();
@@ -54,5 +69,32 @@ void race_release_for_all_threads(const void* key) {
   if (has_tsan()) __tsan_java_finalize();
   race_release(key);
 }
+
+void SanitizerFiber::adopt_thread() {
+  tsan = __tsan_get_current_fiber();
+  const auto excuse = [](dl_phdr_info* object, size_t /*size*/, void* /*unused*/) {
+    for (const auto& header : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
+      if (header.p_type != PT_TLS || object->dlpi_tls_data == nullptr) continue;
+      AnnotateBenignRaceSized(__FILE__, __LINE__, object->dlpi_tls_data, header.p_memsz, "thread-local");
+    }
+    return 0;
+  };
+  dl_iterate_phdr(excuse, nullptr);
+}
+
+void SanitizerFiber::begin(std::byte* low, std::byte* high, uint64_t goroutine_id) {
+  {
+    // TSan's mmap forgets who has used the range, if it is not to count as a write.
+    const RacesIgnored ignored;
+    static_cast<void>(mmap(low, align_up(high, kOsPageSize) - low, PROT_READ | PROT_WRITE,
+                           MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  }
+  tsan = __tsan_create_fiber(0);
+  char name[32];
+  snprintf(name, sizeof name, "goroutine %" PRIu64, goroutine_id);
+  __tsan_set_fiber_name(tsan, name);
+}
+
+void SanitizerFiber::end() const { __tsan_destroy_fiber(tsan); }
 
 }  // namespace tern::base

@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <optional>
 
-#include "text.h"
+#include "tern/base/text.h"
 
 namespace tern::base {
 namespace {
 
 __extension__ using Wide = __int128;
 
-constexpr std::string_view kSpaces = " \t\r\n";
 constexpr std::string_view kDigits = "0123456789";
 constexpr int64_t kMaxFractionScale = 1'000'000'000'000'000'000;
 
@@ -60,11 +59,6 @@ constexpr DebugKey kDebugKeys[] = {
 // Not tolower: the host's locale must not change what a setting means.
 bool is_word(std::string_view text, std::string_view lower_case) {
   return std::ranges::equal(text, lower_case, {}, [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; });
-}
-
-std::string_view trim_spaces(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
 }
 
 std::string_view take_digits(std::string_view& text) {

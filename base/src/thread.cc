@@ -9,13 +9,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <mutex>
+#include <cstring>
 #include <new>
 #include <utility>
 
 #include "registry.h"
 #include "tern/base/fatal.h"
+#include "tern/base/keep_errno.h"
 #include "tern/base/sanitizer.h"
 
 // glibc's other name for sigaction, which sanitizers do not intercept. TSan would put the signal off until the thread
@@ -50,7 +50,10 @@ void unblock_signal() {
 StackBounds find_native_stack() {
   pthread_attr_t attributes;
   if (const int error = pthread_getattr_np(pthread_self(), &attributes); error != 0) {
-    fatal("cannot find the thread's stack (error %d). For the main thread, /proc must be mounted", error);
+    fatal(
+        "cannot find the thread's stack (%s). That takes a little memory, and for the main thread /proc and a "
+        "descriptor (see ulimit -n)",
+        strerrordesc_np(error));
   }
   void* low = nullptr;
   size_t size = 0;
@@ -83,7 +86,7 @@ void pass_to_host(int signal, siginfo_t* info, void* context) {
 }  // namespace
 
 Thread& Registry::attach() {
-  const int saved_errno = errno;
+  const KeepErrno keep;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, install);
   const StackBounds stack = find_native_stack();
@@ -92,7 +95,7 @@ Thread& Registry::attach() {
   while (thread != nullptr && (thread->attached_ || thread->attached_.exchange(true))) thread = thread->next_;
   if (thread == nullptr) {
     thread = new (map_zeroed(sizeof(Thread))) Thread;
-    const std::lock_guard guard(lock);
+    const LockGuard guard(lock);
     thread->next_ = newest;
     if (thread->next_ != nullptr) {
       thread->index_ = thread->next_->index_ + 1;
@@ -111,7 +114,6 @@ Thread& Registry::attach() {
   thread->set_lanes(thread->lanes_);
   pthread_setspecific(exit_key, thread);
   thread->leave_runtime();
-  errno = saved_errno;
   return *thread;
 }
 
@@ -146,7 +148,7 @@ void Registry::after_fork_in_child() {
 }
 
 void Registry::on_signal(int signal, siginfo_t* info, void* context) {
-  const int saved_errno = errno;
+  const KeepErrno keep;
   Thread* thread = Thread::current();
   uint32_t signalled = Thread::kSignalled;
   const bool ours = thread != nullptr && thread->state_.compare_exchange_strong(signalled, Thread::kRunning);
@@ -165,7 +167,6 @@ void Registry::on_signal(int signal, siginfo_t* info, void* context) {
   }
   // The kernel merges two pending signals, so one of the host's may have stood in for ours.
   if (info->si_code != SI_TKILL) pass_to_host(signal, info, context);
-  errno = saved_errno;
 }
 
 void Registry::send_signal(Thread& thread) {

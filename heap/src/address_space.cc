@@ -38,9 +38,11 @@ size_t largest_block = 0;
 
 // Conservative tracing takes any word in the range for a pointer. Here no small integer looks like one, and no UTF-8
 // text either, because the fifth byte is above 0xf7 for the first tens of gigabytes.
-uintptr_t choose_address() {
+const void* choose_address() {
+  static_assert(base::kAddressBits >= 47);
   const uint64_t random = base::random_seed();
-  return (0x20 + (random >> 32) % 0x30) << 40 | uintptr_t{0xf8} << 32 | base::align_down(random % kGiB, kGrowthStep);
+  const uintptr_t high_bytes = (0x20 + (random >> 32) % 0x30) << 40 | uintptr_t{0xf8} << 32;
+  return reinterpret_cast<const void*>(high_bytes | base::align_down(random % kGiB, kGrowthStep));
 }
 
 bool reserve_arena() {

@@ -8,8 +8,10 @@ namespace tern::heap {
 
 // Set on the first and the last page of a free run, and zero on every other page.
 struct RunTag {
-  uint32_t set : 2;
-  uint32_t pages : 30;
+  static constexpr int kPageBits = 30;
+
+  uint32_t set : 32 - kPageBits;
+  uint32_t pages : kPageBits;
 };
 extern RunTag* run_tags;
 

@@ -1,7 +1,6 @@
 #include "tern/heap/lane.h"
 
 #include <algorithm>
-#include <mutex>
 #include <new>
 
 #include "sweep.h"
@@ -20,7 +19,7 @@ namespace {
 // Bounds the time that one allocation spends sweeping spans that turn out to be full.
 constexpr size_t kSweepsPerRefill = 64;
 
-constinit base::Lock registry_lock;
+constinit base::Lock registry_lock;  // For adding a lane.
 Lane* lanes = nullptr;
 std::atomic<size_t> lane_count{1};  // Lane 0 stays empty.
 std::atomic<bool> destructors_exist{false};
@@ -79,7 +78,7 @@ void Lane::List::absorb(List& other) {
 
 Lane& Lane::of(Kind& kind) {
   if (__atomic_load_n(&kind.lane_offset, __ATOMIC_ACQUIRE) == 0) [[unlikely]] {
-    const std::lock_guard guard(registry_lock);
+    const base::LockGuard guard(registry_lock);
     if (kind.lane_offset == 0) {
       if (lanes == nullptr) lanes = static_cast<Lane*>(base::map_zeroed(kMaxLanes * sizeof(Lane)));
       const size_t index = lane_count;
@@ -105,7 +104,6 @@ std::string_view Lane::type_name() const {
   return name;
 }
 
-// Under the lock.
 void Lane::catch_up() {
   const Colours now = colours.load();
   if (epoch_ == now.epoch) return;
@@ -116,14 +114,14 @@ void Lane::catch_up() {
 }
 
 void Lane::file(Span& span, List& list) {
-  const std::lock_guard guard(lock_);
+  const base::LockGuard guard(lock_);
   catch_up();
   (span.epoch == epoch_ ? list : unswept_).push(span);
 }
 
 void Lane::put_span(Span& span, bool has_room) { file(span, has_room ? with_room_ : full_); }
 
-// Under the lock. The caller ends the flight.
+// The caller ends the flight.
 Span* Lane::take_unswept() {
   Span* span = unswept_.pop();
   if (span == nullptr) return nullptr;
@@ -135,7 +133,7 @@ Span* Lane::take_unswept() {
 bool Lane::sweep_one() {
   Span* span = nullptr;
   {
-    const std::lock_guard guard(lock_);
+    const base::LockGuard guard(lock_);
     catch_up();
     span = take_unswept();
   }
@@ -162,7 +160,7 @@ Span* Lane::take_span() {
   for (size_t sweeps = 0; sweeps < kSweepsPerRefill; ++sweeps) {
     Span* span = nullptr;
     {
-      const std::lock_guard guard(lock_);
+      const base::LockGuard guard(lock_);
       catch_up();
       if (Span* ready = with_room_.pop()) return ready;
       span = take_unswept();

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <limits>
-#include <mutex>
 #include <utility>
 
 #include "fill_forecast.h"
@@ -18,8 +17,6 @@ TERN_DEFINE_THREAD_LOCAL(tern::heap::FreeReport, tern_free_report)
 
 namespace tern::heap {
 namespace {
-
-using Guard = std::lock_guard<base::Lock>;
 
 constexpr size_t kHugePages = base::kHugePageSize / kPageSize;
 // Below this, one half-used huge page would be a large share of the heap. By Use: a managed heap soon fills it.
@@ -37,26 +34,29 @@ constexpr size_t kMaxPagesPerRelease = 2 * kHugePages;
 constexpr size_t kMaxRefusals = 64;
 
 constinit base::Lock lock;
+// These three change under the lock. page_stats() reads their sizes without it.
 constinit FreeRuns resident{1};
 constinit FreeRuns released{2};
-constinit FillForecast forecast;
 size_t used_pages[2];  // By Use.
-size_t peak_used_pages = 0;
+
+constinit FillForecast forecast TERN_GUARDED_BY(lock);
+size_t peak_used_pages TERN_GUARDED_BY(lock) = 0;
 std::atomic<size_t> ceiling_pages{std::numeric_limits<size_t>::max()};
-bool pages_are_locked = false;  // Probably by mlockall. Each interval, and each request to release all, tries again.
+bool pages_are_locked TERN_GUARDED_BY(lock) =
+    false;  // Probably by mlockall. Each interval, and each request to release all, tries again.
 
-size_t fewest_resident_free = 0;  // In the current interval.
-size_t idle_pages = 0;            // Found idle, and still to be released.
-base::Nanos interval_end = 0;
+size_t fewest_resident_free TERN_GUARDED_BY(lock) = 0;  // In the current interval.
+size_t idle_pages TERN_GUARDED_BY(lock) = 0;            // Found idle, and still to be released.
+base::Nanos interval_end TERN_GUARDED_BY(lock) = 0;
 
-size_t total_used() { return used_pages[0] + used_pages[1]; }
+size_t total_used() TERN_REQUIRES(lock) { return used_pages[0] + used_pages[1]; }
 
-void note_resident_shrank() {
+void note_resident_shrank() TERN_REQUIRES(lock) {
   fewest_resident_free = std::min(fewest_resident_free, resident.pages());
   idle_pages = std::min(idle_pages, resident.pages());
 }
 
-void add_used(Use use, ptrdiff_t pages) {
+void add_used(Use use, ptrdiff_t pages) TERN_REQUIRES(lock) {
   size_t& used = used_pages[static_cast<size_t>(use)];
   base::store_release(used, used + pages);
   peak_used_pages = std::max(peak_used_pages, total_used());
@@ -67,14 +67,14 @@ std::byte* page_address(size_t page) { return arena.at(page << kPageShift); }
 bool huge_pages_are_on() { return base::debug_settings().disablethp == 0; }
 bool releases_lazily() { return base::debug_settings().madvdontneed == 0; }
 
-// This and the functions up to take() need the lock, and may let go of it for a while.
-void open_to_huge_pages(size_t first, size_t pages) {
+// This and the functions up to take() may let go of the lock for a while.
+void open_to_huge_pages(size_t first, size_t pages) TERN_REQUIRES(lock) {
   lock.unlock();
   base::allow_huge_pages(page_address(first), pages << kPageShift, true);
   lock.lock();
 }
 
-size_t release(size_t pages) {
+size_t release(size_t pages) TERN_REQUIRES(lock) {
   size_t done = 0;
   size_t refusals = 0;
   Span* locked = nullptr;  // By mlock. They are set aside until the end, so that the rest get their turn.
@@ -106,14 +106,14 @@ size_t release(size_t pages) {
 }
 
 // Makes room for `pages` fresh ones.
-void hold_resident_size(size_t pages) {
+void hold_resident_size(size_t pages) TERN_REQUIRES(lock) {
   const size_t peak = std::max(peak_used_pages, total_used() + pages);
   const size_t ceiling = std::min(peak + peak / kSlackShare + kSlackPages, ceiling_pages.load());
   const size_t after = total_used() + resident.pages() + pages;
   if (after > ceiling) release(std::min(after - ceiling, std::max(pages, kHugePages)));
 }
 
-bool grow(size_t pages) {
+bool grow(size_t pages) TERN_REQUIRES(lock) {
   // Page 0 is never used: the runtime's own pointers to the arena would keep its first object alive.
   const size_t first = std::max<size_t>(arena.size >> kPageShift, 1);
   if (!grow_arena((pages + 1) << kPageShift)) return false;
@@ -121,7 +121,7 @@ bool grow(size_t pages) {
   return true;
 }
 
-Span* find_released(size_t pages) {
+Span* find_released(size_t pages) TERN_REQUIRES(lock) {
   if (Span* run = released.find(pages)) return run;
   if (!grow(pages)) {
     if (pages > resident.pages() + released.pages()) return nullptr;
@@ -132,7 +132,7 @@ Span* find_released(size_t pages) {
 
 // Moves huge pages of `run`, if it has enough, to the resident set, so that `pages` fit there. Only these faults may
 // take huge pages: if the range stayed open to them, the kernel would fill it again after parts of it were released.
-bool fault_in_huge_pages(Span& run, size_t pages) {
+bool fault_in_huge_pages(Span& run, size_t pages) TERN_REQUIRES(lock) {
   const size_t first = base::align_up(run.first_page(), kHugePages);
   const size_t count = base::align_up(pages - std::min(resident.run_at(first - 1), pages - 1), kHugePages);
   if (first + count > run.first_page() + run.pages) return false;
@@ -149,12 +149,12 @@ bool fault_in_huge_pages(Span& run, size_t pages) {
   return true;
 }
 
-bool wants_huge_pages_now(size_t pages, Use use, Source source) {
+bool wants_huge_pages_now(size_t pages, Use use, Source source) TERN_REQUIRES(lock) {
   if (source == Source::buffer) return pages <= kMaxPagesForecast && forecast.expects_filled(pages << kPageShift);
   return source == Source::dense && pages < kHugePages && total_used() >= kMinPagesForHuge[static_cast<size_t>(use)];
 }
 
-Span* take(FreeRuns& from, Span& run, size_t pages, Use use) {
+Span* take(FreeRuns& from, Span& run, size_t pages, Use use) TERN_REQUIRES(lock) {
   from.remove(run, run.first_page(), pages);
   run = Span{};
   run.pages = pages;
@@ -177,7 +177,7 @@ void give_back(const Span& span, size_t first, size_t pages) {
   const Use use = span.use;
   clear_tables(first, pages);
   if (span.huge_pages) base::allow_huge_pages(page_address(first), pages << kPageShift, false);
-  const Guard guard(lock);
+  const base::LockGuard guard(lock);
   resident.insert(first, pages);
   add_used(use, -static_cast<ptrdiff_t>(pages));
 }
@@ -185,8 +185,8 @@ void give_back(const Span& span, size_t first, size_t pages) {
 }  // namespace
 
 Span* allocate_span(size_t pages, Use use, Source source) {
-  if (pages >= size_t{1} << 30) return nullptr;
-  const Guard guard(lock);
+  if (pages >= size_t{1} << RunTag::kPageBits) return nullptr;
+  const base::LockGuard guard(lock);
   if (Span* run = resident.find(pages)) return take(resident, *run, pages, use);
   if (source == Source::resident) return nullptr;
   if (!huge_pages_are_on()) source = Source::sparse;
@@ -219,7 +219,7 @@ bool resize_span(Span* span, size_t pages) {
     return true;
   }
   const size_t wanted_end = span->first_page() + pages;
-  const Guard guard(lock);
+  const base::LockGuard guard(lock);
   // The room behind it may be several runs, of the two sets in turn, and then the unused part of the arena.
   size_t room_end = end;
   while (room_end < wanted_end && run_tags[room_end].pages != 0) room_end += run_tags[room_end].pages;
@@ -238,7 +238,7 @@ bool resize_span(Span* span, size_t pages) {
 }
 
 size_t release_free_pages(size_t bytes) {
-  const Guard guard(lock);
+  const base::LockGuard guard(lock);
   if (bytes >= arena.size) pages_are_locked = false;
   const size_t done = release(std::min((bytes >> kPageShift) + 1, resident.pages()));
   note_resident_shrank();
@@ -247,7 +247,7 @@ size_t release_free_pages(size_t bytes) {
 
 base::Nanos release_idle_pages(size_t max_bytes) {
   const base::Nanos time = base::now();
-  const Guard guard(lock);
+  const base::LockGuard guard(lock);
   if (time >= interval_end) {
     idle_pages = std::min(fewest_resident_free, resident.pages());
     fewest_resident_free = resident.pages();
@@ -271,7 +271,7 @@ PageStats page_stats() {
           resident.pages() << kPageShift, released.pages() << kPageShift};
 }
 
-void lock_page_heap() { lock.lock(); }
-void unlock_page_heap() { lock.unlock(); }
+void lock_page_heap() TERN_ACQUIRES(lock) { lock.lock(); }
+void unlock_page_heap() TERN_RELEASES(lock) { lock.unlock(); }
 
 }  // namespace tern::heap

@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <cerrno>
 #include <cmath>
-#include <mutex>
 #include <utility>
 
+#include "tern/base/keep_errno.h"
 #include "tern/base/lock.h"
 #include "tern/heap/lane.h"
 
@@ -14,9 +13,9 @@ namespace tern::heap {
 namespace {
 
 constexpr size_t kAllocated = 0, kInUse = 1;  // A record's counters.
-constexpr double kCountsPerBlock = 1024;
+constexpr double kCountsPerBlock = 1024;      // They are integers, and weights are not.
 
-std::atomic<size_t> rate{0};
+std::atomic<size_t> rate{0};  // Read relaxed: it publishes nothing.
 constinit base::StackTable sites;
 
 // A sample in one word: its record, and above that the high bits of its weight as a float.
@@ -49,10 +48,9 @@ class Ticket {
 Ticket record_allocation(size_t charged, size_t size, std::string_view type) {
   const size_t mean = rate.load(std::memory_order_relaxed);
   if (mean == 0) return Ticket(0);
-  const int saved_errno = errno;
+  const base::KeepErrno keep;
   const Ticket ticket(sites.intern_caller(type, size), 1 / sample_probability(std::max<size_t>(charged, 1), mean));
   ticket.add_to(kAllocated);
-  errno = saved_errno;
   return ticket;
 }
 
@@ -72,14 +70,14 @@ struct List {
   Followed* pop() { return head != nullptr ? std::exchange(head, head->next) : nullptr; }
 };
 
-constinit base::Lock lock;  // For the next two lists.
-constinit List unused;
-constinit List fresh;
+constinit base::Lock lock;
+constinit List unused TERN_GUARDED_BY(lock);
+constinit List fresh TERN_GUARDED_BY(lock);
 // The collector's.
 constinit List young;
 constinit List old;
 
-Followed& take_unused() {
+Followed& take_unused() TERN_REQUIRES(lock) {
   if (unused.head == nullptr) {
     constexpr size_t kAtOnce = 512;
     for (Followed& node : std::span(static_cast<Followed*>(base::map_zeroed(kAtOnce * sizeof(Followed))), kAtOnce)) {
@@ -94,7 +92,7 @@ void review(List list, const Colours& now) {
     const Slot slot = find_slot(node->object);
     if (!slot || !survives(*slot.mark, now.marked)) {
       if (node->counted) node->ticket.add_to(kInUse, -1);
-      const std::lock_guard guard(lock);
+      const base::LockGuard guard(lock);
       unused.push(*node);
     } else if (node->first_epoch > now.epoch || *slot.mark == kFresh) {
       young.push(*node);
@@ -134,7 +132,7 @@ void sample_object(const std::byte* object, std::string_view type) {
   if (ticket.word() == 0) return;
   const base::RuntimeScope scope;
   const Colours now = colours.load();
-  const std::lock_guard guard(lock);
+  const base::LockGuard guard(lock);
   fresh.push(take_unused() = {nullptr, object, ticket, now.epoch + (now.black ? 1 : 0), false});
 }
 
@@ -142,9 +140,9 @@ void review_samples(bool minor) {
   const Colours now = colours.load();
   if (!minor) review(std::exchange(old, {}), now);
   review(std::exchange(young, {}), now);
-  std::unique_lock guard(lock);
+  lock.lock();
   const List taken = std::exchange(fresh, {});
-  guard.unlock();
+  lock.unlock();
   review(taken, now);
 }
 
@@ -161,7 +159,9 @@ constinit const MallocSampler kMallocSampler{
 
 const base::StackRecord& site_of(uint64_t ticket) { return Ticket(ticket).record(); }
 
-void for_each_sampled_object(void (*visit)(const std::byte*, const base::StackRecord&, void*), void* argument) {
+// Nothing else runs.
+void for_each_sampled_object(void (*visit)(const std::byte*, const base::StackRecord&, void*),
+                             void* argument) TERN_UNCHECKED_LOCKING {
   for (const List& list : {fresh, young, old}) {
     for (const Followed* node = list.head; node != nullptr; node = node->next)
       visit(node->object, node->ticket.record(), argument);

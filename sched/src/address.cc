@@ -6,11 +6,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
 #include <cstddef>
 #include <cstring>
 #include <memory>
 
+#include "tern/base/text.h"
 #include "tern/sched/goroutine.h"
 #include "tern/sched/net.h"
 #include "tern/sched/select.h"
@@ -22,12 +22,6 @@ using Addresses = Result<std::vector<Address>>;
 
 constexpr std::string_view kUnixPrefix = "unix:";
 constexpr size_t kPathOffset = offsetof(sockaddr_un, sun_path);
-
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
 
 Addresses unix_address(std::string_view path) {
   if (path.starts_with("///")) path.remove_prefix(2);  // unix:///path, as gRPC and Docker write it.
@@ -47,8 +41,11 @@ Addresses ask_resolver(const std::string& host, const std::string& port, int fla
   hints.ai_flags = flags;
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* list = nullptr;
+  errno = 0;
   const int status = getaddrinfo(host.empty() ? nullptr : host.c_str(), port.c_str(), &hints, &list);
-  if (status == EAI_SYSTEM && errno != 0) return last_error();
+  // A resolver that cannot open its files may say that there is no such host.
+  if (status != 0 && (errno == EMFILE || errno == ENFILE || (status == EAI_SYSTEM && errno != 0))) return last_error();
+  if (status == EAI_MEMORY) return std::make_error_code(std::errc::not_enough_memory);
   if (status == EAI_SERVICE) return Error::bad_port;
   if (status == EAI_NONAME || status == EAI_NODATA) return Error::no_such_host;
   if (status != 0) return Error::lookup_failed;
@@ -82,9 +79,7 @@ Addresses look_up(const std::string& host, const std::string& port, int flags, c
 
 // A number in range, or what may be a service's name.
 bool is_port(std::string_view text) {
-  uint16_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return (error == std::errc() && end == text.end()) || isalpha(static_cast<unsigned char>(text.front())) != 0;
+  return base::to_integer<uint16_t>(text) || isalpha(static_cast<unsigned char>(text.front())) != 0;
 }
 
 }  // namespace
@@ -114,7 +109,7 @@ std::string Address::text() const {
 }
 
 Addresses resolve(std::string_view text, Purpose purpose, const Context& context) {
-  text = trim(text);
+  text = base::trim_spaces(text);
   if (text.find('\0') != std::string_view::npos) return Error::bad_address;
   if (text.starts_with(kUnixPrefix)) return unix_address(text.substr(kUnixPrefix.size()));
   const size_t colon = text.rfind(':');
@@ -145,7 +140,7 @@ Addresses resolve(std::string_view text, Purpose purpose, const Context& context
 namespace tern::net {
 
 Result<std::vector<std::string>> lookup_host(std::string_view host, const Context& context) {
-  host = sched::trim(host);
+  host = base::trim_spaces(host);
   if (host.empty() || host.find('\0') != std::string_view::npos) return Error::no_such_host;
   const sched::Addresses addresses = sched::look_up(std::string(host), "0", 0, context);
   if (!addresses) return addresses.error();

@@ -1,5 +1,8 @@
-// A node's lock guards its error and its list of children. Cancelling sets the error and takes the whole list, which is
-// from then on the canceller's alone: a child that wants to leave finds its parent cancelled, and keeps off the links.
+// A node's lock guards its error and its list of children, their links included.
+//
+// A cancelled node gains no children, and leaves its parent's list only once its own is empty. So whatever is not
+// cancelled yet can still be reached from above. Every canceller walks down until the list is empty, whether it came
+// first or not. None waits for another, and none returns before all descendants are cancelled.
 #include "tern/sched/context.h"
 
 #include <algorithm>
@@ -52,9 +55,9 @@ void push_front(Ptr<ContextNode>& list, const Ptr<ContextNode>& node) {
   list = node;
 }
 
-// Cancels one node, and adds its children to `pending`. Returns false if it was cancelled already.
-bool cancel_node(ContextNode& node, const Reason& reason, bool runs_callback, Ptr<ContextNode>& pending) {
-  Ptr<ContextNode> children;
+// Cancels one node. Returns false if it was cancelled already.
+bool cancel_node(ContextNode& node, const Reason& reason, bool runs_callback) {
+  if (node.is_cancelled()) return false;
   Ptr<sched::Task> callback;
   Ptr<sched::Alarm> alarm;
   {
@@ -68,7 +71,6 @@ bool cancel_node(ContextNode& node, const Reason& reason, bool runs_callback, Pt
       node.cause_category = &reason.cause.category();
       base::race_release(&node.done);  // err() does not wait for the lock.
       sched::close_locked(node.done, woken);
-      children = std::move(node.first_child);
       callback = std::move(node.callback);
       alarm = std::move(node.alarm);
     }
@@ -78,19 +80,24 @@ bool cancel_node(ContextNode& node, const Reason& reason, bool runs_callback, Pt
   }
   if (alarm) alarm->set(base::kForever);
   if (callback && runs_callback) sched::start_task(std::move(callback));
-  while (const Ptr<ContextNode> child = std::move(children)) {
-    children = child->next;
-    push_front(pending, child);
-  }
   return true;
 }
 
+Ptr<ContextNode> first_child_of(ContextNode& node) {
+  const Caller caller;
+  sched::lock_channel(node.done);
+  Ptr<ContextNode> child = node.first_child;
+  sched::unlock_channel(node.done);
+  return child;
+}
+
+// Does nothing if it has left already, or never joined.
 void leave_parent(ContextNode& node) {
-  const Ptr<ContextNode> parent = node.parent;
-  if (!parent) return;
+  ContextNode* const parent = node.parent.get();
+  if (parent == nullptr) return;
   const Caller caller;
   sched::lock_channel(parent->done);
-  if (!parent->is_cancelled()) {
+  if (node.previous || parent->first_child.get() == &node) {
     (node.previous ? node.previous->next : parent->first_child) = node.next;
     if (node.next) node.next->previous = node.previous;
     node.next = nullptr;
@@ -99,17 +106,19 @@ void leave_parent(ContextNode& node) {
   sched::unlock_channel(parent->done);
 }
 
-// Without recursion, since a chain of contexts can be longer than a stack allows.
+// Returns whether this call cancelled `root`. Without recursion, since a chain can be longer than a stack allows.
 bool cancel_tree(ContextNode& root, const Reason& reason, bool runs_callback = true) {
-  Ptr<ContextNode> pending;
-  if (!cancel_node(root, reason, runs_callback, pending)) return false;
-  leave_parent(root);
-  while (const Ptr<ContextNode> node = std::move(pending)) {
-    pending = std::move(node->next);
-    if (pending) pending->previous = nullptr;
-    cancel_node(*node, reason, true, pending);
+  const bool is_first = cancel_node(root, reason, runs_callback);
+  for (ContextNode* node = &root;;) {
+    if (const Ptr<ContextNode> child = first_child_of(*node)) {
+      cancel_node(*child, reason_of(*node), true);
+      node = child.get();
+      continue;
+    }
+    leave_parent(*node);
+    if (node == &root) return is_first;
+    node = node->parent.get();
   }
-  return true;
 }
 
 void expire(ContextNode& node) { cancel_tree(node, {Error::deadline_exceeded, Error::deadline_exceeded}); }
@@ -191,6 +200,7 @@ std::optional<Time> Context::deadline() const {
 }
 
 CancelCallback Context::add_callback(const Ptr<sched::Task>& task) const {
+  sched::share_task(task);
   CancelCallback handle;
   handle.node_ = make<ContextNode>();
   handle.node_->callback = task;

@@ -17,7 +17,7 @@ class SchedulerHost final : public gc::Host {
   int busy_procs() override { return scheduler.busy.load(std::memory_order_relaxed); }
   void set_marker_procs(int count) override {
     tern::max_procs();
-    const ScopeIfAttached scope;
+    const base::ScopeIfAttached scope;
     SchedulerLock().set_limits(scheduler.max_procs, count);
   }
   void spawn(const char* name, void (*body)()) override { spawn_runtime_goroutine(name, body); }
@@ -80,7 +80,7 @@ int max_procs() {
 int set_max_procs(int count) {
   const int initial = max_procs();
   if (count < 1) return initial;
-  const sched::ScopeIfAttached scope;
+  const base::ScopeIfAttached scope;
   sched::SchedulerLock lock;
   const int before = scheduler.max_procs;
   scheduler.max_procs_is_fixed = true;
@@ -89,7 +89,7 @@ int set_max_procs(int count) {
 }
 
 int set_max_threads(int count) {
-  const sched::ScopeIfAttached scope;
+  const base::ScopeIfAttached scope;
   sched::SchedulerLock lock;
   if (count < 1) return scheduler.max_threads;
   const int before = scheduler.max_threads.exchange(count);

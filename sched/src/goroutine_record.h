@@ -19,6 +19,7 @@ struct Worker;
 
 // All that a goroutine costs until it first runs. Most touch only the first two cache lines.
 struct alignas(base::kCacheLine) Goroutine {
+  // What is left of the second cache line, and of the third.
   static constexpr size_t kClosureSize = 56;
   static constexpr size_t kNameSize = 48;
 
@@ -36,7 +37,6 @@ struct alignas(base::kCacheLine) Goroutine {
   void on_exit() { set_state(GoroutineState::dead, base::EventKind::go_exit); }
 
   void set_name(std::string_view text);
-  void* closure_address() { return closure_is_inline ? closure : outside_closure; }
 
   Goroutine* next = nullptr;  // In the global run queue or a free list.
   Stack* stack = nullptr;     // Null until it first runs.
@@ -78,7 +78,7 @@ extern constinit GoroutineTable all_goroutines;
 
 // What a processor keeps so that starting and ending a goroutine touches nothing shared.
 struct GoroutineCache {
-  static constexpr int kChain = 64;
+  static constexpr int kChain = 64;  // A guess: the depot's lock is then a small share of a spawn.
 
   FreeList<Goroutine, kChain> free;
   uint64_t next_id = 0;
@@ -98,6 +98,10 @@ void run_closure(Goroutine& goroutine);
 
 // Starts a goroutine that num_goroutines() leaves out.
 void spawn_runtime_goroutine(const char* name, void (*body)());
+
+// Runs `task` on a new goroutine. For ThreadSanitizer, that comes after what its maker did before share_task.
+void share_task(const Ptr<Task>& task);
+void start_task(Ptr<Task> task);
 
 uint64_t goroutines_created();
 

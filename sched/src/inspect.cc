@@ -45,7 +45,7 @@ const std::byte* await_stillness(const Stack& stack, base::Nanos deadline) {
     if (use != Stack::Use::running) return use == Stack::Use::parked ? stack.context : stack.resting_context;
     if (base::now() >= deadline) return nullptr;
     interrupt_thread_on(stack);
-    base::futex_wait(std::atomic<uint32_t>{0}, 0, base::now() + kNap);
+    base::nap_until(base::now() + kNap);
   }
 }
 

@@ -5,7 +5,6 @@
 #include <bit>
 #include <cinttypes>
 #include <cstdio>
-#include <cstring>
 
 #include "netpoll.h"
 #include "scheduler.h"
@@ -94,9 +93,11 @@ class Monitor {
     poll_network(nullptr);
   }
 
-  // At the thread cap there may be no worker to spare, yet pinned and blocked goroutines have threads to go on with.
+  // At Tern's cap on threads or the kernel's there may be no worker to spare, yet pinned and blocked goroutines have
+  // threads to go on with.
   void stand_in_for_poller(Nanos now) {
-    if (scheduler.worker_count < scheduler.max_threads || scheduler.available <= 0 || !needs_poller()) return;
+    const bool lacks_threads = scheduler.worker_count >= scheduler.max_threads || scheduler.next_thread_attempt != 0;
+    if (!lacks_threads || scheduler.available <= 0 || !needs_poller()) return;
     poll_if_nobody_has(now);
     if (earliest_timer() <= now) {
       {
@@ -253,7 +254,7 @@ class Monitor {
     if (vigilance == Vigilance::asleep) linger_ = base::now() - now < kShortSleep ? kLinger : 0;
     // Rounds that follow each other at once would take every turn for a long one.
     if (const Nanos earliest = now + kHandoffPeriod; base::now() < earliest) {
-      base::futex_wait(std::atomic<uint32_t>{0}, 0, earliest);
+      base::nap_until(earliest);
     }
   }
 
@@ -277,9 +278,7 @@ class Monitor {
 }  // namespace
 
 void start_monitor() {
-  if (const int error = base::start_runtime_thread("tern-monitor", [](void*) { Monitor().run(); }, nullptr)) {
-    base::fatal("cannot start a thread: %s", strerrordesc_np(error));
-  }
+  base::start_vital_thread("tern-monitor", [](void*) { Monitor().run(); });
 }
 
 }  // namespace tern::sched

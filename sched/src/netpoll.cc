@@ -19,9 +19,10 @@ constinit base::Poller poller;
 // The poller publishes kForever here and then reads the heaps; whoever adds a timer publishes it and then reads this.
 constinit std::atomic<base::Nanos> poller_deadline{kNobodyWaits};
 constinit base::Lock deadline_lock;
-constinit base::Nanos armed_deadline = base::kForever;
-constinit bool interrupt_pending = false;
+constinit base::Nanos armed_deadline TERN_GUARDED_BY(deadline_lock) = base::kForever;
+constinit bool interrupt_pending TERN_GUARDED_BY(deadline_lock) = false;
 
+// Relaxed: a race only has two threads poll at once.
 alignas(base::kCacheLine) constinit std::atomic<base::Nanos> last_poll{0};
 alignas(base::kCacheLine) constinit std::atomic<int> io_waiters{0};
 
@@ -29,8 +30,7 @@ constinit RecordTable<Descriptor, 1024, 16384> descriptors;
 constinit base::Lock descriptors_lock;
 constinit Depot<Descriptor> free_descriptors;
 
-// Under deadline_lock.
-void arm(base::Nanos deadline) {
+void arm(base::Nanos deadline) TERN_REQUIRES(deadline_lock) {
   if (std::exchange(armed_deadline, deadline) != deadline) poller.set_deadline(deadline);
   poller_deadline = deadline;
 }
@@ -47,18 +47,18 @@ void open_poller() { poller.open(); }
 
 std::span<base::Poller::Event> wait_for_events(PollEvents& buffer) {
   {
-    const std::lock_guard guard(deadline_lock);
+    const base::LockGuard guard(deadline_lock);
     poller_deadline = base::kForever;
     arm(std::exchange(interrupt_pending, false) ? 1 : earliest_timer());
   }
   const std::span events = poller.wait(buffer, true);
-  const std::lock_guard guard(deadline_lock);
+  const base::LockGuard guard(deadline_lock);
   poller_deadline = kNobodyWaits;
   return events;
 }
 
 void interrupt_poller() {
-  const std::lock_guard guard(deadline_lock);
+  const base::LockGuard guard(deadline_lock);
   if (poller_deadline == kNobodyWaits) {
     interrupt_pending = true;
   } else {
@@ -68,7 +68,7 @@ void interrupt_poller() {
 
 void poll_no_later_than(Processor* processor, base::Nanos when) {
   if (when < poller_deadline) {
-    const std::lock_guard guard(deadline_lock);
+    const base::LockGuard guard(deadline_lock);
     if (when < poller_deadline) arm(when);
   } else if (processor == nullptr && !scheduler.has_poller) {
     SchedulerLock().dispatch();
@@ -104,7 +104,7 @@ Result<Descriptor*> Descriptor::open(int fd) {
     ensure_started();
     descriptor = free_descriptors.take();
     if (descriptor == nullptr) {
-      const std::lock_guard guard(descriptors_lock);
+      const base::LockGuard guard(descriptors_lock);
       TERN_CHECK(!descriptors.full());
       descriptor = &descriptors.add();
       descriptor->writer_.capacity = 1;

@@ -1,21 +1,18 @@
-// notify_context. The handler counts the signal and writes to an eventfd. A runtime goroutine, which exists only while
+// notify_context. The handler counts the signal and rings a doorbell. A runtime goroutine, which exists only while
 // some context listens, waits for that and cancels the contexts.
-#include <sys/eventfd.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <bitset>
-#include <cerrno>
 #include <csignal>
+#include <mutex>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "address.h"
 #include "goroutine_record.h"
-#include "tern/base/fatal.h"
+#include "tern/base/keep_errno.h"
+#include "tern/base/poller.h"
 #include "tern/sched/context.h"
 #include "tern/sched/net.h"
 #include "tern/sched/sync.h"
@@ -38,23 +35,20 @@ struct Subscriptions {
 
 constinit Mutex mutex;
 constinit Subscriptions* subscriptions = nullptr;  // Never destroyed.
-constinit int event_fd = -1;
+constinit base::Doorbell doorbell;
 constinit std::atomic<uint64_t> arrivals{0};
 constinit std::array<std::atomic<uint64_t>, NSIG> last_arrival{};
 
-void ring() { eventfd_write(event_fd, 1); }
-
 void on_signal(int signal) {
-  const int saved_errno = errno;
+  const base::KeepErrno keep;
   if (base::is_forked_child()) {
-    // Nobody listens here, and the eventfd is the parent's.
+    // Nobody listens here, and the doorbell is the parent's.
     sigaction(signal, &subscriptions->host_actions[signal], nullptr);
     raise(signal);
   } else {
     last_arrival[signal] = ++arrivals;
-    ring();
+    doorbell.ring();
   }
-  errno = saved_errno;
 }
 
 void count_listener(const Subscription& subscription, int change) {
@@ -91,11 +85,11 @@ bool settle_subscriptions() {
 }
 
 void watch_signals() {
+  constexpr std::chrono::milliseconds kRetryDelay(50);
   do {
     // Waiting takes a descriptor. Without one, look again shortly: a signal must still end the service.
-    if (!net::wait_fd(event_fd, net::Io::read)) sleep(std::chrono::milliseconds(50));
-    eventfd_t count = 0;
-    eventfd_read(event_fd, &count);
+    if (!net::wait_fd(doorbell.fd(), net::Io::read)) sleep(kRetryDelay);
+    doorbell.silence();
   } while (settle_subscriptions());
 }
 
@@ -117,14 +111,14 @@ Context notify_context(const Context& parent, std::initializer_list<int> signals
   }
   const std::lock_guard guard(mutex);
   if (subscriptions == nullptr) {
-    event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (event_fd < 0) throw std::system_error(sched::last_error(), "tern::notify_context");
+    if (const int error = doorbell.open())
+      throw std::system_error(error, std::system_category(), "tern::notify_context");
     subscriptions = new Subscriptions;
   }
   Context context = parent.with_cancel();
   count_listener(subscriptions->list.emplace_back(Subscription{context, wanted, arrivals}), 1);
   if (!std::exchange(subscriptions->has_goroutine, true)) sched::spawn_runtime_goroutine("signals", watch_signals);
-  context.on_cancel(ring);
+  context.on_cancel([] { doorbell.ring(); });
   return context;
 }
 

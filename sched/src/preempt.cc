@@ -6,13 +6,13 @@
 // Turns then stop, and the preempted goroutines notice that and run on.
 #include "preempt.h"
 
-#include <cerrno>
 #include <utility>
 
 #include "caller.h"
 #include "monitor.h"
 #include "tern/base/fatal.h"
-#include "tern/base/signals.h"
+#include "tern/base/interrupted.h"
+#include "tern/base/keep_errno.h"
 
 namespace tern::sched {
 namespace {
@@ -84,14 +84,13 @@ class Detour {
 
   ~Detour() {
     if (base::is_forked_child()) return;
-    const int saved_errno = errno;
+    const base::KeepErrno keep;
     worker_.in_blocking.store(false, std::memory_order_relaxed);
     thread_state()->worker = &worker_;
     enter_scheduler(worker_);
     worker_.goroutine.load(std::memory_order_relaxed)->on_run();
     if (worker_.processor == nullptr || worker_.yield_wanted) yield_thread(worker_, scheduler.waiting);
     leave_scheduler(worker_);
-    errno = saved_errno;
   }
 
   Detour(const Detour&) = delete;
@@ -158,7 +157,7 @@ void pause_for_stack(base::Thread& thread, int round) {
   if (round < kSpins) return base::cpu_relax();
   thread.while_safe([&] {
     if (round < kSpins + kYields) return base::yield_cpu();
-    base::futex_wait(std::atomic<uint32_t>{0}, 0, base::now() + kNap);
+    base::nap_until(base::now() + kNap);
   });
 }
 

@@ -3,15 +3,14 @@
 #include "report.h"
 
 #include <cxxabi.h>
-#include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <cinttypes>
 #include <csignal>
 #include <cstdlib>
-#include <cstring>
 #include <exception>
+#include <new>
 #include <typeinfo>
 
 #include "caller.h"
@@ -50,7 +49,7 @@ constinit Request request{};
 constinit std::terminate_handler host_terminate = nullptr;
 
 [[noreturn]] void sleep_for_ever() {
-  for (;;) base::futex_wait(std::atomic<uint32_t>{0}, 0);
+  for (;;) base::nap_until(base::kForever);
 }
 
 void print_report() {
@@ -80,9 +79,13 @@ void print_report() {
 }
 
 void run_reporter(void* /*unused*/) {
-  reporting_thread = gettid();
+  reporting_thread = base::os_thread_id();
   while (phase == kIdle) base::futex_wait(phase, kIdle);
-  print_report();
+  try {
+    print_report();
+  } catch (const std::bad_alloc&) {
+    base::print("\t(there is no memory left to print the stacks with)\n");
+  }
   phase = kPrinted;
   base::futex_wake(phase);
 }
@@ -107,7 +110,7 @@ void await_report(void* /*unused*/) {
 // Returns false for a failure within a failure. Any other thread that fails meanwhile stops here.
 bool begin_failure() {
   int none = 0;
-  const int self = gettid();
+  const int self = base::os_thread_id();
   if (base::is_forked_child()) return false;
   if (failing_thread.compare_exchange_strong(none, self)) {
     // No preemption from here on.
@@ -121,7 +124,9 @@ bool begin_failure() {
 // After begin_failure.
 void print_stacks(Scope scope) {
   const Goroutine* const self = current_goroutine();
-  request = {.scope = scope, .culprit = self != nullptr && self->stack != nullptr ? self : nullptr, .os_id = gettid()};
+  request = {.scope = scope,
+             .culprit = self != nullptr && self->stack != nullptr ? self : nullptr,
+             .os_id = base::os_thread_id()};
   base::call_with_context(&request.context, await_report, nullptr);
 }
 
@@ -138,7 +143,7 @@ void on_fatal_error() {
   end_process();
 }
 
-void print_exception() {
+void print_exception() try {
   const std::type_info* const type = abi::__cxa_current_exception_type();
   if (type == nullptr) return base::print("panic: std::terminate was called\n");
   std::string text = demangle(type->name());
@@ -154,6 +159,8 @@ void print_exception() {
     text += " was thrown";
   }
   base::print("panic: %.1900s\n", text.c_str());
+} catch (const std::bad_alloc&) {
+  base::print("panic: out of memory (see ulimit -v and vm.max_map_count), with none left to name the exception\n");
 }
 
 // Nothing catches an exception at the base of a goroutine, so this runs with the thrower's frames still in place.
@@ -171,15 +178,14 @@ void print_exception() {
 
 bool is_overflow(const base::Fault& fault, const Stack& stack) {
   const base::StackBounds guard{stack.bounds.low - Stack::kGuardSize, stack.bounds.low};
-  // The kernel gives no address when a signal's frame does not fit.
-  constexpr size_t kSignalFrame = size_t{16} << 10;
+  constexpr size_t kSignalFrame = size_t{16} << 10;  // More than any CPU's registers take.
   const base::StackBounds brink{guard.low, guard.high + kSignalFrame};
   return fault.signal == SIGSEGV &&
-         (guard.contains(fault.address) || (fault.code == SI_KERNEL && brink.contains(fault.sp)));
+         (guard.contains(fault.address) || (fault.lacks_address && brink.contains(fault.sp)));
 }
 
 void on_fault(const base::Fault& fault) {
-  if (reporting_thread == gettid()) {
+  if (reporting_thread == base::os_thread_id()) {
     base::print("\t(the stack is damaged beyond this point)\n");
     phase = kPrinted;
     base::futex_wake(phase);
@@ -189,8 +195,8 @@ void on_fault(const base::Fault& fault) {
   if (self == nullptr || self->stack == nullptr) return;
   if (is_overflow(fault, *self->stack)) report_overflow(*self->stack);
   if (fault.host_handles || !begin_failure()) return;
-  base::print("fatal error: unexpected signal\n[signal SIG%s: %s code=0x%x addr=%p pc=0x%" PRIxPTR "]\n",
-              sigabbrev_np(fault.signal), sigdescr_np(fault.signal), fault.code, fault.address, fault.pc);
+  base::print("fatal error: unexpected signal\n[signal SIG%s: %s code=0x%x addr=%p pc=0x%" PRIxPTR "]\n", fault.name,
+              fault.description, fault.code, fault.address, fault.pc);
   print_stacks(Scope::culprit);
 }
 
@@ -204,16 +210,14 @@ void on_quit(const base::Fault& fault) {
 
 // Or main could return while the report is being printed, and the process end with status 0.
 void delay_exit() {
-  if (failing_thread != 0 && failing_thread != gettid() && !base::is_forked_child()) sleep_for_ever();
+  if (failing_thread != 0 && failing_thread != base::os_thread_id() && !base::is_forked_child()) sleep_for_ever();
 }
 
 }  // namespace
 
 void install_reports() {
-  constexpr size_t kReporterStack = size_t{1} << 20;
-  if (const int error = base::start_runtime_thread("tern-report", run_reporter, nullptr, kReporterStack)) {
-    base::fatal("cannot start a thread: %s", strerrordesc_np(error));
-  }
+  constexpr size_t kReporterStack = size_t{1} << 20;  // Demangling recurses.
+  base::start_vital_thread("tern-report", run_reporter, kReporterStack);
   base::set_fatal_report(on_fatal_error);
   host_terminate = std::set_terminate(on_terminate);
   base::catch_faults(on_fault);
@@ -233,8 +237,7 @@ void report_overflow(const Stack& stack) {
   if (begin_failure()) {
     base::print(
         "runtime: goroutine stack exceeds its %zu KiB. For a larger one use tern::go({.stack_size = BYTES}, ...), or "
-        "set "
-        "TERN_STACK for all goroutines\nfatal error: stack overflow\n",
+        "set TERN_STACK for all goroutines\nfatal error: stack overflow\n",
         stack_class_size(stack.size_class) >> 10);
     print_stacks(Scope::culprit);
   }

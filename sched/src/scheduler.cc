@@ -5,9 +5,7 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <cstring>
-#include <mutex>
 #include <utility>
 
 #include "caller.h"
@@ -25,18 +23,15 @@ constinit Scheduler scheduler;
 
 namespace {
 
-// A worker's own stack runs only the scheduler, and the destructors of thread_local variables.
-constexpr size_t kWorkerStackSize = size_t{256} << 10;
-
 void start_worker(Worker& worker) {
-  const int error = base::start_runtime_thread("tern-worker", run_worker, &worker, kWorkerStackSize);
+  const int error = base::start_runtime_thread("tern-worker", run_worker, &worker);
   if (error == 0) return;
-  constexpr base::Nanos kRetryDelay = 100 * base::kMillisecond;
+  constexpr base::Nanos kRetryDelay = 100 * base::kMillisecond;  // A guess: seldom enough to cost nothing.
   SchedulerLock lock;
-  if (--scheduler.worker_count == 0) base::fatal("cannot start a thread: %s", strerrordesc_np(error));
-  if (std::exchange(scheduler.next_thread_attempt, base::now() + kRetryDelay) == 0) {
-    base::print("tern: cannot start more than %d threads (%s), so goroutines will wait for one\n",
-                scheduler.worker_count.load(), strerrordesc_np(error));
+  if (--scheduler.worker_count == 0) base::fail_to_start_thread(error);
+  if (scheduler.next_thread_attempt.exchange(base::now() + kRetryDelay) == 0) {
+    base::print("tern: cannot start more than %d threads (%s; %s), so goroutines will wait for one\n",
+                scheduler.worker_count.load(), strerrordesc_np(error), base::kThreadLimits);
   }
   lock.release(worker);
   --scheduler.spinning;
@@ -44,19 +39,12 @@ void start_worker(Worker& worker) {
 }
 
 void after_fork_in_child() {
-  // The child of a goroutine goes on as a plain thread, and a program that it executes should get the host's signals.
-  if (thread_state()->own_worker != nullptr) {
-    sigset_t none;
-    sigemptyset(&none);
-    pthread_sigmask(SIG_SETMASK, &none, nullptr);
-  }
+  // The child of a goroutine goes on as a plain thread.
   thread_state()->worker = nullptr;
   thread_state()->own_worker = nullptr;
 }
 
-// Under the lock.
-void on_thread_cap() {
-  rouse_monitor(Vigilance::normal);  // To stand in for the poller.
+void warn_of_thread_cap() TERN_REQUIRES(scheduler.lock) {
   static bool warned = false;
   if (std::exchange(warned, true)) return;
   base::print("tern: all %d threads are taken, so goroutines wait for one (see tern::set_max_threads)\n",
@@ -162,11 +150,14 @@ void SchedulerLock::enlist(Worker& worker, Fifo<Worker>& queue) {
 }
 
 Worker* SchedulerLock::new_worker() {
-  if (scheduler.worker_count >= scheduler.max_threads && !scheduler.has_poller) on_thread_cap();
-  if (to_start_ != nullptr || scheduler.worker_count >= scheduler.max_threads ||
-      base::now() < scheduler.next_thread_attempt) {
+  const bool at_cap = scheduler.worker_count >= scheduler.max_threads;
+  if (at_cap || base::now() < scheduler.next_thread_attempt) {
+    if (scheduler.has_poller) return nullptr;
+    rouse_monitor(Vigilance::normal);  // To stand in for the poller, and to try again.
+    if (at_cap) warn_of_thread_cap();
     return nullptr;
   }
+  if (to_start_ != nullptr) return nullptr;
   Worker* worker = scheduler.retired_workers;
   if (worker != nullptr) {
     scheduler.retired_workers = worker->next;
@@ -248,7 +239,7 @@ void ensure_started() {
   static constinit std::atomic<bool> ready{false};
   if (ready.load(std::memory_order_acquire)) return;
   static constinit base::Lock start_lock;
-  const std::lock_guard guard(start_lock);
+  const base::LockGuard guard(start_lock);
   if (ready) return;
   max_procs();  // Settles the default.
   open_poller();

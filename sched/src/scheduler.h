@@ -33,7 +33,7 @@
 
 namespace tern::sched {
 
-inline constexpr int kMaxProcessors = 1024;
+inline constexpr int kMaxProcessors = 1024;  // The monitor keeps a note of each on its stack.
 
 // Adds to a counter that only one thread writes.
 template <typename T>
@@ -129,18 +129,18 @@ struct Scheduler {
 
   std::atomic<int> max_procs{0};
   std::atomic<int> busy{0};
-  int marker_procs = 0;
+  int marker_procs TERN_GUARDED_BY(lock) = 0;
   std::atomic<bool> max_procs_is_fixed{false};
-  Processor* idle_processors = nullptr;
+  Processor* idle_processors TERN_GUARDED_BY(lock) = nullptr;
 
-  Worker* idle_workers = nullptr;  // Most recent first, so that the rest can retire.
-  Worker* retired_workers = nullptr;
+  Worker* idle_workers TERN_GUARDED_BY(lock) = nullptr;  // Most recent first, so that the rest can retire.
+  Worker* retired_workers TERN_GUARDED_BY(lock) = nullptr;
   std::atomic<int> worker_count{0};
   std::atomic<int> idle_count{0};
   std::atomic<int> adrift_count{0};
   std::atomic<bool> has_poller{false};
-  std::atomic<int> max_threads{10'000};
-  base::Nanos next_thread_attempt = 0;  // After the kernel has refused one.
+  std::atomic<int> max_threads{10'000};             // Go's default.
+  std::atomic<base::Nanos> next_thread_attempt{0};  // Zero until the kernel has refused one.
   std::atomic<uint64_t> handoffs{0};
 
   RecordTable<Processor, 8, kMaxProcessors / 8> processors;
@@ -155,43 +155,43 @@ void for_each_processor(Visit visit) {
 
 // Holds the scheduler's lock, and wakes or starts threads after releasing it. An attached thread must be in a
 // RuntimeScope.
-class SchedulerLock {
+class TERN_GUARD_TYPE SchedulerLock {
  public:
-  SchedulerLock() { scheduler.lock.lock(); }
-  ~SchedulerLock();
+  SchedulerLock() TERN_ACQUIRES(scheduler.lock) { scheduler.lock.lock(); }
+  ~SchedulerLock() TERN_RELEASES();
   SchedulerLock(const SchedulerLock&) = delete;
   SchedulerLock& operator=(const SchedulerLock&) = delete;
 
   // Gives the worker an idle processor, if one may start.
-  bool acquire(Worker& worker);
+  bool acquire(Worker& worker) TERN_REQUIRES(scheduler.lock);
   // Makes the worker's processor idle. Its goroutines go to the shared queue.
-  void release(Worker& worker);
+  void release(Worker& worker) TERN_REQUIRES(scheduler.lock);
   // Gives the worker's processor, goroutines and all, to the first of `queue`.
-  void hand_over(Worker& worker, Fifo<Worker>& queue);
+  void hand_over(Worker& worker, Fifo<Worker>& queue) TERN_REQUIRES(scheduler.lock);
   // Takes the processor from a worker that is outside the scheduler, or returns false.
-  bool revoke(Worker& worker);
+  bool revoke(Worker& worker) TERN_REQUIRES(scheduler.lock);
   // The worker, which has none, is to get a processor now or in its turn.
-  void enlist(Worker& worker, Fifo<Worker>& queue);
+  void enlist(Worker& worker, Fifo<Worker>& queue) TERN_REQUIRES(scheduler.lock);
 
   // Starts an idle processor on a worker that will look for goroutines, unless one is looking already.
-  void wake_worker();
+  void wake_worker() TERN_REQUIRES(scheduler.lock);
   // Puts idle processors to use, if there is anything for them to do.
-  void dispatch();
+  void dispatch() TERN_REQUIRES(scheduler.lock);
 
   // The worker, which has no processor and is in no queue, is to run without one.
-  void set_adrift(Worker& worker);
-  void end_drift(Worker& worker);
-  void add_idle(Worker& worker);
-  void remove_idle(Worker& worker);
-  void set_limits(int max_procs, int marker_procs);
+  void set_adrift(Worker& worker) TERN_REQUIRES(scheduler.lock);
+  void end_drift(Worker& worker) TERN_REQUIRES(scheduler.lock);
+  void add_idle(Worker& worker) TERN_REQUIRES(scheduler.lock);
+  void remove_idle(Worker& worker) TERN_REQUIRES(scheduler.lock);
+  void set_limits(int max_procs, int marker_procs) TERN_REQUIRES(scheduler.lock);
 
  private:
-  void grant(Worker& worker, Processor& processor);
-  void lend(Processor& processor, Fifo<Worker>& queue);
-  void make_idle(Processor& processor);
-  void wake_later(Worker& worker);
-  Processor& take_idle_processor();
-  Worker* new_worker();
+  void grant(Worker& worker, Processor& processor) TERN_REQUIRES(scheduler.lock);
+  void lend(Processor& processor, Fifo<Worker>& queue) TERN_REQUIRES(scheduler.lock);
+  void make_idle(Processor& processor) TERN_REQUIRES(scheduler.lock);
+  void wake_later(Worker& worker) TERN_REQUIRES(scheduler.lock);
+  Processor& take_idle_processor() TERN_REQUIRES(scheduler.lock);
+  Worker* new_worker() TERN_REQUIRES(scheduler.lock);
 
   Worker* to_wake_ = nullptr;
   Worker* to_start_ = nullptr;
@@ -246,21 +246,5 @@ TERN_INLINE void enqueue(Processor* processor, Goroutine& goroutine, Turn turn) 
 
 // The body of a worker's thread.
 void run_worker(void* worker);
-
-// For a thread that may or may not be attached: a RuntimeScope if it is.
-class ScopeIfAttached {
- public:
-  ScopeIfAttached() {
-    if (thread_ != nullptr) thread_->enter_runtime();
-  }
-  ~ScopeIfAttached() {
-    if (thread_ != nullptr) thread_->leave_runtime();
-  }
-  ScopeIfAttached(const ScopeIfAttached&) = delete;
-  ScopeIfAttached& operator=(const ScopeIfAttached&) = delete;
-
- private:
-  base::Thread* thread_ = base::Thread::current();
-};
 
 }  // namespace tern::sched

@@ -1,10 +1,5 @@
 #include "sleeper.h"
 
-#include <algorithm>
-
-#include "tern/sched/sync.h"
-#include "tern/sched/time.h"
-
 namespace tern::sched {
 namespace {
 
@@ -12,29 +7,7 @@ namespace {
 std::atomic<uint64_t> stuck{0};
 constexpr uint64_t kOneWake = uint64_t{1} << 32;
 
-void sleep_to(base::Nanos deadline) {
-  Caller caller(MayBlock::yes);
-  // Short of kForever, so that it counts as a pending timer, and no deadlock is reported.
-  Sleeper(caller, WaitReason::sleep, nullptr, std::min(deadline, base::kForever - 1)).sleep(caller);
-}
-
 }  // namespace
-
-void SpinLock::lock_slow() {
-  // Staying away for a while lets the holder go on with the cache line, which gets more done than taking turns would.
-  constexpr int kFirstPause = 16, kLongestPause = 256, kSpins = 8, kYields = 16;
-  constexpr base::Nanos kNap = 50 * base::kMicrosecond;
-  for (int round = 0;; ++round) {
-    if (round < kSpins) {
-      for (int i = std::min(kFirstPause << round, kLongestPause); i > 0; --i) base::cpu_relax();
-    } else if (round < kSpins + kYields) {
-      base::yield_cpu();
-    } else {
-      base::futex_wait(std::atomic<uint32_t>{0}, 0, base::now() + kNap);  // The holder has lost its CPU.
-    }
-    if (!held_.load(std::memory_order_relaxed) && !held_.exchange(true, std::memory_order_acquire)) return;
-  }
-}
 
 void Sleeper::prepare_thread() {
   if (deadline_ != base::kForever) return;
@@ -87,21 +60,4 @@ StuckThreads stuck_threads() {
   return {static_cast<int>(both % kOneWake), static_cast<uint32_t>(both / kOneWake)};
 }
 
-base::Nanos deadline_after(Duration duration) {
-  const base::Nanos now = base::now();
-  return now + std::min(duration.nanos(), base::kForever - 1 - now);
-}
-
 }  // namespace tern::sched
-
-namespace tern {
-
-void sleep(Duration duration) {
-  if (duration.nanos() > 0) sched::sleep_to(sched::deadline_after(duration));
-}
-
-void sleep_until(Time time) {
-  if (time > Clock::now()) sched::sleep_to(time.time_since_epoch().count());
-}
-
-}  // namespace tern

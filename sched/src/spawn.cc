@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <memory>
-#include <mutex>
 #include <new>
 
 #include "caller.h"
@@ -20,19 +19,21 @@ constinit GoroutineTable all_goroutines;
 namespace {
 
 constexpr size_t kClosureAlignment = base::kCacheLine;
+// A closure runs on its goroutine's stack. One above this size gets a stack that is so much larger.
+constexpr size_t kLargestFreeClosure = 4096;
 
 constinit Depot<Goroutine> free_goroutines;
-constinit base::Lock table_lock;
+constinit base::Lock table_lock;  // For adding to all_goroutines.
 constinit std::atomic<uint64_t> next_id{1};
 
 // For callers without a processor.
-constinit GoroutineCache shared_cache;
+constinit GoroutineCache shared_cache;  // Its counts are read without the lock.
 constinit base::Lock shared_cache_lock;
 
 [[gnu::noinline]] Goroutine& refill(GoroutineCache& cache) {
   Goroutine* chain = free_goroutines.take();
   if (chain == nullptr) {
-    const std::lock_guard guard(table_lock);
+    const base::LockGuard guard(table_lock);
     if (all_goroutines.full()) base::fatal("more than %zu goroutines", all_goroutines.size());
     const size_t first = all_goroutines.size();
     Goroutine** link = &chain;
@@ -47,7 +48,7 @@ TERN_INLINE Goroutine& take_record(GoroutineCache& cache, uint64_t ids_at_once, 
   Goroutine* const cached = cache.free.take();
   Goroutine& goroutine = cached != nullptr ? *cached : refill(cache);
   if (cache.next_id == cache.id_limit) {
-    cache.next_id = next_id.fetch_add(ids_at_once, std::memory_order_relaxed);
+    cache.next_id = next_id.fetch_add(ids_at_once, std::memory_order_relaxed);  // It orders nothing.
     cache.id_limit = cache.next_id + ids_at_once;
   }
   goroutine.id = cache.next_id++;
@@ -57,12 +58,12 @@ TERN_INLINE Goroutine& take_record(GoroutineCache& cache, uint64_t ids_at_once, 
 }
 
 TERN_INLINE Goroutine& new_record(Processor* processor, bool is_runtime) {
-  constexpr uint64_t kIdsAtOnce = 64;
+  constexpr uint64_t kIdsAtOnce = 64;  // Spares the shared counter, and leaves ids readable.
   if (processor != nullptr) [[likely]] {
     return take_record(processor->goroutines, kIdsAtOnce, is_runtime);
   }
   ensure_started();
-  const std::lock_guard guard(shared_cache_lock);
+  const base::LockGuard guard(shared_cache_lock);
   return take_record(shared_cache, 1, is_runtime);
 }
 
@@ -100,9 +101,12 @@ using OutsideClosure = std::unique_ptr<void, FreeClosure>;
 TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group,
                        const void* site, bool is_runtime) {
   // What may throw comes first. ThreadSanitizer would take a reused record for shared data.
-  const uint8_t stack_class = options != nullptr ? stack_class_for(options->stack_size) : kDefaultStackClass;
   const bool fits = type.moves_safely && type.size <= Goroutine::kClosureSize && type.alignment <= kClosureAlignment &&
                     !base::has_tsan();
+  const size_t closure_room = type.size > kLargestFreeClosure ? type.size : 0;
+  const uint8_t stack_class = options != nullptr || closure_room != 0
+                                  ? stack_class_for(options != nullptr ? options->stack_size : 0, closure_room)
+                                  : kDefaultStackClass;
   void* const outside = fits ? nullptr : move_outside(type, closure);
   if (group != nullptr) group->add(1);
 
@@ -163,6 +167,8 @@ void Goroutine::set_name(std::string_view text) {
   start(Closure<decltype(main)>::kType, &main, &options, &group, __builtin_return_address(0), false);
 }
 
+void share_task(const Ptr<Task>& task) { base::race_release(task.get()); }
+
 void start_task(Ptr<Task> task) {
   go([task = std::move(task)] {
     base::race_acquire(task.get());
@@ -191,7 +197,7 @@ void retire_goroutine(Processor* processor, Goroutine& goroutine) {
   if (processor != nullptr) [[likely]] {
     put_record(processor->goroutines, goroutine);
   } else {
-    const std::lock_guard guard(shared_cache_lock);
+    const base::LockGuard guard(shared_cache_lock);
     put_record(shared_cache, goroutine);
   }
   // Last, so that whoever waits for it no longer counts it.

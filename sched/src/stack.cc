@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <mutex>
 #include <span>
 #include <stdexcept>
 #include <utility>
@@ -12,6 +11,7 @@
 #include "tern/base/fatal.h"
 #include "tern/base/lock.h"
 #include "tern/base/settings.h"
+#include "tern/base/settings_syntax.h"
 #include "tern/base/stack_memory.h"
 
 namespace tern::sched {
@@ -21,45 +21,47 @@ constinit StackTable all_stacks;
 namespace {
 
 constexpr size_t kSmallest = gc::StackRoot::kAlignment;
-constexpr size_t kLargestRequest = size_t{1} << 30;
-constexpr size_t kClasses = 17;
+// The default, and each power of two up to twice the largest request.
+constexpr size_t kClasses = 1 + std::bit_width(2 * base::kMaxStackSize / kSmallest);
+// Slabs double up to this, so a million stacks take some thousand mappings.
 constexpr size_t kLargestSlab = size_t{64} << 20;
 
 // Stacks are a power of two apart, so their tops would all share a few cache sets. Each starts a little lower instead,
 // but not so much that a parked goroutine needs a second page.
 constexpr size_t kColours = 12;
 
+constinit base::Lock growth_lock;
+
 struct SizeClass {
   Depot<Stack> free;
-  // Guarded by growth_lock.
-  std::byte* unused = nullptr;
-  std::byte* unused_end = nullptr;
-  size_t mapped = 0;
+  std::byte* unused TERN_GUARDED_BY(growth_lock) = nullptr;
+  std::byte* unused_end TERN_GUARDED_BY(growth_lock) = nullptr;
+  size_t mapped TERN_GUARDED_BY(growth_lock) = 0;
 };
 
 constinit std::array<SizeClass, kClasses> classes;
-constinit base::Lock growth_lock;
 
-void warn_of_missing_guards() {
+void warn_of_missing_guards() TERN_REQUIRES(growth_lock) {
   static bool warned = false;
   if (std::exchange(warned, true)) return;
   base::print(
       "tern: goroutine stacks from number %zu on have no guard, so an overflow may go unnoticed. Raise "
-      "vm.max_map_count, "
-      "or use Linux 6.13 or later\n",
+      "vm.max_map_count, or use Linux 6.13 or later\n",
       all_stacks.size());
 }
 
 Stack& create_stack(uint8_t size_class) {
   const size_t size = stack_class_size(size_class);
   SizeClass& pool = classes[size_class];
-  std::unique_lock guard(growth_lock);
+  growth_lock.lock();
   if (pool.unused == pool.unused_end) {
     const size_t slab = std::max<size_t>(std::min(pool.mapped, kLargestSlab) / size, 1) * size;
     pool.unused = all_stacks.full() ? nullptr : base::map_stacks(slab, kSmallest);
     if (pool.unused == nullptr) {
-      base::fatal("out of memory: cannot map goroutine stack number %zu, of %zu KiB (see ulimit -v and TERN_STACK)",
-                  all_stacks.size() + 1, size >> 10);
+      base::fatal(
+          "out of memory: cannot map goroutine stack number %zu, of %zu KiB "
+          "(see ulimit -v, vm.max_map_count and TERN_STACK)",
+          all_stacks.size() + 1, size >> 10);
     }
     pool.unused_end = pool.unused + slab;
     pool.mapped += slab;
@@ -69,7 +71,7 @@ Stack& create_stack(uint8_t size_class) {
   if (!guarded) warn_of_missing_guards();
   const size_t colour = all_stacks.size() % kColours * base::kCacheLine;
   Stack& stack = all_stacks.add();
-  guard.unlock();
+  growth_lock.unlock();
 
   stack.bounds = {low + Stack::kGuardSize, low + size - colour};
   base::add_leak_root(stack.bounds.low, stack.bounds.high - stack.bounds.low);
@@ -82,11 +84,13 @@ Stack& create_stack(uint8_t size_class) {
 
 }  // namespace
 
-uint8_t stack_class_for(size_t usable_size) {
-  if (usable_size > kLargestRequest) throw std::invalid_argument("tern::go: stack_size is more than 1 GiB");
-  const size_t needed = usable_size + Stack::kGuardSize + kColours * base::kCacheLine;
-  const size_t size = std::bit_ceil(std::max(needed, kSmallest));
-  if (usable_size == 0 || size == stack_class_size(kDefaultStackClass)) return kDefaultStackClass;
+uint8_t stack_class_for(size_t usable_size, size_t extra) {
+  if (usable_size > base::kMaxStackSize) throw std::invalid_argument("tern::go: stack_size is more than 1 GiB");
+  if (extra > base::kMaxStackSize / 2) throw std::invalid_argument("tern::go: the closure is more than 512 MiB");
+  const size_t default_size = stack_class_size(kDefaultStackClass);
+  const size_t needed = usable_size != 0 ? usable_size + Stack::kGuardSize + kColours * base::kCacheLine : default_size;
+  const size_t size = std::bit_ceil(std::max(needed + extra, kSmallest));
+  if (needed + extra == default_size || size == default_size) return kDefaultStackClass;
   return static_cast<uint8_t>(std::bit_width(size / kSmallest));
 }
 
@@ -113,13 +117,13 @@ void free_stack(StackCache* cache, Stack& stack) {
 }
 
 bool has_overflowed(const Stack& stack) {
-  constexpr size_t kWords = 64;
+  constexpr size_t kWords = 64;  // A guess: a frame that reaches past the end writes something within this many.
   const std::span beyond(reinterpret_cast<const uintptr_t*>(stack.bounds.low) - kWords, kWords);
   return std::ranges::any_of(beyond, [](uintptr_t word) { return word != 0; });
 }
 
 base::Nanos StackTrimmer::step(base::Nanos now) {
-  constexpr base::Nanos kInterval = base::kSecond / 2;
+  constexpr base::Nanos kInterval = base::kSecond / 2;  // An idle stack is then trimmed within about a second.
   constexpr unsigned kBusyStackPeriod = 16;  // In passes. A stack that keeps running may have been deep once, too.
   // These keep a step to a fraction of a millisecond, so that the monitor's other duties do not wait.
   constexpr size_t kMaxVisits = 8192;

@@ -78,11 +78,11 @@ extern constinit StackTable all_stacks;
 
 // Class 0 is TERN_STACK. The others are powers of two.
 inline constexpr uint8_t kDefaultStackClass = 0;
-// Throws std::invalid_argument if there is no such class.
-uint8_t stack_class_for(size_t usable_size);
+// For `usable_size`, where zero is the default, and `extra` bytes more. Throws std::invalid_argument if there is none.
+uint8_t stack_class_for(size_t usable_size, size_t extra);
 size_t stack_class_size(uint8_t size_class);
 
-// Of the default class.
+// Of the default class. Few, since each has pages that are resident.
 using StackCache = FreeList<Stack, 16>;
 
 // In a RuntimeScope. Running out of address space is fatal. A thread without a processor frees with a null cache.

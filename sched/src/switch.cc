@@ -5,28 +5,16 @@
 // threads could each wait for the other.
 #include "switch.h"
 
-#include <cinttypes>
-#include <cstdio>
 #include <utility>
 
 #include "caller.h"
 #include "preempt.h"
 #include "report.h"
-#include "tern/base/bits.h"
-#include "tern/base/stack_memory.h"
 
 namespace tern::sched {
 namespace {
 
 [[noreturn]] void goroutine_main(void* worker);
-
-[[gnu::noinline]] void create_race_fiber(Stack& stack, const Goroutine& goroutine) {
-  base::reset_race_history(stack.bounds.low, base::align_up(stack.bounds.high, base::kOsPageSize) - stack.bounds.low);
-  stack.fiber.tsan = __tsan_create_fiber(0);
-  char name[32];
-  snprintf(name, sizeof name, "goroutine %" PRIu64, goroutine.id);
-  __tsan_set_fiber_name(stack.fiber.tsan, name);
-}
 
 TERN_INLINE void bind(Stack& stack, Goroutine& goroutine) {
   goroutine.stack = &stack;
@@ -35,7 +23,7 @@ TERN_INLINE void bind(Stack& stack, Goroutine& goroutine) {
 
 // `stack` is claimed.
 TERN_INLINE void bind_fresh(Stack& stack, Goroutine& goroutine) {
-  if (base::has_tsan()) create_race_fiber(stack, goroutine);
+  if (base::has_tsan()) stack.fiber.begin(stack.bounds.low, stack.bounds.high, goroutine.id);
   bind(stack, goroutine);
   stack.context = base::make_context(stack.bounds.high, goroutine_main);
 }
@@ -82,7 +70,7 @@ TERN_INLINE void finish_switch(Worker& worker, Stack* here) {
     left->use.store(Stack::Use::parked, std::memory_order_release);
     return;
   }
-  if (base::has_tsan()) __tsan_destroy_fiber(left->fiber.tsan);
+  if (base::has_tsan()) left->fiber.end();
   left->context = nullptr;
   left->use.store(Stack::Use::parked, std::memory_order_release);
   free_stack(worker.processor != nullptr ? &worker.processor->stacks : nullptr, *left);

@@ -9,6 +9,7 @@
 namespace tern::sched {
 
 Alarm::Alarm(const Ptr<Task>& task) : task_(task) {
+  share_task(task);
   const Caller caller;
   heap_ = &nearest_timers(caller.processor());
 }
@@ -82,7 +83,7 @@ void TimerHeap::settle(size_t position, Entry entry) {
 void TimerHeap::grow() {
   const size_t capacity = std::max(capacity_ * 2, base::kOsPageSize / sizeof(Entry));
   auto* entries = static_cast<Entry*>(base::map_zeroed(capacity * sizeof(Entry)));
-  // Field by field, or this becomes a memcpy, which ThreadSanitizer would see without seeing the lock.
+  // One by one, or this becomes a memcpy, which ThreadSanitizer would see without seeing the lock.
   for (size_t i = 0; i < size_; ++i) {
     entries[i] = entries_[i];
     base::compiler_fence();

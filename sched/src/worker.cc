@@ -11,7 +11,6 @@
 #include "steal.h"
 #include "switch.h"
 #include "tern/base/signals.h"
-#include "tern/base/stack_memory.h"
 
 namespace tern::sched {
 namespace {
@@ -212,10 +211,7 @@ void run_worker(void* record) {
   worker.os_id = thread.os_id();
   worker.processor = worker.owned;
   worker.exceptions = reinterpret_cast<base::ExceptionState*>(abi::__cxa_get_globals());
-  if (base::has_tsan()) {
-    worker.native_fiber.tsan = __tsan_get_current_fiber();
-    base::excuse_thread_local_races();
-  }
+  if (base::has_tsan()) worker.native_fiber.adopt_thread();
   *thread_state().operator->() = {.worker = &worker, .own_worker = &worker, .random = base::random_seed()};
 
   for (Goroutine* next = find_goroutine(worker, true); next != nullptr;) {

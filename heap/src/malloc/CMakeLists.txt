@@ -16,7 +16,7 @@ set_target_properties(tern_malloc PROPERTIES
 # libtern_malloc.so has a page heap of its own, and needs only libc: optimised, its code has no call to libstdc++ left.
 set(base ${PROJECT_SOURCE_DIR}/base)
 add_library(tern_malloc_preload SHARED ${sources} new_failure_preload.cc ../address_space.cc ../page_heap.cc
-  ${base}/src/fatal.cc ${base}/src/mappings.cc ${base}/src/os.cc ${base}/src/page_faults.cc
+  ${base}/src/fatal.cc ${base}/src/mappings.cc ${base}/src/memory.cc ${base}/src/os.cc ${base}/src/page_faults.cc
   ${base}/src/settings.cc ${base}/src/settings_syntax.cc)
 target_sources(tern_malloc_preload PRIVATE load_agent.cc)
 target_include_directories(tern_malloc_preload PRIVATE ${base}/include ../../include)

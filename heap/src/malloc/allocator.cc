@@ -19,7 +19,7 @@ constinit tern::heap::MallocLink tern_malloc_link{.page_stats = tern::heap::page
 namespace tern::heap {
 namespace {
 
-constexpr size_t kMaxBlockSize = size_t{1} << 46;
+constexpr size_t kMaxBlockSize = size_t{1} << (base::kAddressBits - 1);  // Sums of such sizes cannot overflow.
 // Up to this size a block is taken to be filled, and may get huge pages. A larger one often is not.
 constexpr size_t kMaxDenseSize = size_t{64} << 10;
 // A block that grows gets this share of its size to spare, so that growth in small steps costs linear time.
@@ -30,6 +30,7 @@ constexpr uint32_t kFreesBeforeCache = 32;
 constexpr int64_t kFirstSampleDistance = 512 << 10;
 constexpr base::Nanos kChoreInterval = base::kSecond;
 
+// These two are read relaxed: a stale value only moves a chore.
 std::atomic<base::Nanos> next_chores{0};
 std::atomic<bool> more_to_release{false};
 pthread_key_t exit_key;

@@ -1,7 +1,6 @@
 #include "block_cache.h"
 
 #include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "shard.h"
@@ -16,9 +15,6 @@ constexpr size_t kFirstDepthShare = 16;
 // A raid interrupts every running thread, which less than this is not worth.
 constexpr size_t kMinRaidBytes = size_t{256} << 10;
 constexpr size_t kCacheBytes = sizeof(BlockCache) + (kBlockClasses.back().cache_end + 1) * sizeof(void*);
-
-constinit base::Lock registry_lock;
-BlockCache* registry = nullptr;
 
 template <typename Visit>
 void for_each_class(Visit visit) {
@@ -38,6 +34,8 @@ constinit const BinOffsets kBinOffsets = [] {
 }();
 
 constinit BlockCache BlockCache::closed;
+constinit base::Lock BlockCache::registry_lock_;
+constinit BlockCache* BlockCache::registry_ = nullptr;
 
 void** BlockCache::stack_end(SizeClass size_class) {
   return reinterpret_cast<void**>(this + 1) + kBlockClasses[size_class].cache_end;
@@ -50,22 +48,23 @@ BlockCache* BlockCache::create() {
   for_each_class([&](SizeClass size_class) {
     void** const end = cache->stack_end(size_class);
     if (!span->zeroed) *end = nullptr;  // Fresh pages stay untouched until their classes are used.
-    cache->bins_[size_class].top = end;
-    cache->bins_[size_class].full =
-        end - std::max<size_t>(kBlockClasses[size_class].cache_capacity / kFirstDepthShare, 1);
+    Bin& bin = cache->bins_[size_class];
+    bin.top = end;
+    bin.full = Bin::low_half(end - std::max<size_t>(kBlockClasses[size_class].cache_capacity / kFirstDepthShare, 1));
+    bin.divisor = ~uint64_t{0} / kBlockClasses[size_class].size + 2;  // Not 1, or a power of two would have no step.
   });
   cache->open();
-  const std::lock_guard guard(registry_lock);
+  const base::LockGuard guard(registry_lock_);
   cache->shard_ = &Shard::join();
-  cache->next_ = std::exchange(registry, cache);
+  cache->next_ = std::exchange(registry_, cache);
   if (cache->next_ != nullptr) cache->next_->previous_ = cache;
   return cache;
 }
 
 void BlockCache::destroy() {
   {
-    const std::lock_guard guard(registry_lock);
-    (previous_ != nullptr ? previous_->next_ : registry) = next_;
+    const base::LockGuard guard(registry_lock_);
+    (previous_ != nullptr ? previous_->next_ : registry_) = next_;
     if (next_ != nullptr) next_->previous_ = previous_;
     shard_->leave();
   }
@@ -75,16 +74,16 @@ void BlockCache::destroy() {
 
 size_t BlockCache::deepen(SizeClass size_class) {
   Bin& bin = bins_[size_class];
-  const size_t depth =
-      std::min<size_t>(2 * (stack_end(size_class) - bin.full), kBlockClasses[size_class].cache_capacity);
-  bin.full = stack_end(size_class) - depth;
+  const size_t before = (Bin::low_half(stack_end(size_class)) - bin.full) / sizeof(void*);
+  const size_t depth = std::min<size_t>(2 * before, kBlockClasses[size_class].cache_capacity);
+  bin.full = Bin::low_half(stack_end(size_class) - depth);
   return depth;
 }
 
 // A stack that has run empty or full is left half full, ready for either. One that keeps going one way is left ready
 // for more of that.
 bool BlockCache::keeps_going(SizeClass size_class, int direction) {
-  constexpr int kStreak = 3;
+  constexpr int kStreak = 3;  // A guess: two in a row are often chance.
   const int streak = std::clamp(streaks_[size_class] * direction + 1, 1, kStreak);
   streaks_[size_class] = static_cast<int8_t>(streak * direction);
   return streak == kStreak;
@@ -113,7 +112,7 @@ void BlockCache::free(SizeClass size_class, void* block) {
   Bin& bin = bins_[size_class];
   void** const end = stack_end(size_class);
   if (*bin.top == block) report_double_free(block);
-  if (bin.top == bin.full && deepen(size_class) == static_cast<size_t>(end - bin.top)) {
+  if (bin.is_full_at(bin.top) && deepen(size_class) == static_cast<size_t>(end - bin.top)) {
     // The older blocks go.
     const size_t kept = keeps_going(size_class, -1) ? 0 : (end - bin.top) / 2;
     shard_->free_blocks(size_class, {bin.top + kept, end});
@@ -141,7 +140,7 @@ void BlockCache::open() {
   for_each_class([&](SizeClass size_class) {
     Bin& bin = bins_[size_class];
     bin.empty = stack_end(size_class);
-    bin.divisor = Bin::divisor_for(kBlockClasses[size_class].size);
+    bin.bound = static_cast<uint32_t>(bin.divisor * kBlockClasses[size_class].size * kBlockClasses[size_class].slots);
     if (const size_t taken = std::exchange(taken_[size_class], 0)) {
       bin.top = std::copy_backward(bin.top, bin.empty - taken, bin.empty);
     }
@@ -153,7 +152,7 @@ void BlockCache::close() {
   state_.store(kRaiding, std::memory_order_relaxed);
   for (Bin& bin : bins_) {
     base::store_release<void**>(bin.empty, nullptr);
-    base::store_release<uint64_t>(bin.divisor, 0);
+    base::store_release<uint32_t>(bin.bound, 0);
   }
 }
 
@@ -169,9 +168,9 @@ std::span<void* const> BlockCache::raidable(SizeClass size_class) {
 }
 
 void BlockCache::raid(Victims victims) {
-  const std::lock_guard guard(registry_lock);
+  const base::LockGuard guard(registry_lock_);
   size_t bytes = 0;
-  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
+  for (BlockCache* cache = registry_; cache != nullptr; cache = cache->next_) {
     cache->chosen_ = (victims == Victims::all || cache->has_been_idle()) && cache != &own_block_cache() &&
                      cache->state_.load(std::memory_order_acquire) == kOpen;
     if (!cache->chosen_) continue;
@@ -180,11 +179,11 @@ void BlockCache::raid(Victims victims) {
   }
   if (bytes < (victims == Victims::all ? 1 : kMinRaidBytes)) return;
 
-  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
+  for (BlockCache* cache = registry_; cache != nullptr; cache = cache->next_) {
     if (cache->chosen_) cache->close();
   }
   const bool fenced = base::try_fence_all_threads();
-  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
+  for (BlockCache* cache = registry_; cache != nullptr; cache = cache->next_) {
     if (!cache->chosen_) continue;
     if (fenced && !cache->busy_.load(std::memory_order_acquire)) {
       for_each_class([&](SizeClass size_class) {
@@ -198,8 +197,9 @@ void BlockCache::raid(Victims victims) {
   }
 }
 
-void BlockCache::for_each_cached(void (*visit)(const void*, void*), void* argument) {
-  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
+// Nothing else runs.
+void BlockCache::for_each_cached(void (*visit)(const void*, void*), void* argument) TERN_UNCHECKED_LOCKING {
+  for (BlockCache* cache = registry_; cache != nullptr; cache = cache->next_) {
     for_each_class([&](SizeClass size_class) {
       void** const end = cache->stack_end(size_class) - cache->taken_[size_class];
       for (void** block = cache->bins_[size_class].top; block < end; ++block) visit(*block, argument);
@@ -207,16 +207,17 @@ void BlockCache::for_each_cached(void (*visit)(const void*, void*), void* argume
   }
 }
 
-void BlockCache::lock_registry() { registry_lock.lock(); }
-void BlockCache::unlock_registry() { registry_lock.unlock(); }
+// From here on, the lock is held across a fork.
+void BlockCache::lock_registry() TERN_UNCHECKED_LOCKING { registry_lock_.lock(); }
+void BlockCache::unlock_registry() TERN_UNCHECKED_LOCKING { registry_lock_.unlock(); }
 
-void BlockCache::forget_all_but(BlockCache& own) {
-  for (BlockCache* cache = std::exchange(registry, nullptr); cache != nullptr; cache = cache->next_) {
+void BlockCache::forget_all_but(BlockCache& own) TERN_UNCHECKED_LOCKING {
+  for (BlockCache* cache = std::exchange(registry_, nullptr); cache != nullptr; cache = cache->next_) {
     if (cache != &own) cache->shard_->leave();
   }
   if (&own == &closed) return;
   own.next_ = own.previous_ = nullptr;
-  registry = &own;
+  registry_ = &own;
 }
 
 }  // namespace tern::heap

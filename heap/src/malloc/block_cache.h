@@ -21,6 +21,7 @@
 
 #include "slab.h"
 #include "tern/base/arch.h"
+#include "tern/base/lock.h"
 #include "tern/heap/malloc_link.h"
 
 namespace tern::heap {
@@ -28,15 +29,23 @@ namespace tern::heap {
 class Shard;
 
 // A stack that grows down.
+//
+// One multiplication tells whether an offset in a span is that of a slot. `divisor` is a little over 2^64 / size, so
+// slot k wraps round to k times a small step, and any offset within a slot to at least `divisor`. What is left at the
+// end of a span comes after the last slot's step, which is where `bound` lies.
 struct alignas(kBinSize) Bin {
   void** top = nullptr;
   void** empty = nullptr;  // Null while closed.
-  void** full = nullptr;
-  uint64_t divisor = 0;  // Zero while closed.
+  uint64_t divisor = 0;
+  uint32_t bound = 0;  // Zero while closed.
+  uint32_t full = 0;   // The low half of that address, which is enough to compare: the bin has no room for more.
 
-  static constexpr uint64_t divisor_for(size_t size) { return ~uint64_t{0} / size + 1; }
-  // Whether `offset` is a multiple of the size: only then does the product wrap round to almost nothing.
-  TERN_INLINE static constexpr bool divides(uint64_t divisor, uint32_t offset) { return offset * divisor < divisor; }
+  TERN_INLINE static uint32_t low_half(void** place) {
+    return static_cast<uint32_t>(reinterpret_cast<uintptr_t>(place));
+  }
+
+  TERN_INLINE bool is_full_at(void** place) const { return low_half(place) == full; }
+  TERN_INLINE bool starts_slot(uint32_t offset) const { return offset * divisor < bound; }
 };
 static_assert(sizeof(Bin) == kBinSize);
 
@@ -77,6 +86,7 @@ class BlockCache {
     if (top >= bin.empty) [[unlikely]] {
       return false;
     }
+    // Relaxed: only the slow path follows the pointer.
     if (tern_malloc_link.sampler.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
       if (until_sample_ < static_cast<int64_t>(size)) return false;
       until_sample_ -= static_cast<int64_t>(size);
@@ -98,11 +108,11 @@ class BlockCache {
       return false;
     }
     Bin& bin = bin_at(page.lane);
-    if (!Bin::divides(bin.divisor, offset - (page.first_page << kPageShift))) [[unlikely]] {
+    if (!bin.starts_slot(offset - (page.first_page << kPageShift))) [[unlikely]] {
       return false;
     }
     void** const top = bin.top;
-    if (top == bin.full) [[unlikely]] {
+    if (bin.is_full_at(top)) [[unlikely]] {
       return false;
     }
     if (*top == block) [[unlikely]] {
@@ -154,9 +164,10 @@ class BlockCache {
 
  private:
   enum State : uint8_t { kOpen, kRaiding, kRaided };
+  // Above this, filling a block costs far more than getting it.
   static constexpr size_t kMaxKeptPages = (size_t{4} << 20) / kPageSize;
-  static constexpr size_t kMaxExcessShare = 8;
-  static constexpr uint32_t kSlowCallsPerChore = 64;
+  static constexpr size_t kMaxExcessShare = 8;        // What a size class may waste, too.
+  static constexpr uint32_t kSlowCallsPerChore = 64;  // Reading the clock costs about as much as one of them.
 
   // The owner's side of the protocol. False while a raid is under way.
   class Claim {
@@ -194,7 +205,7 @@ class BlockCache {
   bool keeps_going(SizeClass size_class, int direction);
   void open();
   void close();
-  bool has_been_idle();
+  bool has_been_idle() TERN_REQUIRES(registry_lock_);
   std::span<void* const> raidable(SizeClass size_class);
 
   Bin bins_[kSizeClassCount];
@@ -206,11 +217,12 @@ class BlockCache {
   Span* kept_ = nullptr;
   int8_t streaks_[kSizeClassCount] = {};  // Refills in a row, or minus the flushes.
 
-  // Under the registry's lock.
-  BlockCache* next_ = nullptr;
-  BlockCache* previous_ = nullptr;
-  uint32_t slow_calls_seen_ = 0;
-  bool chosen_ = false;
+  static base::Lock registry_lock_;
+  static BlockCache* registry_ TERN_GUARDED_BY(registry_lock_);
+  BlockCache* next_ TERN_GUARDED_BY(registry_lock_) = nullptr;
+  BlockCache* previous_ TERN_GUARDED_BY(registry_lock_) = nullptr;
+  uint32_t slow_calls_seen_ TERN_GUARDED_BY(registry_lock_) = 0;
+  bool chosen_ TERN_GUARDED_BY(registry_lock_) = false;
   uint16_t taken_[kSizeClassCount] = {};  // From the bottom of each stack, by the last raid.
 
   // The stacks follow.

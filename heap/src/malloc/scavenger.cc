@@ -1,7 +1,6 @@
 #include "scavenger.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "tern/base/lock.h"
 #include "tern/heap/page_heap.h"
@@ -15,6 +14,7 @@ constexpr size_t kBaseAllowance = 64 * kMiB;
 constexpr size_t kAllowanceShare = 4;
 // The most that a program which repeats a spike and then stops calling malloc is left with.
 constexpr size_t kMaxLearnt = 512 * kMiB;
+// Memory that is taken back later than this would have gone as idle anyway.
 constexpr base::Nanos kLearningWindow = 5 * base::kSecond;
 // Releases are no smaller than this, so that each system call is worth its cost.
 constexpr size_t kMinRelease = 4 * kMiB;
@@ -23,16 +23,16 @@ constexpr size_t kMaxIdleRelease = 64 * kMiB;
 
 constinit base::Lock lock;
 // What malloc uses, and the resident pages that it has freed. The managed heap's free pages are the collector's affair.
-size_t footprint = 0;
-size_t learnt = 0;
-size_t lately_released = 0;
-base::Nanos last_release = 0;
+size_t footprint TERN_GUARDED_BY(lock) = 0;
+size_t learnt TERN_GUARDED_BY(lock) = 0;
+size_t lately_released TERN_GUARDED_BY(lock) = 0;
+base::Nanos last_release TERN_GUARDED_BY(lock) = 0;
 
 }  // namespace
 
 void note_malloc_pages_changed() {
-  const std::unique_lock guard(lock, std::try_to_lock);
-  if (!guard) return;
+  if (!lock.try_lock()) return;
+  const base::LockGuard guard(lock, base::LockGuard::kAlreadyHeld);
   const PageStats pages = page_stats();
   if (pages.malloc > footprint && lately_released != 0) {
     if (base::now() - last_release > kLearningWindow) lately_released = 0;
@@ -51,8 +51,8 @@ void note_malloc_pages_changed() {
 }
 
 bool release_idle_malloc_pages() {
-  const std::unique_lock guard(lock, std::try_to_lock);
-  if (!guard) return false;
+  if (!lock.try_lock()) return false;
+  const base::LockGuard guard(lock, base::LockGuard::kAlreadyHeld);
   const base::Nanos again = release_idle_pages(kMaxIdleRelease);
   // Pages that have stayed idle were not worth keeping, whoever released them.
   const PageStats pages = page_stats();
@@ -62,7 +62,7 @@ bool release_idle_malloc_pages() {
   return again <= base::now();
 }
 
-void lock_scavenger() { lock.lock(); }
-void unlock_scavenger() { lock.unlock(); }
+void lock_scavenger() TERN_ACQUIRES(lock) { lock.lock(); }
+void unlock_scavenger() TERN_RELEASES(lock) { lock.unlock(); }
 
 }  // namespace tern::heap

@@ -15,6 +15,7 @@ constexpr size_t kMaxInboxPages = (size_t{8} << 20) / kPageSize;
 // Slots of another shard are slower to free and may share cache lines with its threads' blocks, so only a surplus is
 // worth taking.
 constexpr size_t kSurplusBytes = size_t{512} << 10;
+// The scavenger hears of this much at once, which is well under its smallest release.
 constexpr size_t kTrafficPerReport = (size_t{1} << 20) / kPageSize;
 
 constinit Shard shards[Shard::kMaxShards];
@@ -94,14 +95,15 @@ void* const* mark_free(Span& span, const BlockClass& block_class, void* const* b
 }  // namespace
 
 // The shard's lock. The scavenger makes long system calls, so it hears of pages that moved only after the unlock.
+// Whether it is held is known only at run time, which Clang's analysis cannot follow.
 class Shard::Hold {
  public:
-  explicit Hold(Shard& shard) : shard_(shard) { shard_.lock_.lock(); }
+  explicit Hold(Shard& shard) TERN_UNCHECKED_LOCKING : shard_(shard) { shard_.lock_.lock(); }
   Hold(Shard& shard, std::defer_lock_t) : shard_(shard), held_(false) {}
   Hold(const Hold&) = delete;
   Hold& operator=(const Hold&) = delete;
 
-  ~Hold() {
+  ~Hold() TERN_UNCHECKED_LOCKING {
     if (!held_) return;
     const bool report = shard_.traffic_pages_ >= kTrafficPerReport;
     if (report) shard_.traffic_pages_ = 0;
@@ -109,7 +111,7 @@ class Shard::Hold {
     if (report) note_malloc_pages_changed();
   }
 
-  bool try_get() { return held_ || (held_ = shard_.lock_.try_lock()); }
+  bool try_get() TERN_UNCHECKED_LOCKING { return held_ || (held_ = shard_.lock_.try_lock()); }
 
  private:
   Shard& shard_;
@@ -138,11 +140,12 @@ Shard& Shard::join() {
   return *shard;
 }
 
-void Shard::lock_all() {
+// Across a fork.
+void Shard::lock_all() TERN_UNCHECKED_LOCKING {
   for (Shard& shard : shards_in_use()) shard.lock_.lock();
 }
 
-void Shard::unlock_all() {
+void Shard::unlock_all() TERN_UNCHECKED_LOCKING {
   for (Shard& shard : shards_in_use()) shard.lock_.unlock();
 }
 

@@ -2,16 +2,20 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string_view>
 
+#include "tern/base/settings.h"
+
 namespace tern::base {
 
 // The cgroup that governs one resource of the calling process. It is located once; its limits are read at each call.
-// A file that is missing or cannot be understood means no limit.
+// A file that is missing or cannot be understood means no limit. While the process has no descriptor to read
+// them with, the limits stay as they last were.
 class Cgroup {
  public:
   // `controller` is "memory" or "cpu". `root` goes before every path, so that a test can supply /proc and /sys.
@@ -31,6 +35,8 @@ class Cgroup {
   size_t length_ = 0;
   size_t mount_length_ = 0;  // The part of `directory_` above which no cgroup is visible.
   bool v1_ = false;
+  mutable std::atomic<int64_t> last_memory_limit_{kNoLimit};
+  mutable std::atomic<int64_t> last_cpu_quota_{kNoLimit};
 };
 
 // Go 1.25's default for GOMAXPROCS. A quota never brings it below two, so that one busy goroutine cannot block the

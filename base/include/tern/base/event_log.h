@@ -4,7 +4,6 @@
 // effect. The log knows nothing of Go's format. Processors and sequence numbers are worked out afterwards.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -12,10 +11,10 @@
 #include "tern/base/arch.h"
 #include "tern/base/os.h"
 #include "tern/base/stack_table.h"
+#include "tern/base/thread.h"
+#include "tern/base/tracing.h"
 
 namespace tern::base {
-
-class Thread;
 
 enum class EventKind : uint8_t {
   // `subject` is a goroutine's id.
@@ -54,10 +53,6 @@ struct Event {
   Nanos time = 0;
 };
 
-extern constinit std::atomic<bool> event_log_is_open;
-
-TERN_INLINE bool is_logging_events() { return event_log_is_open.load(std::memory_order_relaxed); }
-
 // Keeps the log from closing. Use it only if it converts to true, and briefly.
 class EventWriter {
  public:
@@ -71,7 +66,7 @@ class EventWriter {
   void append(Event event) const;
 
  private:
-  Thread* thread_;
+  ScopeIfAttached scope_;  // So that a preemption cannot hold up close().
   bool open_;
 };
 

@@ -7,23 +7,21 @@
 
 #include "tern/base/arch.h"
 #include "tern/base/os.h"
+#include "tern/base/thread_safety.h"
 
 namespace tern::base {
 
 // For short critical sections. An attached thread holds it only inside a RuntimeScope, or a handshake or a preemption
 // could stop the holder.
-class Lock {
+class TERN_LOCK_TYPE Lock {
  public:
-  bool try_lock() {
-    uint32_t expected = kFree;
-    return word_.compare_exchange_strong(expected, kHeld, std::memory_order_acquire);
-  }
-  void lock() {
-    if (!try_lock()) [[unlikely]] {
+  bool try_lock() TERN_TRIES_TO_ACQUIRE { return take(); }
+  void lock() TERN_ACQUIRES() {
+    if (!take()) [[unlikely]] {
       lock_slow();
     }
   }
-  void unlock() {
+  void unlock() TERN_RELEASES() {
     if (word_.exchange(kFree, std::memory_order_release) == kContended) [[unlikely]] {
       futex_wake(word_, 1);
     }
@@ -33,15 +31,35 @@ class Lock {
   static constexpr uint32_t kFree = 0, kHeld = 1, kContended = 2;
   static constexpr int kSpins = 100;  // A guess: a few microseconds, about the cost of sleeping.
 
+  bool take() {
+    uint32_t expected = kFree;
+    return word_.compare_exchange_strong(expected, kHeld, std::memory_order_acquire);
+  }
+
   [[gnu::noinline]] void lock_slow() {
     for (int spin = 0; spin < kSpins; ++spin) {
-      if (word_.load(std::memory_order_relaxed) == kFree && try_lock()) return;
+      if (word_.load(std::memory_order_relaxed) == kFree && take()) return;
       cpu_relax();
     }
     while (word_.exchange(kContended, std::memory_order_acquire) != kFree) futex_wait(word_, kContended);
   }
 
   std::atomic<uint32_t> word_{kFree};
+};
+
+// std::lock_guard, with the annotations that libstdc++'s lacks.
+class TERN_GUARD_TYPE LockGuard {
+ public:
+  enum Adopt : bool { kAlreadyHeld };
+
+  explicit LockGuard(Lock& lock) TERN_ACQUIRES(lock) : lock_(lock) { lock.lock(); }
+  LockGuard(Lock& lock, Adopt /*tag*/) TERN_REQUIRES(lock) : lock_(lock) {}
+  ~LockGuard() TERN_RELEASES() { lock_.unlock(); }
+  LockGuard(const LockGuard&) = delete;
+  LockGuard& operator=(const LockGuard&) = delete;
+
+ private:
+  Lock& lock_;
 };
 
 // Lets threads sleep until a condition holds. Change the condition, then notify.

@@ -1,5 +1,5 @@
 // What the runtime needs from the kernel: memory, clocks, futexes and threads.
-// Nothing here changes errno, and only start_runtime_thread allocates.
+// Nothing here changes errno, and only starting a thread allocates.
 #pragma once
 
 #include <atomic>
@@ -27,6 +27,11 @@ Nanos start_time();
 void futex_wait(const std::atomic<uint32_t>& word, uint32_t expected, Nanos deadline = kForever);
 void futex_wake(const std::atomic<uint32_t>& word, int waiters = std::numeric_limits<int>::max());
 void yield_cpu();
+// Pauses the thread. A signal may cut it short.
+void nap_until(Nanos deadline);
+
+// The kernel's id of the calling thread.
+int os_thread_id();
 
 // A full memory fence on every running thread of the process, without a signal.
 void fence_all_threads();
@@ -34,7 +39,7 @@ void fence_all_threads();
 [[nodiscard]] bool try_fence_all_threads();
 
 // Address space that is neither accessible nor in core dumps, near `hint` if that is free. Null on failure.
-std::byte* reserve(size_t size, size_t alignment, uintptr_t hint = 0);
+std::byte* reserve(size_t size, size_t alignment, const void* hint = nullptr);
 void unreserve(std::byte* start, size_t size);
 // Makes reserved pages usable. They read as zero.
 [[nodiscard]] bool commit(std::byte* start, size_t size);
@@ -66,10 +71,18 @@ bool malloc_is_glibcs();
 
 uint64_t random_seed();
 
+// Room for the runtime's own calls and the C library's. Only what is touched is resident.
+inline constexpr size_t kRuntimeStackSize = size_t{256} << 10;
+// For a message: what may keep a thread from starting.
+inline constexpr const char* kThreadLimits = "see ulimit -u, ulimit -v and the cgroup's pids.max";
+
 // Starts a detached thread on which the host's signals are blocked. `name` must outlive it.
 // Returns 0 or an errno value.
 [[nodiscard]] int start_runtime_thread(const char* name, void (*body)(void*), void* argument,
-                                       size_t stack_size = size_t{256} << 10);
+                                       size_t stack_size = kRuntimeStackSize);
+// The same for a thread that the runtime cannot do without: failure is fatal.
+void start_vital_thread(const char* name, void (*body)(void*), size_t stack_size = kRuntimeStackSize);
+[[noreturn]] void fail_to_start_thread(int error);
 bool has_started_runtime_thread();
 // Never more than really exist.
 int runtime_thread_count();

@@ -37,4 +37,18 @@ class Poller {
   int timer_ = -1;
 };
 
+// A descriptor that is readable from ring() until silence(). A signal handler may ring it.
+class Doorbell {
+ public:
+  // Returns 0 or an errno value. It is never closed.
+  int open();
+  int fd() const { return fd_; }
+
+  void ring() const;
+  void silence() const;
+
+ private:
+  int fd_ = -1;
+};
+
 }  // namespace tern::base

@@ -1,8 +1,6 @@
 // What the kernel says about the process and its threads. Nothing here allocates.
 #pragma once
 
-#include <ctime>
-
 #include "tern/base/os.h"
 
 namespace tern::base {
@@ -13,7 +11,6 @@ int os_thread_count();
 // Whether the thread waits in a system call. False if it runs, wants to, waits for a page, or cannot be asked.
 bool is_thread_asleep(int os_id);
 
-clockid_t cpu_clock_of(int os_id);
 Nanos cpu_time_of(int os_id);
 
 long max_map_count();

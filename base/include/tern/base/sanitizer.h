@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 #include "tern/base/arch.h"
@@ -12,11 +13,7 @@ extern "C" {
 [[gnu::weak]] void __sanitizer_finish_switch_fiber(void* fake_stack, const void** old_bottom, size_t* old_size);
 [[gnu::weak]] void __tsan_acquire(void* address);
 [[gnu::weak]] void __tsan_release(void* address);
-[[gnu::weak]] void* __tsan_get_current_fiber();
-[[gnu::weak]] void* __tsan_create_fiber(unsigned flags);
-[[gnu::weak]] void __tsan_destroy_fiber(void* fiber);
 [[gnu::weak]] void __tsan_switch_to_fiber(void* fiber, unsigned flags);
-[[gnu::weak]] void __tsan_set_fiber_name(void* fiber, const char* name);
 // NOLINTBEGIN(readability-identifier-naming)
 [[gnu::weak]] void AnnotateIgnoreWritesBegin(const char* file, int line);
 [[gnu::weak]] void AnnotateIgnoreWritesEnd(const char* file, int line);
@@ -71,6 +68,13 @@ class RacesIgnored {
 struct SanitizerFiber {
   void* tsan = nullptr;
   void* fake_stack = nullptr;  // ASan's. It outlasts its goroutine, because the collector reads it without a lock.
+
+  // These three are for TSan only.
+  // Stands for the calling thread's own stack. Goroutines use that thread's errno and thread_local variables in turn.
+  void adopt_thread();
+  // Stands for a new goroutine on the stack [low, high), whose contents are lost.
+  void begin(std::byte* low, std::byte* high, uint64_t goroutine_id);
+  void end() const;
 
   // Right before the switch from this fiber to `next`, whose stack is [low, high).
   void leave(const SanitizerFiber& next, const std::byte* low, const std::byte* high) {

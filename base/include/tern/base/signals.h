@@ -1,4 +1,4 @@
-// Crash signals, and what a signal handler can tell about the code that it interrupted.
+// The signals of a crash.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,10 @@ namespace tern::base {
 
 struct Fault {
   int signal;
+  const char* name;  // Such as "SEGV".
+  const char* description;
   int code;
+  bool lacks_address;  // As when the frame of another signal did not fit on the stack.
   const std::byte* address;
   uintptr_t pc;
   const std::byte* sp;
@@ -33,14 +36,5 @@ class SignalStack {
  private:
   std::byte* memory_ = nullptr;
 };
-
-// Notes where the C and C++ libraries, the loader and malloc lie. Call it once, before is_preemptible.
-void find_unpreemptible_code();
-
-// Whether the code that a handler's `context` interrupted can wait a long time without holding up the runtime.
-bool is_preemptible(const void* context);
-
-// Whether the signal found the thread asleep in a system call, and outside any NoPreemptScope.
-bool was_asleep(const void* context);
 
 }  // namespace tern::base

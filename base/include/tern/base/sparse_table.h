@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <mutex>
 #include <span>
 
 #include "tern/base/arch.h"
@@ -53,7 +52,7 @@ class SparseTable {
   static size_t leaf_index(uintptr_t bits) { return (bits >> kLeafShift) % kLeaves; }
 
   [[gnu::noinline]] Entry& touch_slow(const void* address) {
-    const std::lock_guard guard(lock_);
+    const LockGuard guard(lock_);
     if (find(address) == nullptr) {
       const size_t index = leaf_index(reinterpret_cast<uintptr_t>(address));
       auto* leaf = static_cast<Leaf*>(map_zeroed(sizeof(Leaf)));

@@ -13,10 +13,4 @@ std::byte* map_stacks(size_t size, size_t alignment);
 // time.
 bool install_guard(std::byte* start, size_t size);
 
-// Makes ThreadSanitizer forget who has used the range. Its contents are lost.
-void reset_race_history(std::byte* start, size_t size);
-
-// Tells ThreadSanitizer that the calling thread's errno and thread_local variables are used by fibers in turn.
-void excuse_thread_local_races();
-
 }  // namespace tern::base

@@ -206,6 +206,22 @@ class RuntimeScope {
   Thread& thread_;
 };
 
+// For a thread that may or may not be attached: a RuntimeScope if it is.
+class ScopeIfAttached {
+ public:
+  ScopeIfAttached() {
+    if (thread_ != nullptr) thread_->enter_runtime();
+  }
+  ~ScopeIfAttached() {
+    if (thread_ != nullptr) thread_->leave_runtime();
+  }
+  ScopeIfAttached(const ScopeIfAttached&) = delete;
+  ScopeIfAttached& operator=(const ScopeIfAttached&) = delete;
+
+ private:
+  Thread* thread_ = Thread::current();
+};
+
 // Keeps the thread safe while it runs user code, so that no handshake signals it. That code may still use Ptrs and
 // allocate: both go through slow paths, whose RuntimeScope suspends the safe condition. It must not switch
 // goroutines. Construct it outside any RuntimeScope, in a frame that lasts as long as the scope. Scopes nest.

@@ -30,6 +30,7 @@ struct Kind {
 };
 
 // Takes a slot of `size` bytes from the thread's current run of `kind`. False if that has none left.
+// The offset is read relaxed: the entry that it names is this thread's own, and empty until the slow path fills it.
 TERN_INLINE bool try_allocate(const Kind& kind, size_t size, std::byte*& slot) {
   auto* lanes = base::fast_paths().load<std::byte*, offsetof(base::FastPaths, lanes)>();
   return reinterpret_cast<base::BumpRange*>(lanes + __atomic_load_n(&kind.lane_offset, __ATOMIC_RELAXED))

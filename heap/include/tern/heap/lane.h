@@ -27,7 +27,7 @@ extern constinit std::atomic<Colours> colours;
 
 class alignas(base::kCacheLine) Lane {
  public:
-  static constexpr size_t kMaxLanes = 8192;
+  static constexpr size_t kMaxLanes = 8192;  // A thread's table has an entry for each, resident where used.
 
   // Gives `kind` a lane if it has none.
   static Lane& of(Kind& kind);
@@ -69,14 +69,15 @@ class alignas(base::kCacheLine) Lane {
     void absorb(List& other);
   };
 
-  void catch_up();
-  Span* take_unswept();
+  void catch_up() TERN_REQUIRES(lock_);
+  Span* take_unswept() TERN_REQUIRES(lock_);
   void file(Span& span, List& list);
 
   Kind kind_;
   base::Lock lock_;  // Never held across a call into the page heap, because handshakes take it.
-  uint32_t epoch_ = 0;
-  List unswept_;
+  uint32_t epoch_ TERN_GUARDED_BY(lock_) = 0;
+  List unswept_ TERN_GUARDED_BY(lock_);
+  // These need the lock too, but are named before file() takes it.
   List with_room_;
   List full_;
   List old_;  // Full of marked objects, so a minor cycle need not sweep them.

@@ -79,7 +79,7 @@ class Context {
   [[nodiscard]] Context without_cancel() const;
 
   // Cancels this context and its descendants. Only the first call counts, and none does on a default-constructed one.
-  // A call that comes second may return while the first, or the deadline, is still cancelling descendants.
+  // Every call returns only once all descendants are cancelled.
   void cancel(std::error_code cause = Error::canceled) const;
 
   // Closed on cancellation. Nil if that cannot happen.

@@ -4,7 +4,6 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <optional>
 #include <string_view>
 #include <type_traits>
@@ -57,7 +56,7 @@ TERN_INLINE decltype(auto) call_through(void (*runner)(void (*)(void*), void*), 
 }  // namespace sched
 
 // Runs `function` on a new goroutine. An exception that escapes it ends the process. Raw pointers that it captures keep
-// their objects alive; but in a closure of more than 4 KiB, not once it has assigned to them.
+// their objects alive.
 template <std::invocable F>
 TERN_INLINE void go(F function) {
   sched::spawn(sched::Closure<F>::kType, &function, nullptr, nullptr);

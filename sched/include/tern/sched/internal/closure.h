@@ -6,7 +6,6 @@
 #include <type_traits>
 #include <utility>
 
-#include "tern/base/sanitizer.h"
 #include "tern/gc/barrier.h"
 #include "tern/gc/make.h"
 #include "tern/gc/ptr.h"
@@ -23,8 +22,6 @@ struct ClosureType {
 
 template <typename F>
 struct Closure {
-  // Larger ones run where they are, since a goroutine's stack is small.
-  static constexpr size_t kLargestOnStack = 4096;
   static constexpr bool kMovesSafely = std::is_nothrow_move_constructible_v<F>;
 
   static void move(void* to, void* from) { ::new (to) F(std::move(*static_cast<F*>(from))); }
@@ -32,15 +29,10 @@ struct Closure {
   // On the stack, what the closure holds is an ordinary local. Where it waited it was a root.
   static void run(void* closure) {
     F* stored = static_cast<F*>(closure);
-    if constexpr (sizeof(F) <= kLargestOnStack) {
-      F local(std::move(*stored));
-      stored->~F();
-      if constexpr (!std::is_empty_v<F>) gc::forget_words(closure, sizeof(F));
-      static_cast<void>(local());
-    } else {
-      static_cast<void>((*stored)());
-      stored->~F();
-    }
+    F local(std::move(*stored));
+    stored->~F();
+    if constexpr (!std::is_empty_v<F>) gc::forget_words(closure, sizeof(F));
+    static_cast<void>(local());
   }
 
   static constexpr ClosureType kType{std::is_empty_v<F> ? 0 : sizeof(F), alignof(F), kMovesSafely, move, run};
@@ -59,12 +51,8 @@ Ptr<Task> make_task(F function) {
           function(std::move(from)) {}
     F function;
   };
-  Ptr<Task> task = make<Typed>(std::move(function));
-  base::race_release(task.get());
-  return task;
+  return make<Typed>(std::move(function));
 }
-
-void start_task(Ptr<Task> task);
 
 // Calls the function object at `function`, for interfaces that take a function pointer and an argument.
 template <typename F>

@@ -8,6 +8,12 @@
 
 namespace tern::base {
 
+inline std::string_view trim_spaces(std::string_view text) {
+  constexpr std::string_view kSpaces = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
 // Removes everything up to the first `separator` from `text`, and returns what came before it.
 inline std::string_view take_field(std::string_view& text, char separator) {
   const std::string_view field = text.substr(0, text.find(separator));

@@ -1,0 +1,123 @@
+// Mapping memory, reading it at a risk, and giving it back.
+#include <malloc.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "tern/base/bits.h"
+#include "tern/base/fatal.h"
+#include "tern/base/keep_errno.h"
+#include "tern/base/mappings.h"
+#include "tern/base/os.h"
+
+namespace tern::base {
+
+std::byte* reserve(size_t size, size_t alignment, const void* hint) {
+  const KeepErrno keep;
+  const size_t padded = size + alignment;
+  void* mapping = mmap(const_cast<void*>(hint), padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  auto* first = static_cast<std::byte*>(mapping);
+  std::byte* start = align_up(first, alignment);
+  if (start != first) munmap(first, start - first);
+  munmap(start + size, first + padded - (start + size));
+  madvise(start, size, MADV_DONTDUMP);
+  return start;
+}
+
+void unreserve(std::byte* start, size_t size) {
+  const KeepErrno keep;
+  forget_mapping(start);
+  munmap(start, size);
+}
+
+bool commit(std::byte* start, size_t size) {
+  const KeepErrno keep;
+  if (mprotect(start, size, PROT_READ | PROT_WRITE) != 0) return false;
+  madvise(start, size, MADV_DODUMP);
+  return true;
+}
+
+void* map_zeroed(size_t size) {
+  const KeepErrno keep;
+  // A raw call, because a handshake may need memory in a signal handler, where a sanitizer's wrapper is not safe.
+  const long mapping =
+      syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
+  if (mapping == -1) {
+    fatal("out of memory: cannot map %zu bytes for the runtime's tables (see ulimit -v and vm.max_map_count)", size);
+  }
+  if (size >= kHugePageSize) syscall(SYS_madvise, mapping, size, MADV_NOHUGEPAGE);
+  note_mapping({.start = static_cast<uintptr_t>(mapping), .size = size, .holds_stacks = false});
+  return reinterpret_cast<void*>(mapping);
+}
+
+bool discard(std::byte* start, size_t size, bool lazily) {
+  const KeepErrno keep;
+  return madvise(start, size, lazily ? MADV_FREE : MADV_DONTNEED) == 0;
+}
+
+void allow_huge_pages(std::byte* start, size_t size, bool allowed) {
+  const KeepErrno keep;
+  madvise(start, size, allowed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+void read_fault_safely(std::span<const std::span<const std::byte>> ranges, std::byte* out) {
+  const KeepErrno keep;
+  constexpr size_t kBatch = 64;  // Ranges for one call: a kilobyte of the stack.
+  size_t done = 0;               // Of the first range.
+  while (!ranges.empty()) {
+    iovec from[kBatch];
+    iovec to{out, 0};
+    const size_t count = std::min(kBatch, ranges.size());
+    for (size_t i = 0; i < count; ++i) {
+      const auto range = ranges[i].subspan(i == 0 ? done : 0);
+      from[i] = {const_cast<std::byte*>(range.data()), range.size()};
+      to.iov_len += range.size();
+    }
+    // By thread id: the process id stops working once the main thread has exited.
+    long copied = syscall(SYS_process_vm_readv, gettid(), &to, 1L, from, count, 0L);
+    if (copied < 0) {
+      if (errno != EFAULT) {
+        fatal("process_vm_readv: %s. Tern finds Ptrs in unmanaged memory with it; a seccomp filter must allow it",
+              strerrordesc_np(errno));
+      }
+      const size_t rest_of_page = kOsPageSize - reinterpret_cast<uintptr_t>(from[0].iov_base) % kOsPageSize;
+      copied = static_cast<long>(std::min(from[0].iov_len, rest_of_page));
+      fill(out, copied, 0);
+    }
+    out += copied;
+    for (done += copied; !ranges.empty() && done >= ranges.front().size(); ranges = ranges.subspan(1)) {
+      done -= ranges.front().size();
+    }
+  }
+}
+
+size_t physical_memory_bytes() {
+  struct sysinfo info{};
+  sysinfo(&info);
+  return (info.totalram + info.totalswap) * info.mem_unit;
+}
+
+size_t address_space_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  return limit.rlim_cur;
+}
+
+void trim_malloc() {
+  const KeepErrno keep;
+  malloc_trim(0);
+}
+
+bool malloc_is_glibcs() {
+  static const bool in_use = mallinfo2().arena != 0;  // The C++ library allocates as it starts.
+  return in_use;
+}
+
+}  // namespace tern::base
