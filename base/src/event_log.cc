@@ -17,6 +17,7 @@ Event* events = nullptr;
 struct alignas(kCacheLine) Counts {
   std::atomic<size_t> events{0};
   std::atomic<int> writers{0};
+#include <new>
 };
 constinit Counts counts;
 
@@ -57,7 +58,8 @@ void log_event_slow(EventKind kind, uint8_t detail, uint64_t subject, uint64_t v
 
 EventLog::EventLog() {
   [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { event_log_is_open = false; });
-  events = static_cast<Event*>(map_zeroed(kLogBytes));
+  events = static_cast<Event*>(try_map_zeroed(kLogBytes));
+  if (events == nullptr) throw std::bad_alloc();
   counts.events = 0;
   event_log_is_open = true;
 }

@@ -44,17 +44,23 @@ bool commit(std::byte* start, size_t size) {
   return true;
 }
 
-void* map_zeroed(size_t size) {
+void* try_map_zeroed(size_t size) {
   const KeepErrno keep;
   // A raw call, because a handshake may need memory in a signal handler, where a sanitizer's wrapper is not safe.
   const long mapping =
       syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
-  if (mapping == -1) {
-    fatal("out of memory: cannot map %zu bytes for the runtime's tables (see ulimit -v and vm.max_map_count)", size);
-  }
+  if (mapping == -1) return nullptr;
   if (size >= kHugePageSize) syscall(SYS_madvise, mapping, size, MADV_NOHUGEPAGE);
   note_mapping({.start = static_cast<uintptr_t>(mapping), .size = size, .holds_stacks = false});
   return reinterpret_cast<void*>(mapping);
+}
+
+void* map_zeroed(size_t size) {
+  void* const memory = try_map_zeroed(size);
+  if (memory == nullptr) {
+    fatal("out of memory: cannot map %zu bytes for the runtime's tables (see ulimit -v and vm.max_map_count)", size);
+  }
+  return memory;
 }
 
 bool discard(std::byte* start, size_t size, bool lazily) {

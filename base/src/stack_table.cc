@@ -21,7 +21,7 @@ uint32_t hash_of(std::span<const uintptr_t> frames, std::string_view label, uint
 
 }  // namespace
 
-// Null if the table is full.
+// Null if the table is full, or memory has run out.
 std::byte* StackTable::allocate(size_t size) {
   for (;;) {
     const size_t offset = used_.fetch_add(size);
@@ -29,7 +29,8 @@ std::byte* StackTable::allocate(size_t size) {
     if (offset % kChunkSize + size > kChunkSize) continue;
     std::atomic<std::byte*>& chunk = chunks_[offset / kChunkSize];
     if (std::byte* absent = nullptr; chunk == absent) {
-      auto* const fresh = static_cast<std::byte*>(map_zeroed(kChunkSize));
+      auto* const fresh = static_cast<std::byte*>(try_map_zeroed(kChunkSize));
+      if (fresh == nullptr) return nullptr;
       if (!chunk.compare_exchange_strong(absent, fresh)) unreserve(fresh, kChunkSize);
     }
     return chunk + offset % kChunkSize;

@@ -105,7 +105,7 @@ bool TimerHeap::publish_earliest() {
 }
 
 void TimerHeap::hold(Alarm& alarm) {
-  const Ptr<Alarm> held(&alarm);
+  const Ptr<Alarm> held(gc::Adopt{}, &alarm);
   alarm.next_ = alarms_;
   if (alarms_) alarms_->previous_ = held;
   alarms_ = held;

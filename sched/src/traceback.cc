@@ -19,7 +19,7 @@ namespace {
 using base::SourceFrame;
 using InlinedFrames = std::array<SourceFrame, 32>;
 
-constexpr int kLongestName = 600;
+constexpr int kLongestName = 600;  // Leaves room for the file in one base::print.
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
@@ -42,7 +42,8 @@ bool is_runtime_frame(const SourceFrame& frame) {
 }
 
 void print_frame(const SourceFrame& frame, uintptr_t address, const char* before = "", const char* after = "") {
-  const std::string name = frame.function != nullptr ? demangle(frame.function) : "?";
+  std::string name = frame.function != nullptr ? demangle(frame.function) : "?";
+  name.resize(std::min(name.size(), name.find(" [clone ")));
   char offset[24] = "";
   if (frame.offset != 0) snprintf(offset, sizeof offset, " +0x%" PRIxPTR, frame.offset);
   if (frame.file != nullptr) {
@@ -50,6 +51,18 @@ void print_frame(const SourceFrame& frame, uintptr_t address, const char* before
   } else {
     base::print("%s%.*s%s\n\t?:0%s pc=0x%" PRIxPTR "\n", before, kLongestName, name.c_str(), after, offset, address);
   }
+}
+
+// How many of the innermost frames are the C++ library's, between a throw and std::terminate.
+size_t frames_of_throwing(std::span<const uintptr_t> frames) {
+  constexpr size_t kDeepest = 16;  // The report's own frames come first, and then the unwinder's.
+  for (size_t i = 0; i < std::min(frames.size(), kDeepest); ++i) {
+    InlinedFrames buffer;
+    const char* const function = base::symbolize(frames[i], buffer).back().function;
+    const std::string_view name = function != nullptr ? function : "";
+    if (name == "__cxa_throw" || name == "__cxa_rethrow" || name.starts_with("_ZSt17rethrow_exception")) return i + 1;
+  }
+  return 0;
 }
 
 void print_spawn_site(const GoroutineInfo& goroutine) {
@@ -89,7 +102,7 @@ std::string printable(std::string_view text) {
 }
 
 void print_frames(std::span<const uintptr_t> frames, size_t elided, RuntimeFrames runtime_frames) {
-  for (size_t i = 0; i < frames.size(); ++i) {
+  for (size_t i = runtime_frames == RuntimeFrames::shown ? 0 : frames_of_throwing(frames); i < frames.size(); ++i) {
     if (elided != 0 && i == frames.size() / 2) base::print("...%zu frames elided...\n", elided);
     InlinedFrames buffer;
     for (const SourceFrame& frame : base::symbolize(frames[i], buffer)) {

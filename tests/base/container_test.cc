@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -50,6 +51,22 @@ TEST_F(CgroupTest, V2TakesTheTightestAncestorAndFollowsAResize) {
   EXPECT_EQ(memory.memory_limit(), 900);
   write("/cg/pod/app/memory.max", "max\n");
   EXPECT_EQ(memory.memory_limit(), kNoLimit);
+}
+
+TEST_F(CgroupTest, LimitsStayWhileTheProcessIsOutOfDescriptors) {
+  describe("0::/\n", kV2Mount);
+  write("/cg/memory.max", "500\n");
+  write("/cg/cpu.max", "300 100\n");
+  const Cgroup group = cgroup("memory");
+  const auto limits = [&] { return std::pair(group.memory_limit(), group.cpu_quota().value_or(0)); };
+  EXPECT_EQ(limits(), std::pair(500L, 3L));
+  rlimit before{};
+  getrlimit(RLIMIT_NOFILE, &before);
+  const rlimit none{0, before.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  const auto starved = limits();
+  setrlimit(RLIMIT_NOFILE, &before);
+  EXPECT_EQ(starved, std::pair(500L, 3L));
 }
 
 TEST_F(CgroupTest, V2ReadsTheRootOfANamespace) {

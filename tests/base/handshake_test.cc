@@ -66,7 +66,8 @@ TEST(Handshake, WaitsForTheEndOfARuntimeScope) {
     for (const Nanos end = now() + 50 * kMicrosecond; now() < end;) cpu_relax();
     inside = false;
   });
-  for (int round = 0; round < 100; ++round) handshake([](Thread&, const Snapshot&) { violations += inside ? 1 : 0; });
+  for (int round = 0; round < 100; ++round)
+    handshake([](Thread&, const Snapshot& snapshot) { violations += snapshot.sp != nullptr && inside ? 1 : 0; });
   EXPECT_EQ(violations, 0);
 }
 

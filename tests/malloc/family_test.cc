@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <map>
 #include <new>
@@ -228,6 +229,26 @@ TEST(Misuse, AnInteriorPointerEndsTheProcess) {
     for (const size_t offset : {size_t{1}, size_t{16}, size / 2}) {
       EXPECT_DEATH(free(opaque(static_cast<char*>(malloc(size)) + offset)), "not the start of a block");
     }
+  }
+}
+
+// Where the slot after a span's last would be. Spans are whole pages of 8 KiB, and those of these sizes have 32 KiB.
+TEST(Misuse, APointerIntoTheTailOfASpanEndsTheProcess) {
+  constexpr size_t kPage = 8 << 10, kSpan = 32 << 10, kBitmapOfSmallest = 256;
+  for (const size_t size : {16, 48, 1152}) {
+    const size_t used = size == 16 ? kSpan - kBitmapOfSmallest : kSpan / size * size;
+    std::vector<char*> blocks(16 * kSpan / size);
+    for (char*& block : blocks) block = static_cast<char*>(malloc(size));
+    std::ranges::sort(blocks);
+    const auto is_block = [&](char* address) { return std::ranges::binary_search(blocks, address); };
+    const auto start = std::ranges::find_if(blocks, [&](char* block) {
+      return reinterpret_cast<uintptr_t>(block) % kPage == 0 && is_block(block + used - size) &&
+             !is_block(block + used);
+    });
+    ASSERT_NE(start, blocks.end()) << size;
+    // The first free leaves room in the thread's cache.
+    EXPECT_DEATH((free(*start), opaque(malloc(size)), free(opaque(*start + used))), "not the start of a block") << size;
+    for (char* block : blocks) free(block);
   }
 }
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <numeric>
@@ -70,6 +71,25 @@ TEST(Go, TakesClosuresOfAnyShapeAndDestroysThem) {
     EXPECT_EQ(sum, 1 + 2 + 4 + 16);
     EXPECT_EQ(Counted::live, 0);
   });
+}
+
+TEST(Go, PassesCopiesOfItsArguments) {
+  struct Account {
+    void add(int amount) { total += amount; }
+    std::atomic<int> total = 0;
+  } account;
+  const auto take = [](Account& to, std::unique_ptr<int> amount) { to.add(*amount); };
+  const Chan<std::string> echo(0);
+  std::string text = "before";
+  WaitGroup group;
+  group.go([](const Chan<std::string>& out, const std::string& copy) { out.send(copy); }, echo, text);
+  text = "after";
+  EXPECT_EQ(echo.recv(), "before");
+  const GoOptions options{.name = "clerk"};
+  group.go(options, take, std::ref(account), std::make_unique<int>(1));
+  group.go({.name = "member"}, &Account::add, &account, 2);
+  group.wait();
+  EXPECT_EQ(account.total, 3);
 }
 
 TEST(Go, StartsNothingIfTheClosureCannotBeMoved) {
@@ -153,6 +173,25 @@ TEST(Go, ACaptureThatIsAssignedToIsALocal) {
     EXPECT_TRUE(gc::testing::is_allocated(held));
   });
   EXPECT_TRUE(eventually([] { return collect(), Counted::live == 0; }));
+}
+
+// The larger of the two would not fit on a default stack.
+template <size_t kSize>
+void expect_assigned_capture_kept() {
+  WaitGroup().go([held = std::array<Counted*, kSize / sizeof(void*)>{}]() mutable {
+    // Another thread stores it, so that no copy is left on this stack.
+    std::jthread([&] { held.back() = make<Counted>().get(); }).join();
+    collect();
+    collect();
+    EXPECT_EQ(Counted::live, 1);
+    base::escape(&held);
+  });
+  EXPECT_TRUE(eventually([] { return collect(), Counted::live == 0; }));
+}
+
+TEST(Go, ACaptureThatIsAssignedToIsALocalInALargeClosureToo) {
+  expect_assigned_capture_kept<8 << 10>();
+  expect_assigned_capture_kept<300 << 10>();
 }
 
 TEST(Yield, TakesTurnsOnOneProcessor) {

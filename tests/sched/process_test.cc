@@ -57,7 +57,7 @@ TEST(Report, AnEscapedExceptionShowsWhereItWasThrownAndWhoStartedTheGoroutine) {
   const auto [status, output] = play("exception");
   EXPECT_EQ(status, 2);
   EXPECT_THAT(output, StartsWith("panic: std::runtime_error: bad \\x1b[31minput\n\ngoroutine "));
-  EXPECT_THAT(output, shows("running, \"parser\"", "parse"));
+  EXPECT_THAT(output, AllOf(shows("running, \"parser\"", "parse"), HasSubstr("]:\nscenario::parse()\n")));
   EXPECT_THAT(output, ContainsRegex("\ncreated by scenario::exception\\(\\) in goroutine 1\n\t[^\n]*scenarios.cc:"));
   EXPECT_THAT(output, AllOf(Not(HasSubstr("clerk")), Not(HasSubstr("tern::sched"))));
 }
@@ -100,6 +100,13 @@ TEST(Report, AnOverflowNamesTheGoroutineAndTheMend) {
     EXPECT_THAT(play("overflow-in-one-frame", kernel).output, reports_overflow());
   }
   EXPECT_EQ(play("overflow-in-one-frame", "TERN_STACK=2MiB").status, 0);
+}
+
+TEST(Report, AnOverflowInTheStandardLibraryIsReportedToo) {
+  const auto [status, output] = play("overflow-in-regex");
+  EXPECT_EQ(status, 2);
+  EXPECT_THAT(output, AllOf(reports_overflow(), HasSubstr("_Executor"), HasSubstr("scenario::overflow_in_regex")));
+  EXPECT_EQ(play("overflow-in-regex", "TERN_STACK=64MiB").status, 0);
 }
 
 TEST(Report, AFaultShowsItsGoroutineAndEndsTheProcessAsItWouldHave) {
@@ -172,6 +179,10 @@ TEST(Process, TheHostsHandlersStay) {
 
 TEST(Process, AtTheThreadCapTimersAndSocketsStillWakeAPinnedGoroutine) {
   EXPECT_THAT(play("pin-the-only-thread").output, AllOf(HasSubstr("set_max_threads"), HasSubstr("woken\n")));
+}
+
+TEST(Process, WhenTheKernelRefusesThreadsTimersAndSocketsStillWakeAPinnedGoroutine) {
+  EXPECT_THAT(play("pin-the-last-thread", "GOMAXPROCS=1").output, AllOf(HasSubstr("ulimit -u"), HasSubstr("woken\n")));
 }
 
 TEST(Process, MaxProcsFollowsTheAffinityMaskUnlessItWasSet) {

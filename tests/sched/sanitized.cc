@@ -95,6 +95,9 @@ int main(int argc, char** argv) {
       });
     }
     for (int round = 0; fault.empty() && round < 30; ++round) use_every_primitive();
+    // The sanitizers have a popen of their own.
+    FILE* const child = popen("exec grep -q 'SigBlk:.0*$' /proc/self/status", "r");
+    if (pclose(child) != 0) std::puts("the child's signals are blocked");
     std::puts("finished");
   });
 }

@@ -1,4 +1,5 @@
 // Programs that need a process of their own, most because they end badly. process_test.cc runs them by name.
+#include <dlfcn.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -12,7 +13,9 @@
 #include <cstdlib>
 #include <fstream>
 #include <iterator>
+#include <regex>
 #include <stdexcept>
+#include <string>
 #include <string_view>
 #include <thread>
 
@@ -24,6 +27,15 @@ extern "C" int madvise(void* start, size_t size, int advice) noexcept {
   constexpr int kGuardInstall = 102;
   const bool refused = advice == kGuardInstall && std::getenv("OLD_KERNEL") != nullptr;
   return static_cast<int>(syscall(SYS_madvise, start, size, refused ? -1 : advice));
+}
+
+static std::atomic<bool> threads_are_refused = false;
+
+// Stands in for a limit on threads, which does not bind root.
+extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*body)(void*),
+                              void* argument) noexcept {
+  const auto create = reinterpret_cast<decltype(&pthread_create)>(dlsym(RTLD_NEXT, "pthread_create"));
+  return threads_are_refused ? EAGAIN : create(thread, attributes, body, argument);
 }
 
 namespace scenario {
@@ -131,6 +143,10 @@ void overflow_in_one_frame() {
   WaitGroup().go({.name = "deep"}, [] { recurse<1'000'000>(0); });
 }
 
+void overflow_in_regex() {
+  WaitGroup().go({.name = "deep"}, [] { std::regex_match(std::string(10'000, 'a'), std::regex("(a|b)*")); });
+}
+
 void park(int count) {
   const Chan<int> never(0);
   WaitGroup started;
@@ -235,17 +251,24 @@ void wait_for_signal() {
   std::printf("signal=%d\n", signal);
 }
 
-void pin_the_only_thread() {
-  set_max_threads(1);
-  run([] {
+void wait_while_pinned(bool refuse_threads) {
+  int ends[2];
+  if (pipe(ends) != 0) std::abort();
+  const Chan<Unit> slept(1);
+  const std::jthread writer([&] { slept.recv(), sleep(20ms), close(ends[1]); });
+  run([&] {
+    threads_are_refused = refuse_threads;
     const ThreadPin pin;
     sleep(5ms);
-    int ends[2];
-    if (pipe(ends) != 0) std::abort();
-    const std::jthread writer([&] { sleep(20ms), close(ends[1]); });
+    slept.send({});
     net::wait_fd(ends[0], net::Io::read).value();
   });
   std::puts("woken");
+}
+
+void pin_the_only_thread() {
+  set_max_threads(1);
+  wait_while_pinned(false);
 }
 
 void host_handlers() {
@@ -269,6 +292,7 @@ constexpr Scenario kScenarios[] = {
     {"abandon", abandon},
     {"overflow", overflow},
     {"overflow-in-one-frame", overflow_in_one_frame},
+    {"overflow-in-regex", overflow_in_regex},
     {"overflow-in-a-crowd", overflow_in_a_crowd},
     {"crowd", crowd},
     {"fault", fault},
@@ -282,6 +306,7 @@ constexpr Scenario kScenarios[] = {
     {"follow-affinity", follow_affinity},
     {"sigwait", wait_for_signal, false},
     {"pin-the-only-thread", pin_the_only_thread, false},
+    {"pin-the-last-thread", [] { wait_while_pinned(true); }, false},
     {"host-handlers", host_handlers, false},
 };
 

@@ -5,6 +5,7 @@
 #include <random>
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "sched/support.h"
@@ -234,6 +235,25 @@ TEST(Context, AChainLongerThanAStackCanBeCancelled) {
     root.cancel();
     EXPECT_EQ(leaf.err(), Error::canceled);
   });
+}
+
+TEST(Context, ACancelThatComesSecondReturnsOnlyOnceAllDescendantsAreCancelled) {
+  for (const bool second_is_ancestors : {false, true}) {
+    const Context top = Context().with_cancel();
+    const Context root = top.with_cancel();
+    const Context middle = root.with_cancel();
+    const Context leaf = middle.with_cancel();
+    const Chan<Unit> gate = middle.done();
+    gate.channel()->lock.lock();  // Holds the first call up half way.
+    const std::jthread first([&] { root.cancel(); });
+    EXPECT_TRUE(spin_until([&] { return root.err(); }));
+    const std::jthread second([&] {
+      (second_is_ancestors ? top : root).cancel(Error::closed);
+      EXPECT_EQ(leaf.cause(), Error::canceled);
+    });
+    std::this_thread::sleep_for(50ms);  // Time for it to return too early.
+    gate.channel()->lock.unlock();
+  }
 }
 
 TEST(Context, AParentLetsGoOfCancelledChildren) {

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
 
 #include "tern/base/fatal.h"
 
@@ -14,7 +15,10 @@ namespace {
 
 [[gnu::constructor]] void load_agent() {
   const char* const setting = secure_getenv("TERN_AGENT");
-  if (setting == nullptr || *setting == '\0' || strcasecmp(setting, "off") == 0) return;
+  if (setting == nullptr) return;
+  for (const char* const off : {"", "off", "0", "false"}) {
+    if (strcasecmp(setting, off) == 0) return;
+  }
   if (dlsym(RTLD_DEFAULT, "tern_agent_is_linked") != nullptr) return;
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&load_agent), &self);

@@ -99,6 +99,7 @@ class EventLog {
  public:
   static constexpr size_t kCapacity = size_t{2} << 20;
 
+  // Throws std::bad_alloc if there is no address space for it.
   EventLog();
   ~EventLog();
   EventLog(const EventLog&) = delete;

@@ -45,6 +45,8 @@ void unreserve(std::byte* start, size_t size);
 [[nodiscard]] bool commit(std::byte* start, size_t size);
 // Zeroed memory for the runtime's own tables, resident only where touched. Fatal on failure.
 void* map_zeroed(size_t size);
+// The same, but null on failure.
+void* try_map_zeroed(size_t size);
 // Gives pages back to the kernel. Unless `lazily` (MADV_FREE), they read as zero afterwards. False if they are locked.
 bool discard(std::byte* start, size_t size, bool lazily = false);
 // Whether faults in the range may take huge pages. Pages that are already huge stay so.

@@ -11,28 +11,11 @@
 #include "tern/gc/ptr.h"
 #include "tern/sched/chan.h"
 #include "tern/sched/internal/closure.h"
+#include "tern/sched/internal/context_value.h"
 #include "tern/sched/result.h"
 #include "tern/sched/time.h"
 
 namespace tern {
-namespace sched {
-
-struct ContextNode;
-
-struct ContextValue {
-  const void* key = nullptr;
-  Ptr<ContextValue> outer;
-};
-
-template <typename T>
-struct TypedContextValue : ContextValue {
-  explicit TypedContextValue(T&& from) : value(std::move(from)) {}
-
-  static inline char type_key = 0;
-  T value;
-};
-
-}  // namespace sched
 
 // What Context::on_cancel returns. Dropping it changes nothing.
 class CancelCallback {
@@ -91,15 +74,16 @@ class Context {
   std::optional<Time> deadline() const;
 
   // Runs `function` on a new goroutine on cancellation, or now if that has happened.
-  template <std::invocable F>
+  template <typename F>
   CancelCallback on_cancel(F function) const {
+    static_assert(std::invocable<F&>, "on_cancel takes a function without arguments: write on_cancel([=] { f(x); })");
     return add_callback(sched::make_task(std::move(function)));
   }
 
-  // For the runtime: done() without the handle.
-  sched::Channel* done_channel() const;
-
  private:
+  friend class sched::Descriptor;
+
+  sched::Channel* done_channel() const;
   CancelCallback add_callback(const Ptr<sched::Task>& task) const;
 
   Ptr<sched::ContextNode> node_;
@@ -109,7 +93,8 @@ class Context {
 // Cancels a context at the end of a scope, like Go's `defer cancel()`.
 class CancelGuard {
  public:
-  explicit CancelGuard(Context context) : context_(std::move(context)) {}
+  [[nodiscard("give it a name, or it ends at once")]] explicit CancelGuard(Context context)
+      : context_(std::move(context)) {}
   ~CancelGuard() { context_.cancel(); }
   CancelGuard(const CancelGuard&) = delete;
   CancelGuard& operator=(const CancelGuard&) = delete;

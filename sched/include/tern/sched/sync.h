@@ -139,13 +139,14 @@ class WaitGroup {
   WaitGroup& operator=(const WaitGroup&) = delete;
 
   // Starts a goroutine as a task. It is done once `function` has returned and been destroyed.
-  template <std::invocable F>
-  TERN_INLINE void go(F function) {
-    sched::spawn(sched::Closure<F>::kType, &function, nullptr, this);
+  template <typename F, typename... Arguments>
+    requires(!std::same_as<F, GoOptions>)
+  TERN_INLINE void go(F function, Arguments... arguments) {
+    sched::spawn_call(nullptr, this, function, arguments...);
   }
-  template <std::invocable F>
-  TERN_INLINE void go(const GoOptions& options, F function) {
-    sched::spawn(sched::Closure<F>::kType, &function, &options, this);
+  template <typename F, typename... Arguments>
+  TERN_INLINE void go(const GoOptions& options, F function, Arguments... arguments) {
+    sched::spawn_call(&options, this, function, arguments...);
   }
 
   // These throw std::logic_error, and change nothing, if the count would fall below zero.

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "tern/base/event_log.h"
+#include "tern/base/tracing.h"
 
 namespace tern::trace {
 

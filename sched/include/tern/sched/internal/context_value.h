@@ -1,0 +1,26 @@
+// The values that a Context carries: a list, innermost first. Not for users.
+#pragma once
+
+#include <utility>
+
+#include "tern/gc/ptr.h"
+
+namespace tern::sched {
+
+class Descriptor;
+struct ContextNode;
+
+struct ContextValue {
+  const void* key = nullptr;
+  Ptr<ContextValue> outer;
+};
+
+template <typename T>
+struct TypedContextValue : ContextValue {
+  explicit TypedContextValue(T&& from) : value(std::move(from)) {}
+
+  static inline char type_key = 0;
+  T value;
+};
+
+}  // namespace tern::sched
