@@ -10,10 +10,13 @@ tern_module(
   src/control.cc
   src/cycle.cc
   src/destructors.cc
+  src/dying.cc
+  src/gctrace.cc
   src/governor.cc
   src/hash.cc
   src/history.cc
   src/inspect.cc
+  src/malloc_watch.cc
   src/marker.cc
   src/mutator.cc
   src/pacer.cc

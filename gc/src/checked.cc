@@ -1,4 +1,4 @@
-// The reports of a checked build.
+// Reports of a misused Ptr. Only a checked build calls check_usable.
 #include "destructors.h"
 #include "tern/base/fatal.h"
 #include "tern/gc/ptr.h"
@@ -11,7 +11,6 @@ void check_managed(const void* address) {
   if (!heap::find_slot(address)) {
     base::fatal("Ptr(%p): the address is not inside a managed object. Create the object with make<T>()", address);
   }
-  check_usable(address);
 }
 
 void check_usable(const void* address) {

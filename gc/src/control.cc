@@ -73,13 +73,13 @@ int set_gc_percent(int percent) {
 
 int64_t set_memory_limit(int64_t bytes) {
   if (bytes < 0) return memory_limit();
-  return change_setting([&](gc::Governor& governor) { return governor.set_memory_limit(bytes); });
+  return change_setting([&](gc::Governor& governor) { return governor.set_limit_setting({.bytes = bytes}); });
 }
 
 int64_t memory_limit() {
   return with_governor([](gc::Governor& governor) {
     governor.follow_container_limit();
-    return governor.set_memory_limit(-1);
+    return governor.memory_limit();
   });
 }
 

@@ -13,6 +13,8 @@
 #include "cards.h"
 #include "checkpoint.h"
 #include "destructors.h"
+#include "dying.h"
+#include "gctrace.h"
 #include "governor.h"
 #include "history.h"
 #include "stacks.h"
@@ -205,6 +207,7 @@ class Cycle {
                          white_total_ + black_total - marked - dying_);
     work_pool.changed.notify_all();
     publish_cycle(record_);
+    trace_cycle(record_);
     base::log_event(base::EventKind::cycle_end, 0, governor().heap_size());
   }
 

@@ -13,6 +13,20 @@
 #include "tern/heap/free_report.h"
 
 namespace tern::gc {
+
+// Objects that wait in the queue are traced as dying. Once a chunk is active they are roots, because a goroutine may
+// be moving their members about. Any goroutine may take the next object, so a blocked one holds up no others.
+struct DestructorChunk {
+  static constexpr size_t kCapacity = 507;
+
+  DestructorChunk* next = nullptr;
+  uint64_t cycle = 0;
+  size_t count = 0;
+  std::atomic<size_t> taken{0};
+  int runners = 0;
+  std::byte* slots[kCapacity];  // Null once destroyed.
+};
+
 namespace {
 
 constexpr base::Nanos kTendInterval = 4 * base::kMillisecond;
@@ -21,18 +35,7 @@ constexpr uint64_t kBriskRate = 64;
 constexpr int kMaxRunners = 4096;
 constexpr uint64_t kNoCycle = std::numeric_limits<uint64_t>::max();
 
-// Objects that wait in the queue are traced as dying. Once a chunk is active they are roots, because a goroutine may
-// be moving their members about. Any goroutine may take the next object, so a blocked one holds up no others.
-struct Chunk {
-  static constexpr size_t kCapacity = 507;
-
-  Chunk* next = nullptr;
-  uint64_t cycle = 0;
-  size_t count = 0;
-  std::atomic<size_t> taken{0};
-  int runners = 0;
-  std::byte* slots[kCapacity];  // Null once destroyed.
-};
+using Chunk = DestructorChunk;
 
 constinit Recycler<Chunk> chunks;
 constinit base::Lock lock;
@@ -65,6 +68,7 @@ void update_oldest_cycle() {
 
 // Only the newest active chunk can have objects left, as no other is activated until it has none.
 bool active_has_untaken() { return active != nullptr && active->taken < active->count; }
+bool none_can_begin() { return stopped || (queue_head == nullptr && !active_has_untaken()); }
 
 Chunk* enter_chunk(base::Thread& thread) {
   if (!active_has_untaken()) {
@@ -152,57 +156,6 @@ void run_destructors() {
   if (const auto notify = done_hook.load()) notify();
 }
 
-// Collects the dying objects of one cycle, for the end of the queue.
-class Batch {
- public:
-  explicit Batch(uint64_t cycle) : cycle_(cycle) {}
-
-  void add(std::byte* slot) {
-    if (tail_ == nullptr || tail_->count == Chunk::kCapacity) {
-      Chunk* chunk = chunks.take();
-      chunk->cycle = cycle_;
-      (tail_ != nullptr ? tail_->next : head_) = chunk;
-      tail_ = chunk;
-    }
-    tail_->slots[tail_->count++] = slot;
-    ++count_;
-  }
-
-  void enqueue() {
-    if (head_ == nullptr) return;
-    queued_count += count_;
-    const std::lock_guard guard(lock);
-    (queue_head != nullptr ? queue_tail->next : queue_head) = head_;
-    queue_tail = tail_;
-    update_oldest_cycle();
-  }
-
- private:
-  uint64_t cycle_;
-  uint64_t count_ = 0;
-  Chunk* head_ = nullptr;
-  Chunk* tail_ = nullptr;
-};
-
-void find_dying_in_span(heap::PageEntry page, Batch& batch) {
-  const heap::SpanLayout& layout = heap::kSpanLayouts[page.size_class];
-  const uint8_t* marks = heap::marks_of(page.first_page, page.size_class);
-  const heap::Lane& lane = heap::Lane::at(page.lane);
-  std::byte* const start = heap::arena.spans[page.first_page].start();
-  const heap::Mark marked = current_mark();
-  for (size_t first = 0; first < layout.slots; first += base::kByteVectorSize) {
-    const base::ByteVector vector = base::load_bytes(marks + first);
-    uint32_t unmarked = base::true_lanes((vector & static_cast<int8_t>(marked ^ heap::kYoung)) != 0);
-    for (; unmarked != 0; unmarked &= unmarked - 1) {
-      std::byte* const slot = start + (first + std::countr_zero(unmarked)) * layout.size;
-      heap::Life& life = lane.life_of(slot);
-      if (life != heap::kAlive) continue;
-      life = heap::kDue;
-      batch.add(slot);
-    }
-  }
-}
-
 }  // namespace
 
 DestructorTally* running_destructor_tally() {
@@ -226,24 +179,28 @@ void add_destructor_roots(Marker& marker) {
   }
 }
 
-int64_t find_dying_objects(Marker& marker, uint64_t cycle) {
-  if (!heap::Lane::any_has_destructors()) return 0;
-  Batch batch(cycle);
-  for (size_t index = 0, end = heap::arena.size >> heap::kPageShift; index < end; ++index) {
-    const heap::PageEntry page = heap::page_entry(index);
-    if ((page.flags & heap::kDestructors) != 0 && page.first_page == index) find_dying_in_span(page, batch);
+void DestructorBatch::add(std::byte* slot) {
+  if (tail_ == nullptr || tail_->count == Chunk::kCapacity) {
+    Chunk* chunk = chunks.take();
+    chunk->cycle = cycle_;
+    (tail_ != nullptr ? tail_->next : head_) = chunk;
+    tail_ = chunk;
   }
-  batch.enqueue();
+  tail_->slots[tail_->count++] = slot;
+  ++count_;
+}
 
-  // No chunk leaves the queue in this phase.
-  int64_t dying = 0;
-  marker.keep_work_private(true);
-  for (const Chunk* chunk = queue_head; chunk != nullptr; chunk = chunk->next) {
-    for (const std::byte* slot : std::span(chunk->slots, chunk->count)) marker.add(reinterpret_cast<uintptr_t>(slot));
-    dying += marker.drain_dying();
-  }
-  marker.keep_work_private(false);
-  return dying;
+void DestructorBatch::enqueue() {
+  if (head_ == nullptr) return;
+  queued_count += count_;
+  const std::lock_guard guard(lock);
+  (queue_head != nullptr ? queue_tail->next : queue_head) = head_;
+  queue_tail = tail_;
+  update_oldest_cycle();
+}
+
+void for_each_queued(FunctionRef<void(std::span<std::byte* const>)> visit) {
+  for (const Chunk* chunk = queue_head; chunk != nullptr; chunk = chunk->next) visit({chunk->slots, chunk->count});
 }
 
 base::Nanos tend_destructors() {
@@ -253,7 +210,7 @@ base::Nanos tend_destructors() {
   int wanted = 0;
   {
     const std::lock_guard guard(lock);
-    if (stopped || (queue_head == nullptr && !active_has_untaken())) return base::kForever;
+    if (none_can_begin()) return base::kForever;
     if (runners > 0 && time < next_look) return next_look;
     const bool sluggish = runners_not_begun == 0 && run_count - run_at_last_look < kBriskRate * runners;
     wanted = runners == 0 ? 1 : sluggish ? std::min(runners, kMaxRunners - runners) : 0;
@@ -269,7 +226,7 @@ base::Nanos tend_destructors() {
 
 bool destructors_have_all_begun() {
   const std::lock_guard guard(lock);
-  return stopped || (queue_head == nullptr && !active_has_untaken());
+  return none_can_begin();
 }
 
 void stop_destructors() { stopped = true; }

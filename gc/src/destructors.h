@@ -1,13 +1,11 @@
-// Finds dead objects that have destructors, and runs those on runtime goroutines.
-//
-// A dying object and all that it reaches get the mark kDying, so they outlast the sweep without counting as live.
-// They are freed by the first cycle after the destructor has run, like any other garbage. So a destructor may pass
-// a member on to live data, and even a resurrected object is never freed while something points to it.
+// The queue of dead objects whose destructors are due, and the runtime goroutines that run them.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
+#include "function_ref.h"
 #include "marker.h"
 #include "tern/base/os.h"
 
@@ -30,14 +28,32 @@ struct DestructorCounts {
 // Since the start.
 DestructorCounts destructor_counts();
 
-// The collector's thread calls these four.
+struct DestructorChunk;
+
+// Collects the dying objects of one cycle, for the end of the queue.
+class DestructorBatch {
+ public:
+  explicit DestructorBatch(uint64_t cycle) : cycle_(cycle) {}
+
+  void add(std::byte* slot);
+  void enqueue();
+
+ private:
+  uint64_t cycle_;
+  uint64_t count_ = 0;
+  DestructorChunk* head_ = nullptr;
+  DestructorChunk* tail_ = nullptr;
+};
+
+// The collector's thread calls these three.
 
 // Early in marking: objects that a goroutine has taken for destruction are roots.
 void add_destructor_roots(Marker& marker);
-// While finishing. Returns the bytes that are kept only for destructors.
-int64_t find_dying_objects(Marker& marker, uint64_t cycle);
+// While finishing, when nothing leaves the queue.
+void for_each_queued(FunctionRef<void(std::span<std::byte* const> slots)> visit);
 // Starts a goroutine if destructors are due, and more if those are slow or blocked. Returns when to call again.
 base::Nanos tend_destructors();
+
 // From now on no destructor starts: the globals that they might use are being destroyed.
 void stop_destructors();
 

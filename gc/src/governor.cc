@@ -22,14 +22,11 @@ using Guard = std::lock_guard<base::Lock>;
 constexpr base::Nanos kMeasureInterval = base::kMillisecond;
 constexpr base::Nanos kLimiterInterval = 10 * base::kMillisecond;
 constexpr int64_t kMinReviewStep = 1 << 20;
-// Cycles that rest on a guess are this many of their own CPU times apart, and no closer than this.
-constexpr int kGuessSpacing = 20;
-constexpr base::Nanos kMinGuessInterval = 2 * base::kMillisecond;
-constexpr base::Nanos kShortGuessInterval = 20 * base::kMillisecond;
 // The scavenger keeps the resident size this far under the limit, as Go's does.
 constexpr int64_t kLimitMarginShare = 20;
 
 int64_t signed_size(size_t size) { return static_cast<int64_t>(size); }
+int64_t roots_freed() { return signed_size(destructor_counts().freed.roots_freed); }
 
 }  // namespace
 
@@ -45,7 +42,7 @@ Governor::Governor() : limit_setting_(base::settings().memory_limit) {
   pacer_.generations = base::debug_settings().gcgenerations != 0;
   pacer_.memory_limit = limit_setting_.resolve(base::container_memory_limit());
   measure(0);
-  baseline_.in_use = baseline_.measured = malloc_bytes();
+  malloc_.start(malloc_bytes());
   replan(0);
 }
 
@@ -68,14 +65,6 @@ void Governor::measure(base::Nanos max_age) {
 int64_t Governor::malloc_bytes() const {
   const size_t own = heap::page_stats().malloc;
   return own != 0 ? signed_size(own) : outside_heap_;
-}
-
-// Another allocator reuses what destructors freed without the resident size showing it, so growth is also reckoned
-// from what objects of each type have turned out to own.
-int64_t Governor::malloc_growth() const {
-  const int64_t owned = heap::total_allocated().owned - baseline_.owned;
-  const int64_t freed = signed_size(destructor_counts().freed.bytes_freed) - baseline_.freed;
-  return std::max(malloc_bytes() - baseline_.measured, owned - freed);
 }
 
 void Governor::replan(int64_t heap) {
@@ -143,13 +132,9 @@ bool Governor::review(int64_t heap) {
   replan(heap);
   if (heap >= plan_.trigger) ask({plan_.limited ? Trigger::memory_limit : Trigger::heap, plan_.minor});
   if (heap::Lane::any_has_destructors()) {
-    const int64_t growth = malloc_growth();
-    const int64_t allowance = pacer_.malloc_allowance(baseline_.in_use);
-    const bool may_guess = objects_per_cycle_ != 0 && measured_at_ >= guess_after_ + guess_interval_;
-    const int64_t guessed = may_guess ? (heap::total_allocated().objects - baseline_.objects) / objects_per_cycle_ : 0;
-    if ((growth >= allowance || guessed >= 1) && !settling_) ask({Trigger::malloc_growth, false});
-    // A guess holds allocation up only for a cycle that is short.
-    malloc_overdue_ = growth / 2 >= allowance || (guessed >= 2 && guess_interval_ <= kShortGuessInterval);
+    const MallocWatch::Verdict verdict = malloc_.review(malloc_bytes(), measured_at_, pacer_);
+    if (verdict.due && !settling_) ask({Trigger::malloc_growth, false});
+    malloc_overdue_ = verdict.overdue;
   }
   return has_request_;
 }
@@ -167,11 +152,7 @@ int64_t Governor::begin_cycle(Trigger trigger, bool minor) {
   has_request_ = false;
   cycle_due_ = true;
   minor_ = minor;
-  grew_by_malloc_ = trigger == Trigger::malloc_growth;
-  if (!minor) {
-    at_full_cycle_.owned = heap::total_allocated().owned;
-    at_full_cycle_.objects = heap::total_allocated().objects;
-  }
+  if (!minor) malloc_.begin_full_cycle(trigger == Trigger::malloc_growth);
   replan(heap_size());
   if (base::debug_settings().gcpacertrace > 0) {
     const double ratio =
@@ -202,12 +183,8 @@ void Governor::end_cycle(const CycleResult& result, int64_t freed_total) {
   cycle_due_ = false;
   if (!result.minor) {
     if (needs_watching()) measure(kMeasureInterval);
-    const DestructorTally freed = destructor_counts().freed;
-    at_full_cycle_.measured = malloc_bytes();
-    at_full_cycle_.freed = signed_size(freed.bytes_freed);
-    roots_freed_before_ = signed_size(freed.roots_freed);
-    guess_after_ = base::now();
-    guess_interval_ = std::max(kGuessSpacing * (result.background_time + result.idle_time), kMinGuessInterval);
+    malloc_.end_full_cycle(malloc_bytes(), result.background_time + result.idle_time);
+    roots_freed_before_ = roots_freed();
     settling_ = true;
   }
   replan(heap_size());
@@ -225,35 +202,13 @@ void Governor::end_sweep() {
 
 void Governor::settle(bool complete) {
   if (!settling_) return;
-  const DestructorTally freed = destructor_counts().freed;
-  const int64_t freed_now = signed_size(freed.bytes_freed) - at_full_cycle_.freed;
-  // What destructors gave to free() or delete[] is not in the tally. Only the resident size can show it.
-  const int64_t grown = at_full_cycle_.measured - baseline_.measured;
-  // Tern's own malloc needs no help with that.
-  const bool unexplained = grew_by_malloc_ && freed_now < grown / 2 && heap::page_stats().malloc == 0;
-  if (unexplained && complete) base::trim_malloc();
-  const uint64_t destructors = destructor_counts().run;
-
+  if (complete && malloc_.growth_is_unexplained()) base::trim_malloc();
   const Guard guard(lock_);
-  if (needs_watching()) measure(grew_by_malloc_ ? 0 : kMeasureInterval);
-  // Garbage that still waits for a destructor must not count as in use, or the allowance would grow with it.
-  // Nor may what another allocator keeps for reuse. Its resident size will not grow until that is used up, so the next
-  // cycle is also due after as many objects as this one took.
-  const bool unseen = unexplained && destructors != baseline_.destructors && !base::malloc_is_glibcs();
-  if (unseen && grown >= pacer_.malloc_allowance(baseline_.in_use)) {
-    const int64_t objects = std::max<int64_t>(at_full_cycle_.objects - baseline_.objects, 1);
-    objects_per_cycle_ = objects_per_cycle_ != 0 ? std::min(objects_per_cycle_, objects) : objects;
-  }
-  baseline_.objects = at_full_cycle_.objects;
-  baseline_.destructors = destructors;
-  if (complete && objects_per_cycle_ == 0)
-    baseline_.in_use = std::clamp<int64_t>(at_full_cycle_.measured - freed_now, 0, malloc_bytes());
-  baseline_.measured = malloc_bytes();
-  baseline_.owned = at_full_cycle_.owned;
-  baseline_.freed = signed_size(freed.bytes_freed);
+  if (needs_watching()) measure(malloc_.cycle_was_for_growth() ? 0 : kMeasureInterval);
+  malloc_.settle(malloc_bytes(), complete, pacer_);
   settling_ = false;
   malloc_overdue_ = false;
-  const bool follow_up = pacer_.settle(signed_size(freed.roots_freed) - roots_freed_before_, complete);
+  const bool follow_up = pacer_.settle(roots_freed() - roots_freed_before_, complete);
   replan(heap_size());
   limit_lost_ = plan_.limit_lost;
   if (follow_up) ask({Trigger::follow_up, false});
@@ -300,8 +255,7 @@ int Governor::set_gc_percent(int percent) {
   return old;
 }
 
-int64_t Governor::set_memory_limit(int64_t bytes) {
-  if (bytes >= 0) return set_limit_setting({.bytes = bytes});
+int64_t Governor::memory_limit() {
   const Guard guard(lock_);
   return pacer_.memory_limit;
 }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "malloc_watch.h"
 #include "tern/base/lock.h"
 #include "tern/gc/pacer.h"
 #include "tern/gc/stats.h"
@@ -57,7 +58,7 @@ class Governor {
   bool gc_is_off() const;
 
   int set_gc_percent(int percent);
-  int64_t set_memory_limit(int64_t bytes);
+  int64_t memory_limit();
   base::MemoryLimit limit_setting();
   int64_t set_limit_setting(base::MemoryLimit setting);
   void add_stats(MemStats& stats, int64_t unreported);
@@ -69,7 +70,6 @@ class Governor {
   void ask(Request request);
   void publish_schedule();
   int64_t malloc_bytes() const;
-  int64_t malloc_growth() const;
 
   base::Lock lock_;
   Pacer pacer_;
@@ -93,23 +93,8 @@ class Governor {
   int64_t heap_at_replan_ = 0;
   int64_t pages_at_replan_ = 0;
 
-  // Malloc memory as of the last full cycle.
-  struct MallocBaseline {
-    int64_t in_use = 0;
-    int64_t measured = 0;
-    int64_t owned = 0;
-    int64_t freed = 0;
-    int64_t objects = 0;  // Managed ones, allocated so far.
-    uint64_t destructors = 0;
-  };
-  MallocBaseline baseline_;
-  MallocBaseline at_full_cycle_;
+  MallocWatch malloc_;
   int64_t roots_freed_before_ = 0;
-  bool grew_by_malloc_ = false;
-  // Where frees cannot be seen: the number of objects that it last took for the resident size to call for a cycle.
-  int64_t objects_per_cycle_ = 0;
-  base::Nanos guess_after_ = 0;
-  base::Nanos guess_interval_ = 0;
 
   base::Nanos limiter_time_ = 0;
   base::Nanos limiter_charged_ = 0;

@@ -7,7 +7,7 @@
 
 namespace tern::gc {
 
-// Also prints it, as GODEBUG says. For the collector's thread.
+// For the collector's thread.
 void publish_cycle(const CycleRecord& cycle);
 
 uint64_t cycles_ended();

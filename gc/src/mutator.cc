@@ -14,11 +14,9 @@ void ShadeBuffer::push(const void* address) {
 
 void ShadeBuffer::flush() {
   if (block_ == nullptr) return;
-  const heap::Mark marked = current_mark();
   size_t kept = 0;
   for (size_t i = 0; i < block_->count; ++i) {
-    const heap::Slot slot = heap::find_slot(reinterpret_cast<const void*>(block_->items[i]));
-    if (slot && is_unmarked(base::load_relaxed(*slot.mark), marked)) block_->items[kept++] = block_->items[i];
+    if (needs_marking(reinterpret_cast<const void*>(block_->items[i]))) block_->items[kept++] = block_->items[i];
   }
   block_->count = kept;
   if (kept > 0) work_pool.put(std::exchange(block_, nullptr));

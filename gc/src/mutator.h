@@ -15,8 +15,7 @@ class ShadeBuffer {
  public:
   // In a RuntimeScope, while marking.
   TERN_INLINE void shade(const void* address) {
-    const heap::Slot slot = heap::find_slot(address);
-    if (slot && is_unmarked(base::load_relaxed(*slot.mark), current_mark())) push(address);
+    if (needs_marking(address)) push(address);
   }
 
   // Hands what is still unmarked to the markers.

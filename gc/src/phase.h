@@ -40,6 +40,12 @@ TERN_INLINE bool is_marked(const void* address) {
   return slot && heap::survives(base::load_relaxed(*slot.mark), current_mark());
 }
 
+// Whether `address` is in an allocated slot that this cycle has yet to mark.
+TERN_INLINE bool needs_marking(const void* address) {
+  const heap::Slot slot = heap::find_slot(address);
+  return slot && is_unmarked(base::load_relaxed(*slot.mark), current_mark());
+}
+
 // The bits of BarrierState::flags.
 inline constexpr uint8_t kBarrierShades = 1;
 inline constexpr uint8_t kBarrierRecords = 2;  // For the verifier.

@@ -35,6 +35,11 @@ void shade_frames(std::span<const std::byte> frames, ShadeBuffer& buffer) {
   visit_pointers(frames, Words::raw, [&](const void*, const void* value) { buffer.shade(value); });
 }
 
+void shade_for_thread(base::Thread& thread, std::span<const std::byte> frames) {
+  shade_frames(frames, Mutator::of(thread).shaded);
+  if (first_round) mark_totals.stacks_scanned += std::ssize(frames);
+}
+
 // Visits `frames`, and the frames of ASan's that they lead to.
 template <typename Visit>
 void visit_with_fake_frames(std::span<const std::byte> frames, void* fake_stack, Visit&& visit) {
@@ -115,10 +120,7 @@ void Stacks::for_each_range(const StackRoot& root, Visit visit) {
 void StackRoot::resume_slow(base::Thread& thread) {
   // A thread that has yet to answer the round will scan the goroutine when it does, or leave it due.
   if (is_marking(phase) && thread.round == current_round) {
-    Stacks::for_each_range(*this, [&](std::span<const std::byte> frames) {
-      shade_frames(frames, Mutator::of(thread).shaded);
-      if (first_round) mark_totals.stacks_scanned += std::ssize(frames);
-    });
+    Stacks::for_each_range(*this, [&](std::span<const std::byte> frames) { shade_for_thread(thread, frames); });
   }
   round_.store(thread.round, std::memory_order_release);
 }
@@ -138,12 +140,8 @@ void Stacks::begin_round(bool first, bool rescan_all) {
 }
 
 void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
-  ShadeBuffer& buffer = Mutator::of(thread).shaded;
-  for_each_thread_range(thread, snapshot, [&](std::span<const std::byte> frames) {
-    shade_frames(frames, buffer);
-    if (first_round) mark_totals.stacks_scanned += std::ssize(frames);
-  });
-  buffer.flush();
+  for_each_thread_range(thread, snapshot, [&](std::span<const std::byte> frames) { shade_for_thread(thread, frames); });
+  Mutator::of(thread).shaded.flush();
   thread.round = current_round;
   if (auto* root = static_cast<StackRoot*>(thread.stack_record)) root->round_.store(thread.round);
 }

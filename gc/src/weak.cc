@@ -2,10 +2,9 @@
 // as its target is, and Weaks do after that.
 #include "tern/gc/weak.h"
 
+#include <deque>
 #include <mutex>
 #include <unordered_map>
-#include <utility>
-#include <vector>
 
 #include "mutator.h"
 #include "tern/base/sanitizer.h"
@@ -31,7 +30,7 @@ T* reveal(Hidden hidden) {
 struct alignas(base::kCacheLine) Shard {
   base::Lock lock;
   std::unordered_map<Hidden, Hidden> handles;
-  std::vector<Hidden> recent;  // Only these targets can die in a minor cycle.
+  std::deque<Hidden> recent;  // Only these targets can die in a minor cycle. Unlike a vector, it shrinks.
 };
 constexpr size_t kShards = 32;
 std::atomic<bool> any_handle{false};
@@ -41,8 +40,8 @@ std::span<Shard> shards() {
   return {all, kShards};
 }
 
-// Returns whether the entry stays. A target that is still young afterwards goes on `recent`.
-bool settle(Hidden target, Hidden hidden_handle, std::vector<Hidden>& recent) {
+// Returns whether the entry stays.
+bool settle(Hidden target, Hidden hidden_handle) {
   auto* handle = reveal<WeakHandle>(hidden_handle);
   if (!is_marked(reveal<void>(target))) {
     base::store_release<void*>(handle->target, nullptr);
@@ -51,7 +50,6 @@ bool settle(Hidden target, Hidden hidden_handle, std::vector<Hidden>& recent) {
   const heap::Slot slot = heap::find_slot(handle);
   if (is_unmarked(*slot.mark, current_mark())) mark_totals.marked += slot.small_size;
   *slot.mark = current_mark();
-  if (*heap::find_slot(reveal<void>(target)).mark == heap::kFresh) recent.push_back(target);
   return true;
 }
 
@@ -101,19 +99,18 @@ void lock_weak(const WeakHandle& handle, Ptr<void>& result) {
   }
 }
 
+// Allocates nothing, because memory may have run out.
 void clear_weak_handles(bool minor) {
   if (!any_handle) return;
   for (Shard& shard : shards()) {
     const std::lock_guard guard(shard.lock);
-    const std::vector<Hidden> recent = std::exchange(shard.recent, {});
-    if (minor) {
-      for (const Hidden target : recent) {
-        const auto entry = shard.handles.find(target);
-        if (entry != shard.handles.end() && !settle(target, entry->second, shard.recent)) shard.handles.erase(entry);
-      }
-    } else {
-      std::erase_if(shard.handles, [&](const auto& entry) { return !settle(entry.first, entry.second, shard.recent); });
-    }
+    if (!minor) std::erase_if(shard.handles, [](const auto& entry) { return !settle(entry.first, entry.second); });
+    std::erase_if(shard.recent, [&](Hidden target) {
+      const auto entry = shard.handles.find(target);
+      if (entry == shard.handles.end()) return true;
+      if (!settle(target, entry->second)) shard.handles.erase(entry);
+      return *heap::find_slot(reveal<void>(target)).mark != heap::kFresh;
+    });
   }
 }
 

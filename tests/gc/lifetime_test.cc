@@ -227,8 +227,7 @@ void use(const Ptr<T>& pointer) {
 
 TEST_F(Checked, ReportsAPtrToUnmanagedMemory) {
   Box local;
-  EXPECT_EXIT(gc::kChecked ? void(Ptr<Box>(&local)) : gc::check_managed(&local), testing::ExitedWithCode(2),
-              "not inside a managed object");
+  EXPECT_EXIT(void(Ptr<Box>(&local)), testing::ExitedWithCode(2), "not inside a managed object");
 }
 
 TEST_F(Checked, ReportsUseOfADeadObject) {

@@ -1,12 +1,11 @@
 /* Does a later cycle find each Ptr that was stored? Two threads with x86's store buffers write to one card while a few
    cycles run. The card is an old object's (heap/cards.h, gc/src/cards.cc), or with UNMANAGED a malloc block's
-   (gc/src/unmanaged_roots.cc). That marking ends rightly is taken from marking.pml.
+   (gc/src/unmanaged_roots.cc). Shading, and the end of marking, are in marking.pml.
 
    holds:
    fails: ONLY_CURRENT_STAMP
    fails: NO_STAMP_RECHECK
    fails: NO_FENCE_AFTER_STAMP
-   fails: NO_SHADING
    holds: UNMANAGED
    fails: UNMANAGED NO_RECENT_STATE
    fails: UNMANAGED NO_RESTORE
@@ -46,7 +45,6 @@ end:
 byte reg[2];
 byte stored[2];    /* What each thread last put in its slot. */
 bool in_runtime[2]; /* Handshakes wait for it. */
-bool shading;
 
 inline shade(object) {
   if
@@ -163,7 +161,7 @@ inline stamp_card() {
 inline remember() {
   seen = MY_CARD;
   if
-  :: seen == quiet_card -> quiet = true
+  :: seen == quiet_card
   :: else -> in_runtime[me] = true; stamp_card()
   fi;
   seen = 0
@@ -185,16 +183,9 @@ inline scan_card() {
 active [2] proctype Thread() {
   byte me = _pid - 1;
   byte seen;
-  bool quiet;
   d_step { allocate(reg[me]) };
   d_step { buffer[me]!SLOT(me), reg[me]; stored[me] = reg[me] };
   remember();
-  d_step {
-    if
-    :: shading && !quiet -> shade(reg[me])
-    :: else
-    fi
-  };
   d_step { in_runtime[me] = false; reg[me] = 0 }
 }
 
@@ -215,9 +206,6 @@ active proctype Collector() {
         mark[2] = (mark[2] == MARKED -> YOUNG : mark[2])
       }
     fi;
-#ifndef NO_SHADING
-    shading = true;
-#endif
 #ifndef UNMANAGED
     quiet_card = NO_CARD;
     stamp++;
@@ -232,7 +220,6 @@ active proctype Collector() {
     scan_card();
     handshake(0);
     handshake(1);
-    shading = false;
 #ifndef UNMANAGED
     quiet_card = stamp;
 #endif
