@@ -50,4 +50,8 @@ target_link_libraries(bench_unique_mimalloc3 PRIVATE workloads_unique ${TERN_PEE
 bench_workloads(workloads_cache_load unique cpp/cache_load.cc)
 bench_program(bench_cache_load workloads_cache_load)
 
+find_package(benchmark REQUIRED)
+add_executable(bench_micro cpp/micro.cc)
+target_link_libraries(bench_micro PRIVATE tern::runtime tern::malloc benchmark::benchmark)
+
 add_subdirectory(cpp/malloc)
