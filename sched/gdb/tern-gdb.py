@@ -101,7 +101,8 @@ class FrameId:
     pc: gdb.Value
 
 
-class Graft(gdb.unwinder.Unwinder):
+# The stubs put this class in the wrong module.
+class Graft(gdb.unwinder.Unwinder):  # type: ignore[name-defined, misc]
     """Makes a parked goroutine look like the caller of a thread's innermost frame. A core's registers cannot be set."""
 
     def __init__(self) -> None:
@@ -159,10 +160,11 @@ def place(address: int) -> str:
     line = gdb.find_pc_line(address)
     if line.symtab is None:
         return gdb.format_address(address)
+    site: gdb.Symtab_and_line | gdb.Symbol = line
     block = gdb.block_for_pc(address)
-    while block is not None and "/tern/sched/" in line.symtab.fullname():
-        line, block = block.function or line, block.superblock
-    return f"{line.symtab.filename}:{line.line}"
+    while block is not None and "/tern/sched/" in site.symtab.fullname():
+        site, block = block.function or site, block.superblock
+    return f"{site.symtab.filename}:{site.line}"
 
 
 def position(goroutine: Goroutine) -> str:
@@ -179,7 +181,7 @@ def position(goroutine: Goroutine) -> str:
 def is_library(frame: gdb.Frame) -> bool:
     source = frame.find_sal().symtab
     in_tern = source is not None and re.search(r"/(tern/(base|sched)|(base|sched)/src)/", source.fullname())
-    return bool(in_tern or LIBRARY_FRAME.match(frame.name()))
+    return bool(in_tern or LIBRARY_FRAME.match(frame.name() or ""))
 
 
 class InfoGoroutines(gdb.Command):
@@ -215,7 +217,7 @@ class OnGoroutine(gdb.Command):
                 print("not started")
             else:
                 with visiting(goroutine) as innermost:
-                    output = gdb.execute(command, to_string=True)
+                    output = gdb.execute(command, to_string=True) or ""
                     # The frames before the goroutine's are those of the thread that it was grafted on.
                     for level in range(innermost.level()):
                         output = re.sub(rf"^#{level} .*\n( .*\n)*", "", output, flags=re.MULTILINE)
