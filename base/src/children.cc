@@ -9,9 +9,21 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdarg>
+#include <cstdio>
+
+// A program that is linked with -static has no next definition to look up, but it can reach the function behind both of
+// glibc's. The reference to glibc's popen has the linker take that from libc.a.
+extern "C" {
+[[gnu::weak]] int __spawni(pid_t* child, const char* program, const posix_spawn_file_actions_t* actions,
+                           const posix_spawnattr_t* attributes, char* const* arguments, char* const* environment,
+                           int searches_path);
+FILE* _IO_popen(const char* command, const char* mode);  // NOLINT(readability-identifier-naming)
+}
 
 namespace tern::base {
 namespace {
+
+[[gnu::used]] constexpr auto kLibcsPopen = _IO_popen;
 
 // A fault that is blocked kills the process unreported, and without SIGPROF no CPU profiler would see these threads.
 constexpr int kLeftOpen[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPROF};
@@ -67,11 +79,9 @@ int exec_list(const char* first, va_list& rest, Exec exec) {
   return exec(arguments);
 }
 
-int spawn_with_open_mask(const char* function, pid_t* child, const char* program,
+int spawn_with_open_mask(bool searches_path, pid_t* child, const char* program,
                          const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* given,
                          char* const* arguments, char* const* environment) {
-  const auto spawn = reinterpret_cast<decltype(&posix_spawn)>(dlsym(RTLD_NEXT, function));
-  if (spawn == nullptr) return ENOSYS;
   posix_spawnattr_t attributes;  // Plain data in glibc, so it can be copied and needs no destroying.
   posix_spawnattr_init(&attributes);
   if (given != nullptr) attributes = *given;
@@ -84,7 +94,10 @@ int spawn_with_open_mask(const char* function, pid_t* child, const char* program
     posix_spawnattr_setsigmask(&attributes, &mask);
     posix_spawnattr_setflags(&attributes, static_cast<short>(flags | POSIX_SPAWN_SETSIGMASK));
   }
-  return spawn(child, program, actions, &attributes, arguments, environment);
+  if (__spawni != nullptr)
+    return __spawni(child, program, actions, &attributes, arguments, environment, searches_path ? 1 : 0);
+  void* const next = dlsym(RTLD_NEXT, searches_path ? "posix_spawnp" : "posix_spawn");
+  return reinterpret_cast<decltype(&posix_spawn)>(next)(child, program, actions, &attributes, arguments, environment);
 }
 
 }  // namespace
@@ -105,13 +118,13 @@ void watch_forks() {
 TERN_REPLACES_LIBC int posix_spawn(pid_t* child, const char* path, const posix_spawn_file_actions_t* actions,
                                    const posix_spawnattr_t* attributes, char* const arguments[],
                                    char* const environment[]) {
-  return tern::base::spawn_with_open_mask("posix_spawn", child, path, actions, attributes, arguments, environment);
+  return tern::base::spawn_with_open_mask(false, child, path, actions, attributes, arguments, environment);
 }
 
 TERN_REPLACES_LIBC int posix_spawnp(pid_t* child, const char* name, const posix_spawn_file_actions_t* actions,
                                     const posix_spawnattr_t* attributes, char* const arguments[],
                                     char* const environment[]) {
-  return tern::base::spawn_with_open_mask("posix_spawnp", child, name, actions, attributes, arguments, environment);
+  return tern::base::spawn_with_open_mask(true, child, name, actions, attributes, arguments, environment);
 }
 
 TERN_REPLACES_LIBC int execve(const char* path, char* const arguments[], char* const environment[]) noexcept {
