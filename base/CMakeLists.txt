@@ -4,6 +4,7 @@ tern_module(
   src/children.cc
   src/container.cc
   src/cpu_sampler.cc
+  src/elf_note.cc
   src/event_log.cc
   src/fatal.cc
   src/fiber_x86_64.S
@@ -23,6 +24,7 @@ tern_module(
   src/settings_syntax.cc
   src/shell.cc
   src/signals.cc
+  src/sole_runtime.cc
   src/stack_memory.cc
   src/stack_table.cc
   src/thread.cc

@@ -17,6 +17,7 @@
 #include "tern/base/fatal.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/sanitizer.h"
+#include "tern/base/sole_runtime.h"
 
 // glibc's other name for sigaction, which sanitizers do not intercept. TSan would put the signal off until the thread
 // called into it, and a loop without calls never does.
@@ -41,6 +42,9 @@ std::atomic<void (*)(Thread&)> detach_hook{nullptr};
 bool forked_child = false;
 pthread_key_t exit_key;
 struct sigaction host_action;
+
+// Here, because whatever stores a Ptr links this file.
+[[gnu::constructor(101)]] void check_copies() { require_sole_runtime(); }
 
 void unblock_signal() {
   const uint64_t mask = uint64_t{1} << (kHandshakeSignal - 1);

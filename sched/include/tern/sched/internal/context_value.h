@@ -19,7 +19,8 @@ template <typename T>
 struct TypedContextValue : ContextValue {
   explicit TypedContextValue(T&& from) : value(std::move(from)) {}
 
-  static inline char type_key = 0;
+  // Visible, so that a program and its plugins agree on the address.
+  [[gnu::visibility("default")]] static inline char type_key = 0;
   T value;
 };
 
