@@ -48,8 +48,3 @@ target_link_libraries(tern_agent_preload PRIVATE tern_agent)
 target_link_options(tern_agent_preload PRIVATE LINKER:--exclude-libs,ALL,-z,nodelete)
 set_target_properties(tern_agent_preload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-
-install(TARGETS tern_agent EXPORT tern)
-install(TARGETS tern_agent_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
-# include/tern/agent/ is what the agent shares with the command, and no user needs it.
-install(FILES include/tern/agent.h include/tern/profile.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tern)

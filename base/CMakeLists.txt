@@ -30,6 +30,10 @@ tern_module(
   src/thread.cc
 )
 
+# The C++ compiler assembles it, so that a project that adds Tern need not enable another language.
+set_source_files_properties(src/fiber_x86_64.S TARGET_DIRECTORY tern_runtime PROPERTIES
+  LANGUAGE CXX COMPILE_OPTIONS "-x;assembler-with-cpp;-Wno-unused-command-line-argument")
+
 # GCC's libbacktrace names stack frames. Its header lies among GCC's own, which Clang must not search.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libbacktrace.a
                 OUTPUT_VARIABLE libbacktrace OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -37,3 +41,4 @@ cmake_path(GET libbacktrace PARENT_PATH gcc_dir)
 find_file(TERN_LIBBACKTRACE_HEADER backtrace.h HINTS ${gcc_dir}/include REQUIRED)
 target_compile_definitions(tern_runtime PRIVATE TERN_LIBBACKTRACE_HEADER="${TERN_LIBBACKTRACE_HEADER}")
 target_link_libraries(tern_runtime PRIVATE backtrace)
+target_link_options(tern_runtime PRIVATE LINKER:--exclude-libs,libbacktrace.a)

@@ -3,7 +3,8 @@ find_package(Threads REQUIRED)
 
 add_library(tern_runtime)
 add_library(tern::runtime ALIAS tern_runtime)
-set_target_properties(tern_runtime PROPERTIES EXPORT_NAME runtime POSITION_INDEPENDENT_CODE ON)
+set_target_properties(tern_runtime PROPERTIES
+  EXPORT_NAME runtime POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION} SOVERSION ${abi_version} DEFINE_SYMBOL "")
 target_compile_features(tern_runtime PUBLIC cxx_std_20)
 target_link_libraries(tern_runtime PUBLIC Threads::Threads)
 # A large frame must touch each page in turn, or it could step over a goroutine stack's guard.
@@ -14,11 +15,25 @@ target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanit
 # GCC instruments at link time whatever it optimises then.
 target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-lto>)
 target_compile_definitions(tern_runtime PUBLIC $<$<BOOL:${TERN_CHECKED}>:TERN_CHECKED>)
-target_include_directories(tern_runtime INTERFACE $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+# Objects and goroutines refer to the code that made them, so dlclose must not unmap it.
+target_link_options(tern_runtime PUBLIC LINKER:-z,nodelete)
+
+# For a shared object that uses the runtime of the program that loads it.
+add_library(tern_plugin INTERFACE)
+add_library(tern::plugin ALIAS tern_plugin)
+set_target_properties(tern_plugin PROPERTIES EXPORT_NAME plugin)
+if(BUILD_SHARED_LIBS)
+  target_link_libraries(tern_plugin INTERFACE tern_runtime)
+else()
+  foreach(property IN ITEMS COMPILE_DEFINITIONS COMPILE_FEATURES COMPILE_OPTIONS INCLUDE_DIRECTORIES LINK_OPTIONS)
+    set_property(TARGET tern_plugin PROPERTY INTERFACE_${property} $<TARGET_PROPERTY:tern_runtime,INTERFACE_${property}>)
+  endforeach()
+  # What the program does not export makes dlopen fail, and not some later call.
+  target_link_options(tern_plugin INTERFACE LINKER:-z,now)
+endif()
 
 # Adds the calling directory's include/ and the given sources to tern::runtime.
 function(tern_module)
   target_sources(tern_runtime PRIVATE ${ARGN})
   target_include_directories(tern_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
-  install(DIRECTORY include/ TYPE INCLUDE)
 endfunction()

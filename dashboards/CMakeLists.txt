@@ -88,9 +88,6 @@ set_source_files_properties(src/main.cc PROPERTIES
   COMPILE_OPTIONS "-O0;-U_FORTIFY_SOURCE"
   COMPILE_DEFINITIONS TERN_VERSION="${PROJECT_VERSION}")
 
-install(TARGETS tern EXPORT tern)
-install(DIRECTORY grafana prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/tern)
-
 # The analyses of heap snapshots. They call no agent, so tests and the fuzzer link them alone.
 pkg_check_modules(snapshot_libraries REQUIRED IMPORTED_TARGET libdw libzstd)
 add_library(tern_heap_graph STATIC

@@ -1,9 +1,8 @@
 # The schema, compiled by the protoc that belongs to the gRPC in use. gRPC's package finds its own protobuf.
 find_package(gRPC CONFIG REQUIRED)
 
-set(schemas tern/v1/runtime.proto tern/v1/agent.proto tern/v1/dashboard.proto tern/v1/pprof.proto)
-list(APPEND schemas tern/v1/analysis.proto)
-list(APPEND schemas tern/v1/snapshot.proto)
+set(schemas runtime.proto agent.proto dashboard.proto pprof.proto analysis.proto snapshot.proto)
+list(TRANSFORM schemas PREPEND tern/v1/)
 set(generated tern/v1/agent.grpc.pb.cc tern/v1/agent.grpc.pb.h)
 foreach(schema IN LISTS schemas)
   cmake_path(REMOVE_EXTENSION schema)
@@ -25,6 +24,3 @@ add_library(tern_proto STATIC ${generated})
 set_target_properties(tern_proto PROPERTIES EXPORT_NAME proto POSITION_INDEPENDENT_CODE ON)
 target_include_directories(tern_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>)
 target_link_libraries(tern_proto PUBLIC gRPC::grpc++ protobuf::libprotobuf)
-
-install(TARGETS tern_proto EXPORT tern)
-install(DIRECTORY tern DESTINATION ${CMAKE_INSTALL_DATADIR}/tern/proto)

@@ -32,4 +32,3 @@ tern_module(
   src/wait_profile.cc
   src/worker.cc
 )
-install(FILES gdb/tern-gdb.py DESTINATION ${CMAKE_INSTALL_DATADIR}/tern)

@@ -1,0 +1,14 @@
+# Inside another project, Tern inherits that project's settings. These undo the ones that do not suit it, for Tern's
+# own directories only.
+
+# The host's choice of warnings is for the host's code.
+add_compile_options(-w)
+set_property(DIRECTORY PROPERTY SYSTEM ON)
+
+# Nobody who debugs a service wants its collector and its malloc several times slower.
+add_compile_options($<$<CONFIG:,Debug>:-O2>)
+
+# Plugins, and every user of a shared runtime, need its symbols.
+set(CMAKE_CXX_VISIBILITY_PRESET default)
+# Source files reuse each other's private names.
+set(CMAKE_UNITY_BUILD OFF)

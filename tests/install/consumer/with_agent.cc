@@ -1,3 +1,0 @@
-#include <tern/agent.h>
-
-int main() { return tern::start_agent() ? 0 : 1; }
