@@ -31,6 +31,7 @@ if(TERN_BENCHMARKS AND TERN_EXAMPLES)
 endif()
 
 add_subdirectory(install)
+add_subdirectory(scripts)
 if(TERN_AGENT)
   add_subdirectory(agent)
 endif()

@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Configuring, building and testing: ./dev test, matrix and bench.
+
+variants=(gcc gcc-lto clang clang-lto checked asan tsan jemalloc mimalloc shared conda-grpc)
+clang=(-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld)
+lto=-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON
+
+# configure DIRECTORY [OPTION...]
+configure() {
+  local launcher
+  launcher=$(command -v ccache) || true
+  # Line tables are enough for stack traces, and take half the time of full debug information.
+  cmake -S . -B "$1" -G Ninja --log-level=WARNING -DTERN_WERROR=ON -DCMAKE_CXX_COMPILER_LAUNCHER="$launcher" \
+    -DCMAKE_CXX_FLAGS_RELWITHDEBINFO='-O2 -g1' -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=mold "${@:2}"
+}
+
+configure_everything() {
+  install_product_packages "${runtime_test_packages[@]}" "${test_packages[@]}" "${bench_packages[@]}" "$@"
+  configure build -DTERN_AGENT=ON -DTERN_COMMAND=ON -DBUILD_TESTING=ON -DTERN_BENCHMARKS=ON
+}
+
+# run_tests DIRECTORY [OPTION...]
+run_tests() { ctest --test-dir "$1" -j "$jobs" --output-on-failure --no-tests=error "${@:2}"; }
+
+command_test() {
+  configure_everything
+  install_test_tools
+  unpack_prometheus
+  cmake --build build -j "$jobs"
+  run_tests build "$@"
+}
+
+# test_variant NAME [OPTION...]: the runtime's tests, and the others if the options turn their parts on.
+test_variant() {
+  configure "build-matrix/$1" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF -DCMAKE_CXX_COMPILER=g++ "${@:2}"
+  cmake --build "build-matrix/$1" -j "$jobs"
+  LD_PRELOAD=${allocator:-} run_tests "build-matrix/$1" --label-exclude packaging
+}
+
+test_beside_allocator() {
+  local allocator
+  allocator=$(g++ -print-file-name="lib$1.so.2")
+  # The loader would only warn, and the tests would pass on glibc's malloc.
+  [[ -f $allocator ]] || die "lib$1.so.2 is not installed"
+  test_variant gcc
+}
+
+test_shared() {
+  install_product_packages "${test_packages[@]}"
+  test_variant shared -DBUILD_SHARED_LIBS=ON -DTERN_AGENT=ON -DTERN_EXAMPLES=ON
+}
+
+# The agent and the command, against the current gRPC and protobuf.
+test_conda_grpc() {
+  local directory=build-matrix/conda-grpc prefix=$cache_home/grpc part
+  install_product_packages
+  install_from_conda_forge "$prefix" libgrpc zlib
+  # Its libraries need the libstdc++ that comes with them.
+  local link="-L$prefix/lib -Wl,-rpath,$prefix/lib"
+  configure "$directory" -DTERN_EXAMPLES=OFF -DCMAKE_PREFIX_PATH="$prefix" \
+    -DCMAKE_EXE_LINKER_FLAGS="-fuse-ld=mold $link" -DCMAKE_MODULE_LINKER_FLAGS="$link"
+  cmake --build "$directory" -j "$jobs" --target {heap,agent,dashboards,tests/agent}/all
+  for part in agent install; do run_tests "$directory/tests/$part" --label-exclude packaging; done
+}
+
+run_variant() {
+  case $1 in
+    gcc) test_variant "$1" ;;
+    gcc-lto) test_variant "$1" "$lto" -DCMAKE_EXE_LINKER_FLAGS= ;;
+    clang) test_variant "$1" "${clang[@]}" ;;
+    clang-lto) test_variant "$1" "${clang[@]}" "$lto" ;;
+    checked) test_variant "$1" -DTERN_CHECKED=ON ;;
+    asan) test_variant "$1" "${clang[@]}" '-DCMAKE_CXX_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=all' ;;
+    tsan) test_variant "$1" "${clang[@]}" -DCMAKE_CXX_FLAGS=-fsanitize=thread ;;
+    jemalloc | mimalloc) test_beside_allocator "$1" ;;
+    shared) test_shared ;;
+    conda-grpc) test_conda_grpc ;;
+  esac
+}
+
+command_matrix() {
+  (($#)) || set -- "${variants[@]}"
+  require_known variant "${variants[*]}" "$@"
+  install_packages "${runtime_packages[@]}" "${runtime_test_packages[@]}" "${matrix_packages[@]}"
+  run_each run_variant "$@"
+}
+
+command_bench() {
+  install_packages "${runtime_packages[@]}" "${example_packages[@]}" "${bench_packages[@]}"
+  configure build-bench -DTERN_AGENT=OFF -DBUILD_TESTING=OFF -DTERN_BENCHMARKS=ON
+  # Debian's own Python is the one that has Debian's matplotlib.
+  PYTHONPATH=bench exec /usr/bin/python3 -B -m harness --build build-bench --jobs "$jobs" "$@"
+}

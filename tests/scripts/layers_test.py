@@ -1,0 +1,104 @@
+"""usage: layers_test.py TEST_CLASS [OBJECT...], with the runtime's object files."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
+sys.path.insert(0, str(SCRIPTS))
+from check_layers import MODULES
+
+TREE = [f"{module}/include/tern/{module}/api.h" for module in MODULES] + [
+    "gc/src/own.h",
+    "gc/notes.txt",
+    "heap/src/private.h",
+    "sched/src/scheduler.h",
+    "sched/include/tern/sched/time.h",
+    "proto/tern/v1/agent.proto",
+    "tests/support/helper.h",
+]
+
+
+def check(text, path="gc/src/file.cc", link=False):
+    with tempfile.TemporaryDirectory() as directory:
+        root = Path(directory)
+        for name in TREE:
+            (root / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / name).touch()
+        (root / path).symlink_to(text) if link else (root / path).write_text(text)
+        return subprocess.run([sys.executable, SCRIPTS / "check_layers.py", root], capture_output=True, text=True)
+
+
+class Includes(unittest.TestCase):
+    def assert_refused(self, result, path):
+        self.assertEqual(result.returncode, 1)
+        self.assertRegex(result.stderr, f"^{path}: ")
+
+    def test_own_and_earlier_headers_pass(self):
+        for line in ['"own.h"', '"tern/gc/api.h"', '"tern/base/api.h"', "<tern/heap/api.h>", "<time.h>", "<vector>"]:
+            with self.subTest(line):
+                result = check(f'#include {line}\n// #include "tern/sched/api.h"\n')
+                self.assertEqual((result.returncode, result.stderr), (0, ""))
+        self.assertEqual(check('#include "tern/v1/agent.grpc.pb.h"', "agent/file.cc").returncode, 0)
+
+    def test_no_spelling_reaches_a_later_or_private_header(self):
+        for text in [
+            '#include "tern/sched/api.h"',
+            "#include <tern/sched/api.h>",
+            '  #  include"tern/sched/api.h"  // why',
+            '/* a */ # /* b\n */ include /* c */ "tern/sched/api.h"',
+            '#inc\\\nlude \\\n"tern/sched/api.h"',
+            '\ufeff#include "tern/sched/api.h"\r\n',
+            '%:include "tern/sched/api.h"',
+            "#include_next <tern/sched/api.h>",
+            "#import <tern/sched/api.h>",
+            "#include <./tern//sched/api.h>",
+            "#include <tern/gc/../sched/api.h>",
+            '#include "../../sched/src/scheduler.h"',
+            "#include </src/tern/sched/src/scheduler.h>",
+            "#include <scheduler.h>",
+            '#include "sched/api.h"',
+            '#define UP "tern/sched/api.h"\n#include UP',
+            '#include "tern/v1/agent.pb.h"',
+            '#include "support/helper.h"',
+            '#include "private.h"',
+            '#include "notes.txt"',
+        ]:
+            with self.subTest(text):
+                self.assert_refused(check(text), "gc/src/file.cc")
+
+    def test_no_kind_of_file_is_overlooked(self):
+        for path in ["gc/src/file.inc", "gc/src/file.S", "gc/src/file", "gc/include/tern/gc/file.hpp"]:
+            with self.subTest(path):
+                self.assert_refused(check('#include "tern/sched/api.h"', path), path)
+        self.assert_refused(check("../../sched/src/scheduler.h", "gc/src/link.h", link=True), "gc/src/link.h")
+
+
+# tern::gc::host(), the interface that gc declares for sched to define.
+HOST = "_ZN4tern2gc4hostEv"
+
+
+def upward_uses(order):
+    """What a module uses and a later one defines. A forward declaration gets there without an #include."""
+    defined, used = {}, set()
+    listing = subprocess.check_output(["nm", "--portability", "--extern-only", "--print-file-name", *sys.argv[2:]], text=True)
+    for module, symbol, kind in re.findall(r"tern_runtime\.dir/(?:\./)?(\w+)/\S+: (\S+) (\w)", listing):
+        if kind in "Uw":
+            used.add((module, symbol))
+        elif kind in "BDRT":
+            defined[symbol] = module
+    return [(user, name) for user, name in used if order.index(defined.get(name, user)) > order.index(user)]
+
+
+class Symbols(unittest.TestCase):
+    def test_only_a_declared_interface_leads_up(self):
+        self.assertEqual(upward_uses(MODULES), [("gc", HOST)])
+
+    def test_the_opposite_order_fails(self):
+        self.assertIn(("sched", "tern_fast_paths"), upward_uses(MODULES[::-1]))
+
+
+unittest.main(argv=sys.argv[:2])
