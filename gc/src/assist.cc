@@ -21,6 +21,8 @@ constexpr base::Nanos kShortAssist = 200 * base::kMicrosecond;
 constexpr base::Nanos kLongAssist = base::kMillisecond;
 // A large allocation counts as at most this many steps.
 constexpr int64_t kMaxSteps = 20;
+// An assist is timed by the clock. One that took more than this many times its allowance was not running.
+constexpr int kMostOverrun = 4;
 // Work between looks at the clock and at handshakes.
 constexpr int64_t kAssistSlice = 32 << 10;
 
@@ -64,7 +66,7 @@ void help(base::Thread& thread, int64_t bytes, int64_t upcoming) {
       work_pool.changed.wait([&] { return relieved() || (work_pool.is_open() && work_pool.has_work()); }, deadline);
     });
   }
-  cpu_totals.assist += base::now() - begin;
+  cpu_totals.assist += std::min(base::now() - begin, kMostOverrun * (deadline - begin));
 }
 
 }  // namespace
@@ -74,6 +76,8 @@ void pace(base::Thread& thread, int64_t upcoming, bool may_own_memory) {
   const bool step_is_full = cache.unreported().managed() + cache.unreported().owned + upcoming >= kReportStep;
   // A thread may exit before it fills a step, so each also looks on its first allocation.
   if (!step_is_full && !may_own_memory && cache.is_active()) return;
+  // A service may have used up its threads by the time its first cycle is due. A program without any may yet fork.
+  if (base::has_started_runtime_thread()) start_collector();
   Governor& pacing = governor();
   const int64_t bytes = upcoming + (step_is_full ? cache.report().managed() : 0);
   const int64_t heap = pacing.heap_size() + upcoming;

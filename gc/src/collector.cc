@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 #include "cycle.h"
 #include "destructors.h"
@@ -215,9 +214,7 @@ void refuse_in_forked_child() {
 void start_collector() {
   if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
   std::atexit(stop_destructors);
-  if (const int error = base::start_runtime_thread("tern-gc", [](void*) { Collector().run(); }, nullptr)) {
-    base::fatal("cannot start the collector's thread: %s (see ulimit -u and the cgroup's pids.max)", strerror(error));
-  }
+  base::start_vital_thread("tern-gc", [](void*) { Collector().run(); });
 }
 
 void wake_collector() {

@@ -35,8 +35,7 @@ template <typename Call>
 auto with_governor(Call call) {
   gc::refuse_in_forked_child();
   gc::Governor& governor = gc::governor();
-  if (base::Thread::current() == nullptr) return call(governor);
-  const base::RuntimeScope scope;
+  const base::ScopeIfAttached scope;
   return call(governor);
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <mutex>
 #include <utility>
 
 #include "mutator.h"
@@ -39,11 +38,11 @@ using Chunk = DestructorChunk;
 
 constinit Recycler<Chunk> chunks;
 constinit base::Lock lock;
-Chunk* queue_head = nullptr;
-Chunk* queue_tail = nullptr;
-Chunk* active = nullptr;
-int runners = 0;
-int runners_not_begun = 0;
+Chunk* queue_head TERN_GUARDED_BY(lock) = nullptr;
+Chunk* queue_tail TERN_GUARDED_BY(lock) = nullptr;
+Chunk* active TERN_GUARDED_BY(lock) = nullptr;
+int runners = 0;  // Changed under the lock. A goroutine that is one of them needs none to see that it is not zero.
+int runners_not_begun TERN_GUARDED_BY(lock) = 0;
 
 std::atomic<uint64_t> oldest_cycle{kNoCycle};
 std::atomic<uint64_t> queued_count{0};
@@ -58,19 +57,17 @@ heap::Lane& lane_of(const std::byte* slot) {
   return heap::Lane::at(heap::page_entry(heap::arena.offset_of(slot) >> heap::kPageShift).lane);
 }
 
-// The functions from here to leave_chunk need the lock.
-
-void update_oldest_cycle() {
+void update_oldest_cycle() TERN_REQUIRES(lock) {
   uint64_t oldest = queue_head != nullptr ? queue_head->cycle : kNoCycle;
   for (const Chunk* chunk = active; chunk != nullptr; chunk = chunk->next) oldest = std::min(oldest, chunk->cycle);
   oldest_cycle = oldest;
 }
 
 // Only the newest active chunk can have objects left, as no other is activated until it has none.
-bool active_has_untaken() { return active != nullptr && active->taken < active->count; }
-bool none_can_begin() { return stopped || (queue_head == nullptr && !active_has_untaken()); }
+bool active_has_untaken() TERN_REQUIRES(lock) { return active != nullptr && active->taken < active->count; }
+bool none_can_begin() TERN_REQUIRES(lock) { return stopped || (queue_head == nullptr && !active_has_untaken()); }
 
-Chunk* enter_chunk(base::Thread& thread) {
+Chunk* enter_chunk(base::Thread& thread) TERN_REQUIRES(lock) {
   if (!active_has_untaken()) {
     // In a RuntimeScope, a cycle that is marking cannot close without this thread's next handshake. One that is
     // further on is about to trace the queue, and starts new goroutines afterwards.
@@ -86,7 +83,7 @@ Chunk* enter_chunk(base::Thread& thread) {
   return active;
 }
 
-void leave_chunk(Chunk* chunk) {
+void leave_chunk(Chunk* chunk) TERN_REQUIRES(lock) {
   if (--chunk->runners > 0 || chunk->taken < chunk->count) return;
   Chunk** link = &active;
   while (*link != chunk) link = &(*link)->next;
@@ -137,7 +134,7 @@ void run_destructors() {
   for (Chunk* chunk = nullptr;;) {
     {
       const base::RuntimeScope scope;
-      const std::lock_guard guard(lock);
+      const base::LockGuard guard(lock);
       if (chunk != nullptr) {
         leave_chunk(chunk);
       } else {
@@ -171,7 +168,7 @@ DestructorCounts destructor_counts() {
 }
 
 void add_destructor_roots(Marker& marker) {
-  const std::lock_guard guard(lock);
+  const base::LockGuard guard(lock);
   for (const Chunk* chunk = active; chunk != nullptr; chunk = chunk->next) {
     for (size_t i = 0; i < chunk->count; ++i) {
       if (const uintptr_t slot = base::racy_load(&chunk->slots[i])) marker.add(slot);
@@ -193,13 +190,14 @@ void DestructorBatch::add(std::byte* slot) {
 void DestructorBatch::enqueue() {
   if (head_ == nullptr) return;
   queued_count += count_;
-  const std::lock_guard guard(lock);
+  const base::LockGuard guard(lock);
   (queue_head != nullptr ? queue_tail->next : queue_head) = head_;
   queue_tail = tail_;
   update_oldest_cycle();
 }
 
-void for_each_queued(FunctionRef<void(std::span<std::byte* const>)> visit) {
+// Without the lock, which goroutines need meanwhile. They only read the queue in this phase.
+void for_each_queued(FunctionRef<void(std::span<std::byte* const>)> visit) TERN_UNCHECKED_LOCKING {
   for (const Chunk* chunk = queue_head; chunk != nullptr; chunk = chunk->next) visit({chunk->slots, chunk->count});
 }
 
@@ -209,7 +207,7 @@ base::Nanos tend_destructors() {
   const base::Nanos time = base::now();
   int wanted = 0;
   {
-    const std::lock_guard guard(lock);
+    const base::LockGuard guard(lock);
     if (none_can_begin()) return base::kForever;
     if (runners > 0 && time < next_look) return next_look;
     const bool sluggish = runners_not_begun == 0 && run_count - run_at_last_look < kBriskRate * runners;
@@ -225,7 +223,7 @@ base::Nanos tend_destructors() {
 }
 
 bool destructors_have_all_begun() {
-  const std::lock_guard guard(lock);
+  const base::LockGuard guard(lock);
   return none_can_begin();
 }
 

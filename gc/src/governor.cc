@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cinttypes>
-#include <mutex>
 #include <utility>
 
 #include "background.h"
@@ -15,8 +14,6 @@
 
 namespace tern::gc {
 namespace {
-
-using Guard = std::lock_guard<base::Lock>;
 
 // Reading the resident size takes about 10 microseconds.
 constexpr base::Nanos kMeasureInterval = base::kMillisecond;
@@ -123,8 +120,8 @@ bool Governor::needs_watching() const {
 }
 
 bool Governor::review(int64_t heap) {
-  const std::unique_lock guard(lock_, std::try_to_lock);
-  if (!guard.owns_lock()) return false;
+  if (!lock_.try_lock()) return false;
+  const base::LockGuard guard(lock_, base::LockGuard::kAlreadyHeld);
   if (needs_watching()) {
     measure(kMeasureInterval);
     reviewed_at_ = measured_at_;
@@ -140,13 +137,13 @@ bool Governor::review(int64_t heap) {
 }
 
 std::optional<Request> Governor::take_request() {
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   has_request_ = false;
   return std::exchange(request_, std::nullopt);
 }
 
 int64_t Governor::begin_cycle(Trigger trigger, bool minor) {
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   if (!cycle_due_) heap_start_ = heap_size();
   request_.reset();
   has_request_ = false;
@@ -166,7 +163,7 @@ int64_t Governor::begin_cycle(Trigger trigger, bool minor) {
 }
 
 void Governor::end_cycle(const CycleResult& result, int64_t freed_total) {
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   pacer_.end_cycle(result);
   if (base::debug_settings().gcpacertrace > 0) {
     const int64_t heap_end = result.heap_start + result.allocated_during;
@@ -191,7 +188,7 @@ void Governor::end_cycle(const CycleResult& result, int64_t freed_total) {
 }
 
 void Governor::end_sweep() {
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   sweeping_ = false;
   // Only allocating can show whether the new holes fit. Doubting them could leave no room in which to find out.
   overhead_.hole_use = 1;
@@ -203,7 +200,7 @@ void Governor::end_sweep() {
 void Governor::settle(bool complete) {
   if (!settling_) return;
   if (complete && malloc_.growth_is_unexplained()) base::trim_malloc();
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   if (needs_watching()) measure(malloc_.cycle_was_for_growth() ? 0 : kMeasureInterval);
   malloc_.settle(malloc_bytes(), complete, pacer_);
   settling_ = false;
@@ -219,7 +216,7 @@ void Governor::update_limiter() {
   if (time - limiter_time_ < kLimiterInterval) return;
   const int procs = host().max_procs();
   const int running = std::min(host().busy_procs() + busy_plain_threads, procs);
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   const base::Nanos elapsed = std::min(time - std::exchange(limiter_time_, time), 10 * base::kSecond);
   const base::Nanos charged_before = std::exchange(limiter_charged_, cpu_totals.charged());
   const base::Nanos assist_before = std::exchange(limiter_assist_, cpu_totals.assist);
@@ -237,37 +234,37 @@ void Governor::update_limiter() {
 void Governor::follow_container_limit() {
   if (base::load_relaxed(follows_container_)) {
     const int64_t container = base::container_memory_limit();
-    const Guard guard(lock_);
+    const base::LockGuard guard(lock_);
     if (follows_container_) pacer_.memory_limit = limit_setting_.resolve(container);
   }
 }
 
 int64_t Governor::excess_resident() {
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   return outside_heap_ + signed_size(heap::page_stats().resident()) -
          (pacer_.memory_limit - pacer_.memory_limit / kLimitMarginShare);
 }
 
 int Governor::set_gc_percent(int percent) {
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   const int old = std::exchange(pacer_.gc_percent, std::max(percent, base::kGcOff));
   replan(heap_size());
   return old;
 }
 
 int64_t Governor::memory_limit() {
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   return pacer_.memory_limit;
 }
 
 base::MemoryLimit Governor::limit_setting() {
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   return limit_setting_;
 }
 
 int64_t Governor::set_limit_setting(base::MemoryLimit setting) {
   const int64_t bytes = setting.container_share > 0 ? setting.resolve(base::container_memory_limit()) : setting.bytes;
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   limit_setting_ = setting;
   follows_container_ = setting.container_share > 0;
   const int64_t old = std::exchange(pacer_.memory_limit, bytes);
@@ -280,7 +277,7 @@ int64_t Governor::set_limit_setting(base::MemoryLimit setting) {
 bool Governor::gc_is_off() const { return base::load_relaxed(pacer_.gc_percent) < 0; }
 
 void Governor::add_stats(MemStats& stats, int64_t unreported) {
-  const Guard guard(lock_);
+  const base::LockGuard guard(lock_);
   measure(0);
   const heap::PageStats pages = heap::page_stats();
   stats.heap_alloc = heap_size() + unreported;

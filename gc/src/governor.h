@@ -64,38 +64,38 @@ class Governor {
   void add_stats(MemStats& stats, int64_t unreported);
 
  private:
-  // All of these need the lock.
-  void measure(base::Nanos max_age);
-  void replan(int64_t heap);
-  void ask(Request request);
-  void publish_schedule();
-  int64_t malloc_bytes() const;
+  void measure(base::Nanos max_age) TERN_REQUIRES(lock_);
+  void replan(int64_t heap) TERN_REQUIRES(lock_);
+  void ask(Request request) TERN_REQUIRES(lock_);
+  void publish_schedule() TERN_REQUIRES(lock_);
+  int64_t malloc_bytes() const TERN_REQUIRES(lock_);
 
   base::Lock lock_;
-  Pacer pacer_;
-  CpuLimiter limiter_;
-  Plan plan_;
-  Overhead overhead_;
-  std::optional<Request> request_;
-  base::MemoryLimit limit_setting_;
+  Pacer pacer_;  // Changed under the lock. Its settings, and old() on the collector's thread, are read without.
+  CpuLimiter limiter_ TERN_GUARDED_BY(lock_);
+  Plan plan_ TERN_GUARDED_BY(lock_);
+  Overhead overhead_ TERN_GUARDED_BY(lock_);
+  std::optional<Request> request_ TERN_GUARDED_BY(lock_);
+  base::MemoryLimit limit_setting_ TERN_GUARDED_BY(lock_);
   bool follows_container_ = limit_setting_.container_share > 0;
-  bool sweeping_ = false;
-  bool limiting_ = false;
+  bool sweeping_ TERN_GUARDED_BY(lock_) = false;
+  bool limiting_ TERN_GUARDED_BY(lock_) = false;
 
   // Of the cycle that is asked for or running.
-  int64_t heap_start_ = 0;
-  bool minor_ = false;
+  int64_t heap_start_ TERN_GUARDED_BY(lock_) = 0;
+  bool minor_ TERN_GUARDED_BY(lock_) = false;
 
-  int64_t outside_heap_ = 0;  // Anonymous resident memory that is not Tern's heap.
-  base::Nanos measured_at_ = 0;
-  int64_t most_allocated_ = 0;
-  int64_t most_objects_ = 0;
-  int64_t heap_at_replan_ = 0;
-  int64_t pages_at_replan_ = 0;
+  int64_t outside_heap_ TERN_GUARDED_BY(lock_) = 0;  // Anonymous resident memory that is not Tern's heap.
+  base::Nanos measured_at_ TERN_GUARDED_BY(lock_) = 0;
+  int64_t most_allocated_ TERN_GUARDED_BY(lock_) = 0;
+  int64_t most_objects_ TERN_GUARDED_BY(lock_) = 0;
+  int64_t heap_at_replan_ TERN_GUARDED_BY(lock_) = 0;
+  int64_t pages_at_replan_ TERN_GUARDED_BY(lock_) = 0;
 
   MallocWatch malloc_;
-  int64_t roots_freed_before_ = 0;
+  int64_t roots_freed_before_ TERN_GUARDED_BY(lock_) = 0;
 
+  // For the collector's thread alone.
   base::Nanos limiter_time_ = 0;
   base::Nanos limiter_charged_ = 0;
   base::Nanos limiter_assist_ = 0;

@@ -1,7 +1,6 @@
 // Pool's slow paths, and its ageing. internal/pool_core.h says why they are correct.
 #include <algorithm>
 #include <bit>
-#include <mutex>
 #include <new>
 
 #include "tern/base/lock.h"
@@ -23,14 +22,14 @@ constexpr uint32_t kMostStacks = 64;
 // that swap roles need no unlinking, which the collector's thread could not do: it may not store a Ptr.
 struct Ageing {
   base::Lock lock;
-  Ptr<PoolState> lists[2];
-  int newer = 0;
-  bool hooked = false;
+  Ptr<PoolState> lists[2] TERN_GUARDED_BY(lock);
+  int newer TERN_GUARDED_BY(lock) = 0;
+  bool hooked TERN_GUARDED_BY(lock) = false;
 };
 constinit Ageing ageing;
 
 void age_pools() {
-  const std::lock_guard guard(ageing.lock);
+  const base::LockGuard guard(ageing.lock);
   const int newer = ageing.newer;
   const int older = 1 - newer;
   for (Ptr<PoolState>* link = &ageing.lists[older]; *link;) {
@@ -145,7 +144,7 @@ Ptr<PoolGeneration> PoolCore::generation_for(uint32_t index) {
   Ptr<PoolGeneration> fresh = make_generation(std::max(kFewestShards, std::bit_ceil(index + 1)));
 
   const base::RuntimeScope scope;
-  const std::lock_guard guard(ageing.lock);
+  const base::LockGuard guard(ageing.lock);
   if (!std::exchange(ageing.hooked, true)) set_cycle_start_hook(age_pools);
   if (state_.load() == nullptr) state_.store(state.get());
   state = hold(state_);

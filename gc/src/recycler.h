@@ -1,6 +1,5 @@
 #pragma once
 
-#include <mutex>
 #include <new>
 
 #include "tern/base/lock.h"
@@ -13,7 +12,7 @@ template <typename T>
 class Recycler {
  public:
   T* take() {
-    const std::lock_guard guard(lock_);
+    const base::LockGuard guard(lock_);
     if (T* used = free_) {
       free_ = used->next;
       return new (used) T;
@@ -27,7 +26,7 @@ class Recycler {
   }
 
   void give(T* item) {
-    const std::lock_guard guard(lock_);
+    const base::LockGuard guard(lock_);
     item->next = free_;
     free_ = item;
   }
@@ -36,9 +35,9 @@ class Recycler {
   static constexpr size_t kBatch = 64;
 
   base::Lock lock_;
-  T* free_ = nullptr;
-  T* fresh_ = nullptr;
-  size_t fresh_left_ = 0;
+  T* free_ TERN_GUARDED_BY(lock_) = nullptr;
+  T* fresh_ TERN_GUARDED_BY(lock_) = nullptr;
+  size_t fresh_left_ TERN_GUARDED_BY(lock_) = 0;
 };
 
 }  // namespace tern::gc

@@ -1,7 +1,6 @@
 #include "stacks.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "conservative.h"
 #include "tern/base/fatal.h"
@@ -91,7 +90,7 @@ void Stacks::for_each_thread_range(base::Thread& thread, const base::Snapshot& s
 }
 
 StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* const* saved_sp) {
-  const std::lock_guard guard(lock);
+  const base::LockGuard guard(lock);
   const uint32_t index = root_count;
   TERN_CHECK(index < kRootsPerChunk * kMaxChunks);
   StackRoot*& chunk = chunks[index / kRootsPerChunk];

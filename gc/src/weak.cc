@@ -3,7 +3,6 @@
 #include "tern/gc/weak.h"
 
 #include <deque>
-#include <mutex>
 #include <unordered_map>
 
 #include "mutator.h"
@@ -19,7 +18,8 @@ struct WeakHandle {
 
 namespace {
 
-// Addresses are stored inverted, or a card that the table shared with a Ptr would make them roots.
+// Addresses are stored inverted, or the table's words could be taken for pointers: in a heap snapshot, or where a Ptr
+// lay before, in a block whose free was not seen.
 using Hidden = uintptr_t;
 Hidden hide(const void* address) { return ~reinterpret_cast<uintptr_t>(address); }
 template <typename T>
@@ -29,8 +29,9 @@ T* reveal(Hidden hidden) {
 
 struct alignas(base::kCacheLine) Shard {
   base::Lock lock;
-  std::unordered_map<Hidden, Hidden> handles;
-  std::deque<Hidden> recent;  // Only these targets can die in a minor cycle. Unlike a vector, it shrinks.
+  std::unordered_map<Hidden, Hidden> handles TERN_GUARDED_BY(lock);
+  // Only these targets can die in a minor cycle. Unlike a vector, it shrinks.
+  std::deque<Hidden> recent TERN_GUARDED_BY(lock);
 };
 constexpr size_t kShards = 32;
 std::atomic<bool> any_handle{false};
@@ -64,7 +65,7 @@ Ptr<WeakHandle> weak_handle_for(const void* address) {
   for (;;) {
     {
       const base::RuntimeScope scope;
-      const std::lock_guard guard(shard.lock);
+      const base::LockGuard guard(shard.lock);
       if (const auto found = shard.handles.find(hide(address)); found != shard.handles.end()) {
         return {Adopt{}, reveal<WeakHandle>(found->second)};
       }
@@ -103,14 +104,16 @@ void lock_weak(const WeakHandle& handle, Ptr<void>& result) {
 void clear_weak_handles(bool minor) {
   if (!any_handle) return;
   for (Shard& shard : shards()) {
-    const std::lock_guard guard(shard.lock);
+    const base::LockGuard guard(shard.lock);
     if (!minor) std::erase_if(shard.handles, [](const auto& entry) { return !settle(entry.first, entry.second); });
-    std::erase_if(shard.recent, [&](Hidden target) {
+    auto still_young = shard.recent.begin();
+    for (const Hidden target : shard.recent) {
       const auto entry = shard.handles.find(target);
-      if (entry == shard.handles.end()) return true;
+      if (entry == shard.handles.end()) continue;
       if (!settle(target, entry->second)) shard.handles.erase(entry);
-      return *heap::find_slot(reveal<void>(target)).mark != heap::kFresh;
-    });
+      if (*heap::find_slot(reveal<void>(target)).mark == heap::kFresh) *still_young++ = target;
+    }
+    shard.recent.erase(still_young, shard.recent.end());
   }
 }
 

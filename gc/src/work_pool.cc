@@ -9,7 +9,7 @@ namespace tern::gc {
 void WorkPool::put(WorkBlock* block) {
   bool was_empty = false;
   {
-    const std::lock_guard guard(lock_);
+    const base::LockGuard guard(lock_);
     block->next = head_.load(std::memory_order_relaxed);
     was_empty = block->next == nullptr;
     head_.store(block, std::memory_order_relaxed);
@@ -20,7 +20,7 @@ void WorkPool::put(WorkBlock* block) {
 
 WorkBlock* WorkPool::take(bool holds_work) {
   if (!has_work()) return nullptr;
-  const std::lock_guard guard(lock_);
+  const base::LockGuard guard(lock_);
   WorkBlock* block = head_.load(std::memory_order_relaxed);
   // A closing round checks under this lock that nobody holds work, and nobody may start to while it lasts.
   if (block == nullptr || !open_ || phase != Phase::marking) return nullptr;
@@ -35,21 +35,21 @@ void WorkPool::discard() {
 }
 
 void WorkPool::join() {
-  const std::lock_guard guard(lock_);
+  const base::LockGuard guard(lock_);
   ++holders_;
 }
 
 void WorkPool::leave() {
   bool drained = false;
   {
-    const std::lock_guard guard(lock_);
+    const base::LockGuard guard(lock_);
     drained = --holders_ == 0 && !has_work();
   }
   if (drained) changed.notify_all();
 }
 
 bool WorkPool::is_drained() {
-  const std::lock_guard guard(lock_);
+  const base::LockGuard guard(lock_);
   return holders_ == 0 && !has_work();
 }
 

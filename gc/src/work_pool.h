@@ -48,9 +48,9 @@ class WorkPool {
 
  private:
   base::Lock lock_;
-  std::atomic<WorkBlock*> head_{nullptr};
+  std::atomic<WorkBlock*> head_{nullptr};  // Changed under the lock, and read without it as a hint.
   std::atomic<bool> open_{false};
-  int holders_ = 0;
+  int holders_ TERN_GUARDED_BY(lock_) = 0;
 };
 alignas(base::kCacheLine) inline constinit WorkPool work_pool;
 

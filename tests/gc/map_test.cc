@@ -185,6 +185,19 @@ TEST(Map, ReservedRoomKeepsReferencesValid) {
   }
 }
 
+// If begin() searched from the first slot each time, this would run past the test's time limit.
+TEST(Map, CanBeEmptiedFromItsBeginningWhileItIsAddedTo) {
+  constexpr int kCount = 1'000'000;
+  Map<int, int> map(4 * kCount);
+  for (int key = 0; key < kCount; ++key) map[key] = 1;
+  int taken = 0;
+  for (; !map.empty(); map.erase(map.begin())) {
+    taken += map.begin()->second;
+    if (taken % 100'000 == 0) map[-taken] = 1;
+  }
+  EXPECT_EQ(taken, kCount + 10);
+}
+
 TEST(Map, ChurnAtASteadySizeDoesNotGrowIt) {
   Map<int, int> map;
   for (int key = 0; key < 200000; ++key) {

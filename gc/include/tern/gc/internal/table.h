@@ -111,6 +111,7 @@ class Table {
     std::swap(size_, other.size_);
     std::swap(room_, other.room_);
     std::swap(seed_, other.seed_);
+    std::swap(vacant_before_, other.vacant_before_);
   }
 
   static constexpr size_t max_size() { return max_elements<Slot>() / 4; }
@@ -124,8 +125,11 @@ class Table {
 
   Iterator begin() const {
     if (size_ == 0) return {};
-    Iterator first = at(0);
+    const size_t from = base::load_relaxed(vacant_before_);
+    Iterator first = at(from);
     first.settle();
+    // Readers that race all store the same.
+    if (const size_t index = first.control_ - control_.get(); index != from) base::store_release(vacant_before_, index);
     return first;
   }
 
@@ -154,6 +158,9 @@ class Table {
     uint32_t vacant = 0;
     while ((vacant = base::true_lanes(base::load_bytes(control_.get() + probe.first) >= 0)) == 0) probe.advance();
     const Iterator place = at(probe.first + std::countr_zero(vacant));
+    if (probe.first < vacant_before_) [[unlikely]] {
+      vacant_before_ = probe.first;
+    }
     ::new (static_cast<void*>(place.slot_)) Slot(std::forward<Args>(args)...);
     room_ -= *place.control_ == kEmptySlot ? 1 : 0;
     ++size_;
@@ -228,6 +235,8 @@ class Table {
   size_t size_ = 0;
   size_t room_ = 0;
   uint64_t seed_ = 0;
+  // No slot before this one is full. Without it, emptying a table from begin() would take quadratic time.
+  mutable size_t vacant_before_ = 0;
 };
 
 }  // namespace tern::gc
