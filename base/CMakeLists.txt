@@ -9,6 +9,7 @@ tern_module(
   src/fatal.cc
   src/fiber_x86_64.S
   src/handshake.cc
+  src/handshake_signal.cc
   src/interrupted.cc
   src/lines.cc
   src/mappings.cc

@@ -11,6 +11,8 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "replaces_libc.h"
+
 // A program that is linked with -static has no next definition to look up, but it can reach the function behind both of
 // glibc's. The reference to glibc's popen has the linker take that from libc.a.
 extern "C" {

@@ -12,9 +12,6 @@
 
 #include <csignal>
 
-// Not weak: Clang links a sanitizer's weak definitions first, and those would win.
-#define TERN_REPLACES_LIBC extern "C" [[gnu::visibility("default")]]
-
 namespace tern::base {
 
 sigset_t runtime_signal_mask();

@@ -19,6 +19,8 @@ namespace {
 constexpr Nanos kPatience = 10 * kMicrosecond;
 // A signal that finds its thread in the runtime does nothing, and the thread may stay there without polling.
 constexpr Nanos kResendInterval = 5 * kMillisecond;
+// Late enough that a handler of the host's which passes the signal on is nearly always left in place.
+constexpr Nanos kSuspectHandlerAfter = 100 * kMillisecond;
 constexpr Nanos kComplainAfter = 30 * kSecond;  // Longer than an overloaded machine keeps a thread from its CPU.
 // A stopped thread may hold a lock of libc's that another needs before it can stop. Then all go on, and it is retried.
 constexpr Nanos kStopAttempt = 200 * kMillisecond;
@@ -98,11 +100,14 @@ Nanos Registry::run_handshake(HandshakeAction action) {
       } else if (waited >= kPatience) {
         send_signal(*thread);
         if (waited >= kComplainAfter && !std::exchange(complained, true)) {
-          print("tern: the collector is waiting for thread %d. Has it blocked SIGURG, or replaced the handler?\n",
-                thread->os_id_);
+          print(
+              "tern: the collector is waiting for thread %d. Does it block SIGURG, as in sigsuspend or a signal "
+              "handler?\n",
+              thread->os_id_);
         }
       }
     }
+    if (waited >= kSuspectHandlerAfter) recover_lost_signals();
     if (waited < kPatience) {
       cpu_relax();
     } else {
@@ -158,6 +163,7 @@ StoppedWorld::StoppedWorld() TERN_UNCHECKED_LOCKING {
   Registry::lock.lock();
   while (!Registry::try_stop_world(now() + kStopAttempt)) {
     Registry::start_world();
+    Registry::recover_lost_signals();
     nap_until(now() + kResendInterval);
   }
 }

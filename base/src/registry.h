@@ -9,9 +9,6 @@
 
 namespace tern::base {
 
-// Go's choice, for Go's reasons: few programs use it, its default is to be ignored, and debuggers pass it on.
-inline constexpr int kHandshakeSignal = SIGURG;
-
 class Registry {
  public:
   // Held for the whole of a handshake, so a new record is either in one or created after it.
@@ -26,6 +23,7 @@ class Registry {
   static void after_fork_in_child();
   static void on_signal(int signal, siginfo_t* info, void* context);
   static void send_signal(Thread& thread);
+  static void recover_lost_signals();
 
   // In handshake.cc.
   static Nanos run_handshake(HandshakeAction action);

@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "children.h"
+#include "replaces_libc.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/lock.h"
 #include "tern/base/no_preempt.h"

@@ -5,7 +5,6 @@
 #include "tern/base/thread.h"
 
 #include <pthread.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,15 +12,12 @@
 #include <new>
 #include <utility>
 
+#include "handshake_signal.h"
 #include "registry.h"
 #include "tern/base/fatal.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/sanitizer.h"
 #include "tern/base/sole_runtime.h"
-
-// glibc's other name for sigaction, which sanitizers do not intercept. TSan would put the signal off until the thread
-// called into it, and a loop without calls never does.
-extern "C" int __sigaction(int signal, const struct sigaction* action, struct sigaction* old);
 
 TERN_DEFINE_THREAD_LOCAL(tern::base::FastPaths, tern_fast_paths)
 
@@ -34,22 +30,16 @@ namespace {
 // With an unlimited stack, glibc reports all the free address space below the main thread's, which others may map.
 constexpr size_t kMaxStackSize = size_t{1} << 30;
 
-// The host's sigwait may have swallowed a signal. The sender of one that is merely late has had long enough by then.
+// The host may have swallowed a signal. The sender of one that is merely late has had long enough by then.
 constexpr int kTriesBeforeResend = 1 << 20;
 
 std::atomic<void (*)(Thread&, void*)> interrupt_hook{nullptr};
 std::atomic<void (*)(Thread&)> detach_hook{nullptr};
 bool forked_child = false;
 pthread_key_t exit_key;
-struct sigaction host_action;
 
 // Here, because whatever stores a Ptr links this file.
 [[gnu::constructor(101)]] void check_copies() { require_sole_runtime(); }
-
-void unblock_signal() {
-  const uint64_t mask = uint64_t{1} << (kHandshakeSignal - 1);
-  syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &mask, nullptr, sizeof mask);
-}
 
 StackBounds find_native_stack() {
   pthread_attr_t attributes;
@@ -70,21 +60,7 @@ StackBounds find_native_stack() {
 void install() {
   TERN_CHECK(pthread_key_create(&exit_key, Registry::on_exit) == 0);
   pthread_atfork(nullptr, nullptr, Registry::after_fork_in_child);
-  struct sigaction action{};
-  action.sa_sigaction = Registry::on_signal;
-  action.sa_flags = SA_SIGINFO | SA_RESTART;
-  // A host's handler must not run on top of a handshake, whose locks its Ptrs might need.
-  sigfillset(&action.sa_mask);
-  for (const int fault : {SIGSEGV, SIGBUS}) sigdelset(&action.sa_mask, fault);
-  TERN_CHECK(__sigaction(kHandshakeSignal, &action, &host_action) == 0);
-}
-
-void pass_to_host(int signal, siginfo_t* info, void* context) {
-  if ((host_action.sa_flags & SA_SIGINFO) != 0) {
-    host_action.sa_sigaction(signal, info, context);
-  } else if (host_action.sa_handler != SIG_DFL && host_action.sa_handler != SIG_IGN) {
-    host_action.sa_handler(signal);
-  }
+  take_handshake_signal();
 }
 
 }  // namespace
@@ -110,7 +86,7 @@ Thread& Registry::attach() {
   thread->depth_ = 1;
   thread->os_id_ = gettid();
   fast_paths()->thread = thread;
-  unblock_signal();
+  unblock_handshake_signal();
   thread->become_running();
   thread->native_stack_ = stack;
   thread->fake_stack = current_fake_stack();
@@ -151,7 +127,7 @@ void Registry::after_fork_in_child() {
   self->state_ = self->state_ >= Thread::kSafe ? Thread::kSafe : Thread::kRunning;
 }
 
-void Registry::on_signal(int signal, siginfo_t* info, void* context) {
+void Registry::on_signal(int /*signal*/, siginfo_t* info, void* context) {
   const KeepErrno keep;
   Thread* thread = Thread::current();
   uint32_t signalled = Thread::kSignalled;
@@ -170,13 +146,18 @@ void Registry::on_signal(int signal, siginfo_t* info, void* context) {
     }
   }
   // The kernel merges two pending signals, so one of the host's may have stood in for ours.
-  if (info->si_code != SI_TKILL) pass_to_host(signal, info, context);
+  if (info->si_code != SI_TKILL) pass_to_host(info, context);
 }
 
 void Registry::send_signal(Thread& thread) {
   uint32_t running = Thread::kRunning;
-  if (thread.state_.compare_exchange_strong(running, Thread::kSignalled)) {
-    syscall(SYS_tgkill, getpid(), thread.os_id_, kHandshakeSignal);
+  if (thread.state_.compare_exchange_strong(running, Thread::kSignalled)) send_handshake_signal(thread.os_id_);
+}
+
+void Registry::recover_lost_signals() {
+  if (!take_handshake_signal()) return;
+  for (const Thread* thread = newest; thread != nullptr; thread = thread->next_) {
+    if (thread->state_ == Thread::kSignalled) send_handshake_signal(thread->os_id_);
   }
 }
 
@@ -215,9 +196,12 @@ void Thread::become_safe(const Snapshot& snapshot) {
   published_.interrupted = snapshot.interrupted || in_handler_;
   int tries = 0;
   for (uint32_t running = kRunning; !state_.compare_exchange_strong(running, kSafe); running = kRunning) {
-    unblock_signal();  // Returning from a system call delivers it.
+    unblock_handshake_signal();  // Returning from a system call delivers it.
     yield_cpu();
-    if (++tries % kTriesBeforeResend == 0) syscall(SYS_tgkill, getpid(), os_id_, kHandshakeSignal);
+    if (++tries % kTriesBeforeResend == 0) {
+      Registry::recover_lost_signals();
+      send_handshake_signal(os_id_);
+    }
   }
   if (requested_ != kNone) Registry::notify_requester();
 }

@@ -3,6 +3,8 @@
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -55,6 +57,87 @@ TEST(Handshake, ReachesSpinningBusyAndSleepingThreadsOnceEach) {
     handshake(count_live_stack);
     ASSERT_EQ(live_stacks_seen, 4);
   }
+}
+
+sigset_t block_every_signal() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
+  return all;
+}
+
+void expect_one_thread_answers() {
+  for (int round = 0; round < 20; ++round) {
+    live_stacks_seen = 0;
+    handshake(count_live_stack);
+    ASSERT_EQ(live_stacks_seen, 1);
+    usleep(100);
+  }
+}
+
+// `wait` returns the signal that it got.
+void expect_wait_undisturbed(int (*wait)(const sigset_t& signals)) {
+  std::atomic<bool> blocked = false;
+  std::thread host([&] {
+    Thread::attach();
+    const sigset_t all = block_every_signal();
+    blocked = true;
+    EXPECT_EQ(wait(all), SIGUSR1);
+  });
+  while (!blocked) std::this_thread::yield();
+  expect_one_thread_answers();
+  pthread_kill(host.native_handle(), SIGUSR1);
+  host.join();
+}
+
+TEST(Handshake, ReachesAThreadThatBlocksEverySignalAfterAttaching) {
+  const Workers spinning(1, [] { [[maybe_unused]] thread_local const sigset_t all = block_every_signal(); });
+  expect_one_thread_answers();
+}
+
+TEST(Handshake, IsNotHeardByAThreadThatWaitsForEverySignal) {
+  expect_wait_undisturbed([](const sigset_t& signals) {
+    int signal = 0;
+    return sigwait(&signals, &signal) == 0 ? signal : 0;
+  });
+  expect_wait_undisturbed([](const sigset_t& signals) { return sigwaitinfo(&signals, nullptr); });
+  expect_wait_undisturbed([](const sigset_t& signals) {
+    const int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    signalfd_siginfo info{};
+    EXPECT_EQ(read(fd, &info, sizeof info), ssize_t{sizeof info});
+    close(fd);
+    return static_cast<int>(info.ssi_signo);
+  });
+}
+
+TEST(Handshake, GoesOnAfterAThreadWasCancelledInSigwait) {
+  if (is_sanitized()) GTEST_SKIP() << "the sanitizers lose track of a cancelled thread's stack";
+  static std::atomic<bool> attached = false;
+  const auto wait = [](void* /*unused*/) -> void* {
+    Thread::attach();
+    const sigset_t all = block_every_signal();
+    attached = true;
+    for (int signal = 0;;) sigwait(&all, &signal);
+  };
+  pthread_t waiter{};
+  ASSERT_EQ(pthread_create(&waiter, nullptr, wait, nullptr), 0);
+  while (!attached) std::this_thread::yield();
+  expect_one_thread_answers();
+  pthread_cancel(waiter);
+  void* result = nullptr;
+  pthread_join(waiter, &result);
+  EXPECT_EQ(result, PTHREAD_CANCELED);
+  const Workers spinning(1, [] {});
+  expect_one_thread_answers();
+}
+
+TEST(Handshake, TakesItsSignalBackFromAHostThatReplacedTheHandler) {
+  const Workers spinning(1, [] {});
+  std::signal(SIGURG, SIG_DFL);
+  expect_one_thread_answers();
+  std::signal(SIGURG, SIG_IGN);
+  const StoppedWorld stopped;
 }
 
 TEST(Handshake, WaitsForTheEndOfARuntimeScope) {
