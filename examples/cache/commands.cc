@@ -1,17 +1,14 @@
 #include "cache/commands.h"
 
-#include <strings.h>
-
 #include <algorithm>
+
+#include "common/text.h"
 
 namespace cache {
 namespace {
 
 using namespace std::chrono_literals;
-
-bool is(std::string_view word, std::string_view name) {
-  return word.size() == name.size() && strncasecmp(word.begin(), name.begin(), name.size()) == 0;
-}
+using service::is;
 
 // A client's word, made safe for a line of the protocol and for a terminal.
 std::string quoted(std::string_view word) {

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/allowance.h"
 #include "common/service.h"
 
 namespace cache {

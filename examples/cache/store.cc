@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <mutex>
+#include <new>
 #include <string>
 
 namespace cache {
@@ -20,8 +21,10 @@ auto* find_as(auto& wanted, const auto& other, std::string_view key) {
   return found != wanted.end() ? &found->second : nullptr;
 }
 
-void shrink_if_sparse(auto& map) {
+void shrink_if_sparse(auto& map) try {
   if (map.size() < map.bucket_count() / 8) map.rehash(0);
+} catch (const std::bad_alloc&) {
+  return;  // The next sweep tries again.
 }
 
 }  // namespace
@@ -38,6 +41,14 @@ bool Store::Shard::contains(std::string_view key) const { return strings.contain
 bool Store::Shard::erase(std::string_view key) {
   deadlines.erase(key);
   return strings.erase(key) + lists.erase(key) > 0;
+}
+
+void Store::Shard::expire_at(const String& key, tern::Time deadline) try {
+  deadlines[key] = deadline;
+  next_deadline = std::min(next_deadline, deadline);
+} catch (const std::bad_alloc&) {
+  erase(key);  // A cache may forget early, but must not keep for ever.
+  throw;
 }
 
 void Store::Shard::sweep() {
@@ -80,11 +91,10 @@ bool Store::set(std::string_view key, std::string_view value, const SetOptions& 
   const String copy(value);
   return with_shard(key, [&](Shard& shard) {
     if (options.must_exist && *options.must_exist != shard.contains(key)) return false;
-    const String& stored_key = shard.strings.insert_or_assign(key, copy).first->first;
+    const String stored_key = shard.strings.insert_or_assign(key, copy).first->first;
     shard.lists.erase(key);
     if (options.deadline) {
-      shard.deadlines[stored_key] = *options.deadline;  // Shares the key's characters.
-      shard.next_deadline = std::min(shard.next_deadline, *options.deadline);
+      shard.expire_at(stored_key, *options.deadline);  // Shares the key's characters.
     } else {
       shard.deadlines.erase(key);
     }
@@ -147,8 +157,7 @@ bool Store::erase(std::string_view key) {
 bool Store::expire_at(std::string_view key, tern::Time deadline) {
   return with_shard(key, [&](Shard& shard) {
     if (!shard.contains(key)) return false;
-    shard.deadlines[key] = deadline;
-    shard.next_deadline = std::min(shard.next_deadline, deadline);
+    shard.expire_at(String(key), deadline);
     return true;
   });
 }

@@ -56,6 +56,7 @@ class Store {
   struct Shard {
     bool contains(std::string_view key) const;
     bool erase(std::string_view key);
+    void expire_at(const tern::String& key, tern::Time deadline);
     void sweep();
 
     tern::Mutex mutex;

@@ -1,14 +1,16 @@
 #include "http/server.h"
 
-#include <strings.h>
-
 #include <array>
 #include <ctime>
+
+#include "common/allowance.h"
+#include "common/text.h"
 
 namespace http {
 namespace {
 
 using namespace std::chrono_literals;
+using service::is;
 
 // http-parser itself refuses more than 80 KiB of headers.
 constexpr size_t kMaxTarget = 8 << 10;
@@ -16,8 +18,6 @@ constexpr size_t kMaxBody = 1 << 20;
 constexpr size_t kBatch = 16 << 10;  // Buffers keep this much between requests.
 // To wait for a request, read it and write its reply. Moving the deadline has a cost, so that is done once a second.
 constexpr auto kTimeout = 60s;
-
-bool is(const std::string& text, const char* name) { return strcasecmp(text.c_str(), name) == 0; }
 
 void reset(std::string& buffer) {
   buffer.clear();
@@ -113,7 +113,7 @@ class Connection {
   }
 
   void end_header() {
-    if (!value_.empty() && is(value_, "100-continue")) expects_continue_ = true;
+    if (is(value_, "100-continue")) expects_continue_ = true;
     reset(field_);
     reset(value_);
     in_value_ = false;
