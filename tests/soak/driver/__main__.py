@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -16,8 +17,8 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from random import Random
 
-from clients import CLIENTS, CacheClient, Client, connected, under_load
-from disturbances import (Disturbance, a_while, crowd_comes_and_goes, deck_for, tell_workshop)
+from clients import CLIENTS, connected, under_load
+from disturbances import Disturbance, a_while, crowd_comes_and_goes, deck_for, tell_workshop
 from flatness import Gauge
 from limits import NotAllowed
 from service import Failure, Run, Service, serving
@@ -25,6 +26,7 @@ from service import Failure, Run, Service, serving
 LONGEST_ROUND = 60
 CLIENTS_EACH = 4
 CORES = 0.85  # The clients slow down until the whole soak takes this many.
+PATIENCE_AFTER_PLANTING = 3
 FAULTS = ("lost-object", "wrong-value", "hang", "memory-leak", "thread-leak", "descriptor-leak")
 
 
@@ -44,8 +46,8 @@ class Subject:
 
     def __init__(self, service: Service, random: Random) -> None:
         self.service = service
-        self.clients: list[Client] = [CLIENTS[service.name](service, Random(random.random())) for _ in range(CLIENTS_EACH)]
-        self.gauge = Gauge(service)
+        self.clients = [CLIENTS[service.name](service, Random(random.random())) for _ in range(CLIENTS_EACH)]
+        self.gauge = Gauge(service, service.run.patience)
         self.deck = self.deal(Random(random.random()))
         self.under_way: set[Disturbance] = set()
 
@@ -79,17 +81,20 @@ class Subject:
 
     async def work_until(self, end: float) -> None:
         async with under_load(self.clients), asyncio.TaskGroup() as group:
+            group.create_task(asyncio.sleep(0.5))  # Even a soak of no length has some load.
             for _ in range(2):  # So that disturbances meet.
                 group.create_task(self.disturb_until(end))
 
     async def plant(self, fault: str) -> None:
-        client = self.clients[0]
-        if fault == "wrong-value" and isinstance(client, CacheClient):
+        if fault == "wrong-value" and self.service.name == "cache":
             async with connected(self.service) as connection:
                 connection.writer.write(b"FLUSHALL\r\n")
                 await connection.reader.readline()
         elif fault != "wrong-value" and self.service.name == "workshop":
             await tell_workshop(self.service, fault, 0)
+        if fault == "hang":
+            self.service.run.patience = PATIENCE_AFTER_PLANTING
+        self.gauge.patience = PATIENCE_AFTER_PLANTING
 
     async def live(self, seconds: float, fault: str | None) -> None:
         await self.warm_up()
@@ -111,6 +116,8 @@ async def must_not_end(service: Service) -> None:
 
 async def soak(run: Run, options: argparse.Namespace) -> None:
     start = time.monotonic()
+    if task := asyncio.current_task():
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     async with AsyncExitStack() as stack:
         subjects = [Subject(await stack.enter_async_context(serving(run, name)), Random(f"{options.seed} {name}"))
                     for name in options.only or CLIENTS]
@@ -134,7 +141,9 @@ async def soak(run: Run, options: argparse.Namespace) -> None:
 
 
 def leaves(error: BaseException) -> list[BaseException]:
-    return [leaf for part in error.exceptions for leaf in leaves(part)] if isinstance(error, BaseExceptionGroup) else [error]
+    if not isinstance(error, BaseExceptionGroup):
+        return [error]
+    return [leaf for part in error.exceptions for leaf in leaves(part)]
 
 
 def main() -> int:
@@ -153,6 +162,8 @@ def main() -> int:
         asyncio.run(soak(run, options))
     except* Failure as failures:
         print(*(f"FAILED with seed {options.seed}: {failure}" for failure in leaves(failures)), sep="\n")
+    except* (KeyboardInterrupt, asyncio.CancelledError):
+        print("interrupted")
     else:
         shutil.rmtree(run.scratch)
         return 0

@@ -25,7 +25,8 @@ class Connection:
 
     def reset_on_close(self) -> None:
         if not self.writer.is_closing():
-            self.writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            at_once = struct.pack("ii", 1, 0)
+            self.writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, at_once)
 
 
 @asynccontextmanager
@@ -65,7 +66,7 @@ class Client(ABC):
 
     def compare(self, got: bytes, wanted: bytes, what: object) -> None:
         if got != wanted:
-            raise WrongValue(f"{self.service.name}: wrong value for {what!r:.200}: got {got!r:.200}, not {wanted!r:.200}")
+            raise WrongValue(f"{self.service.name}: wrong value for {what!r:.200}: {got!r:.200}, not {wanted!r:.200}")
         self.service.run.counts["replies checked"] += 1
 
     async def keep_busy(self, stop: asyncio.Event) -> None:
@@ -167,8 +168,6 @@ class CacheClient(Client):
         connection.writer.write(b"".join(array(command) for command, _ in steps))
         for command, wanted in steps:
             got = await connection.reader.readuntil(b"\r\n")
-            if got.startswith(b"-OOM"):
-                raise Refused(got)
             if wanted.startswith(got):
                 got += await connection.reader.readexactly(len(wanted) - len(got))
             self.compare(got, wanted, command)
@@ -177,8 +176,7 @@ class CacheClient(Client):
     async def settle_doubts(self, connection: Connection) -> None:
         if keys := sorted(self.in_doubt):
             connection.writer.write(array([b"DEL", *keys]))
-            if not (reply := await connection.reader.readuntil(b"\r\n")).startswith(b":"):
-                raise Refused(reply)
+            await connection.reader.readuntil(b"\r\n")
             for key in keys:
                 self.delete(key)
             self.in_doubt.clear()
@@ -195,10 +193,6 @@ class CacheClient(Client):
         value = self.random.randbytes(self.random.choice((3000, 60_000)))
         for _ in range((64 << 20) // len(value) // 50):
             await self.perform(connection, [self.write(self.key(b"fill", 1 << 60), value) for _ in range(50)])
-
-    async def empty(self, connection: Connection) -> None:
-        await self.settle_doubts(connection)
-        await self.perform(connection, [self.delete(key) for key in [*self.strings, *self.lists]])
 
 
 class HttpClient(Client):

@@ -51,7 +51,8 @@ async def change_cpus(service: Service, random: Random) -> None:
 
 async def tell_workshop(service: Service, job: str, number: int) -> None:
     async with connected(service) as connection:
-        await service.process.within_patience(f"in {job}", WorkshopClient(service, Random()).ask(connection, job, number))
+        client = WorkshopClient(service, Random())
+        await service.process.within_patience(f"in {job}", client.ask(connection, job, number))
 
 
 async def change_max_procs(service: Service, random: Random) -> None:
@@ -95,7 +96,7 @@ async def crowd_comes_and_goes(service: Service, random: Random) -> None:
             connection = await stack.enter_async_context(connected(service))
             connection.writer.write(CLIENTS[service.name].GREETING)
             connection.reset_on_close()
-        await a_while(random, 0.5)
+        await asyncio.sleep(random.uniform(0.1, 0.5))
 
 
 PROFILES = [("profile", kind, "-o", "/dev/null") for kind in ("heap", "allocs", "goroutine")] + [
@@ -167,7 +168,9 @@ async def mappings_run_out(service: Service, random: Random) -> None:
 
 
 def any_settings(random: Random) -> dict[str, str]:
+    # The verifier's tables are so large that it is the first to run out of memory.
     switches = random.sample(["gcgenerations=0", "madvdontneed=0", "disablethp=1", "asyncpreemptoff=1"], 1)
+    switches += random.choice([[], ["gccheckmark=0"]])
     return {"GOGC": random.choice(["5", "50", "100", "300"]), "GOMAXPROCS": random.choice(["1", "2", "3", "8"]),
             "GODEBUG": ",".join(["gccheckmark=1", "clobberfree=1", *switches])}
 
@@ -179,10 +182,13 @@ def on_a_twin(shortage: Disturbance) -> Disturbance:
         async with serving(service.run, service.name, any_settings(random)) as twin:
             try:
                 async with under_load([CLIENTS[twin.name](twin, Random(random.random())) for _ in range(2)]):
+                    if random.random() < 0.75:  # Then it has the stacks for the next crowd.
+                        await crowd_comes_and_goes(twin, random)
                     await a_while(random, 0.3)
                     await shortage(twin, random)
-                await twin.tern("stats")
+                await twin.tern("gc")
                 await twin.process.terminate()
+                twin.run.counts["twins that recovered"] += 1
             except* (Failure, OSError, asyncio.IncompleteReadError) as errors:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(twin.process.child.wait(), 30)
@@ -227,6 +233,6 @@ def deck_for(service: Service) -> list[Disturbance]:
         "http": [reader_stalls, tour_runs, tour_runs],
         "workshop": [change_max_procs, change_max_procs, on_a_twin(mappings_run_out)],
     }
-    return [change_gogc, change_gogc, change_memory_limit, force_a_cycle, change_cpus, stop_and_continue, clients_vanish,
-            crowd_comes_and_goes, watcher_asks, watcher_asks, watcher_vanishes, watcher_vanishes, descriptors_run_out,
-            threads_run_out, on_a_twin(memory_runs_out), *own[service.name]]
+    return [change_gogc, change_gogc, change_memory_limit, force_a_cycle, change_cpus, stop_and_continue,
+            clients_vanish, crowd_comes_and_goes, watcher_asks, watcher_asks, watcher_vanishes, watcher_vanishes,
+            descriptors_run_out, threads_run_out, on_a_twin(memory_runs_out), *own[service.name]]

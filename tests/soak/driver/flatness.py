@@ -23,6 +23,7 @@ class Holdings(NamedTuple):
 @dataclass
 class Gauge:
     service: Service
+    patience: float  # Seconds.
     rests: list[Holdings] = field(default_factory=list)
 
     async def read(self) -> Holdings:
@@ -34,7 +35,7 @@ class Gauge:
     async def check(self) -> None:
         """Call it with no client connected. Threads and stacks are given back slowly, so it may wait."""
         await self.service.tern("set", "gogc=default", "memlimit=default")
-        deadline = time.monotonic() + self.service.run.patience
+        deadline = time.monotonic() + self.patience
         now = await self.read()
         while self.rests and (grown := self.grown(now)):
             if time.monotonic() > deadline:

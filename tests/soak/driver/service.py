@@ -117,7 +117,7 @@ class Process:
 
 class Hang(Failure):
     def __init__(self, process: Process, what: str) -> None:
-        super().__init__(f"{process.name}: hang: {process.run.patience:g} s passed {what}. See the dump in {process.log}")
+        super().__init__(f"{process.name}: hang: {process.run.patience:g} s passed {what}; see {process.log}")
 
 
 @asynccontextmanager
@@ -145,11 +145,15 @@ async def launched(run: Run, command: Sequence[str], settings: Mapping[str, str]
             process.signal(signal.SIGQUIT)
             with suppress(TimeoutError):
                 await asyncio.wait_for(child.wait(), 30)
+        elif not process.output():
+            log.unlink()
         raise
     finally:
         process.signal(signal.SIGKILL)
         await child.wait()
         run.living.remove(process)
+        for recording in run.scratch.glob(f"*-{child.pid}-*.ternrec") if not log.exists() else ():
+            recording.unlink()
 
 
 @dataclass(eq=False)
