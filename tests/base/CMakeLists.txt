@@ -1,5 +1,7 @@
 tern_test(settings_test container_test.cc settings_test.cc)
 tern_test(handshake_test handshake_test.cc)
+# Like the runtime's, its actions run in a signal handler that may have interrupted TSan itself.
+target_compile_options(handshake_test PRIVATE -fno-sanitize=thread)
 
 add_library(children_cases OBJECT children_test.cc)
 target_link_libraries(children_cases PUBLIC tern::runtime GTest::gtest_main)

@@ -1,5 +1,4 @@
 #include "tern/base/handshake.h"
-#include "tern/base/sanitizer.h"
 
 #include <gtest/gtest.h>
 #include <sys/mman.h>
@@ -112,7 +111,6 @@ TEST(Handshake, IsNotHeardByAThreadThatWaitsForEverySignal) {
 }
 
 TEST(Handshake, GoesOnAfterAThreadWasCancelledInSigwait) {
-  if (is_sanitized()) GTEST_SKIP() << "the sanitizers lose track of a cancelled thread's stack";
   static std::atomic<bool> attached = false;
   const auto wait = [](void* /*unused*/) -> void* {
     Thread::attach();
@@ -184,7 +182,6 @@ TEST(Handshake, SurvivesThreadsThatComeAndGo) {
 }
 
 TEST(Handshake, StoppedWorldHoldsEveryThread) {
-  if (has_tsan()) GTEST_SKIP() << "a thread may stop inside TSan, whose lock this one's atomics need";
   static std::atomic<long> steps{0};
   const Workers workers(3, [] { ++steps; });
   for (int round = 0; round < 10; ++round) {
