@@ -1,4 +1,6 @@
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)
+find_path(TERN_UTFCPP utf8.h PATH_SUFFIXES utf8cpp REQUIRED)
 
 add_library(tern_agent STATIC
   src/address.cc
@@ -7,7 +9,9 @@ add_library(tern_agent STATIC
   src/container.cc
   src/error.cc
   src/file.cc
+  src/frames.cc
   src/ledger.cc
+  src/loaded_files.cc
   src/presence.cc
   src/process.cc
   src/profile/go_trace.cc
@@ -21,9 +25,11 @@ add_library(tern_agent STATIC
   src/recorder.cc
   src/recording.cc
   src/residency.cc
+  src/resources.cc
   src/sampler.cc
   src/secrets.cc
   src/server.cc
+  src/server_settings.cc
   src/settings.cc
   src/snapshot/describe.cc
   src/snapshot/take.cc
@@ -37,7 +43,8 @@ add_library(tern_agent STATIC
 add_library(tern::agent ALIAS tern_agent)
 set_target_properties(tern_agent PROPERTIES EXPORT_NAME agent POSITION_INDEPENDENT_CODE ON)
 target_include_directories(tern_agent PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
-target_link_libraries(tern_agent PUBLIC tern::runtime PRIVATE tern_proto ZLIB::ZLIB)
+target_link_libraries(tern_agent PUBLIC tern::runtime PRIVATE tern_proto OpenSSL::Crypto ZLIB::ZLIB)
+target_include_directories(tern_agent SYSTEM PRIVATE ${TERN_UTFCPP})
 target_link_options(tern_agent INTERFACE
   LINKER:--undefined=tern_agent_is_linked,--export-dynamic-symbol=tern_agent_is_linked)
 set_property(SOURCE src/sampler.cc PROPERTY COMPILE_DEFINITIONS TERN_VERSION="${PROJECT_VERSION}")

@@ -2,6 +2,7 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(libevent REQUIRED IMPORTED_TARGET libevent)
+pkg_check_modules(ncursesw REQUIRED IMPORTED_TARGET ncursesw)
 find_package(SQLite3 3.37 REQUIRED)
 find_program(TERN_NPM npm REQUIRED)
 
@@ -34,6 +35,7 @@ add_library(tern_analysis STATIC
   src/analysis/ledger.cc
   src/analysis/postmortem.cc
   src/analysis/sites.cc
+  src/analysis/spelling.cc
   src/analysis/whatif.cc
   src/analysis/workload.cc
   src/display.cc
@@ -41,11 +43,13 @@ add_library(tern_analysis STATIC
 target_include_directories(tern_analysis PUBLIC src)
 target_link_libraries(tern_analysis PUBLIC tern::agent tern_proto PRIVATE PkgConfig::libdw)
 
-add_executable(tern
+# All of the command but its flag parser, so that tests and fuzzers can link it.
+add_library(tern_command STATIC
   src/analysis/source.cc
   src/client.cc
+  src/heap/members.cc
+  src/heap/sources.cc
   src/json.cc
-  src/main.cc
   src/progress.cc
   src/target.cc
   src/terminal.cc
@@ -53,6 +57,7 @@ add_executable(tern
   src/verbs/doctor.cc
   src/verbs/gc.cc
   src/verbs/gctrace.cc
+  src/verbs/heap.cc
   src/verbs/postmortem.cc
   src/verbs/profile.cc
   src/verbs/ps.cc
@@ -76,13 +81,15 @@ add_executable(tern
   src/web/pprof.cc
   ${CMAKE_CURRENT_BINARY_DIR}/assets.cc
 )
-target_include_directories(tern PRIVATE src)
-target_link_libraries(tern PRIVATE tern_analysis)
-target_link_libraries(tern PRIVATE tern::agent tern_proto CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::libevent)
+target_link_libraries(tern_command PUBLIC tern_heap_graph tern_history
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::libevent PkgConfig::ncursesw)
+
 # Apart, so that tests can link it.
 add_library(tern_history STATIC src/web/history.cc src/web/points.cc src/web/store.cc)
 target_link_libraries(tern_history PUBLIC tern_analysis SQLite::SQLite3)
-target_link_libraries(tern PRIVATE tern_history)
+
+add_executable(tern src/main.cc)
+target_link_libraries(tern PRIVATE tern_command CLI11::CLI11)
 # Optimising the flag parser would take longer than compiling any other file, and gain nothing.
 set_source_files_properties(src/main.cc PROPERTIES
   COMPILE_OPTIONS "-O0;-U_FORTIFY_SOURCE"
@@ -103,5 +110,3 @@ add_library(tern_heap_graph STATIC
   src/heap/reach.cc
 )
 target_link_libraries(tern_heap_graph PUBLIC tern_analysis PRIVATE PkgConfig::snapshot_libraries)
-target_sources(tern PRIVATE src/heap/sources.cc src/verbs/heap.cc)
-target_link_libraries(tern PRIVATE tern_heap_graph)

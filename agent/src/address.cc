@@ -5,6 +5,7 @@
 
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
+#include "tern/base/text.h"
 
 namespace tern::agent {
 namespace {
@@ -32,7 +33,7 @@ Address Address::parse(std::string_view text) {
   const size_t colon = text.rfind(':');
   if (colon == std::string_view::npos) reject(text, "write unix:PATH or HOST:PORT");
   if (text.find("://") != std::string_view::npos) reject(text, "write HOST:PORT, without a scheme");
-  const auto port = parse_integer<uint16_t>(text.substr(colon + 1));
+  const auto port = base::to_integer<uint16_t>(text.substr(colon + 1));
   if (!port) reject(text, "the port must be a number up to 65535");
 
   std::string host = lower_case(text.substr(0, colon));

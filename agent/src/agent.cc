@@ -7,10 +7,10 @@
 #include <array>
 #include <cerrno>
 #include <future>
-#include <optional>
 
 #include "process.h"
 #include "recorder.h"
+#include "resources.h"
 #include "sampler.h"
 #include "server.h"
 #include "settings.h"
@@ -24,41 +24,8 @@
 namespace tern::agent {
 namespace {
 
-Address configured_address(const std::string& setting) {
-  if (setting.empty() || lower_case(setting) == "on" || setting == "1") {
-    prepare_socket_directory(default_socket_directory(geteuid()));
-    return Address::parse(default_socket_path(geteuid(), getpid()));
-  }
-  try {
-    return Address::parse(setting);
-  } catch (const Error& error) {
-    throw Error("TERN_AGENT must be on, unix:PATH, HOST:PORT or off; " + std::string(error.what()));
-  }
-}
-
-bool control_is_on() {
-  const std::string value = lower_case(environment("TERN_CONTROL"));
-  if (value == "1" || value == "on" || value == "true") return true;
-  if (value.empty() || value == "0" || value == "off" || value == "false") return false;
-  throw Error("TERN_CONTROL must be 1 or 0, not \"" + value + '"');
-}
-
-ServerSettings checked_settings(const Address& address) {
-  if (address.is_unix()) return {.address = address, .token = {}, .tls = {}, .control = true};
-  ServerSettings settings{.address = address,
-                          .token = token_from_environment(),
-                          .tls = TlsFiles::from_environment(),
-                          .control = control_is_on()};
-  std::string mend;
-  if (settings.token.empty()) mend = "a token (set TERN_TOKEN or TERN_TOKEN_FILE)";
-  if (settings.tls.key.empty() && (!address.is_loopback() || !settings.tls.authority.empty())) {
-    mend += mend.empty() ? "TLS " : " and TLS ";
-    mend += address.is_loopback() ? "to honour TERN_TLS_CA" : "beyond loopback";
-    mend += " (set TERN_TLS_CERT and TERN_TLS_KEY)";
-  }
-  if (!mend.empty()) throw Error("TERN_AGENT=" + address.text() + " needs " + mend, std::errc::permission_denied);
-  return settings;
-}
+// While something is short, every round fails.
+constexpr base::Nanos kBetweenComplaints = 60 * base::kSecond;
 
 }  // namespace
 
@@ -67,10 +34,9 @@ ServerSettings checked_settings(const Address& address) {
 class Thread {
  public:
   explicit Thread(ServerSettings settings) : settings_(std::move(settings)), stop_(eventfd(0, EFD_CLOEXEC)) {
-    constexpr size_t kStackSize = size_t{2} << 20;
+    if (!stop_) throw Error::from_errno(errno, "cannot open a descriptor");
     std::future<std::string> address = started_.get_future();
-    const int error = stop_ ? base::start_runtime_thread(kAgentThreadName, main, this, kStackSize) : errno;
-    if (error != 0) throw Error::from_errno(error, "cannot start a thread", "raise the process's limits");
+    start_thread(kAgentThreadName, main, this);
     address_ = address.get();
   }
 
@@ -101,10 +67,15 @@ class Thread {
     stopped.set_value();
   }
 
+  // It does not allocate.
+  static void complain(const std::exception& failure) {
+    const bool is_memory = dynamic_cast<const std::bad_alloc*>(&failure) != nullptr;
+    base::print("tern: the agent will keep trying: %s\n",
+                is_memory ? "out of memory; see ulimit -v and vm.max_map_count" : failure.what());
+  }
+
   // Throws only before it keeps the promise.
   void serve(std::promise<std::string>& started) const {
-    std::optional<UnixListener> listener;
-    if (settings_.address.is_unix()) listener.emplace(settings_.address.path);
     Sampler sampler(is_preloaded);
     Settings tunables;
     const std::unique_ptr<Server> server = [&] {
@@ -115,9 +86,9 @@ class Thread {
     const std::unique_ptr<Recorder> recorder = Recorder::start(server->address(), sampler);
     started.set_value(server->address().text());
 
-    const int listening = listener ? listener->fd() : -1;
-    std::array<pollfd, 2> waits{{{stop_.get(), POLLIN, 0}, {listening, POLLIN, 0}}};
+    std::array<pollfd, 2> waits{{{stop_.get(), POLLIN, 0}, {server->listener(), POLLIN, 0}}};
     auto& [stop, connections] = waits;
+    base::Nanos next_complaint = 0;
     base::Nanos next_sample = base::now() + base::kSecond;
     while (stop.revents == 0) {
       const base::Nanos next_record = recorder ? std::min(recorder->next_due(), next_sample) : base::kForever;
@@ -126,22 +97,22 @@ class Thread {
       poll(waits.data(), waits.size(), static_cast<int>(wait / base::kMillisecond) + 1);
       try {
         tunables.revert_due();
-        if (listener && connections.revents != 0) {
-          if (Fd connection = listener->accept()) {
-            server->adopt(std::move(connection));
-          } else if (errno != EAGAIN) {
-            connections.fd = -1;  // Out of descriptors, say: rest until the next sample rather than spin.
-          }
-        }
         const base::Nanos time = base::now();
         if (const base::Nanos late = time - next_sample; late >= 0) {
           next_sample += (late / base::kSecond + 1) * base::kSecond;
-          connections.fd = listening;
+          connections.fd = server->listener();
           sampler.take_sample();
         }
         if (recorder && time >= next_record) recorder->record();
-      } catch (const std::bad_alloc&) {
-        continue;  // A lost sample is better than a lost host.
+        if (connections.revents != 0) {
+          connections.fd = -1;  // After a failure, rest until the next sample rather than spin.
+          server->accept();
+          connections.fd = server->listener();
+        }
+      } catch (const std::exception& failure) {
+        if (base::now() < next_complaint) continue;
+        next_complaint = base::now() + kBetweenComplaints;
+        complain(failure);
       }
     }
   }
@@ -166,23 +137,17 @@ void Agent::Stop::operator()(agent::Thread* thread) const {
 }
 
 Result<Agent> start_agent() {
-  const auto refuse = [](const agent::Error& error) {
+  try {
+    Agent started;
+    blocking([&] {
+      if (auto settings = agent::ServerSettings::from_environment())
+        started.thread_.reset(new agent::Thread(*std::move(settings)));
+    });
+    return started;
+  } catch (const std::exception& failure) {
+    const auto error = agent::Error::from(failure);
     base::print("tern: the agent is not running: %s\n", agent::printable(error.what()).c_str());
     return error.code();
-  };
-  try {
-    const std::string setting = agent::environment("TERN_AGENT");
-    Agent started;
-    if (agent::lower_case(setting) != "off") {
-      blocking([&] {
-        started.thread_.reset(new agent::Thread(agent::checked_settings(agent::configured_address(setting))));
-      });
-    }
-    return started;
-  } catch (const agent::Error& error) {
-    return refuse(error);
-  } catch (const std::exception& error) {
-    return refuse(agent::Error(error.what(), std::errc::io_error));
   }
 }
 

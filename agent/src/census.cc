@@ -1,18 +1,14 @@
 #include "census.h"
 
-#include <link.h>
-
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 #include <map>
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "process.h"
+#include "loaded_files.h"
 #include "tern/agent/text.h"
-#include "tern/base/bits.h"
 #include "tern/base/os.h"
 #include "tern/heap/sampling.h"
 
@@ -52,46 +48,26 @@ std::vector<Tally> largest(const Tallies& tallies) {
 // Turns addresses into places in files, and lists those files.
 class Modules {
  public:
-  explicit Modules(v1::Census& census) : census_(census) {
-    const auto add = [](dl_phdr_info* object, size_t /*size*/, void* loaded) {
-      for (const auto& segment : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-        if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
-        static_cast<std::vector<Code>*>(loaded)->push_back({object->dlpi_addr + segment.p_vaddr, segment.p_memsz,
-                                                            object->dlpi_addr, object->dlpi_name, build_id(*object)});
-      }
-      return 0;
-    };
-    dl_iterate_phdr(add, &loaded_);
-  }
+  explicit Modules(v1::Census& census) : census_(census) {}
 
   void add_frame(uintptr_t address, v1::Census::Entry& entry) {
-    const auto code = std::ranges::find_if(loaded_, [&](const Code& each) { return address - each.start < each.size; });
-    if (code == loaded_.end()) return;
-    if (code->index < 0) {
-      std::error_code ignored;
-      code->index = census_.modules_size();
+    const Mapping* const mapping = code_.mapping_of(address);
+    if (mapping == nullptr) return;
+    const auto [index, is_new] = indexes_.try_emplace(mapping->file, census_.modules_size());
+    if (is_new) {
       v1::Census::Module& module = *census_.add_modules();
-      module.set_path(code->path.empty() ? std::filesystem::read_symlink("/proc/self/exe", ignored).string()
-                                         : code->path);
-      module.set_build_id(code->build_id);
+      module.set_path(mapping->file->path);
+      module.set_build_id(mapping->file->build_id);
     }
     v1::Census::Frame& frame = *entry.add_frames();
-    frame.set_module(code->index);
-    frame.set_address(address - code->bias);
+    frame.set_module(index->second);
+    frame.set_address(address - mapping->file->bias);
   }
 
  private:
-  struct Code {
-    uintptr_t start;
-    size_t size;
-    uintptr_t bias;
-    std::string path;
-    std::string build_id;
-    int index = -1;
-  };
-
   v1::Census& census_;
-  std::vector<Code> loaded_;
+  const LoadedCode code_;
+  std::map<const LoadedFile*, int> indexes_;
 };
 
 }  // namespace

@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <array>
 
-#include "tern/agent/socket.h"
+#include "tern/agent/file.h"
 #include "tern/agent/text.h"
 #include "tern/base/cgroup.h"
 #include "tern/base/container.h"
 #include "tern/base/settings.h"
+#include "tern/base/text.h"
 
 namespace tern::agent {
 namespace {
 
 // With a newline in front, so that every line follows one.
 std::string read_lines(const std::string& path) {
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  std::array<char, 8192> text;
-  return '\n' + std::string(text.data(), file ? std::max<ssize_t>(read(file.get(), text.data(), text.size()), 0) : 0);
+  constexpr size_t kEnough = 8192;
+  return '\n' + read_up_to(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)), kEnough).value_or("");
 }
 
 // The rest of the first line that starts with `key`.
@@ -26,7 +26,7 @@ std::optional<uint64_t> number_after(std::string_view lines, const std::string& 
   const size_t start = lines.find('\n' + key);
   if (start == std::string_view::npos) return std::nullopt;
   lines.remove_prefix(start + 1 + key.size());
-  return parse_integer<uint64_t>(lines.substr(0, lines.find('\n')));
+  return base::to_integer<uint64_t>(lines.substr(0, lines.find('\n')));
 }
 
 struct Names {

@@ -1,6 +1,7 @@
 #include "tern/agent/error.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <mutex>
 #include <utility>
 #include <vector>
@@ -35,10 +36,30 @@ class Messages final : public std::error_category {
   std::vector<Entry> entries_;
 };
 
+std::string mend_for(int number, const std::string& usual) {
+  if (number == EMFILE) return "raise ulimit -n";
+  if (number == ENFILE) return "raise fs.file-max";
+  return number == ENOMEM ? "see ulimit -v, vm.max_map_count and the container's memory limit" : usual;
+}
+
 }  // namespace
 
 Error Error::from_errno(int number, const std::string& action, const std::string& mend) {
-  return Error(action + ": " + std::generic_category().message(number) + "; " + mend, static_cast<std::errc>(number));
+  return Error(action + ": " + std::generic_category().message(number) + "; " + mend_for(number, mend),
+               static_cast<std::errc>(number));
+}
+
+Error Error::from(const std::exception& failure) {
+  if (const auto* own = dynamic_cast<const Error*>(&failure)) return *own;
+  if (dynamic_cast<const std::bad_alloc*>(&failure) != nullptr) return from_errno(ENOMEM, "out of memory");
+  const auto* system = dynamic_cast<const std::system_error*>(&failure);
+  const std::string mend = system != nullptr ? mend_for(system->code().value(), "") : "";
+  return Error(failure.what() + (mend.empty() ? "" : "; " + mend), std::errc::io_error);
+}
+
+Error Error::newer_format(int64_t version, int64_t known) {
+  return Error("it has version " + std::to_string(version) + " of the format, and this tern reads version " +
+               std::to_string(known) + "; use a newer tern");
 }
 
 std::error_code Error::code() const {

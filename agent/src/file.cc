@@ -1,7 +1,7 @@
 #include "tern/agent/file.h"
 
-#include <unistd.h>
-
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <filesystem>
@@ -16,6 +16,22 @@ namespace {
 }
 
 }  // namespace
+
+std::optional<std::string> read_up_to(const Fd& file, size_t limit) {
+  if (!file) return std::nullopt;
+  std::string contents;
+  std::array<char, size_t{16} << 10> buffer;
+  while (contents.size() < limit) {
+    const ssize_t size =
+        TEMP_FAILURE_RETRY(read(file.get(), buffer.data(), std::min(buffer.size(), limit - contents.size())));
+    if (size < 0) return std::nullopt;
+    if (size == 0) break;
+    contents.append(buffer.data(), size);
+  }
+  return contents;
+}
+
+void throw_unwritable(const std::string& path) { fail(errno, path); }
 
 void check_writable(const std::string& path) {
   std::error_code ignored;

@@ -1,12 +1,10 @@
 #include "process.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <algorithm>
 #include <ctime>
 
-#include "tern/base/bits.h"
 #include "tern/base/settings.h"
 #include "tern/heap/sampling.h"
 
@@ -33,22 +31,6 @@ size_t set_sampling(size_t rate) {
   const size_t old = heap::set_sample_rate(rate);
   if (rate != 0 && malloc_link() != nullptr) malloc_link()->sampler = &heap::kMallocSampler;
   return old;
-}
-
-std::string build_id(const dl_phdr_info& object) {
-  for (const auto& segment : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-    if (segment.p_type != PT_NOTE) continue;
-    const uintptr_t end = object.dlpi_addr + segment.p_vaddr + segment.p_memsz;
-    const size_t alignment = std::max<size_t>(segment.p_align, 4);
-    for (uintptr_t at = end - segment.p_memsz; at + sizeof(ElfW(Nhdr)) <= end;) {
-      const auto& note = *reinterpret_cast<const ElfW(Nhdr)*>(at);
-      const uintptr_t contents = base::align_up(at + sizeof note + note.n_namesz, alignment);
-      const bool is_gnus = std::string_view(reinterpret_cast<const char*>(&note + 1), note.n_namesz).starts_with("GNU");
-      if (note.n_type == NT_GNU_BUILD_ID && is_gnus) return {reinterpret_cast<const char*>(contents), note.n_descsz};
-      at = base::align_up(contents + note.n_descsz, alignment);
-    }
-  }
-  return {};
 }
 
 base::Nanos process_cpu_time() {

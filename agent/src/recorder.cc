@@ -1,5 +1,6 @@
 #include "recorder.h"
 
+#include <absl/time/time.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -7,13 +8,13 @@
 #include <cctype>
 #include <cstdlib>
 #include <cstring>
-#include <ctime>
 #include <filesystem>
 #include <mutex>
 
 #include "census.h"
 #include "tern/agent/container.h"
 #include "tern/agent/error.h"
+#include "tern/agent/secrets.h"
 #include "tern/agent/text.h"
 #include "tern/base/fatal.h"
 #include "unix_listener.h"
@@ -93,11 +94,9 @@ void prune(const fs::path& directory) {
 std::string file_name(const v1::Process& process) {
   std::string name = process.name().substr(0, 64);
   std::ranges::replace_if(name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
-  const time_t seconds = base::unix_time() / base::kSecond;
-  tm utc{};
-  std::array<char, 32> when{};
-  strftime(when.data(), when.size(), "%Y%m%dT%H%M%SZ", gmtime_r(&seconds, &utc));
-  return format("%s-%d-%s-%.6s", name.c_str(), process.pid(), when.data(), random_id().c_str()) +
+  const std::string when =
+      absl::FormatTime("%Y%m%dT%H%M%SZ", absl::FromUnixNanos(base::unix_time()), absl::UTCTimeZone());
+  return format("%s-%d-%s-%.6s", name.c_str(), process.pid(), when.c_str(), random_id().c_str()) +
          std::string(kRecordingSuffix);
 }
 
@@ -115,10 +114,10 @@ v1::History identity(const v1::Process& process) {
 
 std::unique_ptr<Recorder> Recorder::start(const Address& address, const Sampler& sampler) {
   std::string setting = environment("TERN_RECORD");
-  const std::string word = lower_case(setting);
+  const std::optional<bool> is_on = parse_switch(setting);
   const std::lock_guard lock(start_mutex);
-  if (word == "off" || word == "0" || active_pid != 0) return nullptr;
-  if (word == "on" || word == "1") setting.clear();
+  if (is_on == false || active_pid != 0) return nullptr;
+  if (is_on == true) setting.clear();
   try {
     const fs::path directory = prepare_directory(setting, address);
     prune(directory);
@@ -126,7 +125,7 @@ std::unique_ptr<Recorder> Recorder::start(const Address& address, const Sampler&
     recorder->record();
     return recorder;
   } catch (const std::exception& error) {
-    base::print("tern: the flight recorder is off: %s\n", printable(error.what()).c_str());
+    base::print("tern: the flight recorder is off: %s\n", printable(Error::from(error).what()).c_str());
     return nullptr;
   }
 }

@@ -72,11 +72,10 @@ Header checked_header(std::string_view start, uint64_t file_size) {
   if (start.empty() || !kMagic.starts_with(start.substr(0, kMagic.size()))) throw Error("it is not a Tern recording");
   if (start.size() < sizeof header) throw Error("it is truncated inside its header; copy it again");
   if (header.version > kVersion) {
-    throw Error(format("it has version %" PRIu32 " of the format, and this tern reads version %" PRIu32
-                       "; use a newer tern",
-                       header.version, kVersion));
+    throw Error::newer_format(header.version, kVersion);
   }
-  if (header.version == 0 || header.exited > 1 || header.file_size > kLargestFile || header.file_size < file_size) {
+  if (header.version == 0 || header.exited > 1 || header.file_size > kLargestFile ||
+      header.file_size < std::max<uint64_t>(file_size, sizeof header)) {
     throw Error("its header is corrupt");
   }
   if (file_size < header.file_size) {
@@ -113,11 +112,7 @@ std::vector<Frame> find_frames(std::string_view file) {
 
 Fd open_to_read(const std::string& path) { return Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)); }
 
-std::string read_start(const Fd& file, size_t size) {
-  std::string bytes(size, '\0');
-  bytes.resize(std::max<ssize_t>(pread(file.get(), bytes.data(), size, 0), 0));
-  return bytes;
-}
+std::string read_next(const Fd& file, size_t size) { return read_up_to(file, size).value_or(""); }
 
 }  // namespace
 
@@ -206,7 +201,7 @@ std::optional<v1::History::State> recording_state(const std::string& path) {
   // The lock first: a process that exits marks the header before it lets go.
   struct flock lock = whole_file_lock();
   const bool is_held = fcntl(file.get(), F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-  const std::string start = read_start(file, sizeof(Header));
+  const std::string start = read_next(file, sizeof(Header));
   if (!start.starts_with(kMagic)) return std::nullopt;
   if (is_held) return v1::History::RUNNING;
   return load<Header>(start).exited != 0 ? v1::History::EXITED : v1::History::DIED;
@@ -221,8 +216,9 @@ v1::History read_recording_file(const std::string& path) {
   }
   try {
     const auto state = recording_state(path);
-    const Header header = checked_header(read_start(file, sizeof(Header)), status.st_size);
-    v1::History history = parse_recording(read_start(file, header.file_size));
+    const std::string start = read_next(file, sizeof(Header));
+    const Header header = checked_header(start, status.st_size);
+    v1::History history = parse_recording(start + read_next(file, header.file_size - start.size()));
     if (state == v1::History::RUNNING) history.set_state(*state);
     return history;
   } catch (const Error& error) {

@@ -1,7 +1,5 @@
 #include "residency.h"
 
-#include <link.h>
-
 #include <algorithm>
 #include <array>
 #include <cstdlib>
@@ -11,10 +9,11 @@
 #include <utility>
 #include <vector>
 
+#include "arena_tables.h"
+#include "loaded_files.h"
 #include "process.h"
 #include "tern/base/bits.h"
 #include "tern/base/mappings.h"
-#include "tern/heap/span.h"
 
 namespace tern::agent {
 namespace {
@@ -42,29 +41,22 @@ std::vector<Range> known_ranges() {
     ranges.push_back({start, start + size, holds_stacks ? &Residency::stacks : &Residency::tables});
   }
 
+  const auto add_pages = [&](uintptr_t start, size_t size, Account account) {
+    ranges.push_back(
+        {base::align_down(start, base::kOsPageSize), base::align_up(start + size, base::kOsPageSize), account});
+  };
   const heap::Arena& arena = is_preloaded ? *malloc_link()->arena : heap::arena;
   if (const size_t size = base::load_relaxed(arena.size); size != 0) {
-    const auto add_table = [&](const void* table, size_t bytes) {
-      const auto start = reinterpret_cast<uintptr_t>(table);
-      ranges.push_back({start, start + base::align_up(bytes, base::kOsPageSize), &Residency::tables});
-    };
-    ranges.push_back({arena.base, arena.base + size, &Residency::heap});
-    add_table(arena.cards, size / heap::kCardSize);
-    add_table(arena.pages, size / heap::kPageSize * sizeof(heap::PageEntry));
-    add_table(arena.spans, size / heap::kPageSize * sizeof(heap::Span));
-  }
-
-  const auto add_globals = [](dl_phdr_info* object, size_t /*size*/, void* list) {
-    for (const auto& header : std::span(object->dlpi_phdr, object->dlpi_phnum)) {
-      if (header.p_type != PT_LOAD || (header.p_flags & PF_W) == 0) continue;
-      const uintptr_t start = object->dlpi_addr + header.p_vaddr;
-      static_cast<std::vector<Range>*>(list)->push_back({base::align_down(start, base::kOsPageSize),
-                                                         base::align_up(start + header.p_memsz, base::kOsPageSize),
-                                                         &Residency::globals});
+    add_pages(arena.base, size, &Residency::heap);
+    for (const auto table : arena_tables(arena, size)) {
+      add_pages(reinterpret_cast<uintptr_t>(table.data()), table.size(), &Residency::tables);
     }
-    return 0;
-  };
-  dl_iterate_phdr(add_globals, &ranges);
+  }
+  for (const LoadedFile& file : loaded_files()) {
+    for (const LoadedFile::Segment& segment : file.segments) {
+      if (segment.is_writable) add_pages(segment.start, segment.end - segment.start, &Residency::globals);
+    }
+  }
   std::ranges::sort(ranges, {}, &Range::start);
   return ranges;
 }

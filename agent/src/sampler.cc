@@ -13,6 +13,7 @@
 
 #include "process.h"
 #include "tern/agent/container.h"
+#include "tern/agent/secrets.h"
 #include "tern/agent/text.h"
 #include "tern/base/arch.h"
 #include "tern/base/os.h"
@@ -50,9 +51,9 @@ uint64_t open_fds() {
                                                                          : count_entries("/proc/self/fd");
 }
 
-uint64_t soft_limit(int resource) {
+uint64_t max_fds() {
   rlimit limit{};
-  getrlimit(resource, &limit);
+  getrlimit(RLIMIT_NOFILE, &limit);
   return limit.rlim_cur;
 }
 
@@ -78,9 +79,9 @@ v1::Details measure_details() {
   v1::Details details;
   details.set_threads(base::os_thread_count());
   details.set_open_fds(open_fds());
-  details.set_max_fds(soft_limit(RLIMIT_NOFILE));
+  details.set_max_fds(max_fds());
   details.set_virtual_bytes(virtual_pages * base::kOsPageSize);
-  details.set_max_virtual_bytes(soft_limit(RLIMIT_AS));
+  details.set_max_virtual_bytes(base::address_space_limit());
   details.set_goroutines_created(scheduler.goroutines_created);
   details.set_goroutine_switches(scheduler.switches);
   details.set_handoffs(scheduler.handoffs);

@@ -1,13 +1,15 @@
 #include "tern/agent/secrets.h"
 
+#include <absl/strings/escaping.h>
 #include <fcntl.h>
+#include <openssl/crypto.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 #include "tern/agent/error.h"
-#include "tern/agent/socket.h"
+#include "tern/agent/file.h"
 #include "tern/agent/text.h"
 
 namespace tern::agent {
@@ -19,18 +21,11 @@ constexpr size_t kLargestFile = size_t{1} << 20;
 // Messages leave the variable's value out: people put the secret itself where its path belongs.
 std::string read_file_named_by(const std::string& variable) {
   const std::string action = "cannot read the file that " + variable + " names";
-  const std::string mend = "set it to the path of a readable file";
-  const Fd fd(open(environment(variable.c_str()).c_str(), O_RDONLY | O_CLOEXEC));
-  if (!fd) throw Error::from_errno(errno, action, mend);
-  std::string contents;
-  std::array<char, 4096> buffer{};
-  while (contents.size() <= kLargestFile) {
-    const ssize_t size = read(fd.get(), buffer.data(), buffer.size());
-    if (size < 0) throw Error::from_errno(errno, action, mend);
-    if (size == 0) return contents;
-    contents.append(buffer.data(), size);
-  }
-  throw Error(action + ": it is larger than 1 MiB");
+  const Fd file(open(environment(variable.c_str()).c_str(), O_RDONLY | O_CLOEXEC));
+  const auto contents = read_up_to(file, kLargestFile + 1);
+  if (!contents) throw Error::from_errno(errno, action, "set it to the path of a readable file");
+  if (contents->size() > kLargestFile) throw Error(action + ": it is larger than 1 MiB");
+  return *contents;
 }
 
 std::string read_pem(const std::string& variable, const std::string& label) {
@@ -73,18 +68,22 @@ TlsFiles TlsFiles::from_environment() {
 }
 
 bool token_matches(std::string_view offered, std::string_view token) {
-  if (token.empty()) return false;
-  volatile size_t difference = offered.size() ^ token.size();  // Volatile, so that the loop cannot end early.
-  for (size_t i = 0; i < offered.size(); ++i) {
-    difference = difference | static_cast<unsigned char>(offered[i] ^ token[i % token.size()]);
-  }
-  return difference == 0;
+  return !token.empty() && offered.size() == token.size() &&
+         CRYPTO_memcmp(offered.data(), token.data(), token.size()) == 0;
 }
 
 std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view kScheme = "bearer ";
   if (lower_case(authorization.substr(0, kScheme.size())) != kScheme) return {};
   return trim(authorization.substr(kScheme.size()));
+}
+
+std::string random_id() {
+  std::string bytes(16, '\0');
+  if (getentropy(bytes.data(), bytes.size()) != 0) {
+    throw Error::from_errno(errno, "cannot get random bytes", "allow the getrandom system call");
+  }
+  return absl::BytesToHexString(bytes);
 }
 
 }  // namespace tern::agent

@@ -1,28 +1,39 @@
 #include "server.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <grpcpp/ext/health_check_service_server_builder_option.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
+#include <grpcpp/version_info.h>
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <atomic>
+#include <cerrno>
 #include <chrono>
+#include <optional>
 #include <thread>
+#include <utility>
 
 #include "profile/take.h"
+#include "resources.h"
 #include "settings.h"
 #include "snapshot/take.h"
 #include "tern/agent/error.h"
+#include "tern/agent/socket.h"
 #include "tern/agent/status.h"
 #include "tern/agent/text.h"
 #include "tern/agent/wire.h"
 #include "tern/base/fatal.h"
+#include "tern/base/text.h"
 #include "tern/gc/control.h"
 #include "tern/v1/agent.grpc.pb.h"
+#include "unix_listener.h"
 #include "watch.h"
 
 namespace tern::agent {
@@ -48,7 +59,7 @@ std::string caller_of(const grpc::ServerContext& context) {
   if (!peer.starts_with("fd:")) return printable(peer.substr(peer.find(':') + 1));
   ucred credentials{};
   socklen_t size = sizeof credentials;
-  const int fd = parse_integer<int>(peer.substr(3)).value_or(-1);
+  const int fd = base::to_integer<int>(peer.substr(3)).value_or(-1);
   if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return "a local client";
   return format("pid %d of uid %u", credentials.pid, credentials.uid);
 }
@@ -61,17 +72,17 @@ class Guard {
   template <class Call>
   grpc::Status run(const grpc::ServerContext& context, Call call) {
     if (!open_ && !has_token(context)) return {grpc::StatusCode::UNAUTHENTICATED, "the token is missing or wrong"};
-    grpc::Status status(grpc::StatusCode::RESOURCE_EXHAUSTED,
-                        "the agent is serving its limit of " + std::to_string(kMaxCalls) + " calls");
-    try {
-      if (++calls_ <= kMaxCalls) status = call();
-    } catch (const Error& error) {
-      status = {status_code(error.kind()), error.what()};
-    } catch (const std::exception& error) {
-      status = {grpc::StatusCode::INTERNAL, error.what()};
+    const absl::Cleanup leave = [this] { --calls_; };
+    if (++calls_ > kMaxCalls) {
+      return {grpc::StatusCode::RESOURCE_EXHAUSTED,
+              "the agent is serving its limit of " + std::to_string(kMaxCalls) + " calls"};
     }
-    --calls_;
-    return status;
+    try {
+      return call();
+    } catch (const std::exception& failure) {
+      const Error error = Error::from(failure);
+      return {status_code(error.kind()), error.what()};
+    }
   }
 
  private:
@@ -270,26 +281,38 @@ std::shared_ptr<grpc::ServerCredentials> credentials(const TlsFiles& tls) {
   return grpc::SslServerCredentials(options);
 }
 
+// Before 1.57, gRPC stops accepting for good the first time that descriptors run out (CVE-2023-4785). So the agent
+// accepts for it there. Not in later versions, which abort if they are handed a connection that has been reset.
+constexpr bool kGrpcSurvivesFailedAccept =
+    std::pair(GRPC_CPP_VERSION_MAJOR, GRPC_CPP_VERSION_MINOR) >= std::pair(1, 57);
+
+// Like gRPC, it takes IPv6 too on the address 0.0.0.0, where the machine has it.
+BoundSocket listen_as_grpc_would(const Address& address) {
+  BoundSocket socket;
+  try {
+    socket = bind_tcp({.path = {}, .host = address.host == "0.0.0.0" ? "::" : address.host, .port = address.port},
+                      "TERN_AGENT");
+  } catch (const Error&) {
+    socket = bind_tcp(address, "TERN_AGENT");
+  }
+  const int on = 1;  // Connections inherit it.
+  setsockopt(socket.fd.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (listen(socket.fd.get(), SOMAXCONN) == 0) return socket;
+  throw Error::from_errno(errno, "cannot listen on " + address.text(), "choose another address with TERN_AGENT");
+}
+
 class GrpcServer final : public Server {
  public:
   GrpcServer(const ServerSettings& settings, const Sampler& sampler, Settings& tunables)
       : address_(settings.address), service_(settings, sampler, tunables) {
+    if (address_.is_unix()) unix_listener_.emplace(address_.path);
+    check_room_for_grpc();
     grpc::ServerBuilder builder;
-    isolate_and_limit(builder);
-    builder.RegisterService(&service_);
-    int port = 0;
-    if (!address_.is_unix()) {
-      // A trial bind, because gRPC does not say why it failed, and settles for any one address of a name.
-      address_.host = bind_tcp(address_, "TERN_AGENT").address.host;
-      builder.AddListeningPort(address_.text(), credentials(settings.tls), &port);
+    if (address_.is_unix()) {
+      server_ = build(builder, settings);
+    } else {
+      serve_tcp(builder, settings);
     }
-    server_ = builder.BuildAndStart();
-    if (!server_) {
-      throw Error("gRPC cannot serve " + address_.text() +
-                  (settings.tls.key.empty() ? "; choose another address with TERN_AGENT"
-                                            : "; check that TERN_TLS_KEY is the key of TERN_TLS_CERT"));
-    }
-    address_.port = static_cast<uint16_t>(port);
   }
 
   ~GrpcServer() override {
@@ -298,11 +321,58 @@ class GrpcServer final : public Server {
   }
 
   const Address& address() const override { return address_; }
-  void adopt(Fd connection) override { grpc::AddInsecureChannelFromFd(server_.get(), connection.release()); }
+  int listener() const override { return unix_listener_ ? unix_listener_->fd() : tcp_listener_.get(); }
+
+  void accept() override {
+    Fd connection(accept4(listener(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (!connection) {
+      if (errno == EAGAIN || errno == ECONNABORTED) return;
+      throw Error::from_errno(errno, "cannot accept a connection");
+    }
+    if (unix_listener_) return grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+    parameters.listener_fd = listener();
+    parameters.fd = connection.release();
+    acceptor_->HandleNewConnection(&parameters);
+  }
 
  private:
+  std::unique_ptr<grpc::Server> build(grpc::ServerBuilder& builder, const ServerSettings& settings) {
+    isolate_and_limit(builder);
+    if (auto server = builder.RegisterService(&service_).BuildAndStart()) return server;
+    throw Error("gRPC cannot serve " + address_.text() +
+                (settings.tls.key.empty() ? "; choose another address with TERN_AGENT"
+                                          : "; check that TERN_TLS_KEY is the key of TERN_TLS_CERT"));
+  }
+
+  void serve_tcp(grpc::ServerBuilder& builder, const ServerSettings& settings) {
+    // A trial bind, because gRPC does not say why it failed, and settles for any one address of a name.
+    address_.host = bind_tcp(address_, "TERN_AGENT").address.host;
+    const auto tls = credentials(settings.tls);
+    int port = 0;
+    if (kGrpcSurvivesFailedAccept) {
+      builder.AddListeningPort(address_.text(), tls, &port);
+    } else {
+      // gRPC reports TLS files that it cannot use only for a port of its own.
+      if (grpc::ServerBuilder trial; !settings.tls.key.empty()) {
+        const Address any_port{.path = {}, .host = address_.host, .port = 0};
+        build(trial.AddListeningPort(any_port.text(), tls), settings)->Shutdown(std::chrono::system_clock::now());
+      }
+      BoundSocket socket = listen_as_grpc_would(address_);
+      tcp_listener_ = std::move(socket.fd);
+      port = socket.address.port;
+      using Type = grpc::ServerBuilder::experimental_type::ExternalConnectionType;
+      acceptor_ = builder.experimental().AddExternalConnectionAcceptor(Type::FROM_FD, tls);
+    }
+    server_ = build(builder, settings);
+    address_.port = static_cast<uint16_t>(port);
+  }
+
   Address address_;
+  std::optional<UnixListener> unix_listener_;
+  Fd tcp_listener_;
   Service service_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
 };
 

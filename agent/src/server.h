@@ -2,28 +2,18 @@
 #pragma once
 
 #include <memory>
-#include <string>
 
-#include "tern/agent/address.h"
-#include "tern/agent/secrets.h"
-#include "tern/agent/socket.h"
+#include "server_settings.h"
 
 namespace tern::agent {
 
 class Sampler;
 class Settings;
 
-struct ServerSettings {
-  Address address;
-  std::string token;  // TCP only.
-  TlsFiles tls;       // TCP only.
-  bool control;       // Whether callers may collect and change settings.
-};
-
 // gRPC's threads inherit the signal mask of the thread that starts, feeds and destroys the server.
 class Server {
  public:
-  // Listens if the address is TCP; the connections of a unix socket come through adopt(). Throws Error.
+  // Throws Error.
   static std::unique_ptr<Server> start(const ServerSettings& settings, const Sampler& sampler, Settings& tunables);
 
   // Gives watchers a moment to take the last cycles, then cuts them off.
@@ -31,7 +21,11 @@ class Server {
 
   // With the port that the kernel chose.
   virtual const Address& address() const = 0;
-  virtual void adopt(Fd connection) = 0;
+
+  // Call accept() whenever this descriptor is readable. It is -1 where gRPC accepts by itself.
+  virtual int listener() const = 0;
+  // Throws Error.
+  virtual void accept() = 0;
 };
 
 }  // namespace tern::agent

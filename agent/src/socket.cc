@@ -41,6 +41,8 @@ BoundSocket bind_tcp(const Address& address, const std::string& setting) {
   const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
 
   Fd fd(socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  const int off = 0;  // "::" takes IPv4 too, whatever net.ipv6.bindv6only says.
+  if (fd && found->ai_family == AF_INET6) setsockopt(fd.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
   const int on = 1;  // A restart must not wait for the old connections to time out.
   if (!fd || setsockopt(fd.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       bind(fd.get(), found->ai_addr, found->ai_addrlen) != 0) {

@@ -3,41 +3,16 @@
 #include <absl/strings/ascii.h>
 #include <absl/strings/escaping.h>
 #include <absl/time/time.h>
-#include <cxxabi.h>
-#include <iconv.h>
-#include <unistd.h>
+#include <utf8.h>
 
-#include <cerrno>
 #include <cstdarg>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
+#include <iterator>
 #include <memory>
 
-#include "tern/agent/error.h"
-
 namespace tern::agent {
-namespace {
-
-// The position of the bracket that the one at `close` matches, or npos.
-size_t opening(std::string_view text, size_t close, char bracket) {
-  for (size_t i = close, depth = 0; i != std::string_view::npos; --i) {
-    depth += static_cast<size_t>(text[i] == text[close]) - static_cast<size_t>(text[i] == bracket);
-    if (depth == 0) return i;
-  }
-  return std::string_view::npos;
-}
-
-}  // namespace
-
-std::string function_name(const std::string& symbol) {
-  if (!symbol.starts_with("_Z")) return symbol;
-  const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-                                                    std::free);
-  if (!text) return symbol;
-  const std::string_view name = text.get();
-  return std::string(name.substr(0, opening(name, name.rfind(')'), '(')));
-}
 
 std::string_view trim(std::string_view text) {
   const auto trimmed = absl::StripAsciiWhitespace({text.data(), text.size()});
@@ -52,23 +27,8 @@ std::string environment(const char* name) {
 }
 
 std::string valid_utf8(std::string_view text) {
-  iconv_t converter = iconv_open("UTF-8", "UTF-8");
-  if (reinterpret_cast<intptr_t>(converter) == -1) throw std::bad_alloc();
-  std::string result(text);
-  std::string scratch(text);
-  // glibc accepts code points past Unicode's last, which is F4 8F BF BF.
-  for (size_t i = 0; i < result.size(); ++i) {
-    if (text.substr(i, 2) >= "\xf4\x90") result[i] = '?';
-  }
-  char* next = result.data();
-  size_t left = result.size();
-  while (left > 0) {
-    char* out = scratch.data();
-    size_t room = scratch.size();
-    iconv(converter, &next, &left, &out, &room);
-    if (left > 0) *next = '?';
-  }
-  iconv_close(converter);
+  std::string result;
+  utf8::replace_invalid(text.begin(), text.end(), std::back_inserter(result), '?');
   return result;
 }
 
@@ -86,6 +46,13 @@ std::string printable(std::string_view text) {
     }
   }
   return result;
+}
+
+std::optional<bool> parse_switch(std::string_view text) {
+  const std::string word = lower_case(trim(text));
+  if (word == "on" || word == "true" || word == "1") return true;
+  if (word == "off" || word == "false" || word == "0") return false;
+  return std::nullopt;
 }
 
 std::optional<int64_t> parse_duration(std::string_view text) {
@@ -108,14 +75,6 @@ std::string format(const char* pattern, ...) {
   if (size < 0) throw std::bad_alloc();
   const std::unique_ptr<char, void (*)(void*)> owner(text, std::free);
   return {text, static_cast<size_t>(size)};
-}
-
-std::string random_id() {
-  std::string bytes(16, '\0');
-  if (getentropy(bytes.data(), bytes.size()) != 0) {
-    throw Error::from_errno(errno, "cannot get random bytes", "allow the getrandom system call");
-  }
-  return absl::BytesToHexString(bytes);
 }
 
 }  // namespace tern::agent

@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "tern/agent/error.h"
-#include "tern/agent/text.h"
+#include "tern/base/text.h"
 
 namespace tern::agent {
 namespace {
@@ -65,8 +65,6 @@ UnixListener::~UnixListener() {
   if (still_ours) unlink(path_.c_str());
 }
 
-Fd UnixListener::accept() const { return Fd(accept4(fd_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)); }
-
 void prepare_socket_directory(const std::string& directory) {
   struct stat status{};
   if ((mkdir(directory.c_str(), S_IRWXU) != 0 && errno != EEXIST) || lstat(directory.c_str(), &status) != 0) {
@@ -78,7 +76,7 @@ void prepare_socket_directory(const std::string& directory) {
   }
   const Fd lock = lock_directory(directory);
   for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
-    const auto pid = parse_integer<pid_t>(entry.path().stem().native());
+    const auto pid = base::to_integer<pid_t>(entry.path().stem().native());
     if (!pid || *pid <= 0 || kill(*pid, 0) == 0 || errno != ESRCH) continue;
     remove_if_dead_socket(entry.path());
     if (entry.path().extension() == ".address") unlink(entry.path().c_str());

@@ -4,7 +4,8 @@
 
 #include <string>
 
-#include "tern/agent/socket.h"
+#include "tern/agent/address.h"
+#include "tern/agent/file.h"
 
 namespace tern::agent {
 
@@ -19,8 +20,6 @@ class UnixListener {
   ~UnixListener();
 
   int fd() const { return fd_.get(); }
-  // A non-blocking connection, or no descriptor and errno.
-  Fd accept() const;
 
  private:
   std::string path_;  // Absolute, since the host may change its directory.

@@ -71,10 +71,15 @@ class Client::Dialer {
       case grpc::StatusCode::UNIMPLEMENTED:
         return {Failure::Kind::refused, name + " speaks gRPC but is not a Tern agent; check the address"};
       case grpc::StatusCode::DEADLINE_EXCEEDED:
-        return {Failure::Kind::unreachable, name + " did not answer in time; check that it is not stopped or frozen"};
+        return {Failure::Kind::unreachable,
+                name + " did not answer in time; check that it is not stopped, frozen or out of descriptors"};
       case grpc::StatusCode::UNAVAILABLE:
         return {Failure::Kind::unreachable, "cannot reach " + name + ": " + cause + "; " + mend(cause)};
       default:
+        if (cause == "Server Threadpool Exhausted") {
+          return {Failure::Kind::unreachable,
+                  name + " cannot start a thread for the call; see its ulimit -u, ulimit -v and pids.max"};
+        }
         return {Failure::Kind::unreachable, name + " failed: " + cause};
     }
   }

@@ -28,18 +28,14 @@ size_t characters(const std::string& text) {
 std::string show_value(const v1::Setting& setting) {
   if (!setting.value().ends_with('%')) return setting.value();
   if (setting.effective() == INT64_MAX) return "none (" + setting.value() + " of a container's limit)";
-  return show_bytes(static_cast<double>(setting.effective())) + " (" + setting.value() + " of the container's limit)";
+  return show_bytes(setting.effective()) + " (" + setting.value() + " of the container's limit)";
 }
 
 std::string show_source(const v1::Setting& setting) {
   if (setting.source() == v1::SOURCE_DEFAULT) return "default";
   if (setting.source() == v1::SOURCE_ENVIRONMENT) return "from the environment";
   if (setting.source() != v1::SOURCE_CONTROL) return "set by the program";
-  const time_t seconds = setting.changed_unix_ns() / base::kSecond;
-  tm local{};
-  std::array<char, 32> when{};
-  strftime(when.data(), when.size(), "%F %T", localtime_r(&seconds, &local));
-  std::string source = "set by " + setting.changed_by() + " at " + when.data();
+  std::string source = "set by " + setting.changed_by() + " at " + show_clock(setting.changed_unix_ns(), "%F %T");
   if (setting.reverts_in_ns() == 0) return source;
   return source + "; reverts to " + setting.reverts_to() + " in " + show_time(setting.reverts_in_ns());
 }
@@ -60,6 +56,20 @@ std::string show_time(int64_t nanoseconds) {
 }
 
 std::string show_share(double fraction) { return format("%.1f%%", 100 * fraction); }
+
+std::string show_clock(int64_t unix_ns, const char* pattern) {
+  const time_t seconds = unix_ns / base::kSecond;
+  tm local{};
+  std::array<char, 48> text{};
+  strftime(text.data(), text.size(), pattern, localtime_r(&seconds, &local));
+  return text.data();
+}
+
+std::string show_gc_percent(int percent) { return percent < 0 ? "off" : std::to_string(percent); }
+
+std::string show_memory_limit(int64_t bytes) { return bytes == INT64_MAX ? "off" : show_bytes(bytes); }
+
+std::string safe_line(std::string_view text) { return agent::printable(text) + '\n'; }
 
 std::string show_count(uint64_t count, const std::string& noun) {
   return std::to_string(count) + ' ' + noun + (count == 1 ? "" : "s");

@@ -1,9 +1,12 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <cstdlib>
 
+#include "tern/agent/error.h"
 #include "tern/agent/text.h"
+#include "tern/base/text.h"
 #include "verb.h"
 
 namespace tern::dashboards {
@@ -19,7 +22,7 @@ CLI::Option* add(CLI::App& app, const Option& option, bool* value) {
 // CLI11 would read 010 as 8, and -1 as a huge number.
 CLI::Option* add(CLI::App& app, const Option& option, uint64_t* value) {
   const auto store = [value, &option](const std::string& text) {
-    *value = agent::parse_integer<uint64_t>(agent::trim(text)).value_or(0);
+    *value = base::to_integer<uint64_t>(agent::trim(text)).value_or(0);
     if (*value == 0) throw CLI::ValidationError(option.name, '"' + text + "\" is not a whole number above zero");
   };
   return app.add_option_function<std::string>(option.name, store, option.help);
@@ -62,8 +65,20 @@ int run(int argc, char** argv) {
     }
   }
 
+  std::vector<const char*> words(argv, argv + argc);
+  if (words.size() > 1 && std::string_view(words[1]) == "help") {
+    words.erase(words.begin() + 1);
+    words.push_back("--help");
+  }
+  if (words.size() > 1 && words[1][0] != '-' && std::ranges::count(verbs, std::string(words[1]), &Verb::name) == 0) {
+    std::string names;
+    for (const Verb& verb : verbs) names += (names.empty() ? "" : ", ") + verb.name;
+    notify('"' + std::string(words[1]) + "\" is not one of " + names + "; see `tern --help`");
+    return kBadUsage;
+  }
+
   try {
-    app.parse(argc, argv);
+    app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     const auto chosen = app.get_subcommands();
@@ -90,7 +105,7 @@ int main(int argc, char** argv) {
   } catch (const tern::dashboards::Exit& exit) {
     return exit.status;
   } catch (const std::exception& error) {
-    tern::dashboards::notify(error.what());
+    tern::dashboards::notify(tern::agent::Error::from(error).what());
     return tern::dashboards::kFailed;
   }
 }

@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
+#include "tern/base/text.h"
 
 namespace tern::dashboards {
 namespace {
@@ -45,6 +47,35 @@ std::optional<LocalProcess> LocalProcess::find(pid_t pid) {
   return state != 'Z' ? std::optional(process) : std::nullopt;
 }
 
+std::vector<LocalProcess> LocalProcess::all() {
+  std::vector<LocalProcess> processes;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
+    const auto pid = base::to_integer<pid_t>(entry.path().filename().native());
+    if (const auto process = pid ? find(*pid) : std::nullopt) processes.push_back(*process);
+  }
+  std::ranges::sort(processes, {}, &LocalProcess::pid);
+  return processes;
+}
+
+std::vector<LocalProcess> LocalProcess::services_named(std::string_view name) {
+  constexpr size_t kKeptByTheKernel = 15;
+  std::vector<LocalProcess> processes = all();
+  std::erase_if(processes, [&](const LocalProcess& process) {
+    return process.name != name.substr(0, kKeptByTheKernel) || !process.has_agent();
+  });
+  return processes;
+}
+
+std::string LocalProcess::start_time() const {
+  constexpr int kFieldsBeforeIt = 19;  // After the name.
+  std::string line;
+  std::getline(std::ifstream(directory_of(pid) + "/stat"), line, '\0');
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string started;
+  for (int field = 0; field <= kFieldsBeforeIt; ++field) fields >> started;
+  return started;
+}
+
 bool LocalProcess::has_agent() const {
   std::error_code error;
   for (fs::directory_iterator task(directory_of(pid) + "/task", error), end; !error && task != end;
@@ -78,8 +109,19 @@ Target::Target(std::string_view text) : name_(agent::trim(text)) {
     if (is_tcp() && address_.host.empty()) address_.host = "localhost";
     return;
   }
-  pid_ = agent::parse_integer<pid_t>(name_).value_or(0);
-  if (pid_ <= 0) throw agent::Error('"' + name_ + "\" is not a target: give a pid, unix:PATH or HOST:PORT");
+  pid_ = base::to_integer<pid_t>(name_).value_or(0);
+  if (pid_ > 0) return;
+  const std::vector<LocalProcess> services = LocalProcess::services_named(name_);
+  if (services.empty()) {
+    throw agent::Error('"' + name_ +
+                       "\" is not a target: give a pid, a name that `tern ps` shows, unix:PATH or HOST:PORT");
+  }
+  if (services.size() > 1) {
+    throw agent::Error(std::to_string(services.size()) + " services are named " + name_ +
+                       "; give one's pid, which `tern ps` shows");
+  }
+  pid_ = services[0].pid;
+  name_ = std::to_string(pid_);
 }
 
 // A pid never leads to TCP, or a process could name where our token is sent.

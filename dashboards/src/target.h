@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tern/agent/address.h"
 
@@ -22,20 +23,29 @@ struct LocalProcess {
   // Nothing if it does not exist, or has exited.
   static std::optional<LocalProcess> find(pid_t pid);
 
+  // In the order of their pids.
+  static std::vector<LocalProcess> all();
+  // Those that have an agent, and this name as `tern ps` shows it or in full.
+  static std::vector<LocalProcess> services_named(std::string_view name);
+
   bool has_agent() const;
+  // In clock ticks since the boot. It tells this process from a later one with its pid.
+  std::string start_time() const;
   // What its agent says that it listens on, or else its default socket. A path is one that we can open.
   agent::Address agent_address() const;
   agent::Address default_socket() const;
 };
 
-// A service as the user names it: a pid, unix:PATH or HOST:PORT.
+// A service as the user names it: a pid, a name, unix:PATH or HOST:PORT.
 class Target {
  public:
   // Throws agent::Error.
   explicit Target(std::string_view text);
 
+  // For a name, the pid.
   const std::string& name() const { return name_; }
   bool is_pid() const { return pid_ != 0; }
+  pid_t pid() const { return pid_; }
   bool is_tcp() const { return !is_pid() && !address_.is_unix(); }
 
   // Where its agent should be now. Nothing if the target is a process that does not exist, or has exited.

@@ -50,7 +50,7 @@ Verb whatif_verb();
 // In verbs/heap.cc: snapshot, heap, diff, why and goroutines.
 std::vector<Verb> heap_verbs();
 
-inline constexpr const char* kTargetHelp = "A pid, unix:PATH or HOST:PORT";
+inline constexpr const char* kTargetHelp = "A pid, a name, unix:PATH or HOST:PORT";
 
 // Writes "tern: `text`" to stderr, safely for a terminal.
 void notify(std::string_view text);

@@ -12,6 +12,7 @@
 #include <future>
 #include <list>
 
+#include "support/directory.h"
 #include "tern/agent/address.h"
 #include "tern/tern.h"
 #include "tern/v1/agent.grpc.pb.h"
@@ -121,9 +122,6 @@ class AgentTest : public testing::Test {
  protected:
   using Environment = std::initializer_list<std::pair<const char*, std::string>>;
 
-  AgentTest() { directory_ = mkdtemp(std::string("/tmp/tern-test-XXXXXX").data()); }
-  ~AgentTest() override { fs::remove_all(directory_); }
-
   static Result<Agent> start(Environment variables = {}) {
     for (const char* name : {"AGENT", "TOKEN", "TOKEN_FILE", "TLS_CERT", "TLS_KEY", "TLS_CA"}) {
       unsetenv(("TERN_" + std::string(name)).c_str());
@@ -146,7 +144,7 @@ class AgentTest : public testing::Test {
   }
 
  private:
-  fs::path directory_;
+  const test::TemporaryDirectory directory_;
 };
 
 TEST_F(AgentTest, ListensByDefaultOnAnOwnerOnlySocketThatItRemoves) {
@@ -164,9 +162,11 @@ TEST_F(AgentTest, ListensByDefaultOnAnOwnerOnlySocketThatItRemoves) {
 }
 
 TEST_F(AgentTest, OffIsASuccessThatServesNothing) {
-  const auto agent = start({{"TERN_AGENT", " Off "}});
-  EXPECT_EQ(agent->address(), "");
-  EXPECT_FALSE(fs::exists(agent::default_socket_path(geteuid(), getpid())));
+  for (const char* off : {" Off ", "0", "false"}) {
+    const auto agent = start({{"TERN_AGENT", off}});
+    EXPECT_EQ(agent->address(), "");
+    EXPECT_FALSE(fs::exists(agent::default_socket_path(geteuid(), getpid())));
+  }
 }
 
 TEST_F(AgentTest, StartsAndStopsInAGoroutine) {

@@ -6,6 +6,7 @@
 
 #include "tern/agent/address.h"
 #include "tern/agent/error.h"
+#include "tern/agent/frames.h"
 #include "tern/agent/secrets.h"
 #include "tern/agent/text.h"
 #include "tern/agent/wire.h"
@@ -78,6 +79,14 @@ TEST(Text, DurationsAreReadAsInGoOrAsSeconds) {
   for (const char* text : {"", "0", "0s", "-1s", "inf", ".", "1.2.3", "10 minutes", "99999999999h"}) {
     EXPECT_EQ(parse_duration(text), std::nullopt) << text;
   }
+}
+
+TEST(Frames, AFunctionGoesWithoutItsParameters) {
+  EXPECT_EQ(function_name("_ZN4shop5serveEi"), "shop::serve");
+  EXPECT_EQ(function_name("_ZZN4shop5serveEPFviEENKUlcE1_clEc"), "shop::serve::{lambda#3}");
+  EXPECT_EQ(function_name("_ZZNK12_GLOBAL__N_14Shop5serveEvENKUlvE_clEv"),
+            "(anonymous namespace)::Shop::serve::{lambda#1}");
+  EXPECT_EQ(function_name("_Znot mangled()"), "_Znot mangled()");
 }
 
 TEST(Wire, EveryFieldOfACycleSurvivesTheRoundTrip) {

@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "tern/base/event_log.h"
 #include "tern/heap/sampling.h"
 #include "tern/sched/profiling.h"
 #include "tern/tern.h"

@@ -3,10 +3,11 @@
 
 #include <random>
 
-#include "analysis/directory.h"
 #include "analysis/doctor.h"
 #include "analysis/postmortem.h"
+#include "analysis/spelling.h"
 #include "analysis/whatif.h"
+#include "support/directory.h"
 #include "tern/agent/container.h"
 #include "tern/agent/error.h"
 #include "tern/agent/recording.h"
@@ -22,6 +23,8 @@ using agent::Track;
 using dashboards::diagnose;
 using dashboards::explain;
 using dashboards::predict;
+using test::contents;
+using test::TemporaryDirectory;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -167,6 +170,15 @@ TEST(Recording, ExtremeNumbersGetAnAnswerOrAnError) {
     LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
     EXPECT_THAT(explain(history).verdict(), testing::Not(HasSubstr("nan")));
   }
+}
+
+TEST(Spelling, TypesAreNamedAsPeopleWriteThem) {
+  using dashboards::plain_type;
+  EXPECT_EQ(plain_type("std::vector<std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> > >"),
+            "std::vector<std::string>");
+  EXPECT_EQ(plain_type("tern::gc::(anonymous namespace)::ArrayOfData"), "array of data");
+  EXPECT_EQ(plain_type("{anonymous}::ArrayOfData"), "array of data");
+  EXPECT_EQ(plain_type("tern::sched::make_task<void (*)()>(void (*)())::Typed"), "callback of a timer or a context");
 }
 
 TEST(Container, ReadsBothVersionsAlike) {

@@ -1,14 +1,14 @@
 // The verbs and the flight recorder, with real services.
 #include <gmock/gmock.h>
-#include <google/protobuf/util/json_util.h>
 
 #include <map>
 #include <optional>
 
-#include "analysis/directory.h"
 #include "analysis/ledger.h"
 #include "examples/cgroup.h"
 #include "examples/server.h"
+#include "support/directory.h"
+#include "support/json.h"
 #include "tern/agent/recording.h"
 #include "tern/base/sanitizer.h"
 
@@ -18,6 +18,8 @@ namespace {
 using example_test::ChildCgroup;
 using example_test::eventually;
 using example_test::shell;
+using test::contents;
+using test::TemporaryDirectory;
 using testing::HasSubstr;
 using testing::SizeIs;
 using v1::Finding;
@@ -85,11 +87,7 @@ example_test::Finished tern(const std::string& arguments) { return shell(TERN_PR
 
 template <typename Message>
 Message ask(const std::string& arguments) {
-  const std::string output = tern(arguments + " --json").output;
-  Message message;
-  const size_t start = std::min(output.find('{'), output.size());
-  EXPECT_TRUE(google::protobuf::util::JsonStringToMessage(output.substr(start), &message).ok()) << output;
-  return message;
+  return test::parse_json<Message>(tern(arguments + " --json").output);
 }
 
 class Recorded : public testing::Test {

@@ -1,5 +1,6 @@
 tern_test(history_test history_test.cc LIBRARIES tern_history)
 target_compile_options(history_test PRIVATE -O0 -U_FORTIFY_SOURCE)
+target_compile_definitions(history_test PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 # The rest drive real processes and a real browser, from Node's test runner.
 add_executable(watched_service watched_service.cc)
@@ -20,7 +21,7 @@ set(programs
 find_program(TERN_NODE node REQUIRED)
 set(page ${PROJECT_SOURCE_DIR}/dashboards/page)
 set(bundles)
-set(suites gctrace serve page verbs profiles metrics)
+set(suites gctrace serve page verbs profiles metrics formats limits)
 if(TARGET leaks)
   list(APPEND suites views)
   list(APPEND programs TEST_LEAKY=$<TARGET_FILE:leaks>)

@@ -1,6 +1,5 @@
 // `tern gctrace` against real services.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, writeFileSync } from "node:fs";
 import { test, type TestContext } from "node:test";
@@ -8,6 +7,7 @@ import { test, type TestContext } from "node:test";
 import type { Cycle } from "tern/v1/runtime";
 
 import {
+  authority,
   dial,
   type Environment,
   fails,
@@ -142,15 +142,20 @@ test("local connections ignore a proxy", async (t) => {
   assert.equal(proxy.connections, 0);
 });
 
-test("the host's sigwait gets SIGTERM while the agent serves", async (t) => {
-  const service = await Service.start(t);
-  const watcher = tern(t, ["gctrace", service.pid]);
-  await service.ask("churn");
-  await watcher.line(0);
-  assert.equal(await service.ask("sigwait"), "blocked");
-  service.signal("SIGTERM");
-  assert.equal(await service.ask("now"), "signal 15");
-});
+for (const [transport, environment] of Object.entries({ "a unix socket": {}, TCP: OVER_TCP })) {
+  test(`the host's sigwait gets SIGTERM while the agent serves a watcher and a profile over ${transport}`, async (t) => {
+    const service = await Service.start(t, environment);
+    const watcher = tern(t, ["gctrace", service.address], WITH_TOKEN);
+    await service.ask("churn");
+    await watcher.line(0);
+    // One is refused, since the other is under way.
+    const profile = ["profile", service.address, "cpu", "--seconds", "3000", "-o", `${temporaryDirectory(t)}/cpu`];
+    await Promise.race([1, 2].map(() => tern(t, profile, WITH_TOKEN).ended));
+    assert.equal(await service.ask("sigwait"), "blocked");
+    service.signal("SIGTERM");
+    assert.equal(await service.ask("now"), "signal 15");
+  });
+}
 
 test("garbage, silent peers and frozen watchers neither harm the service nor delay its exit", async (t) => {
   const service = await Service.start(t, OVER_TCP);
@@ -188,26 +193,9 @@ test("mistakes get one line that says what to do", async (t) => {
     fails(t, ["gctrace", "ca\x1bche"], {}, /"ca\\x1bche" is not a target: give a pid/),
     fails(t, ["gctrace", service.pid, "--count", "-1"], {}, /not a whole number above zero/),
     fails(t, ["gctrace"], {}, /TARGET is required; see `tern gctrace --help`/),
-    fails(t, ["gctrac"], {}, /see `tern --help`/),
+    fails(t, ["gctrac", service.pid], {}, /"gctrac" is not one of .*gctrace.*; see `tern --help`/),
   ]);
 });
-
-/** Makes an authority, and returns a function that issues certificates from it. */
-function authority(directory: string, name: string) {
-  const create = (file: string, ...args: string[]) => {
-    const files = { TERN_TLS_CERT: `${directory}/${file}.pem`, TERN_TLS_KEY: `${directory}/${file}.key` };
-    const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split(" ");
-    const output = ["-subj", `/CN=${file}`, "-out", files.TERN_TLS_CERT, "-keyout", files.TERN_TLS_KEY];
-    execFileSync("openssl", [...request, ...output, ...args], { stdio: "pipe" });
-    return files;
-  };
-  const root = create(name);
-  const signed = ["-CA", root.TERN_TLS_CERT, "-CAkey", root.TERN_TLS_KEY];
-  return {
-    trusted: { TERN_TLS_CA: root.TERN_TLS_CERT },
-    issue: (file: string, host = "IP:127.0.0.1") => create(file, ...signed, "-addext", `subjectAltName=${host}`),
-  };
-}
 
 test("TLS admits only the right authority, host name and token", async (t) => {
   const directory = temporaryDirectory(t);

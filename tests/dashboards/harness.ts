@@ -1,6 +1,6 @@
 // Starts the real programs for a test, and ends them with it.
 import assert from "node:assert/strict";
-import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { type ChildProcessWithoutNullStreams, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
@@ -59,6 +59,8 @@ export function needs(...names: string[]): { skip: string | false } {
 
 export class Program {
   readonly lines: string[] = [];
+  /** With a line that has not ended. */
+  printed = "";
   errors = "";
   private hasEnded = false;
   /** The exit status, or null after a signal. */
@@ -68,6 +70,7 @@ export class Program {
   constructor(t: TestContext, path: string, args: string[], environment: Environment, argv0?: string) {
     this.child = spawn(path, args, { env: { ...Object.fromEntries(INHERITED), ...environment }, argv0 });
     createInterface(this.child.stdout).on("line", (line) => this.lines.push(line));
+    this.child.stdout.on("data", (chunk: Buffer) => (this.printed += chunk.toString()));
     this.child.stderr.on("data", (chunk: Buffer) => (this.errors += chunk.toString()));
     this.child.on("close", () => (this.hasEnded = true));
     this.ended = once(this.child, "close").then(([status]) => status as number | null);
@@ -143,10 +146,23 @@ export async function fails(t: TestContext, args: string[], environment: Environ
 export class Service extends Program {
   address = "";
 
-  static async start(t: TestContext, environment: Environment = {}, name?: string): Promise<Service> {
-    const service = new Service(t, built("TEST_SERVICE"), [], environment, name);
-    service.address = await service.line(0);
-    return service;
+  static start(t: TestContext, environment: Environment = {}, name?: string): Promise<Service> {
+    return new Service(t, built("TEST_SERVICE"), [], environment, name).ready();
+  }
+
+  /** `limit` is what `ulimit` takes. */
+  static startUnder(t: TestContext, limit: string, environment: Environment): Promise<Service> {
+    return new Service(
+      t,
+      "/bin/sh",
+      ["-c", `ulimit ${limit} && exec "$0"`, built("TEST_SERVICE")],
+      environment,
+    ).ready();
+  }
+
+  private async ready(): Promise<this> {
+    this.address = await this.line(0);
+    return this;
   }
 
   ask(command: string): Promise<string> {
@@ -217,6 +233,23 @@ export class Relay {
     this.sockets.push(near, far);
     if (!this.open) this.cut();
   }
+}
+
+/** Makes an authority, and returns a function that issues certificates from it. */
+export function authority(directory: string, name: string) {
+  const create = (file: string, ...args: string[]) => {
+    const files = { TERN_TLS_CERT: `${directory}/${file}.pem`, TERN_TLS_KEY: `${directory}/${file}.key` };
+    const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2".split(" ");
+    const output = ["-subj", `/CN=${file}`, "-out", files.TERN_TLS_CERT, "-keyout", files.TERN_TLS_KEY];
+    execFileSync("openssl", [...request, ...output, ...args], { stdio: "pipe" });
+    return files;
+  };
+  const root = create(name);
+  const signed = ["-CA", root.TERN_TLS_CERT, "-CAkey", root.TERN_TLS_KEY];
+  return {
+    trusted: { TERN_TLS_CA: root.TERN_TLS_CERT },
+    issue: (file: string, host = "IP:127.0.0.1") => create(file, ...signed, "-addext", `subjectAltName=${host}`),
+  };
 }
 
 export function numbersFrom(first: number, count: number): number[] {

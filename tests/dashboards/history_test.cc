@@ -7,6 +7,7 @@
 #include <fstream>
 #include <random>
 
+#include "support/directory.h"
 #include "tern/agent/error.h"
 
 namespace tern::dashboards {
@@ -46,9 +47,7 @@ uint64_t pauses_in(const v1::Series& series) {
 
 class HistoryTest : public testing::Test {
  protected:
-  ~HistoryTest() override { fs::remove_all(directory); }
-
-  const fs::path directory = mkdtemp(std::string("/tmp/tern-test-XXXXXX").data());
+  const test::TemporaryDirectory directory;
   const std::string file = directory / "history.db";
   Store memory;
   History history{{}, memory, "target"};
@@ -184,6 +183,26 @@ TEST_F(HistoryTest, UnderItsCapDetailGoesBeforeTheLongView) {
   EXPECT_LE(fs::file_size(file), Store::kLeastSize);
 }
 
+TEST_F(HistoryTest, AFileOfTheFirstVersionOpensWhole) {
+  fs::copy_file(FIXTURES "/v1.db", file);
+  fs::permissions(file, fs::perms::owner_write, fs::perm_options::add);
+  Store store(file);
+  const History kept({}, store, "shop");
+  EXPECT_EQ(kept.status().process().name(), "leaks");
+  EXPECT_EQ(kept.health().sample().heap_live_bytes(), 34'328'976U);
+  EXPECT_EQ(kept.recent().cycles_size(), 15);
+  const v1::Series series = kept.series(0, kEnd);
+  ASSERT_EQ(series.points_size(), 9);
+  EXPECT_EQ(series.points(0).resident_bytes(), 14'876'672U);
+  EXPECT_EQ(series.points(8).ledger().malloc_bytes(), 20'514'464);
+  EXPECT_EQ(pauses_in(series), 21U);
+  ASSERT_EQ(series.marks_size(), 2);
+  EXPECT_EQ(series.marks(0).restart().pid(), 15276);
+  EXPECT_EQ(series.marks(1).setting(), "GOGC=50");
+  store.drop_expired(series.oldest_unix_ns() + kSecond * 3600 * 100);
+  EXPECT_EQ(pauses_in(kept.series(0, kEnd)), 21U) << "in the coarsest tier";
+}
+
 TEST_F(HistoryTest, AFileThatIsNotThisVersionsIsRefusedAndLeftAlone) {
   const auto refusal = [&](const char* reason) {
     EXPECT_THAT([&] { Store{file}; }, ThrowsMessage<agent::Error>(HasSubstr(reason)));
@@ -199,7 +218,7 @@ TEST_F(HistoryTest, AFileThatIsNotThisVersionsIsRefusedAndLeftAlone) {
     refusal("locked");
   }
   tamper("PRAGMA user_version = 2");
-  refusal("another version of Tern");
+  refusal("version 2 of the format, and this tern reads version 1; use a newer tern");
   tamper("PRAGMA application_id = 7");
   refusal("another program's");
   std::ofstream(file) << std::string(5000, 'x');

@@ -23,7 +23,8 @@ async function website(t: TestContext, listener: RequestListener): Promise<URL> 
   const server = createServer(listener);
   await once(server.listen(0, "127.0.0.1"), "listening");
   t.after(() => {
-    server.close().closeAllConnections();
+    server.close();
+    server.closeAllConnections();
   });
   return new URL(`http://127.0.0.1:${(server.address() as AddressInfo).port}`);
 }

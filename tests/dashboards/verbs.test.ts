@@ -1,5 +1,6 @@
 // The verbs that list, show and control services.
 import assert from "node:assert/strict";
+import { symlinkSync } from "node:fs";
 import { test, type TestContext } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -13,7 +14,7 @@ import {
   fails,
   needs,
   OVER_TCP,
-  type Program,
+  Program,
   Relay,
   Service,
   start,
@@ -48,6 +49,7 @@ test("every verb has --json, and help with an example", async (t) => {
   const all =
     "diff doctor gc gctrace goroutines heap postmortem profile ps rss serve set snapshot stats top whatif why";
   assert.equal([...verbs].sort().join(" "), all);
+  assert.equal(await tern(t, ["help", "why"]).output(), await tern(t, ["why", "--help"]).output());
   for (const verb of verbs) {
     assert.match(await tern(t, [verb, "--help"]).output(), new RegExp(`--json[^]*Examples:\\n  tern ${verb}`));
   }
@@ -79,6 +81,18 @@ test("ps finds agents wherever they listen, even frozen ones, and nothing else",
   );
   assert.equal(String((await ternJson<StatsResponse>(t, ["stats", elsewhere.pid])).process?.pid), elsewhere.pid);
   await fails(t, ["stats", tcp.pid], WITH_TOKEN, /give the address that `tern ps` shows/);
+});
+
+test("a service can be named as ps shows it, unless several are", async (t) => {
+  const name = `n${process.pid}-with-a-long-name`;
+  const path = `${temporaryDirectory(t)}/${name}`;
+  symlinkSync(built("TEST_SERVICE"), path);
+  await fails(t, ["rss", name], {}, /is neither a file nor a service/);
+  const first = new Program(t, path, [], {});
+  await first.line(0);
+  for (const verb of ["stats", "rss"]) assert.ok((await tern(t, [verb, name]).output()).includes(`pid ${first.pid} `));
+  await new Program(t, path, [], {}).line(0);
+  await fails(t, ["stats", name], {}, /2 services are named/);
 });
 
 test("stats are fresh, and a name is shown as text", async (t) => {
@@ -209,10 +223,10 @@ test("top on a terminal is live, shows an outage and a restart, and leaves the t
   const top = onTerminal(t, 'stty -g; "$TERN" top "$TERN_AGENT" && echo && stty -g', socket);
   const shows = (text: RegExp) =>
     until(
-      () => top.lines.some((line) => text.test(line)),
-      () => top.lines.join("\n"),
+      () => text.test(top.printed),
+      () => top.printed,
     );
-  await shows(/Resident/);
+  await shows(/Resident[^]*█/);
   await first.ask("collect 2");
   await shows(/2 {2}forced/);
   await first.kill("SIGKILL");
@@ -220,7 +234,7 @@ test("top on a terminal is live, shows an outage and a restart, and leaves the t
   await Service.start(t, socket);
   await shows(/after a restart/);
   top.type("q");
-  assert.ok((await top.output()).includes("\x1b[?25h\x1b[?1049l"));
+  assert.ok((await top.output()).includes("\x1b[?1049l"));
   assert.equal(top.lines.at(-1), top.lines[0]);
 });
 

@@ -1,17 +1,16 @@
 // The analyses and the file format, on graphs that are made up.
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 #include <map>
 #include <random>
-#include <sstream>
 
 #include "heap/builder.h"
 #include "heap/dominators.h"
 #include "heap/file.h"
 #include "heap/heap.h"
+#include "support/directory.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);  // NOLINT(readability-identifier-naming)
 
@@ -33,6 +32,7 @@ struct Model {
     std::vector<uint32_t> edges{};
     std::vector<uint32_t> borrowed{};
     bool needs_peer = false;
+    const char* name = "";
   };
 
   Chunks encode() const {
@@ -48,7 +48,7 @@ struct Model {
       add_edges(node);
     }
     for (uint64_t id = 0; id < goroutines.size(); ++id) {
-      out.goroutine({id, 0x100 + id, 0, 64, false, goroutines[id].needs_peer, "chan send", "", {}});
+      out.goroutine({id, 0x100 + id, 0, 64, false, goroutines[id].needs_peer, "chan send", goroutines[id].name, {}});
       add_edges(goroutines[id]);
     }
     v1::SnapshotInfo info;
@@ -172,6 +172,17 @@ TEST(HeapGraph, MergesAListIntoOnePath) {
   EXPECT_THAT([&] { why(analysis, "Absent"); }, testing::ThrowsMessage<agent::Error>(HasSubstr("no live object")));
 }
 
+TEST(HeapGraph, WhatSeveralGoroutinesReachGoesToMainOrElseTheOldest) {
+  const auto holder = [](const char* name) {
+    // The older one reaches it by a longer way.
+    const Model model{
+        {{kOwner, 16, {1}}, {kOther}}, {}, {{}, {.edges = {0}, .name = "older"}, {.edges = {1}, .name = name}}};
+    return why(analyse(model.build()), "Other").paths(0).root();
+  };
+  EXPECT_THAT(holder("writer"), HasSubstr("older"));
+  EXPECT_THAT(holder("main"), HasSubstr("main"));
+}
+
 TEST(HeapGraph, TellsLostBlocksAndCyclesFromWhatWillBeFreed) {
   constexpr uint64_t kLarge = 1 << 20;
   EXPECT_EQ(findings_in({{{kMalloc, kLarge}}}), "UNREACHABLE_MALLOC ");
@@ -224,11 +235,8 @@ class SnapshotFile : public testing::Test {
     SnapshotWriter writer(path_);
     for (const auto& [kind, bytes] : model_.encode()) writer.add(kind, bytes);
     writer.finish();
-    std::ostringstream contents;
-    contents << std::ifstream(path_).rdbuf();
-    whole_ = contents.str();
+    whole_ = test::contents(path_);
   }
-  ~SnapshotFile() override { std::filesystem::remove(path_); }
 
   // The error, or else the chunks.
   static std::string read(std::string bytes) try {
@@ -241,7 +249,8 @@ class SnapshotFile : public testing::Test {
   }
 
   const Model model_{{{kOwner, 32, {1}}, {kMalloc, 48, {2}}, {}}, {0}};
-  const std::string path_ = testing::TempDir() + "tern-snapshot-" + std::to_string(getpid());
+  const test::TemporaryDirectory directory_;
+  const std::string path_ = directory_ / "snapshot";
   std::string whole_;
 };
 

@@ -1,12 +1,12 @@
 // The command, on real processes.
-#include <google/protobuf/util/json_util.h>
-
 #include <filesystem>
 #include <map>
 
 #include "examples/cgroup.h"
 #include "examples/server.h"
 #include "heap/file.h"
+#include "support/directory.h"
+#include "support/json.h"
 #include "tern/v1/snapshot.pb.h"
 
 namespace tern::example_test {
@@ -16,11 +16,7 @@ using Finding = v1::Finding;
 
 class LiveSnapshot : public testing::Test {
  protected:
-  LiveSnapshot() { std::filesystem::create_directory(directory_); }
-  ~LiveSnapshot() override {
-    stop();
-    std::filesystem::remove_all(directory_);
-  }
+  ~LiveSnapshot() override { stop(); }
 
   // Returns its first line.
   std::string start(const std::string& command, const std::string& setup = ":") {
@@ -44,13 +40,11 @@ class LiveSnapshot : public testing::Test {
   static Message ask(const std::string& arguments, int status = 0) {
     const Finished finished = tern(arguments + " --json");
     EXPECT_EQ(finished.status, status) << finished.output;
-    Message message;
-    EXPECT_TRUE(google::protobuf::util::JsonStringToMessage(finished.output, &message).ok()) << finished.output;
-    return message;
+    return test::parse_json<Message>(finished.output);
   }
 
   std::string save(const std::string& name) {
-    std::string file = directory_ + '/' + name;
+    std::string file = directory_ / name;
     EXPECT_GT(ask<v1::SavedSnapshot>("snapshot " + target_ + " -o " + file).objects(), 0U);
     return file;
   }
@@ -71,11 +65,12 @@ class LiveSnapshot : public testing::Test {
     })) << report.DebugString();
     for (const auto& [name, count] : leaked) EXPECT_THAT(name, StartsWith("stuck"));
     EXPECT_THAT(tern("goroutines --leaked --interval 1ms " + target_).output,
-                testing::AllOf(HasSubstr("can never wake"), HasSubstr("subject.cc:"), Not(HasSubstr("wakeable"))));
+                testing::AllOf(HasSubstr("seem to have leaked"), HasSubstr("only in a register"),
+                               HasSubstr("subject.cc:"), Not(HasSubstr("wakeable"))));
   }
 
-  const std::string directory_ = testing::TempDir() + "tern-live-" + std::to_string(getpid());
-  const std::string target_ = "unix:" + directory_ + "/agent";
+  const test::TemporaryDirectory directory_;
+  const std::string target_ = "unix:" + directory_ / "agent";
   pid_t pid_ = 0;
 
  private:
@@ -190,10 +185,10 @@ TEST_F(LiveSnapshot, NearItsLimitABusyServiceIsNeverKilled) {
   ChildCgroup cgroup;
   if (!cgroup.create(int64_t{128} << 20)) GTEST_SKIP() << "this process may not create a memory cgroup";
   start("snapshot_subject scribble 100", cgroup.command_to_enter());
-  const Finished refused = tern("snapshot " + target_ + " -o " + directory_ + "/none");
+  const Finished refused = tern("snapshot " + target_ + " -o " + directory_ / "none");
   EXPECT_EQ(refused.status, 1);
   EXPECT_THAT(refused.output, HasSubstr("would not be safe"));
-  EXPECT_FALSE(std::filesystem::exists(directory_ + "/none"));
+  EXPECT_FALSE(std::filesystem::exists(directory_ / "none"));
   EXPECT_THAT(stop(), StartsWith("children 0,"));
 }
 

@@ -4,6 +4,7 @@
 
 #include "process.h"
 #include "profile/take.h"
+#include "resources.h"
 #include "tern/agent/error.h"
 #include "tern/agent/file.h"
 #include "tern/profile.h"
@@ -13,7 +14,7 @@
 namespace tern {
 namespace {
 
-// Waits as blocking() does, and turns an Error into a result.
+// Waits as blocking() does, and turns a failure into a result.
 template <typename Call>
 auto attempt(Call call) -> Result<decltype(call())> {
   try {
@@ -23,8 +24,8 @@ auto attempt(Call call) -> Result<decltype(call())> {
     } else {
       return blocking(call);
     }
-  } catch (const agent::Error& error) {
-    return error.code();
+  } catch (const std::exception& error) {
+    return agent::Error::from(error).code();
   }
 }
 
@@ -39,10 +40,7 @@ Result<void> save(const Result<std::string>& data, const std::string& path) {
 class Recording::Job {
  public:
   explicit Job(agent::ProfileOrder order) : order_(order) {
-    constexpr size_t kStackSize = size_t{2} << 20;
-    if (const int error = base::start_runtime_thread("tern-profile", main, this, kStackSize)) {
-      throw agent::Error::from_errno(error, "cannot start a thread", "raise the process's limits");
-    }
+    agent::start_thread("tern-profile", main, this);
     started_.get_future().wait();
     if (!is_recording_) early_ = file_.get();  // Throws what went wrong.
   }

@@ -24,7 +24,7 @@ class Builder {
     out_.set_duration_nanos(profile.duration);
     if (profile.kind == ProfileKind::allocs) out_.set_default_sample_type(string("alloc_space"));
     for (const std::string& note : profile.notes) out_.add_comment(string(note));
-    for (const Mapping& mapping : symbols_.mappings()) add(mapping);
+    for (const Mapping& mapping : symbols_.code().mappings()) add(mapping);
     for (const Profile::Sample& sample : profile.samples) add(profile, sample);
   }
 
@@ -46,10 +46,10 @@ class Builder {
   void add(const Mapping& mapping) {
     pprof::Mapping& out = *out_.add_mapping();
     out.set_id(out_.mapping_size());
-    out.set_memory_start(mapping.start);
-    out.set_memory_limit(mapping.limit);
-    out.set_file_offset(mapping.file_offset);
-    out.set_filename(string(mapping.path));
+    out.set_memory_start(mapping.segment.start);
+    out.set_memory_limit(mapping.segment.end);
+    out.set_file_offset(mapping.segment.file_offset);
+    out.set_filename(string(mapping.file->path));
     out.set_has_functions(true);
     out.set_has_filenames(true);
     out.set_has_line_numbers(true);
@@ -85,8 +85,8 @@ class Builder {
     pprof::Location& out = *out_.add_location();
     out.set_id(entry->second);
     out.set_address(frames.front()->address);
-    if (const Mapping* mapping = symbols_.mapping_of(out.address())) {
-      out.set_mapping_id(mapping - symbols_.mappings().data() + 1);
+    if (const Mapping* mapping = symbols_.code().mapping_of(out.address())) {
+      out.set_mapping_id(mapping - symbols_.code().mappings().data() + 1);
     }
     for (const Frame* frame : frames) {
       pprof::Line& line = *out.add_line();

@@ -7,20 +7,12 @@
 #include <unordered_map>
 #include <vector>
 
+#include "loaded_files.h"
+#include "tern/agent/frames.h"
+
 namespace tern::agent {
 
-// A loaded file's code.
-struct Mapping {
-  uintptr_t start;
-  uintptr_t limit;
-  uintptr_t file_offset;
-  uintptr_t load_bias;
-  std::string path;
-};
-
 struct Frame {
-  enum class Owner : uint8_t { program, api, runtime };
-
   uintptr_t address;
   size_t depth;        // Among the functions that are inlined at the address, from the innermost.
   std::string symbol;  // Mangled, if it has a mangled name.
@@ -36,12 +28,7 @@ enum class Hide : uint8_t { nothing, runtime, all_of_tern };
 
 class Symbols {
  public:
-  Symbols();
-
-  // The program comes first.
-  const std::vector<Mapping>& mappings() const { return mappings_; }
-  // Null if there is none.
-  const Mapping* mapping_of(uintptr_t address) const;
+  const LoadedCode& code() const { return code_; }
 
   // Innermost first, never empty, and without the frames that start a goroutine. They last as long as this object.
   std::vector<const Frame*> frames(std::span<const uintptr_t> stack, Hide hide);
@@ -49,7 +36,7 @@ class Symbols {
  private:
   const std::vector<Frame>& at(uintptr_t address);
 
-  std::vector<Mapping> mappings_;
+  const LoadedCode code_;
   std::unordered_map<uintptr_t, std::vector<Frame>> known_;
 };
 

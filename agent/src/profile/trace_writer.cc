@@ -1,6 +1,9 @@
 #include "profile/trace_writer.h"
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include <algorithm>
+#include <array>
 
 #include "tern/base/arch.h"
 
@@ -16,9 +19,9 @@ constexpr size_t kMostFrames = 128;
 
 // A type is a number below 128, so it too is one byte.
 void put(std::string& out, std::initializer_list<uint64_t> numbers) {
-  for (uint64_t number : numbers) {
-    for (; number >= 0x80; number >>= 7) out += static_cast<char>(number | 0x80);
-    out += static_cast<char>(number);
+  std::array<uint8_t, 10> bytes;
+  for (const uint64_t number : numbers) {
+    out.append(bytes.data(), google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(number, bytes.data()));
   }
 }
 

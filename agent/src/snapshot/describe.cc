@@ -1,16 +1,11 @@
 #include "snapshot/describe.h"
 
-#include <cxxabi.h>
-#include <link.h>
-
-#include <filesystem>
 #include <set>
 #include <vector>
 
 #include "ledger.h"
 #include "process.h"
 #include "profile/symbols.h"
-#include "tern/agent/text.h"
 #include "tern/base/backtrace.h"
 #include "tern/heap/lane.h"
 #include "tern/v1/snapshot.pb.h"
@@ -18,38 +13,25 @@
 namespace tern::agent::snapshot {
 namespace {
 
-constexpr size_t kMaxNameBytes = 2000;
 constexpr size_t kEntriesPerChunk = 64;
 constexpr size_t kMaxLinesPerAddress = 3;
 // Reading the symbols takes some tens of megabytes where the C library has compressed debug information.
 constexpr int64_t kRoomForNames = int64_t{64} << 20;
 
-std::string fit(std::string_view name) { return valid_utf8(name.substr(0, kMaxNameBytes)); }
-
-std::string demangled(const char* symbol) {
-  const std::unique_ptr<char, void (*)(void*)> text(
-      std::string_view(symbol).starts_with("_Z") ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr) : nullptr,
-      std::free);
-  return text ? text.get() : symbol;
-}
-
 }  // namespace
 
 struct Description::State {
-  void add_module(const dl_phdr_info& object) {
+  void add_module(const LoadedFile& file) {
     v1::SnapshotInfo::Module& module = *info.add_modules();
-    std::error_code ignored;
-    module.set_path(*object.dlpi_name != '\0' ? object.dlpi_name
-                                              : std::filesystem::read_symlink("/proc/self/exe", ignored).string());
-    module.set_build_id(build_id(object));
-    module.set_bias(object.dlpi_addr);
+    module.set_path(file.path);
+    module.set_build_id(file.build_id);
+    module.set_bias(file.bias);
     module.set_start(UINT64_MAX);
-    for (const auto& header : std::span(object.dlpi_phdr, object.dlpi_phnum)) {
-      const uintptr_t start = object.dlpi_addr + header.p_vaddr;
-      if (header.p_type != PT_LOAD) continue;
-      module.set_start(std::min(module.start(), start));
-      module.set_end(std::max(module.end(), start + header.p_memsz));
-      if ((header.p_flags & PF_W) != 0) globals.emplace_back(reinterpret_cast<const std::byte*>(start), header.p_memsz);
+    for (const LoadedFile::Segment& segment : file.segments) {
+      module.set_start(std::min(module.start(), segment.start));
+      module.set_end(std::max(module.end(), segment.end));
+      if (segment.is_writable)
+        globals.emplace_back(reinterpret_cast<const std::byte*>(segment.start), segment.end - segment.start);
     }
   }
 
@@ -83,12 +65,7 @@ Description::Description(const v1::Process& process, const v1::Sample& sample) :
   *state_->info.mutable_process() = process;
   *state_->info.mutable_sample() = sample;
   state_->info.set_has_malloc(malloc_link() != nullptr);
-  dl_iterate_phdr(
-      [](dl_phdr_info* object, size_t /*size*/, void* state) {
-        static_cast<State*>(state)->add_module(*object);
-        return 0;
-      },
-      state_.get());
+  for (const LoadedFile& file : loaded_files()) state_->add_module(file);
 }
 
 Description::~Description() = default;
@@ -117,7 +94,7 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
     const heap::Lane& lane = heap::Lane::at(index);
     v1::SnapshotInfo::Type& type = *info.add_types();
     type.set_id(index);
-    type.set_name(fit(lane.type_name()));
+    type.set_name(fit_name(lane.type_name()));
     type.set_has_destructor(lane.kind().destroy != nullptr);
     type.set_anchor(reinterpret_cast<uintptr_t>(lane.kind().signature));
   }
@@ -133,7 +110,7 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
       if (std::exchange(last_start, start) == start) continue;
       v1::SnapshotInfo::Global& global = *info.add_globals();
       global.set_address(start != 0 ? start : address);
-      if (start != 0) global.set_name(fit(demangled(symbol.function)));
+      if (start != 0) global.set_name(fit_name(demangled(symbol.function)));
       count_entry();
     }
   }
@@ -145,12 +122,12 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
     v1::SnapshotInfo::Code& code = *info.add_code();
     code.set_address(address);
     std::vector<const Frame*> frames = symbols.frames({&address, 1}, Hide::nothing);
-    std::erase_if(frames, [](const Frame* frame) { return frame->owner != Frame::Owner::program; });
+    std::erase_if(frames, [](const Frame* frame) { return frame->owner != Owner::program; });
     // The outermost are the program's own. Deeper ones are mostly the standard library's.
     for (const Frame* frame : std::span(frames).last(std::min(frames.size(), kMaxLinesPerAddress))) {
       v1::SourceLine& line = *code.add_lines();
-      line.set_function(fit(frame->name));
-      line.set_file(fit(frame->file));
+      line.set_function(fit_name(frame->name));
+      line.set_file(fit_name(frame->file));
       line.set_line(frame->line);
     }
     count_entry();

@@ -17,16 +17,18 @@
 #include <thread>
 
 #include "process.h"
+#include "resources.h"
 #include "snapshot/describe.h"
 #include "snapshot/walk.h"
 #include "tern/agent/container.h"
-#include "tern/agent/socket.h"
+#include "tern/agent/file.h"
 #include "tern/agent/text.h"
 #include "tern/base/container.h"
 #include "tern/base/page_faults.h"
 #include "tern/base/process.h"
 #include "tern/base/process_copy.h"
 #include "tern/base/sanitizer.h"
+#include "tern/base/text.h"
 
 namespace tern::agent::snapshot {
 namespace {
@@ -59,8 +61,8 @@ int64_t busy_threads() {
   for (int64_t& count : counts) {
     std::this_thread::sleep_for(5 * kWatchInterval);
     for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-      const int id = parse_integer<int>(task.path().filename().string()).value_or(0);
-      if (id != gettid() && !base::is_thread_asleep(id)) ++count;
+      const int id = base::to_integer<int>(task.path().filename().string()).value_or(0);
+      if (id != base::os_thread_id() && !base::is_thread_asleep(id)) ++count;
     }
   }
   std::ranges::sort(counts);
@@ -91,11 +93,7 @@ class Copy {
   Copy(const WalkOrder& order, Fd pipe, int64_t page_tables, int64_t budget)
       : order_(order), pipe_(std::move(pipe)), page_tables_(page_tables), budget_(budget) {
     // One of the runtime's: it is not attached, and the walk leaves its stack out.
-    if (const int error =
-            base::start_runtime_thread("tern-snapshot", [](void* copy) { static_cast<Copy*>(copy)->run(); }, this)) {
-      throw Error::from_errno(error, "cannot start a thread for the snapshot",
-                              "see ulimit -u and the cgroup's pids.max");
-    }
+    start_thread("tern-snapshot", [](void* copy) { static_cast<Copy*>(copy)->run(); }, this);
   }
   Copy(const Copy&) = delete;
   Copy& operator=(const Copy&) = delete;
@@ -201,13 +199,9 @@ class Copy {
   int64_t peak_ = 0;
 };
 
-bool read_exactly(const Fd& pipe, void* to, size_t size) {
-  for (size_t done = 0; done < size;) {
-    const ssize_t count = read(pipe.get(), static_cast<char*>(to) + done, size - done);
-    if (count == 0 || (count < 0 && errno != EINTR)) return false;
-    done += std::max<ssize_t>(count, 0);
-  }
-  return true;
+std::optional<std::string> read_exactly(const Fd& pipe, size_t size) {
+  auto bytes = read_up_to(pipe, size);
+  return bytes && bytes->size() == size ? std::move(bytes) : std::nullopt;
 }
 
 }  // namespace
@@ -226,19 +220,19 @@ void take(const v1::Process& process, const v1::Sample& sample, const ChunkSink&
   admit(room, page_tables);
 
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0)
-    throw Error::from_errno(errno, "cannot make a pipe for the snapshot", "see ulimit -n");
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error::from_errno(errno, "cannot make a pipe for the snapshot");
   const Fd reading(ends[0]);
   Fd writing(ends[1]);
   Description description(process, sample);
   const WalkOrder order{.pipe = ends[1], .globals = description.globals(), .malloc = malloc_link()};
   Copy copy(order, std::move(writing), page_tables, room / 2);
-  std::string bytes;
-  for (ChunkHead head{}; read_exactly(reading, &head, sizeof head);) {
-    bytes.resize(head.size);
-    if (!read_exactly(reading, bytes.data(), bytes.size())) break;
-    if (head.kind == ChunkKind::roots) description.note_addresses(bytes);
-    sink(head.kind, bytes);
+  while (const auto start = read_exactly(reading, sizeof(ChunkHead))) {
+    ChunkHead head{};
+    start->copy(reinterpret_cast<char*>(&head), sizeof head);
+    const auto bytes = read_exactly(reading, head.size);
+    if (!bytes) break;
+    if (head.kind == ChunkKind::roots) description.note_addresses(*bytes);
+    sink(head.kind, *bytes);
     copy.note_progress();
   }
   copy.finish();

@@ -11,6 +11,7 @@
 #include <bit>
 #include <cerrno>
 
+#include "arena_tables.h"
 #include "tern/base/mappings.h"
 #include "tern/base/process_copy.h"
 #include "tern/gc/inspect.h"
@@ -148,9 +149,7 @@ class Walk {
     using heap::arena;
     regions_.clear();
     add_region(arena.at(0), arena.size, elsewhere);
-    add_region(arena.cards, arena.size >> heap::kCardShift, elsewhere);
-    add_region(arena.pages, (arena.size >> heap::kPageShift) * sizeof(heap::PageEntry), elsewhere);
-    add_region(arena.spans, (arena.size >> heap::kPageShift) * sizeof(heap::Span), elsewhere);
+    for (const Bytes table : arena_tables(arena, arena.size)) add_region(table.data(), table.size(), elsewhere);
     for (const Bytes segment : order_.globals) add_region(segment.data(), segment.size(), globals);
     // The collector leaves pointers to everything on its threads' stacks.
     for (const base::RuntimeStack& stack : base::runtime_stacks()) {

@@ -1,6 +1,6 @@
 // What the views are built from.
-import { messageOf } from "./api";
-import { h } from "./dom";
+import { messageOf, requestRender } from "./api";
+import { h, setText } from "./dom";
 
 type Child = Node | string;
 
@@ -32,6 +32,21 @@ export function meter(share: number, className = ""): HTMLElement {
   const fill = h("i", { className });
   fill.style.width = `${100 * Math.min(Math.max(share, 0), 1) || 0}%`;
   return h("span", { className: "meter" }, fill);
+}
+
+export function limitMeter(share: number): HTMLElement {
+  return meter(share, share > 0.9 ? "high" : "");
+}
+
+/** Changes the options in place, so that an open list stays open. */
+export function setOptions(select: HTMLSelectElement, options: [value: string, label: string][]): void {
+  select.length = options.length;
+  options.forEach(([value, label], i) => {
+    const option = select.options[i];
+    if (!option) return;
+    setText(option, label);
+    option.value = value;
+  });
 }
 
 export interface Column<Row> {
@@ -93,5 +108,30 @@ export class Panel {
     this.loading?.abort();
     this.element.ariaBusy = null;
     return true;
+  }
+}
+
+/** A card whose content costs the service something, and so is fetched only when its button is pressed. */
+export class OnDemand {
+  readonly element: HTMLElement;
+  private readonly panel = new Panel();
+  private readonly button: HTMLElement;
+  private presses = 0;
+
+  constructor(
+    private readonly words: Record<"title" | "action" | "hint" | "waiting", string>,
+    private readonly build: (options: RequestInit) => Promise<Child[]>,
+  ) {
+    this.button = button(words.action, () => {
+      this.presses++;
+      requestRender();
+    });
+    this.element = card(words.title, this.button, this.panel.element);
+  }
+
+  render(isFile: boolean): void {
+    this.button.hidden = isFile;
+    if (this.presses > 0) this.panel.load(this.presses, this.words.waiting, this.build);
+    else this.panel.show(isFile, () => [notice(isFile ? "This needs a running service." : this.words.hint)]);
   }
 }

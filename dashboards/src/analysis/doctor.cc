@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "analysis/numbers.h"
+#include "analysis/sorting.h"
 #include "tern/agent/text.h"
 #include "tern/base/settings.h"
 
@@ -119,11 +120,10 @@ std::optional<Finding> goal_above_container_limit(const Window& window) {
                                  (has_goal ? "The heap's goal takes the process to " + show_bytes(peak) + ", above"
                                            : "The heap has no goal, and will pass") +
                                      " the container's limit of " + show_bytes(limit) + ", where the kernel kills it.");
-  finding.add_evidence("GOGC is " + (now.gc_percent() < 0 ? "off" : to_string(now.gc_percent())) +
-                       ", and GOMEMLIMIT is " + (has_limit ? show_bytes(real(now.memory_limit_bytes())) : "off"));
-  finding.add_evidence("the heap holds " + show_bytes(real(now.heap_alloc_bytes())) +
-                       ", of which the last cycle marked " + show_bytes(real(now.heap_live_bytes())) + "; " +
-                       show_bytes(outside_heap(now)) + " is outside it");
+  finding.add_evidence("GOGC is " + show_gc_percent(now.gc_percent()) + ", and GOMEMLIMIT is " +
+                       show_memory_limit(now.memory_limit_bytes()));
+  finding.add_evidence("the heap holds " + show_bytes(now.heap_alloc_bytes()) + ", of which the last cycle marked " +
+                       show_bytes(now.heap_live_bytes()) + "; " + show_bytes(outside_heap(now)) + " is outside it");
   finding.set_next_step(
       "Unset GOMEMLIMIT, which then is 90% of the container's limit; until the next start, `tern set "
       "TARGET memlimit=90%` does the same.");
@@ -138,11 +138,10 @@ std::optional<Finding> container_nearly_full(const Window& window) {
   Finding finding = make_finding(Finding::CONTAINER_NEARLY_FULL, true, charge,
                                  "The container holds " + show_bytes(charge) + " of its " + show_bytes(limit) +
                                      " in memory that the kernel cannot take back.");
-  const double own = real(window.last.resident_bytes()) - real(window.last.ledger().file_bytes());
-  finding.add_evidence(show_bytes(real(container.anonymous_bytes())) + " is anonymous memory, and this process has " +
-                       show_bytes(own) + " of that");
-  finding.add_evidence(show_bytes(real(container.shared_bytes())) + " is tmpfs and shared memory, and " +
-                       show_bytes(real(container.kernel_bytes())) + " is the kernel's");
+  finding.add_evidence(show_bytes(container.anonymous_bytes()) + " is anonymous memory, and this process has " +
+                       show_bytes(own_memory(window.last)) + " of that");
+  finding.add_evidence(show_bytes(container.shared_bytes()) + " is tmpfs and shared memory, and " +
+                       show_bytes(container.kernel_bytes()) + " is the kernel's");
   finding.set_next_step(
       "See where it is with `tern rss`. Give the container more, or lower GOMEMLIMIT by what others use.");
   return finding;
@@ -194,9 +193,7 @@ v1::Diagnosis diagnose(const v1::History& history) {
 
 void conclude(v1::Diagnosis& diagnosis) {
   auto& findings = *diagnosis.mutable_findings();
-  std::sort(findings.pointer_begin(), findings.pointer_end(), [](const Finding* a, const Finding* b) {
-    return std::tuple(b->severity(), b->bytes(), a->kind()) < std::tuple(a->severity(), a->bytes(), b->kind());
-  });
+  sort_down(findings, [](const Finding& each) { return std::tuple(each.severity(), each.bytes(), -each.kind()); });
   if (findings.empty()) return diagnosis.set_verdict("Nothing is wrong with its memory, as far as the doctor can see.");
   std::string verdict = findings[0].summary();
   if (findings.size() > 1) {
@@ -208,10 +205,10 @@ void conclude(v1::Diagnosis& diagnosis) {
 }
 
 std::string show_finding(const Finding& finding) {
-  std::string text = (finding.severity() == Finding::CRITICAL ? "critical: " : "warning: ") +
-                     agent::printable(finding.summary()) + '\n';
-  for (const std::string& line : finding.evidence()) text += "  - " + agent::printable(line) + '\n';
-  return text + "  Next: " + agent::printable(finding.next_step()) + '\n';
+  std::string text =
+      (finding.severity() == Finding::CRITICAL ? "critical: " : "warning: ") + safe_line(finding.summary());
+  for (const std::string& line : finding.evidence()) text += "  - " + safe_line(line);
+  return text + "  Next: " + safe_line(finding.next_step());
 }
 
 }  // namespace tern::dashboards

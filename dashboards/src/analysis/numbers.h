@@ -49,6 +49,14 @@ inline double firm_charge(const v1::Sample& sample) {
   return std::max(real(sample.container().charge_bytes()) - real(sample.container().cache_bytes()), 0.0);
 }
 
+// The longest that one thread stood still.
+inline int64_t pause_of(const v1::Cycle& cycle) { return std::max(cycle.start_pause_ns(), cycle.end_pause_ns()); }
+
+// Resident, and not backed by a file.
+inline double own_memory(const v1::Sample& sample) {
+  return real(sample.resident_bytes()) - real(sample.ledger().file_bytes());
+}
+
 // What a cycle found reachable, without the objects that were born while it ran.
 inline double survivors(const v1::Cycle& cycle) {
   const double born = std::max(real(cycle.heap_end_bytes()) - real(cycle.heap_start_bytes()), 0.0);

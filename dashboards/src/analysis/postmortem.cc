@@ -9,6 +9,8 @@
 #include "analysis/ledger.h"
 #include "analysis/numbers.h"
 #include "analysis/sites.h"
+#include "analysis/sorting.h"
+#include "analysis/spelling.h"
 #include "tern/agent/container.h"
 
 namespace tern::dashboards {
@@ -65,9 +67,7 @@ void add_growth(const std::string& name, const std::string& site, double before,
 void sort_by_growth(Growths& growths) {
   growths.erase(std::remove_if(growths.begin(), growths.end(), [](const auto& each) { return each.bytes() == 0; }),
                 growths.end());
-  std::sort(growths.pointer_begin(), growths.pointer_end(), [](const auto* a, const auto* b) {
-    return std::pair(a->grown_bytes(), a->bytes()) > std::pair(b->grown_bytes(), b->bytes());
-  });
+  sort_down(growths, [](const auto& each) { return std::pair(each.grown_bytes(), each.bytes()); });
 }
 
 void compare_ledgers(Postmortem& report) {
@@ -91,8 +91,8 @@ void compare_censuses(const v1::History& history, Postmortem& report) {
     const auto add_entries = [&](const Entries& entries, Growths& growths) {
       for (int i = 0; i < std::min(entries.size(), kMostEntries); ++i) {
         const double bytes = real(entries[i].bytes());
-        add_growth(entries[i].type(), names.name(census, entries[i]), is_last ? 0 : bytes, is_last ? bytes : 0,
-                   growths);
+        add_growth(plain_type(entries[i].type()), names.name(census, entries[i]), is_last ? 0 : bytes,
+                   is_last ? bytes : 0, growths);
       }
     };
     add_entries(census.types(), *report.mutable_types());
@@ -109,22 +109,20 @@ void compare_censuses(const v1::History& history, Postmortem& report) {
 std::string blame(const Postmortem& report) {
   const v1::Sample& first = report.samples(0);
   const v1::Sample& last = *report.samples().rbegin();
-  const double own = real(last.resident_bytes()) - real(last.ledger().file_bytes());
+  const double own = own_memory(last);
   if (own < firm_charge(last) / 2) {
     return "it had only " + show_bytes(own) + " of the container's " + show_bytes(firm_charge(last)) +
            ", and the rest was other processes', tmpfs or the kernel's";
   }
   if (report.ledger().empty() || report.ledger(0).grown_bytes() < whole(own / 10)) {
-    return "memory had been steady at " + show_bytes(real(last.resident_bytes())) +
-           ", so look for a sudden large allocation";
+    return "memory had been steady at " + show_bytes(last.resident_bytes()) + ", so look for a sudden large allocation";
   }
   const Postmortem::Growth& row = report.ledger(0);
   const bool is_unguarded = std::ranges::any_of(report.findings(), [](const v1::Finding& finding) {
     return finding.kind() == v1::Finding::GOAL_ABOVE_CONTAINER_LIMIT;
   });
-  std::string text = (row.name() == "live" ? "live data" : row.name()) + " grew by " +
-                     show_bytes(real(row.grown_bytes())) + " in " +
-                     show_time(whole(real(last.uptime_ns()) - real(first.uptime_ns())));
+  std::string text = (row.name() == "live" ? "live data" : row.name()) + " grew by " + show_bytes(row.grown_bytes()) +
+                     " in " + show_time(whole(real(last.uptime_ns()) - real(first.uptime_ns())));
   if (row.name() == "garbage" && is_unguarded) return text + ", because the heap's goal was above that limit";
   const auto site = std::find_if(report.sites().begin(), report.sites().end(), [&](const Postmortem::Growth& each) {
     return each.name() == "malloc" ? row.name() == "malloc" : row.name() == "live" || row.name() == "garbage";
@@ -137,8 +135,8 @@ std::string write_verdict(const Postmortem& report) {
   const v1::Sample& last = *report.samples().rbegin();
   const std::string& name = report.process().name();
   const std::string after = show_time(last.uptime_ns());
-  const std::string resident = show_bytes(real(last.resident_bytes())) + " resident";
-  const std::string limit = show_bytes(real(last.container().limit_bytes()));
+  const std::string resident = show_bytes(last.resident_bytes()) + " resident";
+  const std::string limit = show_bytes(last.container().limit_bytes());
   const bool has_limit = last.container().limit_bytes() != 0;
   const std::string where = has_limit ? " at its container's limit of " + limit : "";
   switch (report.cause()) {

@@ -9,6 +9,7 @@
 #include <ranges>
 #include <vector>
 
+#include "analysis/spelling.h"
 #include "tern/agent/frames.h"
 #include "tern/agent/text.h"
 
@@ -23,10 +24,8 @@ struct Place {
 
 std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
-std::string base_name(const std::string& path) { return std::filesystem::path(path).filename(); }
-
 bool is_librarys(const Place& place) {
-  return agent::is_terns_frame(place.symbol, place.file) || place.file.find("/include/c++/") != std::string::npos ||
+  return agent::owner_of(place.symbol, place.file) != agent::Owner::program || is_standard_header(place.file) ||
          place.symbol.starts_with("_ZNSt") || place.symbol.starts_with("_ZSt");
 }
 
@@ -136,9 +135,8 @@ std::string SiteNames::name(const v1::Census& census, const v1::Census::Entry& e
       if (place.symbol.empty()) {
         addresses += agent::format("%s%s+0x%" PRIx64, unnamed++ == 0 ? "" : " ", object.c_str(), frame.address());
       } else if (!is_librarys(place)) {
-        const std::string where =
-            place.file.empty() ? "" : " (" + base_name(place.file) + ':' + std::to_string(place.line) + ')';
-        return agent::valid_utf8(unnamed == 0 ? agent::function_name(place.symbol) + where : addresses);
+        const std::string function = plain_name(agent::function_name(place.symbol));
+        return agent::valid_utf8(unnamed == 0 ? show_place(function, place.file, place.line) : addresses);
       }
     }
   }

@@ -1,5 +1,7 @@
 #include "analysis/source.h"
 
+#include <unistd.h>
+
 #include <filesystem>
 #include <optional>
 #include <tuple>
@@ -8,6 +10,7 @@
 #include "tern/agent/error.h"
 #include "tern/agent/recording.h"
 #include "tern/agent/text.h"
+#include "tern/base/text.h"
 #include "verb.h"
 
 namespace tern::dashboards {
@@ -47,14 +50,19 @@ void drop_before(double start, List& list, Time time) {
 
 bool names_a_file(const std::string& source) {
   std::error_code ignored;
-  if (agent::parse_integer<int64_t>(agent::trim(source))) return false;
+  if (base::to_integer<int64_t>(agent::trim(source))) return false;
   const fs::file_status status = fs::status(source, ignored);
+  if (source.find_first_of(":/") == std::string::npos) {
+    // A service's name is often that of its program's file too.
+    const bool may_be_name = !fs::exists(status) || (fs::is_regular_file(status) && access(source.c_str(), X_OK) == 0);
+    if (may_be_name && !LocalProcess::services_named(agent::trim(source)).empty()) return false;
+    if (!fs::exists(status))
+      throw agent::Error('"' + source + "\" is neither a file nor a service that `tern ps` shows");
+  }
   // A path that is missing is taken for a mistyped file, unless it is spelled like an address.
   return fs::exists(status) ? !fs::is_socket(status)
                             : source.find(':') == std::string::npos && !source.ends_with(".sock");
 }
-
-bool is_recording_file(const std::string& path) { return agent::recording_state(path).has_value(); }
 
 v1::History read_recording(const std::string& path, std::chrono::nanoseconds max_age) {
   std::error_code ignored;

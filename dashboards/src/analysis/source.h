@@ -10,11 +10,12 @@
 
 namespace tern::dashboards {
 
-inline constexpr const char* kSourceHelp = "A pid, unix:PATH, HOST:PORT, a recording, or a directory of recordings";
+inline constexpr const char* kSourceHelp =
+    "A pid, a name, unix:PATH, HOST:PORT, a recording, or a directory of recordings";
 
 // Whether the user means a file or a directory rather than a service. A number is always a pid.
+// Throws agent::Error for a word that is neither.
 bool names_a_file(const std::string& source);
-bool is_recording_file(const std::string& path);
 
 // The rest throw agent::Error. If `max_age` is above zero, they leave out what is that much older than the end.
 

@@ -322,7 +322,7 @@ v1::Prediction predict(const v1::History& history, const Tuning& tuning) {
 
   if (container != 0 &&
       real(changed.outcome.peak_resident_bytes()) - workload.beyond_limit_at.at(workload.end) > real(container)) {
-    prediction.add_notes("The peak is above the container's limit of " + show_bytes(real(container)) +
+    prediction.add_notes("The peak is above the container's limit of " + show_bytes(container) +
                          ", where the kernel kills the service.");
   }
   if (changed.lost_limit)

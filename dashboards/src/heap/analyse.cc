@@ -1,12 +1,11 @@
 // From a graph to the counts by type, by root and by group of goroutines.
-#include <bit>
 #include <map>
 #include <tuple>
 
+#include "analysis/size_class.h"
+#include "analysis/sorting.h"
 #include "heap/heap.h"
-#include "heap/sorting.h"
 #include "heap/survey.h"
-#include "tern/heap/size_class.h"
 
 namespace tern::dashboards {
 namespace {
@@ -121,7 +120,7 @@ void count_types(const Survey& survey, v1::HeapReport& report) {
   for (size_t i = 0; i < by_shape.size(); ++i) {
     const auto [type, size] = graph.shapes[i];
     if (by_shape[i] == 0 || type == agent::snapshot::kMallocType) continue;
-    const uint64_t rounded = size > heap::kMaxSmallSize ? std::bit_ceil(size) : size;
+    const uint64_t rounded = size_class_of(size);
     v1::HeapReport::SizeClass& row = classes[rounded];
     row.set_size(rounded);
     row.set_objects(row.objects() + by_shape[i]);
@@ -155,6 +154,11 @@ void group_goroutines(const Survey& survey, v1::GoroutineReport& report) {
       report.set_count(report.count() + 1);
       report.set_leaked(report.leaked() + (leaked ? 1 : 0));
     }
+  }
+  if (report.leaked() != 0) {
+    report.add_notes(
+        "a goroutine is taken for leaked if no pointer to what it waits on is found; one that is encoded, held by the "
+        "kernel, or only in a register of a thread that is in blocking() or has not used Tern, is not seen");
   }
   sort_down(*report.mutable_groups(),
             [](const auto& group) { return std::tuple(group.leaked(), group.count(), group.retained_bytes()); });

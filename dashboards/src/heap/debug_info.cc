@@ -10,7 +10,8 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "tern/agent/socket.h"
+#include "analysis/spelling.h"
+#include "tern/agent/file.h"
 
 namespace tern::dashboards {
 namespace {
@@ -68,22 +69,6 @@ std::optional<uint64_t> address_of(Dwarf_Die variable) {
       dwarf_formaddr(&indexed, &address) == 0)
     return address;
   return std::nullopt;
-}
-
-// Drops the template arguments that nobody writes.
-std::string shortened(std::string name) {
-  for (const std::string_view usual :
-       {", std::char_traits<", ", std::allocator<", ", std::less<", ", std::hash<", ", std::equal_to<",
-        ", std::default_delete<", ", tern::Hash<", ", tern::Equal<"}) {
-    for (size_t start = 0; (start = name.find(usual, start)) != std::string::npos;) {
-      size_t end = start + usual.size();
-      for (int depth = 1; depth > 0 && end < name.size(); ++end)
-        depth += static_cast<int>(name[end] == '<') - static_cast<int>(name[end] == '>');
-      name.erase(start, end - start);
-    }
-  }
-  for (size_t at = 0; (at = name.find(" >", at)) != std::string::npos;) name.erase(at, 1);
-  return name;
 }
 
 class DwarfFile final : public DebugInfo {
@@ -210,7 +195,7 @@ class DwarfFile final : public DebugInfo {
     Member member;
     for (int depth = 0; depth < kMaxNesting && descend(type, offset, member.name);) ++depth;
     const std::string_view library = library_of(type);
-    member.type = shortened(std::string(library) + (library.empty() ? "" : "::") + std::string(name_of(type)));
+    member.type = plain_name(std::string(library) + (library.empty() ? "" : "::") + std::string(name_of(type)));
     if (member.type == "tern::String") member.element_bytes = 1;
     if (member.type.starts_with("tern::Slice<")) member.element_bytes = size_of(first_type_argument(type));
     return member;

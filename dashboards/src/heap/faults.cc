@@ -21,7 +21,14 @@ constexpr uint64_t kGuessedElementBytes = 64;
 constexpr size_t kMaxCycleSearch = 1 << 18;
 constexpr size_t kMaxCycleTypes = 32;
 
-std::string bytes(uint64_t count) { return show_bytes(static_cast<double>(count)); }
+std::string replacement_for(std::string_view type) {
+  const std::string_view name = type.substr(0, type.find('<'));
+  if (name.ends_with("function")) return "tern::Function";
+  if (name.ends_with("map")) return "tern::Map";
+  if (name.ends_with("_ptr")) return "tern::Ptr";
+  if (name.ends_with("vector") || name.ends_with("deque") || name.ends_with("list")) return "tern::Vector";
+  return "tern::Map, tern::Vector or tern::Function";
+}
 
 struct Tally {
   uint64_t count = 0;
@@ -41,10 +48,10 @@ class Faults {
       v1::Finding& finding = add(v1::Finding::LEAKED_GOROUTINES, held);
       finding.set_root(goroutine_root_name(group.name(), group.spawn_site()));
       finding.set_summary(show_count(group.leaked(), "goroutine") + " started by " + show_line(group.spawn_site()) +
-                          " can never wake.");
+                          (group.leaked() == 1 ? " seems" : " seem") + " to have leaked.");
       finding.add_evidence("in " + group.status() + (group.stack().empty() ? "" : " at " + show_line(group.stack(0))) +
-                           ", on something that no running code can reach");
-      finding.add_evidence("they hold " + bytes(held));
+                           ", on something to which no running code was seen to point");
+      finding.add_evidence("they hold " + show_bytes(held));
       finding.set_next_step(
           "Give the wait a way out: a buffered channel, a close, or a select on a context. `tern goroutines --leaked` "
           "shows the stacks.");
@@ -72,11 +79,11 @@ class Faults {
         finding.set_member(finding.type() + step.edge());
       }
       const std::string member = finding.member().empty() ? "a member of " + finding.type() : finding.member();
-      finding.set_summary("A cycle through " + member + " keeps " + bytes(tally.bytes) + " that nothing uses.");
+      finding.set_summary("A cycle through " + member + " keeps " + show_bytes(tally.bytes) + " that nothing uses.");
       finding.add_evidence(show_count(tally.count, "cycle") + " that no root reaches");
       finding.add_evidence(member + (step.edge_type().empty() ? "" : ", a " + step.edge_type() + ",") +
                            " keeps its Ptrs in malloc's blocks, where they are roots");
-      finding.set_next_step("Change " + member + " to tern::Map, tern::Vector or tern::Function, or hold Weak in it.");
+      finding.set_next_step("Change " + member + " to " + replacement_for(step.edge_type()) + ", or hold Weak in it.");
     }
   }
 
@@ -91,8 +98,8 @@ class Faults {
     v1::Finding& finding = add(v1::Finding::UNREACHABLE_MALLOC, lost.bytes);
     finding.set_type(std::string(kMallocName));
     finding.set_summary("Nothing points at " + show_count(lost.count, "malloc block") + ", which keep " +
-                        bytes(lost.bytes) + '.');
-    finding.set_root("malloc blocks that nothing reaches");
+                        show_bytes(lost.bytes) + '.');
+    finding.set_root(std::string(kLostBlocksName));
     std::map<std::string, uint64_t> samples;
     for (const Graph::Site& site : graph_.sites) {
       if (!survey_.is_live(site.object) || branch_of(site.object).root_kind() != v1::ROOT_KIND_UNREACHED_MALLOC)
@@ -161,8 +168,8 @@ class Faults {
       finding.set_root(path.root());
       finding.set_type(names_.type_name(graph_.is_object(source) ? source : graph_.targets[pins.example->edge]));
       finding.set_member((graph_.is_object(source) ? finding.type() : names_.root(source).name) + step.edge());
-      finding.set_summary(finding.member() + " pins " + bytes(pins.arrays.bytes) + " of arrays, and shows at most " +
-                          bytes(pins.seen) + " of them.");
+      finding.set_summary(finding.member() + " pins " + show_bytes(pins.arrays.bytes) +
+                          " of arrays, and shows at most " + show_bytes(pins.seen) + " of them.");
       finding.add_evidence(show_count(pins.arrays.count, "array") + ", held by " + show_path(path));
       finding.set_next_step("Store a clone() of the Slice or String in " + finding.member() +
                             ", so that the large array can go.");
@@ -236,10 +243,10 @@ class Faults {
     const v1::HeapPath path = path_to(analysis_, survey_.branch_of[pool]);
     finding.set_type(names_.type_name(largest));
     finding.set_root(path.root());
-    finding.set_summary("A pool of " + finding.type() + " under " + path.root() + " keeps " + bytes(oversized.bytes) +
-                        " in " + show_count(oversized.count, "oversized item") + '.');
-    finding.add_evidence("its " + std::to_string(items.size()) + " items retain from " + bytes(retained(smallest)) +
-                         " to " + bytes(retained(largest)) + " each");
+    finding.set_summary("A pool of " + finding.type() + " under " + path.root() + " keeps " +
+                        show_bytes(oversized.bytes) + " in " + show_count(oversized.count, "oversized item") + '.');
+    finding.add_evidence("its " + std::to_string(items.size()) + " items retain from " +
+                         show_bytes(retained(smallest)) + " to " + show_bytes(retained(largest)) + " each");
     finding.add_evidence("held by " + show_path(path));
     finding.set_next_step(
         "Do not put() an item that has grown past a usual size. While small requests reuse it, it is never idle and "

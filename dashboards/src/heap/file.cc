@@ -51,7 +51,7 @@ SnapshotWriter::SnapshotWriter(std::string path)
     throw agent::Error("cannot write " + path_ + ": it is not a regular file; choose another");
   }
   const int descriptor = mkstemp(partial_.data());
-  if (descriptor < 0) fail();
+  if (descriptor < 0) agent::throw_unwritable(path_);
   file_.reset(fdopen(descriptor, "w"));
   if (!file_ || !compressor_) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(compressor_.get(), ZSTD_c_compressionLevel, kCompressionLevel);
@@ -63,12 +63,8 @@ SnapshotWriter::~SnapshotWriter() {
   if (!partial_.empty()) unlink(partial_.c_str());
 }
 
-void SnapshotWriter::fail() const {
-  throw agent::Error::from_errno(errno, "cannot write " + path_, "choose another file");
-}
-
 void SnapshotWriter::write(std::string_view bytes) {
-  if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) fail();
+  if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) agent::throw_unwritable(path_);
   size_ += bytes.size();
 }
 
@@ -86,7 +82,8 @@ void SnapshotWriter::add(ChunkKind kind, std::string_view bytes) {
 
 uint64_t SnapshotWriter::finish() {
   add(ChunkKind::end, little_endian(static_cast<uint32_t>(chunks_)));
-  if (std::fclose(file_.release()) != 0 || std::rename(partial_.c_str(), path_.c_str()) != 0) fail();
+  if (std::fclose(file_.release()) != 0 || std::rename(partial_.c_str(), path_.c_str()) != 0)
+    agent::throw_unwritable(path_);
   partial_.clear();
   return size_;
 }
@@ -100,9 +97,7 @@ void read_snapshot(std::FILE* file, const ChunkReceiver& receive) {
   if (!read_magic(file)) throw agent::Error("it is not a snapshot; `tern snapshot` writes those");
   if (const uint32_t version = read_number(file); version != kVersion) {
     if (version < kVersion) throw_corrupt("its version is zero");
-    throw agent::Error("the snapshot has version " + std::to_string(version) +
-                       " of the format, and this command reads version " + std::to_string(kVersion) +
-                       "; use a newer tern");
+    throw agent::Error::newer_format(version, kVersion);
   }
   const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> decompressor(ZSTD_createDCtx(), ZSTD_freeDCtx);
   if (!decompressor) throw std::bad_alloc();

@@ -31,7 +31,6 @@ class SnapshotWriter {
 
  private:
   void write(std::string_view bytes);
-  [[noreturn]] void fail() const;
 
   std::string path_;
   std::string partial_;

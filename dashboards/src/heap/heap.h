@@ -37,6 +37,9 @@ v1::WhyReport why(const v1::HeapAnalysis& analysis, const std::string& type, siz
 v1::HeapDiff diff(const v1::HeapAnalysis& before, const v1::HeapAnalysis& after);
 v1::GoroutineReport goroutine_growth(const v1::HeapAnalysis& before, const v1::HeapAnalysis& after);
 
+// Of one run: its process, and the samples that were taken with the snapshots.
+v1::History history_of(std::span<const v1::HeapAnalysis> oldest_first);
+
 inline constexpr size_t kMinSnapshotsForGrowth = 3;
 // Those of the last analysis and, if there are enough, what grew from each to the next.
 std::vector<v1::Finding> heap_findings(std::span<const v1::HeapAnalysis> oldest_first);

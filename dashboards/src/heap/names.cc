@@ -13,49 +13,14 @@ namespace records = agent::snapshot;
 // Without names, the words of a large object would each make a path of their own.
 constexpr uint64_t kLargestOffsetShown = 512;
 
-constexpr std::pair<std::string_view, std::string_view> kArrays[] = {
-    {"ArrayOfPointers", "array with Ptrs"},
-    {"ArrayOfData", "array of data"},
-    {"ArrayWithDestructors", "array with destructors"}};
-
-std::string without(std::string name, std::initializer_list<std::string_view> parts) {
-  for (const std::string_view part : parts) {
-    for (size_t at = 0; (at = name.find(part, at)) != std::string::npos;) name.erase(at, part.size());
-  }
-  return name;
-}
-
-std::string plain(const std::string& name) {
-  return without(name, {"{anonymous}::", "(anonymous namespace)::", "__cxx11::", "[abi:cxx11]"});
-}
-
-// GCC leaves "tern::gc::" out of the names that it gives there, and Clang does not.
-std::string plain_type(const std::string& name) {
-  std::string whole = plain(name);
-  const std::string own = without(whole, {"tern::gc::"});
-  for (const auto& [array, shown] : kArrays) {
-    if (own == array) return std::string(shown);
-  }
-  return own == "PoolState" ? std::string(kPoolName) : whole;
-}
-
-std::string_view last_part(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 bool is_standard(const v1::SourceLine& line) {
-  if (!line.file().empty()) return line.file().find("/include/c++/") != std::string::npos;
+  if (!line.file().empty()) return is_standard_header(line.file());
   return line.function().starts_with("std::") || line.function().starts_with("void std::");
 }
 
 }  // namespace
 
-bool is_anonymous_type(std::string_view name) {
-  return name == kMallocName || std::ranges::any_of(kArrays, [&](const auto& array) { return array.second == name; });
-}
-
-std::string show_line(const v1::SourceLine& line) {
-  if (line.file().empty()) return line.function();
-  return line.function() + " (" + std::string(last_part(line.file())) + ':' + std::to_string(line.line()) + ')';
-}
+std::string show_line(const v1::SourceLine& line) { return show_place(line.function(), line.file(), line.line()); }
 
 std::string goroutine_root_name(std::string_view name, const v1::SourceLine& spawn_site) {
   return "goroutine " + (name.empty() ? "" : '"' + std::string(name) + "\" ") + "started by " + show_line(spawn_site);
@@ -89,11 +54,11 @@ const v1::SnapshotInfo::Module* Names::module_at(uint64_t address) const {
 std::string Names::show_address(uint64_t address) const {
   const v1::SnapshotInfo::Module* const module = module_at(address);
   if (module == nullptr) return agent::format("0x%" PRIx64, address);
-  return agent::valid_utf8(last_part(module->path())) + agent::format("+0x%" PRIx64, address - module->bias());
+  return agent::valid_utf8(base_name(module->path())) + agent::format("+0x%" PRIx64, address - module->bias());
 }
 
 Names::Root Names::root(Node top) const {
-  if (graph_.is_malloc(top)) return {v1::ROOT_KIND_UNREACHED_MALLOC, "malloc blocks that nothing reaches", false};
+  if (graph_.is_malloc(top)) return {v1::ROOT_KIND_UNREACHED_MALLOC, std::string(kLostBlocksName), false};
   if (graph_.is_object(top))
     return {v1::ROOT_KIND_CYCLE, "a cycle of " + type_name(top) + " through malloc blocks", false};
   if (const Graph::Goroutine* const goroutine = graph_.goroutine(top)) {
@@ -109,7 +74,7 @@ Names::Root Names::root(Node top) const {
   }
   const auto global = globals_.find(other.address);
   const bool is_named = global != globals_.end() && !global->second->name().empty();
-  const std::string name = is_named ? plain(global->second->name()) : show_address(other.address);
+  const std::string name = is_named ? plain_name(global->second->name()) : show_address(other.address);
   const bool in_program = !info_.modules().empty() && module_at(other.address) == &info_.modules(0);
   return {v1::ROOT_KIND_GLOBAL, name, in_program && !name.starts_with("tern::")};
 }
@@ -125,14 +90,17 @@ const v1::SnapshotInfo::Member* Names::member(Node source, uint16_t place) const
 void Names::describe_edge(Node source, uint16_t place, v1::PathStep& step) const {
   if (const Graph::Goroutine* const goroutine = graph_.goroutine(source)) {
     const std::span frames = graph_.stacks[goroutine->stack];
-    if (place < frames.size()) step.set_edge("in " + show_line(line(frames.subspan(place))));
-    step.set_may_be_stale(true);
+    // Outside the program's frames there is only the one that holds the closure.
+    const bool in_closure = place < frames.size() && lines(frames.subspan(place)).empty();
+    if (place < frames.size())
+      step.set_edge(in_closure ? "in its closure" : "in " + show_line(line(frames.subspan(place))));
+    step.set_may_be_stale(!in_closure);
   } else if (const Graph::OtherRoot* const root = graph_.other_root(source);
              root != nullptr && root->kind != records::Root::globals) {
     step.set_may_be_stale(root->kind != records::Root::runtime);
   } else if (const v1::SnapshotInfo::Member* const named = member(source, place)) {
     step.set_edge(named->name().empty() || named->name().starts_with('[') ? named->name() : '.' + named->name());
-    step.set_edge_type(plain(named->type_name()));
+    step.set_edge_type(plain_name(named->type_name()));
   } else if (root == nullptr && types_[type_of(source)].is_anonymous) {
     step.set_edge(graph_.is_malloc(source) ? "" : "[]");
   } else {
@@ -150,7 +118,7 @@ std::vector<v1::SourceLine> Names::lines(std::span<const uint64_t> addresses) co
       continue;
     }
     for (const v1::SourceLine& line : code->second->lines())
-      all.emplace_back(line).set_function(plain(line.function()));
+      all.emplace_back(line).set_function(plain_name(line.function()));
   }
   return all;
 }

@@ -7,15 +7,12 @@
 #include <unordered_map>
 #include <vector>
 
+#include "analysis/spelling.h"
 #include "heap/builder.h"
 
 namespace tern::dashboards {
 
-inline constexpr std::string_view kMallocName = "malloc block";
-inline constexpr std::string_view kPoolName = "tern::Pool";
-
-// Whether the type is that of malloc's blocks or of Tern's arrays, and so says little by itself.
-bool is_anonymous_type(std::string_view name);
+inline constexpr std::string_view kLostBlocksName = "malloc blocks that nothing reaches";
 
 // "f (file.cc:12)".
 std::string show_line(const v1::SourceLine& line);

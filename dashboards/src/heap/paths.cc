@@ -18,15 +18,19 @@ constexpr uint32_t kMaxDepth = 64;
 constexpr size_t kMaxBranches = 50'000;
 constexpr size_t kMaxRemembered = 1 << 20;
 
+// The lower, the likelier a root is to own what it reaches: the program's globals, its main goroutine, its threads, the
+// other goroutines from the oldest on, and then the rest by kind.
+using Rank = std::pair<int, uint64_t>;
+
 class PathTree {
  public:
   PathTree(Survey& survey, v1::HeapAnalysis& analysis) : survey_(survey), graph_(survey.graph), analysis_(analysis) {}
 
-  // The best kind of root claims all that it reaches before the next kind starts.
+  // The best roots claim all that they reach before the next ones start.
   void grow() {
     survey_.branch_of.assign(graph_.nodes(), kNoBranch);
-    std::map<int, std::vector<Node>> ranks;
-    for (const Node top : survey_.reach.tops) ranks[plant(top)].push_back(top);
+    std::map<Rank, std::vector<Node>> ranks;
+    for (const auto& [rank, tops] : plant_roots()) ranks[rank].insert(ranks[rank].end(), tops.begin(), tops.end());
     const auto prefetch = [&](Node target) {
       fetch_early(&survey_.branch_of[target]);
       fetch_early(graph_.shape_of.data() + std::min(target, graph_.objects()));
@@ -94,18 +98,32 @@ class PathTree {
     return index;
   }
 
-  // Returns its rank.
-  int plant(Node top) {
-    const Names::Root root = survey_.names.root(top);
-    const auto [entry, is_new] = roots_.try_emplace({root.kind, root.name}, branches_.size());
-    if (is_new) {
-      v1::PathStep step;
-      step.set_type(root.name);
-      add(kNoBranch, kNoType, root.kind, step);
+  Rank rank_of(Node top, const Names::Root& root) const {
+    if (!root.is_programs) return {4, root.kind};
+    const Graph::Goroutine* const goroutine = graph_.goroutine(top);
+    if (goroutine != nullptr) return {graph_.texts[goroutine->name] == "main" ? 1 : 3, goroutine->id};
+    return {root.kind == v1::ROOT_KIND_GLOBAL ? 0 : 2, 0};
+  }
+
+  // Gives each root's name a branch. Returns the tops of each, with the best rank among them.
+  std::vector<std::pair<Rank, std::vector<Node>>> plant_roots() {
+    std::vector<std::pair<Rank, std::vector<Node>>> planted;
+    std::map<std::pair<v1::RootKind, std::string>, std::pair<uint32_t, size_t>> known;  // The branch, and the index.
+    for (const Node top : survey_.reach.tops) {
+      const Names::Root root = survey_.names.root(top);
+      const auto [entry, is_new] = known.try_emplace({root.kind, root.name}, branches_.size(), planted.size());
+      const auto [branch, index] = entry->second;
+      if (is_new) {
+        v1::PathStep step;
+        step.set_type(root.name);
+        add(kNoBranch, kNoType, root.kind, step);
+        planted.emplace_back(rank_of(top, root), std::vector<Node>());
+      }
+      survey_.branch_of[top] = graph_.is_object(top) ? child(branch, survey_.names.type_of(top), {}) : branch;
+      planted[index].first = std::min(planted[index].first, rank_of(top, root));
+      planted[index].second.push_back(top);
     }
-    survey_.branch_of[top] =
-        graph_.is_object(top) ? child(entry->second, survey_.names.type_of(top), {}) : entry->second;
-    return root.kind + (root.is_programs ? 0 : v1::RootKind_ARRAYSIZE);
+    return planted;
   }
 
   void extend(Node source) {
@@ -162,7 +180,6 @@ class PathTree {
   v1::HeapAnalysis& analysis_;
   std::vector<Branch> branches_;
   LargeArray<Node> queue_;
-  std::map<std::pair<v1::RootKind, std::string>, uint32_t> roots_;
   std::map<std::tuple<uint32_t, uint32_t, std::string, bool>, uint32_t> children_;
   std::unordered_map<Turn, uint32_t, HashTurn> turns_;
 };

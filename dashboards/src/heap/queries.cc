@@ -4,10 +4,10 @@
 #include <set>
 #include <unordered_map>
 
+#include "analysis/sorting.h"
 #include "display.h"
 #include "heap/heap.h"
 #include "heap/names.h"
-#include "heap/sorting.h"
 #include "tern/agent/text.h"
 
 namespace tern::dashboards {
@@ -124,7 +124,7 @@ v1::Finding describe_growth(const v1::HeapPath& path, const std::vector<uint64_t
   v1::Finding finding;
   const v1::PathStep& step = *path.steps().rbegin();
   const v1::PathStep* const map = global_map_on(path);
-  const std::string rate = show_bytes(static_cast<double>(grown)) + " in " + show_time(span);
+  const std::string rate = show_bytes(grown) + " in " + show_time(span);
   finding.set_kind(map != nullptr ? v1::Finding::GROWING_GLOBAL_MAP : v1::Finding::GROWING_TYPE);
   finding.set_severity(v1::Finding::WARNING);
   finding.set_bytes(std::max(step.retained_bytes(), step.bytes()));
@@ -139,13 +139,12 @@ v1::Finding describe_growth(const v1::HeapPath& path, const std::vector<uint64_t
   } else {
     finding.set_summary(step.type() + " keeps growing, held by " + path.root() + ": " + rate + '.');
     finding.set_next_step(
-        "Find what should let them go; `tern why` shows every path. A service that is still warming up looks the "
+        "Find what should let them go; `tern why` shows the paths. A service that is still warming up looks the "
         "same.");
   }
   std::string series;
   for (const uint64_t count : counts) series += (series.empty() ? "" : ", ") + std::to_string(count);
-  finding.add_evidence("objects in each snapshot: " + series + "; they now retain " +
-                       show_bytes(static_cast<double>(finding.bytes())));
+  finding.add_evidence("objects in each snapshot: " + series + "; they now retain " + show_bytes(finding.bytes()));
   finding.add_evidence("held by " + show_path(path));
   return finding;
 }
@@ -280,6 +279,15 @@ v1::GoroutineReport goroutine_growth(const v1::HeapAnalysis& before, const v1::H
   for (const auto& group : report.groups()) growth[group_key(group)] += static_cast<int64_t>(group.count());
   for (auto& group : *report.mutable_groups()) group.set_growth(std::exchange(growth[group_key(group)], 0));
   return report;
+}
+
+v1::History history_of(std::span<const v1::HeapAnalysis> oldest_first) {
+  v1::History history;
+  for (const v1::HeapAnalysis& analysis : oldest_first) {
+    *history.mutable_process() = analysis.heap().process();
+    *history.add_samples() = analysis.sample();
+  }
+  return history;
 }
 
 std::vector<v1::Finding> heap_findings(std::span<const v1::HeapAnalysis> oldest_first) {

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "analysis/source.h"
+#include "display.h"
 #include "heap/heap.h"
 #include "json.h"
 #include "progress.h"
@@ -26,9 +27,9 @@ struct Arguments {
 };
 
 std::string show(const v1::Diagnosis& diagnosis) {
-  std::string text = agent::printable(diagnosis.verdict()) + '\n';
+  std::string text = safe_line(diagnosis.verdict());
   for (const v1::Finding& finding : diagnosis.findings()) text += '\n' + show_finding(finding);
-  for (const std::string& note : diagnosis.notes()) text += '\n' + agent::printable(note) + '\n';
+  for (const std::string& note : diagnosis.notes()) text += '\n' + safe_line(note);
   return text;
 }
 
@@ -50,10 +51,7 @@ v1::Diagnosis diagnose_snapshots(const std::vector<std::string>& paths) {
     }
   }
   std::ranges::sort(analyses, {}, [](const v1::HeapAnalysis& analysis) { return analysis.sample().uptime_ns(); });
-  v1::History history;
-  *history.mutable_process() = analyses[0].heap().process();
-  for (const v1::HeapAnalysis& analysis : analyses) *history.add_samples() = analysis.sample();
-  v1::Diagnosis diagnosis = diagnose(history);
+  v1::Diagnosis diagnosis = diagnose(history_of(analyses));
   add_heap_findings(analyses, diagnosis);
   return diagnosis;
 }

@@ -27,8 +27,7 @@ void run(const Arguments& arguments) {
   const v1::CollectResponse response = collect(arguments);
   if (arguments.json) return output(to_json(response) + '\n');
   const auto change = [&](uint64_t (v1::Sample::*field)() const) {
-    return show_bytes(static_cast<double>((response.before().*field)())) + " -> " +
-           show_bytes(static_cast<double>((response.after().*field)()));
+    return show_bytes((response.before().*field)()) + " -> " + show_bytes((response.after().*field)());
   };
   output("heap " + change(&v1::Sample::heap_alloc_bytes) + ", resident " + change(&v1::Sample::resident_bytes) +
          ", in " + show_time(response.after().uptime_ns() - response.before().uptime_ns()) + '\n');

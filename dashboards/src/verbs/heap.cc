@@ -21,7 +21,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr const char* kGraphHelp = "A pid, unix:PATH, HOST:PORT or a snapshot file";
+constexpr const char* kGraphHelp = "A pid, a name, unix:PATH, HOST:PORT or a snapshot file";
 constexpr size_t kWidestName = 100;
 constexpr int kFramesShown = 8;
 
@@ -46,12 +46,10 @@ v1::HeapAnalysis load(const std::string& source) {
   return names_a_file(source) ? analyse_file(source, stages) : analyse_target(Client(Target(source)), {}, stages);
 }
 
-std::string bytes(uint64_t count) { return show_bytes(static_cast<double>(count)); }
 std::string more_bytes(int64_t count) {
   return (count < 0 ? '-' : '+') + show_bytes(std::abs(static_cast<double>(count)));
 }
 std::string more(int64_t count) { return (count < 0 ? "" : "+") + std::to_string(count); }
-std::string line(const std::string& text) { return agent::printable(text) + '\n'; }
 std::string cut(const std::string& name) {
   return name.size() > kWidestName ? agent::valid_utf8(name.substr(0, kWidestName)) + "..." : name;
 }
@@ -63,7 +61,8 @@ std::string table(const Items& items, size_t most, Row heading, std::string_view
   std::vector<Row> rows{std::move(heading)};
   for (int i = 0; i < items.size() && rows.size() <= most; ++i) rows.push_back(make_row(items[i]));
   const size_t left = items.size() + 1 - rows.size();
-  return '\n' + show_table(rows, alignment) + (left != 0 ? line("and " + std::to_string(left) + " more; see -n") : "");
+  return '\n' + show_table(rows, alignment) +
+         (left != 0 ? safe_line("and " + std::to_string(left) + " more; see -n") : "");
 }
 
 template <typename Report, typename Show>
@@ -79,8 +78,9 @@ void run_snapshot(const Arguments& arguments) {
   const v1::SavedSnapshot saved = save_snapshot(client, arguments.file, arguments.binary);
   progress.reset();
   present(arguments, saved, [&] {
-    return line("wrote " + arguments.file + " (" + bytes(saved.bytes()) + ", " + show_count(saved.objects(), "object") +
-                "); the service stood still for " + show_time(saved.stall_ns()));
+    return safe_line("wrote " + arguments.file + " (" + show_bytes(saved.bytes()) + ", " +
+                     show_count(saved.objects(), "object") + "); the service stood still for " +
+                     show_time(saved.stall_ns()));
   });
 }
 
@@ -88,17 +88,17 @@ void run_heap(const Arguments& arguments) {
   const v1::HeapAnalysis analysis = load(arguments.source);
   const v1::HeapReport& report = analysis.heap();
   present(arguments, report, [&] {
-    return line(show_process(report.process(), analysis.sample())) +
-           line(bytes(report.bytes()) + " in " + show_count(report.objects(), "live object") + ", and " +
-                bytes(report.garbage_bytes()) + " of garbage") +
+    return safe_line(show_process(report.process(), analysis.sample())) +
+           safe_line(show_bytes(report.bytes()) + " in " + show_count(report.objects(), "live object") + ", and " +
+                     show_bytes(report.garbage_bytes()) + " of garbage") +
            table(report.types(), arguments.rows_or(20), {"RETAINED", "BYTES", "COUNT", "TYPE", "MOSTLY ALLOCATED BY"},
                  "rrr",
                  [](const auto& type) {
-                   return Row{bytes(type.retained_bytes()), bytes(type.bytes()), std::to_string(type.count()),
+                   return Row{show_bytes(type.retained_bytes()), show_bytes(type.bytes()), std::to_string(type.count()),
                               cut(type.name()), cut(type.site())};
                  }) +
            table(report.roots(), arguments.rows_or(10), {"RETAINED", "OBJECTS", "ROOT"}, "rr", [](const auto& root) {
-             return Row{bytes(root.retained_bytes()), std::to_string(root.retained_objects()), cut(root.name())};
+             return Row{show_bytes(root.retained_bytes()), std::to_string(root.retained_objects()), cut(root.name())};
            });
   });
 }
@@ -107,16 +107,16 @@ void run_diff(const Arguments& arguments) {
   const v1::HeapAnalysis before = load(arguments.source);
   const v1::HeapDiff report = diff(before, load(arguments.later));
   present(arguments, report, [&] {
-    return line(more_bytes(report.bytes_growth()) + " and " + more(report.objects_growth()) + " objects in " +
-                show_time(std::abs(std::max(report.interval_ns(), -INT64_MAX)))) +
+    return safe_line(more_bytes(report.bytes_growth()) + " and " + more(report.objects_growth()) + " objects in " +
+                     show_time(std::abs(std::max(report.interval_ns(), -INT64_MAX)))) +
            table(report.types(), arguments.rows_or(20), {"GROWTH", "COUNT", "NOW", "TYPE", "MOSTLY HELD BY"}, "rrr",
                  [](const auto& type) {
-                   return Row{more_bytes(type.bytes_growth()), more(type.count_growth()), bytes(type.bytes()),
+                   return Row{more_bytes(type.bytes_growth()), more(type.count_growth()), show_bytes(type.bytes()),
                               cut(type.name()), cut(type.holder().root())};
                  }) +
            table(report.roots(), arguments.rows_or(10), {"GROWTH", "OBJECTS", "NOW", "ROOT"}, "rrr",
                  [](const auto& root) {
-                   return Row{more_bytes(root.bytes_growth()), more(root.count_growth()), bytes(root.bytes()),
+                   return Row{more_bytes(root.bytes_growth()), more(root.count_growth()), show_bytes(root.bytes()),
                               cut(root.name())};
                  });
   });
@@ -125,14 +125,14 @@ void run_diff(const Arguments& arguments) {
 std::string show_steps(const v1::HeapPath& path) {
   const v1::PathStep& last = *path.steps().rbegin();
   std::string text =
-      '\n' + line(bytes(last.retained_bytes()) + " retained by " + show_count(last.count(), "object") + " under " +
-                  (path.root_kind() == v1::ROOT_KIND_GLOBAL ? "the global " : "") + path.root());
+      '\n' + safe_line(show_bytes(last.retained_bytes()) + " retained by " + show_count(last.count(), "object") +
+                       " under " + (path.root_kind() == v1::ROOT_KIND_GLOBAL ? "the global " : "") + path.root());
   for (const v1::PathStep& step : path.steps()) {
     std::string edge = step.edge();
     if (!step.edge_type().empty()) edge += (edge.empty() ? "(" : " (") + cut(step.edge_type()) + ')';
     if (step.may_be_stale()) edge += edge.empty() ? "[may be stale]" : " [may be stale]";
-    text += line("  " + edge + (edge.empty() ? "-> " : " -> ") + cut(step.type()) + " x" +
-                 std::to_string(step.count()) + (step.recursive() ? ", linked to each other" : ""));
+    text += safe_line("  " + edge + (edge.empty() ? "-> " : " -> ") + cut(step.type()) + " x" +
+                      std::to_string(step.count()) + (step.recursive() ? ", linked to each other" : ""));
   }
   return text;
 }
@@ -141,12 +141,12 @@ void run_why(const Arguments& arguments) {
   const v1::WhyReport report = why(load(arguments.source), arguments.type, arguments.rows_or(10));
   present(arguments, report, [&] {
     const v1::HeapReport::Type& type = report.type();
-    std::string text = line(type.name() + ": " + show_count(type.count(), "object") + ", " + bytes(type.bytes()) +
-                            ", retaining " + bytes(type.retained_bytes()));
-    if (!type.site().empty()) text += line("mostly allocated by " + type.site());
+    std::string text = safe_line(type.name() + ": " + show_count(type.count(), "object") + ", " +
+                                 show_bytes(type.bytes()) + ", retaining " + show_bytes(type.retained_bytes()));
+    if (!type.site().empty()) text += safe_line("mostly allocated by " + type.site());
     for (const v1::HeapPath& path : report.paths()) text += show_steps(path);
     return text + (report.omitted_paths() != 0
-                       ? '\n' + line("and " + std::to_string(report.omitted_paths()) + " more; see -n")
+                       ? '\n' + safe_line("and " + std::to_string(report.omitted_paths()) + " more; see -n")
                        : "");
   });
 }
@@ -163,11 +163,13 @@ std::string show_group(const v1::GoroutineReport::Group& group, int64_t interval
   std::string text = std::to_string(group.count()) + " in " + group.status();
   if (group.leaked() != 0) text += ", " + std::to_string(group.leaked()) + " leaked";
   if (group.growth() != 0) text += ", " + more(group.growth()) + " in " + show_time(interval);
-  if (group.longest_wait_ns() != 0) text += ", the oldest for " + show_time(group.longest_wait_ns());
+  if (group.longest_wait_ns() != 0) text += ", the longest wait " + show_time(group.longest_wait_ns());
   text = '\n' +
-         line(text + "; " + bytes(group.retained_bytes()) + " retained, " + bytes(group.stack_bytes()) + " of frames") +
-         line("  " + goroutine_root_name(group.name(), group.spawn_site()));
-  for (int i = 0; i < std::min(group.stack_size(), kFramesShown); ++i) text += line("    " + show_line(group.stack(i)));
+         safe_line(text + "; " + show_bytes(group.retained_bytes()) + " retained, " + show_bytes(group.stack_bytes()) +
+                   " of frames") +
+         safe_line("  " + goroutine_root_name(group.name(), group.spawn_site()));
+  for (int i = 0; i < std::min(group.stack_size(), kFramesShown); ++i)
+    text += safe_line("    " + show_line(group.stack(i)));
   return text;
 }
 
@@ -176,13 +178,13 @@ void run_goroutines(const Arguments& arguments) {
   while (arguments.leaked && !report.groups().empty() && report.groups().rbegin()->leaked() == 0)
     report.mutable_groups()->RemoveLast();
   present(arguments, report, [&] {
-    std::string text = line(
-        show_count(report.count(), "goroutine") + ", of which " +
-        (report.leaked() != 0 ? std::to_string(report.leaked()) + " can never wake" : "none is known to have leaked"));
+    std::string text = safe_line(show_count(report.count(), "goroutine") + ", of which " +
+                                 (report.leaked() != 0 ? std::to_string(report.leaked()) + " seem to have leaked"
+                                                       : "none is known to have leaked"));
     const int shown = std::min(report.groups_size(), static_cast<int>(arguments.rows_or(20)));
     for (int i = 0; i < shown; ++i) text += show_group(report.groups(i), report.interval_ns());
     return text + (shown < report.groups_size()
-                       ? '\n' + line("and " + std::to_string(report.groups_size() - shown) + " more; see -n")
+                       ? '\n' + safe_line("and " + std::to_string(report.groups_size() - shown) + " more; see -n")
                        : "");
   });
 }
@@ -249,7 +251,9 @@ Verb why_verb() {
   return {
       .name = "why",
       .summary = "Show the paths from the roots that keep a type alive",
-      .details = R"(Each object counts on one path: a shortest one, from a global if possible.
+      .details =
+          R"(Each object counts on one path: a shortest one, from a global if possible, else from main, a thread or
+the oldest goroutine.
 
 Examples:
   tern why $(pidof leaks) Session
@@ -266,14 +270,14 @@ Verb goroutines_verb() {
   auto arguments = std::make_shared<Arguments>();
   return {
       .name = "goroutines",
-      .summary = "Group the goroutines, and find those that can never wake",
+      .summary = "Group the goroutines, and find those that nothing is left to wake",
       .details = R"(For growth, it takes two snapshots of a running service, or compares with --since.
 
 Examples:
   tern goroutines $(pidof leaks) --leaked
   tern goroutines after.snapshot --since before.snapshot)",
       .options = {{"SOURCE", "", kGraphHelp, &arguments->source},
-                  {"--leaked", "", "Only the groups with goroutines that can never wake", &arguments->leaked},
+                  {"--leaked", "", "Only the groups with goroutines that nothing is left to wake", &arguments->leaked},
                   {"--interval", "TIME", "Between the two snapshots; by default 1s", &arguments->interval},
                   {"--since", "FILE", "An earlier snapshot", &arguments->since},
                   rows_option(*arguments, "The most groups"),

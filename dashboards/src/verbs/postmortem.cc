@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <array>
-#include <ctime>
 #include <memory>
 
 #include "analysis/doctor.h"
@@ -12,7 +10,6 @@
 #include "json.h"
 #include "tern/agent/address.h"
 #include "tern/agent/error.h"
-#include "tern/agent/text.h"
 #include "verb.h"
 
 namespace tern::dashboards {
@@ -27,14 +24,6 @@ struct Arguments {
   bool json = false;
 };
 
-std::string show_clock(int64_t unix_ns, const char* pattern) {
-  const time_t seconds = unix_ns / base::kSecond;
-  tm local{};
-  std::array<char, 48> text{};
-  strftime(text.data(), text.size(), pattern, localtime_r(&seconds, &local));
-  return text.data();
-}
-
 std::string show_timeline(const v1::Postmortem& report) {
   const auto& samples = report.samples();
   std::vector<Row> rows{
@@ -46,9 +35,9 @@ std::string show_timeline(const v1::Postmortem& report) {
     const double capacity = (real(now.uptime_ns()) - real(before->uptime_ns())) * now.procs();
     rows.push_back(
         {show_clock(now.unix_ns(), "%T"), show_time(whole(real(samples.rbegin()->uptime_ns()) - real(now.uptime_ns()))),
-         show_bytes(real(now.resident_bytes())), now.has_container() ? show_bytes(firm_charge(now)) : "",
-         show_bytes(real(now.heap_live_bytes())), show_bytes(real(now.heap_alloc_bytes())),
-         show_bytes(real(now.ledger().malloc_bytes())), std::to_string(now.goroutines()), std::to_string(now.num_gc()),
+         show_bytes(now.resident_bytes()), now.has_container() ? show_bytes(firm_charge(now)) : "",
+         show_bytes(now.heap_live_bytes()), show_bytes(now.heap_alloc_bytes()), show_bytes(now.ledger().malloc_bytes()),
+         std::to_string(now.goroutines()), std::to_string(now.num_gc()),
          capacity > 0 ? show_share((real(now.gc_cpu_total_ns()) - real(before->gc_cpu_total_ns())) / capacity) : ""});
     before = &now;
   }
@@ -61,21 +50,21 @@ std::string show_growth(const char* heading,
   std::vector<Row> rows{{"AT THE END", "GROWN", heading}};
   for (int i = 0; i < std::min(growths.size(), kGrowthRows); ++i) {
     const v1::Postmortem::Growth& growth = growths[i];
-    rows.push_back({show_bytes(real(growth.bytes())), show_bytes(real(growth.grown_bytes())),
+    rows.push_back({show_bytes(growth.bytes()), show_bytes(growth.grown_bytes()),
                     growth.site().empty() ? growth.name() : growth.site() + ": " + growth.name()});
   }
   return '\n' + show_table(rows, "rr");
 }
 
 std::string show(const v1::Postmortem& report) {
-  std::string text = agent::printable(report.verdict()) + '\n';
+  std::string text = safe_line(report.verdict());
   if (report.samples().empty()) return text;
   const v1::Sample& last = *report.samples().rbegin();
   text += '\n' + show_process(report.process(), last) + "; last seen " + show_clock(last.unix_ns(), "%F %T %Z") +
           "\n\n" + show_timeline(report) + show_growth("MEMORY", report.ledger()) +
           show_growth("TYPE", report.types()) + show_growth("SITE", report.sites());
   for (const v1::Finding& finding : report.findings()) text += '\n' + show_finding(finding);
-  for (const std::string& note : report.notes()) text += '\n' + agent::printable(note) + '\n';
+  for (const std::string& note : report.notes()) text += '\n' + safe_line(note);
   return text;
 }
 

@@ -75,7 +75,7 @@ void run(const Arguments& arguments) {
   for (const std::string& note : profile.notes()) notify(note);
   if (file == "-") return;
   const std::string tool = kind == ProfileKind::trace ? "go tool trace " : "go tool pprof ";
-  output(agent::printable("wrote " + file + " (" + show_bytes(static_cast<double>(profile.data().size())) + ')' +
+  output(agent::printable("wrote " + file + " (" + show_bytes(profile.data().size()) + ')' +
                           (arguments.debug != 0 ? "" : "; open it with `" + tool + file + '`')) +
          '\n');
 }

@@ -1,6 +1,5 @@
 #include <pwd.h>
 
-#include <algorithm>
 #include <filesystem>
 #include <memory>
 
@@ -32,12 +31,9 @@ v1::LocalAgent describe(const LocalProcess& process) {
 // It connects to none of them, so a frozen service is listed too.
 std::vector<v1::LocalAgent> find_agents() {
   std::vector<v1::LocalAgent> agents;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
-    const auto pid = agent::parse_integer<pid_t>(entry.path().filename().native());
-    const auto process = pid ? LocalProcess::find(*pid) : std::nullopt;
-    if (process && process->has_agent()) agents.push_back(describe(*process));
+  for (const LocalProcess& process : LocalProcess::all()) {
+    if (process.has_agent()) agents.push_back(describe(process));
   }
-  std::ranges::sort(agents, {}, &v1::LocalAgent::pid);
   return agents;
 }
 
@@ -50,8 +46,8 @@ void run(bool json) {
   if (agents.empty()) return notify("no process here has an agent; a service starts one with tern::start_agent()");
   std::vector<Row> rows{{"PID", "USER", "RESIDENT", "NAME", "AGENT"}};
   for (const v1::LocalAgent& found : agents) {
-    rows.push_back({std::to_string(found.pid()), found.user(), show_bytes(static_cast<double>(found.resident_bytes())),
-                    found.name(), found.address().empty() ? "(not visible to this user)" : found.address()});
+    rows.push_back({std::to_string(found.pid()), found.user(), show_bytes(found.resident_bytes()), found.name(),
+                    found.address().empty() ? "(not visible to this user)" : found.address()});
   }
   output(show_table(rows, "rlr"));
 }
@@ -63,7 +59,8 @@ Verb ps_verb() {
   return {
       .name = "ps",
       .summary = "List the processes on this machine that have an agent",
-      .details = R"(The pid is a target for the other verbs, unless the agent is on TCP: then give its address.
+      .details =
+          R"(The pid or the name is a target for the other verbs, unless the agent is on TCP: then give its address.
 
 Examples:
   tern ps

@@ -1,3 +1,4 @@
+#include <array>
 #include <memory>
 
 #include "analysis/ledger.h"
@@ -20,7 +21,7 @@ std::vector<Row> container_rows(const v1::Sample& sample) {
   const v1::Container& container = sample.container();
   const double charge = real(container.charge_bytes());
   const double anonymous = real(container.anonymous_bytes());
-  const double own = std::min(real(sample.resident_bytes()) - real(sample.ledger().file_bytes()), anonymous);
+  const double own = std::min(own_memory(sample), anonymous);
   const double limit = real(container.limit_bytes());
   const auto row = [&](const char* name, double bytes, const std::string& meaning) {
     return Row{name, show_bytes(bytes), show_share(share(bytes, charge)), meaning};
@@ -41,7 +42,7 @@ std::string show(const v1::StatsResponse& stats) {
   const double resident = real(sample.resident_bytes());
   std::vector<Row> rows;
   for (const auto& [name, bytes, meaning] : ledger_rows(sample.ledger())) {
-    rows.push_back({name, show_bytes(real(bytes)), show_share(share(real(bytes), resident)), meaning});
+    rows.push_back({name, show_bytes(bytes), show_share(share(real(bytes), resident)), meaning});
   }
   rows.push_back({"RESIDENT", show_bytes(resident), show_share(1)});
   rows.emplace_back();
@@ -51,14 +52,9 @@ std::string show(const v1::StatsResponse& stats) {
 
 v1::StatsResponse load(const std::string& source) {
   if (!names_a_file(source)) return Client(Target(source)).stats({}, /*fresh_ledger=*/true);
+  const v1::History history =
+      is_snapshot_file(source) ? history_of(std::array{analyse_file(source)}) : read_recording(source);
   v1::StatsResponse stats;
-  if (is_snapshot_file(source)) {
-    const v1::HeapAnalysis analysis = analyse_file(source);
-    *stats.mutable_process() = analysis.heap().process();
-    *stats.mutable_sample() = analysis.sample();
-    return stats;
-  }
-  const v1::History history = read_recording(source);
   *stats.mutable_process() = history.process();
   *stats.mutable_sample() = *history.samples().rbegin();
   return stats;

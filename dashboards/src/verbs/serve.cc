@@ -4,8 +4,10 @@
 #include "json.h"
 #include "tern/agent/error.h"
 #include "tern/agent/secrets.h"
+#include "tern/agent/socket.h"
 #include "tern/agent/text.h"
 #include "tern/base/settings_syntax.h"
+#include "tern/base/text.h"
 #include "uri.h"
 #include "verb.h"
 #include "web/access.h"
@@ -31,7 +33,7 @@ struct Arguments {
 };
 
 agent::BoundSocket bind_listener(const std::string& listen) {
-  const bool bare_port = agent::parse_integer<uint16_t>(agent::trim(listen)).has_value();
+  const bool bare_port = base::to_integer<uint16_t>(agent::trim(listen)).has_value();
   const auto address = agent::Address::parse(bare_port ? "127.0.0.1:" + std::string(agent::trim(listen)) : listen);
   if (address.is_unix()) throw agent::Error("--listen takes HOST:PORT, since a browser cannot open a unix socket");
   return agent::bind_tcp(address, "--listen");
@@ -127,8 +129,8 @@ Examples:
   tern serve --discover '*'
   tern serve heap.snapshot
   tern serve cache=unix:/run/cache/tern.sock db1:7071 --listen 127.0.0.1:8080)",
-      .options = {{"TARGET", "", "A pid, unix:PATH, HOST:PORT, or a recording or a snapshot", &arguments->targets,
-                   true},
+      .options = {{"TARGET", "", "A pid, a name, unix:PATH, HOST:PORT, or a recording or a snapshot",
+                   &arguments->targets, true},
                   {"--discover", "PATTERN", "Also follow local services whose name matches, as in 'cache*'; repeatable",
                    &arguments->patterns},
                   {"--history", "FILE", "Where history is kept, or off; by default in ~/.local/state/tern",

@@ -16,13 +16,12 @@ struct Arguments {
 std::string show(const v1::StatsResponse& stats) {
   const v1::Sample& now = stats.sample();
   const v1::Details& details = stats.details();
-  const auto bytes = [](uint64_t count) { return show_bytes(static_cast<double>(count)); };
   using std::to_string;
 
   std::vector<Row> rows{
-      {"Resident", bytes(now.resident_bytes())},
-      {"malloc", bytes(now.malloc_bytes())},
-      {"Free pages", bytes(now.heap_idle_bytes()), "and " + bytes(now.heap_released_bytes()) + " given back"},
+      {"Resident", show_bytes(now.resident_bytes())},
+      {"malloc", show_bytes(now.malloc_bytes())},
+      {"Free pages", show_bytes(now.heap_idle_bytes()), "and " + show_bytes(now.heap_released_bytes()) + " given back"},
       {"CPU", show_time(now.cpu_total_ns())},
       {"Threads", to_string(details.threads())},
       {"Open files", to_string(details.open_fds()), "of " + to_string(details.max_fds())},
@@ -35,11 +34,12 @@ std::string show(const v1::StatsResponse& stats) {
   const double capacity = static_cast<double>(now.uptime_ns()) * now.procs();
   rows.insert(
       rows.end(),
-      {{"Heap", bytes(now.heap_alloc_bytes()), "in " + bytes(now.heap_inuse_bytes()) + " of pages"},
-       {"Live", bytes(now.heap_live_bytes())},
-       {"Goal", now.gc_percent() < 0 && now.memory_limit_bytes() == INT64_MAX ? "none" : bytes(now.next_gc_bytes())},
-       {"Allocated", bytes(now.total_alloc_bytes()), "since the start"},
-       {"Counted", bytes(now.limit_used_bytes()), "against the memory limit"},
+      {{"Heap", show_bytes(now.heap_alloc_bytes()), "in " + show_bytes(now.heap_inuse_bytes()) + " of pages"},
+       {"Live", show_bytes(now.heap_live_bytes())},
+       {"Goal",
+        now.gc_percent() < 0 && now.memory_limit_bytes() == INT64_MAX ? "none" : show_bytes(now.next_gc_bytes())},
+       {"Allocated", show_bytes(now.total_alloc_bytes()), "since the start"},
+       {"Counted", show_bytes(now.limit_used_bytes()), "against the memory limit"},
        {"Cycles", to_string(now.num_gc()),
         to_string(now.num_minor_gc()) + " minor, " + to_string(now.num_forced_gc()) + " forced" +
             (now.num_gc() == 0 ? "" : "; the last " + show_time(now.unix_ns() - details.last_gc_unix_ns()) + " ago")},

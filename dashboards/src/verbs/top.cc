@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <deque>
@@ -7,6 +5,7 @@
 #include <memory>
 #include <mutex>
 
+#include "analysis/numbers.h"
 #include "display.h"
 #include "json.h"
 #include "terminal.h"
@@ -51,7 +50,7 @@ double rate(const Sample& before, const Sample& now) {
   return time > 0 ? (level<kField>(now, now) - level<kField>(before, before)) / time : 0;
 }
 
-std::string show_count(double value) { return agent::format("%.0f", value); }
+std::string show_number(double value) { return agent::format("%.0f", value); }
 
 constexpr Gauge kGauges[] = {
     {"Resident", level<&Sample::resident_bytes>, show_bytes, false},
@@ -65,8 +64,8 @@ constexpr Gauge kGauges[] = {
        return rate<&Sample::gc_cpu_total_ns>(before, now) / std::max(now.procs(), 1);
      },
      show_share, true},
-    {"Goroutines", level<&Sample::goroutines>, show_count, true},
-    {"Runnable", level<&Sample::runnable_goroutines>, show_count, true},
+    {"Goroutines", level<&Sample::goroutines>, show_number, true},
+    {"Runnable", level<&Sample::runnable_goroutines>, show_number, true},
 };
 
 // Scaled from zero to the greatest.
@@ -136,12 +135,11 @@ class Board final : public Observer {
     if (process_.preloaded()) return "";
     const Sample& now = samples_.back();
     const bool limited = now.memory_limit_bytes() != INT64_MAX;
-    const auto bytes = [](auto count) { return show_bytes(static_cast<double>(count)); };
-    return "GOGC " + (now.gc_percent() < 0 ? "off" : std::to_string(now.gc_percent())) + ", GOMAXPROCS " +
-           std::to_string(now.procs()) +
-           (limited ? ", " + bytes(now.limit_used_bytes()) + " of a limit of " + bytes(now.memory_limit_bytes())
-                    : ", no memory limit") +
-           (limited || now.gc_percent() >= 0 ? ", goal " + bytes(now.next_gc_bytes()) : "");
+    return "GOGC " + show_gc_percent(now.gc_percent()) + ", GOMAXPROCS " + std::to_string(now.procs()) +
+           (limited
+                ? ", " + show_bytes(now.limit_used_bytes()) + " of a limit of " + show_bytes(now.memory_limit_bytes())
+                : ", no memory limit") +
+           (limited || now.gc_percent() >= 0 ? ", goal " + show_bytes(now.next_gc_bytes()) : "");
   }
 
   std::string gauges(size_t columns) const {
@@ -165,9 +163,8 @@ class Board final : public Observer {
     for (auto cycle = cycles_.rbegin(); cycle != cycles_.rend() && rows.size() <= room; ++cycle) {
       rows.push_back({std::to_string(cycle->number()),
                       trigger_name(agent::to_record(*cycle).trigger) + std::string(cycle->minor() ? " (minor)" : ""),
-                      show_time(std::max(cycle->start_pause_ns(), cycle->end_pause_ns())), show_time(cycle->mark_ns()),
-                      show_time(cycle->assist_cpu_ns()), show_bytes(static_cast<double>(cycle->heap_end_bytes())),
-                      show_bytes(static_cast<double>(cycle->heap_marked_bytes()))});
+                      show_time(pause_of(*cycle)), show_time(cycle->mark_ns()), show_time(cycle->assist_cpu_ns()),
+                      show_bytes(cycle->heap_end_bytes()), show_bytes(cycle->heap_marked_bytes())});
     }
     return show_table(rows, "rlrrrrr");
   }
@@ -185,9 +182,8 @@ class Board final : public Observer {
 };
 
 void run(const Arguments& arguments) {
-  std::optional<Screen> screen;
-  if (!arguments.json && is_terminal(STDOUT_FILENO)) screen.emplace();
   const Client client{Target(arguments.target)};
+  const std::unique_ptr<Screen> screen = arguments.json ? nullptr : Screen::open();
   std::stop_source done;
   uint64_t shown = 0;
   Board board([&](const Board& self, const Sample& sample) {
@@ -198,9 +194,8 @@ void run(const Arguments& arguments) {
 
   auto watching = std::async(std::launch::async, [&] { watch(client, board, done.get_token()); });
   try {
-    std::string drawn;
-    while (screen->wait(100ms) && watching.wait_for(0s) == std::future_status::timeout) {
-      if (const std::string frame = board.draw(Screen::size()); frame != drawn) Screen::draw(drawn = frame);
+    while (!Screen::user_is_leaving() && watching.wait_for(100ms) == std::future_status::timeout) {
+      Screen::draw(board.draw(Screen::size()));
     }
   } catch (...) {
     done.request_stop();

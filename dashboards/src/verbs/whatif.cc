@@ -20,10 +20,10 @@ struct Arguments {
 
 Row column(const char* heading, const v1::Outcome& outcome) {
   return {heading,
-          outcome.gc_percent() < 0 ? "off" : std::to_string(outcome.gc_percent()),
-          outcome.memory_limit_bytes() == base::kNoLimit ? "off" : show_bytes(real(outcome.memory_limit_bytes())),
-          show_bytes(real(outcome.peak_resident_bytes())),
-          show_bytes(real(outcome.peak_heap_bytes())),
+          show_gc_percent(outcome.gc_percent()),
+          show_memory_limit(outcome.memory_limit_bytes()),
+          show_bytes(outcome.peak_resident_bytes()),
+          show_bytes(outcome.peak_heap_bytes()),
           agent::format("%.2f", outcome.cycles_per_second()),
           show_share(outcome.gc_cpu_fraction()),
           show_share(outcome.assist_cpu_fraction())};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "tern/agent/address.h"
 #include "tern/agent/error.h"
 #include "tern/agent/secrets.h"
 #include "tern/agent/text.h"

@@ -8,6 +8,7 @@
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
 #include "tern/agent/wire.h"
+#include "tern/base/text.h"
 #include "web/flame.h"
 
 namespace tern::dashboards {
@@ -32,7 +33,7 @@ struct Call {
   const std::string& text(const char* name) const { return parameters.at(name); }
 
   int64_t number(const char* name, int64_t fallback) const {
-    const auto value = text(name).empty() ? fallback : agent::parse_integer<int64_t>(text(name));
+    const auto value = text(name).empty() ? fallback : base::to_integer<int64_t>(text(name));
     if (!value || *value < 0) throw agent::Error(std::string(name) + " must be a whole number");
     return *value;
   }

@@ -46,9 +46,9 @@ void Errands::run(const Request& request, Work work) {
   errand.thread = std::jthread([this, &errand, work = std::move(work)](const std::stop_token& stop) {
     try {
       errand.reply = work(stop);
-    } catch (const std::exception& error) {
-      const auto* known = dynamic_cast<const agent::Error*>(&error);
-      errand.status = known != nullptr ? status_for(known->kind()) : Status::internal_error;
+    } catch (const std::exception& failure) {
+      const auto error = agent::Error::from(failure);
+      errand.status = status_for(error.kind());
       errand.reply.body = agent::printable(error.what());
     }
     errand.done = true;

@@ -6,7 +6,7 @@
 #include <string>
 #include <thread>
 
-#include "tern/agent/socket.h"
+#include "tern/agent/file.h"
 #include "web/http.h"
 
 namespace tern::dashboards {

@@ -3,7 +3,8 @@
 #include <map>
 
 #include "json.h"
-#include "tern/agent/text.h"
+#include "tern/agent/secrets.h"
+#include "tern/base/text.h"
 
 namespace tern::dashboards {
 namespace {
@@ -28,7 +29,7 @@ void Feed::subscribe(const Request& request, const std::shared_ptr<Member>& memb
 
   const std::string cursor = request.parameter("after");
   const std::string position = cursor.starts_with(cursor_prefix_) ? cursor.substr(cursor_prefix_.size()) : "";
-  Tab& tab = tabs_.emplace_back(request, member, agent::parse_integer<uint64_t>(position).value_or(0));
+  Tab& tab = tabs_.emplace_back(request, member, base::to_integer<uint64_t>(position).value_or(0));
   const Event first = next_event(tab, true);
   tab.stream.send(first.json);
   tab.position = first.position;

@@ -5,14 +5,14 @@
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include <algorithm>
-#include <bit>
 #include <map>
 #include <unordered_map>
 #include <vector>
 
+#include "analysis/size_class.h"
 #include "tern/agent/error.h"
+#include "tern/agent/frames.h"
 #include "tern/agent/text.h"
-#include "tern/heap/size_class.h"
 #include "tern/v1/pprof.pb.h"
 
 namespace tern::dashboards {
@@ -56,7 +56,7 @@ void add_size_classes(const pprof::Profile& profile, const std::vector<std::stri
       is_malloc = is_malloc || (label.num() == 0 && strings.at(label.str()) == "malloc");
     }
     if (size == 0 || type >= sample.value_size() || sample.value(type) <= 0) continue;
-    v1::SizeClass& sum = classes[size > heap::kMaxSmallSize ? std::bit_ceil(size) : size];
+    v1::SizeClass& sum = classes[size_class_of(size)];
     is_malloc ? sum.set_malloc_bytes(sum.malloc_bytes() + sample.value(type))
               : sum.set_managed_bytes(sum.managed_bytes() + sample.value(type));
   }

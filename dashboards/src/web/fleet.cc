@@ -1,17 +1,15 @@
 #include "web/fleet.h"
 
 #include <fnmatch.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
-#include <fstream>
 #include <functional>
-#include <sstream>
 
 #include "analysis/source.h"
 #include "tern/agent/error.h"
-#include "tern/agent/text.h"
 
 namespace tern::dashboards {
 namespace {
@@ -39,14 +37,7 @@ std::string slug(std::string name) {
 
 // A later process with the same pid has nothing to do with this one.
 std::string history_key(const Target& target) {
-  if (!target.is_pid()) return target.name();
-  constexpr int kFieldsBeforeStartTime = 19;
-  std::string line;
-  std::getline(std::ifstream("/proc/" + target.name() + "/stat"), line, '\0');
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  std::string started;
-  for (int field = 0; field <= kFieldsBeforeStartTime; ++field) fields >> started;
-  return target.name() + '@' + started;
+  return target.is_pid() ? target.name() + '@' + LocalProcess{.pid = target.pid()}.start_time() : target.name();
 }
 
 // Down, then by the worst finding, then by how close it is to trouble. The name keeps equals in one order.
@@ -93,15 +84,13 @@ void Fleet::discover(const std::vector<std::string>& patterns) {
   };
   members_.erase(std::remove_if(members_.begin() + static_cast<ptrdiff_t>(given_), members_.end(), is_long_gone),
                  members_.end());
-  for (const auto& entry : fs::directory_iterator("/proc")) {
-    const std::string pid = entry.path().filename();
-    if (!agent::parse_integer<pid_t>(pid) || find(pid) || members_.size() >= given_ + kMostDiscovered) continue;
-    const auto process = LocalProcess::find(std::stoi(pid));
+  for (const LocalProcess& process : LocalProcess::all()) {
+    const std::string pid = std::to_string(process.pid);
     const auto matches = [&](const std::string& pattern) {
-      return fnmatch(pattern.c_str(), process->name.c_str(), 0) == 0;
+      return fnmatch(pattern.c_str(), process.name.c_str(), 0) == 0;
     };
-    if (!process || std::ranges::none_of(patterns, matches)) continue;
-    const agent::Address address = process->agent_address();
+    if (find(pid) || members_.size() >= given_ + kMostDiscovered || std::ranges::none_of(patterns, matches)) continue;
+    const agent::Address address = process.agent_address();
     const auto is_same = [&](const auto& member) { return member->name() == address.text(); };
     if (!address.is_unix() || access(address.path.c_str(), W_OK) != 0 || std::ranges::any_of(members_, is_same))
       continue;

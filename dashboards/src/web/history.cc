@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "analysis/numbers.h"
 #include "display.h"
 #include "tern/agent/text.h"
 #include "web/points.h"
@@ -130,12 +131,9 @@ void History::add_points(bool caught_up) {
 
 void History::mark_new_settings(const v1::Sample& before, const v1::Sample& now) {
   std::string text;
-  if (now.gc_percent() != before.gc_percent()) {
-    text += " GOGC=" + (now.gc_percent() < 0 ? "off" : std::to_string(now.gc_percent()));
-  }
-  if (const int64_t limit = now.memory_limit_bytes(); limit != before.memory_limit_bytes()) {
-    text += " GOMEMLIMIT=" + (limit == INT64_MAX ? "off" : show_bytes(static_cast<double>(limit)));
-  }
+  if (now.gc_percent() != before.gc_percent()) text += " GOGC=" + show_gc_percent(now.gc_percent());
+  if (now.memory_limit_bytes() != before.memory_limit_bytes())
+    text += " GOMEMLIMIT=" + show_memory_limit(now.memory_limit_bytes());
   if (now.procs() != before.procs()) text += " GOMAXPROCS=" + std::to_string(now.procs());
   if (text.empty()) return;
   v1::Mark mark;

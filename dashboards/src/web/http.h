@@ -11,12 +11,12 @@
 #include <string_view>
 #include <utility>
 
-#include "tern/agent/socket.h"
-
 struct event;
 struct event_base;
 struct evhttp;
 struct evhttp_request;
+
+#include "tern/agent/file.h"
 
 namespace tern::dashboards {
 

@@ -45,9 +45,8 @@ Member::Member(const std::string& file, const std::string& path_name)
   v1::History run;
   if (is_snapshot_file(file)) {
     v1::HeapAnalysis analysis = analyse_file(file);
-    *run.mutable_process() = analysis.heap().process();
-    if (analysis.has_sample()) *run.add_samples() = analysis.sample();
-    keep(std::move(analysis), run.process().instance());
+    run = history_of({&analysis, 1});
+    keep(std::move(analysis));
   } else {
     run = read_recording(file);
   }
@@ -94,14 +93,12 @@ std::shared_ptr<const v1::History> Member::whole_run(const std::stop_token& stop
 
 void Member::take_snapshot(const std::stop_token& stop) {
   const std::lock_guard turn(snapshot_turn_);
-  v1::HeapAnalysis analysis = analyse_target(client(), stop);
-  const std::string instance = analysis.heap().process().instance();
-  keep(std::move(analysis), instance);
+  keep(analyse_target(client(), stop));
 }
 
-void Member::keep(v1::HeapAnalysis analysis, const std::string& instance) {
+void Member::keep(v1::HeapAnalysis analysis) {
   const std::lock_guard lock(mutex_);
-  forget_other_runs(instance);
+  forget_other_runs(analysis.heap().process().instance());
   // The first stays, since it shows slow growth best.
   if (snapshots_.size() == kSnapshots) snapshots_.erase(snapshots_.begin() + 1);
   snapshots_.push_back(std::make_shared<const v1::HeapAnalysis>(std::move(analysis)));

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -50,7 +49,7 @@ class Member {
     void failed(const Failure& failure) override;
   };
 
-  void keep(v1::HeapAnalysis analysis, const std::string& instance);
+  void keep(v1::HeapAnalysis analysis);
   void forget_other_runs(const std::string& instance);
 
   const std::string name_;

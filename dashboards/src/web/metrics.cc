@@ -4,13 +4,14 @@
 
 #include <array>
 #include <charconv>
+#include <nlohmann/json.hpp>
 
 #include "tern/agent/text.h"
 
 namespace tern::dashboards {
 namespace {
 
-// As Prometheus's text format and JSON both read it.
+// As Prometheus's text format reads it.
 std::string in_quotes(const std::string& text) {
   return '"' + absl::StrReplaceAll(agent::printable(text), {{"\\", "\\\\"}, {"\"", "\\\""}}) + '"';
 }
@@ -141,14 +142,14 @@ std::string metrics(const v1::StatsResponse& stats) {
 
 // Labels come from the command line alone, so a target's series stay the same while it is down.
 std::string discovery(const Fleet& fleet, const std::string& host) {
-  std::string groups;
+  auto groups = nlohmann::json::array();
   for (const auto& member : fleet.members()) {
     if (member->is_file()) continue;
-    groups += std::string(groups.empty() ? "" : ",") + R"({"targets":[)" + in_quotes(host) +
-              R"(],"labels":{"__metrics_path__":)" + in_quotes("/t/" + member->path_name() + "/metrics") +
-              R"(,"instance":)" + in_quotes(member->path_name()) + "}}";
+    const std::string& name = member->path_name();
+    groups.push_back(
+        {{"targets", {host}}, {"labels", {{"__metrics_path__", "/t/" + name + "/metrics"}, {"instance", name}}}});
   }
-  return '[' + groups + "]\n";
+  return groups.dump() + '\n';
 }
 
 }  // namespace

@@ -53,8 +53,6 @@ Point to_point(const Sample* before, const Sample& now) {
   return point;
 }
 
-int64_t pause_of(const v1::Cycle& cycle) { return std::max(cycle.start_pause_ns(), cycle.end_pause_ns()); }
-
 void add_pause(Point& point, int64_t pause) {
   point.set_pause_ns(std::max(point.pause_ns(), pause));
   int bucket = 0;

@@ -10,8 +10,6 @@ namespace tern::dashboards {
 // `before` is the run's previous sample, or null.
 v1::Point to_point(const v1::Sample* before, const v1::Sample& now);
 
-// The longest that one thread stood still.
-int64_t pause_of(const v1::Cycle& cycle);
 void add_pause(v1::Point& point, int64_t pause);
 
 // Makes `sum` stand for the time of both. No peak is lost.

@@ -2,6 +2,7 @@
 
 #include "tern/agent/text.h"
 #include "tern/agent/wire.h"
+#include "tern/base/text.h"
 #include "uri.h"
 
 namespace tern::dashboards {
@@ -63,7 +64,7 @@ void serve(const Request& request, const std::shared_ptr<Member>& member, Errand
   if (!request.wants_body()) return request.reply(kText, "");
 
   const auto number = [&](const char* parameter) {
-    return std::max(agent::parse_integer<int>(request.parameter(parameter)).value_or(0), 0);
+    return std::max(base::to_integer<int>(request.parameter(parameter)).value_or(0), 0);
   };
   v1::ProfileRequest order;
   order.set_kind(agent::to_message(*kind));

@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "tern/agent/error.h"
-#include "tern/agent/socket.h"
+#include "tern/agent/file.h"
 #include "tern/agent/text.h"
 #include "tern/base/fatal.h"
 #include "web/points.h"
@@ -109,8 +109,9 @@ Store::Store(const std::string& path, int64_t max_bytes)
     execute(opened, "PRAGMA locking_mode = EXCLUSIVE");
     const bool is_new = number("SELECT count(*) FROM sqlite_schema") == 0;
     if (!is_new && number("PRAGMA application_id") != kApplicationId) throw agent::Error("it is another program's");
-    if (!is_new && number("PRAGMA user_version") != kSchemaVersion)
-      throw agent::Error("another version of Tern wrote it");
+    const int64_t version = is_new ? kSchemaVersion : number("PRAGMA user_version");
+    if (version > kSchemaVersion) throw agent::Error::newer_format(version, kSchemaVersion);
+    if (version != kSchemaVersion) throw agent::Error("its header is corrupt");
     execute(opened,
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304;"
             "BEGIN EXCLUSIVE;" +

@@ -1,5 +1,5 @@
-// The history file. Each point is kept three times over: by the second, by the half minute and by ten minutes, each for
-// longer than the last, so that any range is read from a few thousand rows.
+// The history file: see docs/history-format.md. Each point is kept three times over: by the second, by the half minute
+// and by ten minutes, each for longer than the last, so that any range is read from a few thousand rows.
 #pragma once
 
 #include <cstdint>

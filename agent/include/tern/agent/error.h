@@ -1,6 +1,7 @@
 // Failures whose message names the cause and the mend.
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <system_error>
@@ -12,8 +13,12 @@ class Error : public std::runtime_error {
   explicit Error(const std::string& message, std::errc kind = std::errc::invalid_argument)
       : std::runtime_error(message), kind_(kind) {}
 
-  // "`action`: `number`'s description; `mend`".
-  static Error from_errno(int number, const std::string& action, const std::string& mend);
+  // "`action`: `number`'s description; `mend`". If descriptors or memory ran out, the mend names their limit instead.
+  static Error from_errno(int number, const std::string& action, const std::string& mend = "try again");
+  // Also of what the standard library throws.
+  static Error from(const std::exception& failure);
+  // For a file whose version is above the last that this build knows.
+  static Error newer_format(int64_t version, int64_t known);
 
   std::errc kind() const { return kind_; }
 

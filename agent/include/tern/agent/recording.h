@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-#include "tern/agent/socket.h"
+#include "tern/agent/file.h"
 #include "tern/v1/analysis.pb.h"
 
 namespace tern::agent {

@@ -19,10 +19,13 @@ struct TlsFiles {
   static TlsFiles from_environment();
 };
 
-// Takes a time that depends only on the length of `offered`. An empty `token` matches nothing.
+// Its time tells at most the length of `token`. An empty `token` matches nothing.
 bool token_matches(std::string_view offered, std::string_view token);
 
 // The TOKEN of "Bearer TOKEN", else empty.
 std::string_view bearer_token(std::string_view authorization);
+
+// 128 random bits in hexadecimal. Throws Error.
+std::string random_id();
 
 }  // namespace tern::agent

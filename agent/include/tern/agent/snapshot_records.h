@@ -2,6 +2,8 @@
 // Encoding allocates nothing, since it runs in a copy of the process.
 #pragma once
 
+#include <google/protobuf/io/coded_stream.h>
+
 #include <algorithm>
 #include <array>
 #include <cstddef>
@@ -11,6 +13,7 @@
 #include <string_view>
 
 #include "tern/agent/error.h"
+#include "tern/agent/text.h"
 
 namespace tern::agent::snapshot {
 
@@ -24,6 +27,9 @@ inline constexpr size_t kMaxFrames = 128;
 inline constexpr size_t kMaxText = 64;
 
 inline constexpr uint32_t kMallocType = 0;
+
+// For an info chunk, which must stay under kMaxChunkBytes with a few hundred names in it.
+inline std::string fit_name(std::string_view name) { return valid_utf8(name.substr(0, 2000)); }
 
 enum class Root : uint8_t { globals, thread, unmanaged, runtime };
 
@@ -125,8 +131,8 @@ class Encoder {
   }
 
   void put(uint64_t number) {
-    for (; number >= 0x80; number >>= 7) buffer_[used_++] = static_cast<char>(number | 0x80);
-    buffer_[used_++] = static_cast<char>(number);
+    auto* const start = reinterpret_cast<uint8_t*>(&buffer_[used_]);
+    used_ += google::protobuf::io::CodedOutputStream::WriteVarint64ToArray(number, start) - start;
   }
   void put(std::string_view text) {
     text = text.substr(0, kMaxText);
@@ -159,7 +165,11 @@ class Decoder {
   // Throws Error.
   template <typename Visitor>
   void decode(std::string_view chunk, Visitor& visitor) {
-    for (rest_ = chunk; !rest_.empty();) {
+    google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(chunk.data()),
+                                                 static_cast<int>(chunk.size()));
+    chunk_ = chunk;
+    input_ = &input;
+    while (!rest().empty()) {
       const uint64_t head = number();
       const uint64_t argument = head >> kTagBits;
       const auto tag = static_cast<Tag>(head % (1 << kTagBits));
@@ -196,15 +206,12 @@ class Decoder {
   }
 
  private:
+  std::string_view rest() const { return chunk_.substr(input_->CurrentPosition()); }
+
   uint64_t number() {
     uint64_t value = 0;
-    for (int shift = 0; shift < 64 && !rest_.empty(); shift += 7) {
-      const auto byte = static_cast<uint8_t>(rest_.front());
-      rest_.remove_prefix(1);
-      value |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) return value;
-    }
-    throw_corrupt("a number does not end");
+    if (!input_->ReadVarint64(&value)) throw_corrupt("a number does not end");
+    return value;
   }
 
   Edge edge(uint64_t argument) {
@@ -217,9 +224,9 @@ class Decoder {
 
   std::string_view text() {
     const uint64_t size = number();
-    if (size > std::min(rest_.size(), kMaxText)) throw_corrupt("a name is too long");
-    const std::string_view result = rest_.substr(0, size);
-    rest_.remove_prefix(size);
+    if (size > std::min(rest().size(), kMaxText)) throw_corrupt("a name is too long");
+    const std::string_view result = rest().substr(0, size);
+    input_->Skip(static_cast<int>(size));
     return result;
   }
 
@@ -230,7 +237,10 @@ class Decoder {
     return std::span(frames_).first(count);
   }
 
-  std::string_view rest_;
+  // Valid during decode().
+  std::string_view chunk_;
+  google::protobuf::io::CodedInputStream* input_ = nullptr;
+
   uint64_t objects_ = 0;
   uint32_t type_ = 0;
   uint64_t size_ = 0;

@@ -2,7 +2,7 @@ import type { Health } from "tern/v1/dashboard";
 
 import { h } from "../dom";
 import { bytes, change, count, NOTHING, percent, plural, sentence } from "../format";
-import { card, type Column, meter, notice, Panel, table } from "../parts";
+import { card, type Column, limitMeter, notice, Panel, table } from "../parts";
 import type { State, View } from "../store";
 import { toneOf, verdictOf } from "./examine";
 import { targetUrl } from "./masthead";
@@ -49,7 +49,7 @@ const COLUMNS: Column<Health>[] = [
   figure(
     "Of its limit",
     ({ memory_share: share }) =>
-      share > 0 ? [h("span", {}, `${Math.round(100 * share)}%`), meter(share, share > 0.9 ? "high" : "")] : NOTHING,
+      share > 0 ? [h("span", {}, `${Math.round(100 * share)}%`), limitMeter(share)] : NOTHING,
     "secondary",
   ),
   figure(

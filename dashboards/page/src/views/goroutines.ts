@@ -1,10 +1,10 @@
 import type { LatencyResponse } from "tern/v1/agent";
 import type { GoroutineReport, GoroutineReport_Group as Group, SourceLine } from "tern/v1/snapshot";
 
-import { ask, requestRender } from "../api";
+import { ask } from "../api";
 import { h } from "../dom";
 import { bytes, change, count, duration, plural, span } from "../format";
-import { button, card, notes, notice, Panel, table } from "../parts";
+import { card, notes, notice, OnDemand, Panel, table } from "../parts";
 import { isFile, type State, type View } from "../store";
 import { goroutineChart } from "./charts";
 import { ExamineButton } from "./examine";
@@ -23,17 +23,21 @@ function frameItem(frame: SourceLine): HTMLElement {
   );
 }
 
-function describe({ spawn_site: site, name, stack, leaked }: Group): HTMLElement {
+/** The groups whose stack is on show. They stay open when a new snapshot replaces the table. */
+const opened = new Set<string>();
+
+function describe({ spawn_site: site, name, status, stack, leaked }: Group): HTMLElement {
+  const key = JSON.stringify([site, name, status, stack]);
   const tags = [
     ...(name ? [h("span", { className: "tag" }, name)] : []),
     ...(leaked > 0 ? [h("span", { className: "tag critical" }, `${count(leaked)} leaked`)] : []),
   ];
   return h(
     "details",
-    {},
+    { open: opened.has(key) },
     h(
       "summary",
-      {},
+      { onclick: () => void (opened.delete(key) || opened.add(key)) },
       h("code", {}, site?.function ?? "unknown"),
       " ",
       h("span", { className: "note" }, site ? place(site) : ""),
@@ -47,7 +51,7 @@ function describe({ spawn_site: site, name, stack, leaked }: Group): HTMLElement
 
 function groupsOf(report: GoroutineReport): HTMLElement[] {
   if (report.groups.length === 0) return [notice("The service has no goroutine.")];
-  const leaks = report.leaked > 0 ? `${count(report.leaked)} can never wake` : "none is provably leaked";
+  const leaks = report.leaked > 0 ? `${count(report.leaked)} seem to have leaked` : "none is known to have leaked";
   return [
     h("p", { className: "lead" }, `${plural(report.count, "goroutine")}; ${leaks}.`),
     table<Group>(
@@ -97,22 +101,20 @@ export class Goroutines implements View {
   private readonly chart = goroutineChart();
   private readonly examine = new ExamineButton();
   private readonly groups = new Panel();
-  private readonly latency = new Panel();
-  private measurements = 0;
-  private readonly measure = button("Measure", () => {
-    this.measurements++;
-    requestRender();
-  });
+  private readonly latency = new OnDemand(
+    {
+      title: "Scheduling latency",
+      action: "Measure",
+      hint: "How long goroutines that are ready wait for a processor. It traces the scheduler for a second.",
+      waiting: "Tracing for a second…",
+    },
+    async (options) => latencyOf(await ask("latency", {}, options)),
+  );
 
   readonly element = h(
     "div",
     { className: "stacked" },
-    h(
-      "div",
-      { className: "split" },
-      this.chart.element,
-      card("Scheduling latency", this.measure, this.latency.element),
-    ),
+    h("div", { className: "split" }, this.chart.element, this.latency.element),
     card("Groups", this.examine.element, this.groups.element),
   );
 
@@ -120,7 +122,7 @@ export class Goroutines implements View {
     const [snapshot, saved] = [state.health?.snapshots.at(-1), isFile(state.health)];
     this.chart.render(state);
     this.examine.render(state);
-    this.measure.hidden = saved;
+    this.latency.render(saved);
     if (snapshot)
       this.groups.load(snapshot, undefined, async (options) =>
         groupsOf(await ask("goroutines", { snapshot }, options)),
@@ -130,19 +132,7 @@ export class Goroutines implements View {
         notice(
           saved
             ? "A recording has no stacks."
-            : "Examine the heap to group the goroutines, with their stacks and growth, and to find those that can never wake.",
-        ),
-      ]);
-    if (this.measurements > 0)
-      this.latency.load(this.measurements, "Tracing for a second…", async (options) =>
-        latencyOf(await ask("latency", {}, options)),
-      );
-    else
-      this.latency.show(saved, () => [
-        notice(
-          saved
-            ? "This needs a running service."
-            : "How long goroutines that are ready wait for a processor. It traces the scheduler for a second.",
+            : "Examine the heap to group the goroutines, with their stacks and growth, and to find those that nothing is left to wake.",
         ),
       ]);
   }

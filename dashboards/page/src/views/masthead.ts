@@ -2,7 +2,7 @@ import { choose, chosenRange, chosenZoom, link, NO_ZOOM, parameter, RANGES, urlW
 import { h, setText } from "../dom";
 import { span } from "../format";
 import { freshnessOf } from "../health";
-import { button } from "../parts";
+import { button, setOptions } from "../parts";
 import { isFile, type State } from "../store";
 
 const PICKER_AGE_MS = 15_000;
@@ -88,17 +88,14 @@ export class Masthead {
   private renderPicker({ fleet, health }: State): void {
     const targets = (fleet.read(PICKER_AGE_MS)?.targets ?? []).flatMap(({ status }) => status ?? []);
     this.picker.hidden = targets.length < 2;
-    this.picker.length = targets.length;
     targets.sort((a, b) => a.path_name.localeCompare(b.path_name, "en", { numeric: true }));
-    targets.forEach(({ path_name, process, link }, i) => {
-      const option = this.picker.options[i];
-      if (!option) return;
-      setText(
-        option,
+    setOptions(
+      this.picker,
+      targets.map(({ path_name, process, link }) => [
+        path_name,
         `${path_name}${process && process.name !== path_name ? ` · ${process.name}` : ""}${link === "LINK_DOWN" ? " (down)" : ""}`,
-      );
-      option.value = path_name;
-      option.defaultSelected = path_name === health?.status?.path_name;
-    });
+      ]),
+    );
+    for (const option of this.picker.options) option.defaultSelected = option.value === health?.status?.path_name;
   }
 }

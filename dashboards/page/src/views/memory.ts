@@ -2,11 +2,11 @@ import type { Finding } from "tern/v1/analysis";
 import type { Flame, LedgerTable, SizeClass } from "tern/v1/dashboard";
 import type { HeapDiff, HeapReport, WhyReport } from "tern/v1/snapshot";
 
-import { ask, Poll, requestRender } from "../api";
+import { ask, Poll } from "../api";
 import { choose, link, parameter } from "../choices";
-import { h, setText } from "../dom";
+import { h } from "../dom";
 import { bytes, change, clock, count, MILLISECOND, short, span } from "../format";
-import { button, card, meter, notes, notice, Panel, prose, table } from "../parts";
+import { card, meter, notes, notice, OnDemand, Panel, prose, setOptions, table } from "../parts";
 import { isFile, type State, type View } from "../store";
 import { ledgerChart } from "./charts";
 import { evidenceLink, ExamineButton } from "./examine";
@@ -98,13 +98,8 @@ class SnapshotPicker {
 
   render(snapshots: number[]): void {
     this.element.hidden = snapshots.length < 2;
-    this.element.length = snapshots.length + 1;
-    [0, ...snapshots].forEach((id, i) => {
-      const option = this.element.options[i];
-      if (!option) return;
-      setText(option, id ? this.prefix + clock(id * MILLISECOND) : this.none);
-      option.value = id ? String(id) : "";
-    });
+    const taken = snapshots.map((id): [string, string] => [String(id), this.prefix + clock(id * MILLISECOND)]);
+    setOptions(this.element, [["", this.none], ...taken]);
     if (document.activeElement !== this.element) this.element.value = parameter(this.name);
   }
 }
@@ -121,18 +116,21 @@ export class Memory implements View {
   private readonly findings = new Panel();
   private readonly types = new Panel();
   private readonly paths = new Panel();
-  private readonly sizes = new Panel();
+  private readonly sizes = new OnDemand(
+    {
+      title: "Size classes",
+      action: "Estimate",
+      hint: "How much is in use of each size, as the heap profile estimates it.",
+      waiting: "Reading the heap profile…",
+    },
+    async (options) => sizesOf(await ask("flame", { kind: "heap" }, options)),
+  );
   private readonly pathCard = card("Paths from the roots", "", this.paths.element);
-  private estimates = 0;
-  private readonly estimate = button("Estimate", () => {
-    this.estimates++;
-    requestRender();
-  });
   private shownType = "";
 
   readonly element = h(
     "div",
-    { className: "stacked memory" },
+    { className: "stacked" },
     h(
       "div",
       { className: "split" },
@@ -150,7 +148,7 @@ export class Memory implements View {
       ),
       this.pathCard,
     ),
-    card("Size classes", this.estimate, this.sizes.element),
+    this.sizes.element,
   );
 
   render(state: State): void {
@@ -175,19 +173,7 @@ export class Memory implements View {
     ]);
 
     this.renderSnapshot(parameter("snapshot") || health.snapshots.at(-1), isFile(health));
-    this.estimate.hidden = isFile(health);
-    if (this.estimates > 0)
-      this.sizes.load(this.estimates, "Reading the heap profile…", async (options) =>
-        sizesOf(await ask("flame", { kind: "heap" }, options)),
-      );
-    else
-      this.sizes.show(0, () => [
-        notice(
-          isFile(health)
-            ? "This needs a running service."
-            : "How much is in use of each size, as the heap profile estimates it.",
-        ),
-      ]);
+    this.sizes.render(isFile(health));
   }
 
   private renderSnapshot(snapshot: string | number | undefined, saved: boolean): void {

@@ -5,7 +5,7 @@ import type { Sample, Setting } from "tern/v1/runtime";
 import { Poll } from "../api";
 import { h, setText } from "../dom";
 import { bytes, change, count, duration, isBounded, NOTHING, percent, SECOND, span } from "../format";
-import { meter, Panel } from "../parts";
+import { limitMeter, Panel } from "../parts";
 import { average } from "../series";
 import { endOf, pauseOf, type Period, type State, type View } from "../store";
 
@@ -48,7 +48,7 @@ const TILES: Record<string, (now: Sample, period: Period, health: Health) => Rea
   Goroutines: (now) => [count(now.goroutines), `${count(now.runnable_goroutines)} runnable`],
 };
 
-export function originOf({ source, reverts_in_ns }: Setting): string {
+function originOf({ source, reverts_in_ns }: Setting): string {
   if (source === "SOURCE_CONTROL") return reverts_in_ns > 0 ? `${span(reverts_in_ns)} left` : "tern set";
   return source === "SOURCE_ENVIRONMENT" ? "environment" : source === "SOURCE_PROGRAM" ? "program" : "default";
 }
@@ -98,7 +98,7 @@ export class Tiles implements View {
       const [value, context, share] = tile.read(health.sample, period, health);
       setText(tile.value, value);
       setText(tile.context, context);
-      tile.gauge.show(share ?? null, () => (share === undefined ? [] : [meter(share, share > 0.9 ? "high" : "")]));
+      tile.gauge.show(share ?? null, () => (share === undefined ? [] : [limitMeter(share)]));
     }
     const settings = settingsOf(state);
     this.settings.show(settings, () => settings.flatMap(settingCells));

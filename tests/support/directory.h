@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace tern::analysis_test {
+namespace tern::test {
 
 class TemporaryDirectory {
  public:
@@ -30,4 +30,4 @@ inline std::string contents(const std::string& path) {
   return bytes;
 }
 
-}  // namespace tern::analysis_test
+}  // namespace tern::test
