@@ -4,7 +4,8 @@ set(sources allocator.cc block_cache.cc extensions.cc overrides.cc scavenger.cc 
 add_library(tern_malloc STATIC ${sources} new_failure.cc)
 add_library(tern::malloc ALIAS tern_malloc)
 target_link_libraries(tern_malloc PUBLIC tern_runtime)
-target_compile_options(tern_malloc PRIVATE -fvisibility=hidden)
+# A hidden copy of an inline variable would not be the one that a shared runtime sets.
+target_compile_options(tern_malloc PRIVATE -fvisibility=$<IF:$<BOOL:${BUILD_SHARED_LIBS}>,protected,hidden>)
 # Even a program that never names malloc gets Tern's. mold prefers libc's malloc to a weak one, but not its calloc.
 target_link_options(tern_malloc INTERFACE LINKER:--undefined=malloc,--undefined=calloc)
 # The runtime must come later on the link line, in whichever order a program names the two: see overrides.cc.
