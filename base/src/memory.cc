@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "tern/base/bits.h"
@@ -17,6 +18,58 @@
 #include "tern/base/os.h"
 
 namespace tern::base {
+namespace {
+
+// Raw calls, because a handshake may need memory in a signal handler, where a sanitizer's wrapper is not safe.
+std::byte* map_table(size_t size) {
+  const KeepErrno keep;
+  const long mapping =
+      syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
+  if (mapping == -1) return nullptr;
+  if (size >= kHugePageSize) syscall(SYS_madvise, mapping, size, MADV_NOHUGEPAGE);
+  return reinterpret_cast<std::byte*>(mapping);
+}
+
+void note_table(const std::byte* start, size_t size) {
+  note_mapping({.start = reinterpret_cast<uintptr_t>(start), .size = size, .holds_stacks = false});
+}
+
+// Untouched memory that is mapped in good times. It is when the program has taken all that it may that the collector
+// must run, and a program can only handle bad_alloc if the runtime outlives it.
+class Spare {
+ public:
+  // Null if there is too little.
+  std::byte* take(size_t size) {
+    const uint64_t pages = align_up(size, kOsPageSize) / kOsPageSize;
+    uint64_t seen = state_;
+    do {
+      if (pages_of(seen) < pages) return nullptr;
+    } while (!state_.compare_exchange_weak(seen, seen - pages));
+    return start_of(seen) + (pages_of(seen) - pages) * kOsPageSize;
+  }
+
+  void refill() {
+    if (pages_of(state_) >= kPages / 2) return;
+    std::byte* const fresh = map_table(kPages * kOsPageSize);
+    if (fresh == nullptr) return;
+    const uint64_t old = state_.exchange(reinterpret_cast<uintptr_t>(fresh) + kPages);
+    const KeepErrno keep;
+    if (pages_of(old) != 0) syscall(SYS_munmap, start_of(old), pages_of(old) * kOsPageSize);
+  }
+
+ private:
+  // A guess: queues for half a million objects, and the records of ten thousand goroutines and some threads.
+  static constexpr uint64_t kPages = (uint64_t{8} << 20) / kOsPageSize;
+  static_assert(kPages < kOsPageSize);
+
+  static uint64_t pages_of(uint64_t state) { return state % kOsPageSize; }
+  static std::byte* start_of(uint64_t state) { return reinterpret_cast<std::byte*>(state - pages_of(state)); }
+
+  std::atomic<uint64_t> state_{0};  // The start plus the number of pages left: one word, as a signal handler may take.
+};
+constinit Spare spare;
+
+}  // namespace
 
 std::byte* reserve(size_t size, size_t alignment, const void* hint) {
   const KeepErrno keep;
@@ -45,21 +98,20 @@ bool commit(std::byte* start, size_t size) {
 }
 
 void* try_map_zeroed(size_t size) {
-  const KeepErrno keep;
-  // A raw call, because a handshake may need memory in a signal handler, where a sanitizer's wrapper is not safe.
-  const long mapping =
-      syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
-  if (mapping == -1) return nullptr;
-  if (size >= kHugePageSize) syscall(SYS_madvise, mapping, size, MADV_NOHUGEPAGE);
-  note_mapping({.start = static_cast<uintptr_t>(mapping), .size = size, .holds_stacks = false});
-  return reinterpret_cast<void*>(mapping);
+  std::byte* const memory = map_table(size);
+  if (memory != nullptr) note_table(memory, size);
+  return memory;
 }
 
 void* map_zeroed(size_t size) {
-  void* const memory = try_map_zeroed(size);
-  if (memory == nullptr) {
-    fatal("out of memory: cannot map %zu bytes for the runtime's tables (see ulimit -v and vm.max_map_count)", size);
+  if (void* const memory = try_map_zeroed(size)) {
+    spare.refill();
+    return memory;
   }
+  std::byte* const memory = spare.take(size);
+  if (memory == nullptr)
+    fatal("out of memory: cannot map %zu bytes for the runtime's tables (%s)", size, kMemoryLimits);
+  note_table(memory, size);
   return memory;
 }
 

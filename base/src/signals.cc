@@ -1,10 +1,12 @@
 #include "tern/base/signals.h"
 
+#include <cerrno>
 #include <csignal>
 #include <cstring>
 #include <initializer_list>
 
 #include "registers.h"
+#include "tern/base/fatal.h"
 #include "tern/base/os.h"
 
 namespace tern::base {
@@ -28,9 +30,29 @@ Fault describe(const siginfo_t& info, const void* context, bool host_handles) {
           .host_handles = host_handles};
 }
 
+// Many libraries, gRPC among them, abort without a word when malloc fails, or use the null that it returned.
+void name_memory_as_the_cause(int signal) {
+  if (errno != ENOMEM) return;
+  print("fatal error: out of memory: SIG%s came after an allocation had failed (%s)\n", sigabbrev_np(signal),
+        kMemoryLimits);
+}
+
+void on_abort(int signal, siginfo_t* /*info*/, void* /*context*/) {
+  name_memory_as_the_cause(signal);
+  std::signal(signal, SIG_DFL);
+  raise(signal);
+}
+
+bool host_leaves_alone(int signal) {
+  struct sigaction host{};
+  sigaction(signal, nullptr, &host);
+  return host.sa_handler == SIG_DFL;
+}
+
 void on_fault(int signal, siginfo_t* info, void* context) {
   const struct sigaction& host = host_actions[signal];
   const bool host_handles = host.sa_handler != SIG_DFL && host.sa_handler != SIG_IGN;
+  if (!host_handles) name_memory_as_the_cause(signal);
   fault_handler(describe(*info, context, host_handles));
   if (!host_handles || (host.sa_flags & SA_RESETHAND) != 0) std::signal(signal, SIG_DFL);
   if (!host_handles) {
@@ -54,12 +76,11 @@ void install(int signal, void (*handler)(int, siginfo_t*, void*), struct sigacti
 void catch_faults(void (*handler)(const Fault&)) {
   fault_handler = handler;
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) install(signal, on_fault, &host_actions[signal]);
+  if (host_leaves_alone(SIGABRT)) install(SIGABRT, on_abort, nullptr);
 }
 
 void catch_quit(void (*handler)(const Fault&)) {
-  struct sigaction host{};
-  sigaction(SIGQUIT, nullptr, &host);
-  if (host.sa_handler != SIG_DFL) return;
+  if (!host_leaves_alone(SIGQUIT)) return;
   quit_handler = handler;
   install(SIGQUIT, [](int, siginfo_t* info, void* context) { quit_handler(describe(*info, context, false)); }, nullptr);
 }

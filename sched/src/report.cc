@@ -149,6 +149,8 @@ void print_exception() try {
   std::string text = demangle(type->name());
   try {
     throw;
+  } catch (const std::bad_alloc& exception) {
+    text += ": " + printable(exception.what()) + " (" + base::kMemoryLimits + ")";
   } catch (const std::exception& exception) {
     text += ": " + printable(exception.what());
   } catch (const char* message) {
@@ -160,7 +162,7 @@ void print_exception() try {
   }
   base::print("panic: %.1900s\n", text.c_str());
 } catch (const std::bad_alloc&) {
-  base::print("panic: out of memory (see ulimit -v and vm.max_map_count), with none left to name the exception\n");
+  base::print("panic: out of memory (%s), with none left to name the exception\n", base::kMemoryLimits);
 }
 
 // Nothing catches an exception at the base of a goroutine, so this runs with the thrower's frames still in place.

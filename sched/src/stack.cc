@@ -55,13 +55,16 @@ Stack& create_stack(uint8_t size_class) {
   SizeClass& pool = classes[size_class];
   growth_lock.lock();
   if (pool.unused == pool.unused_end) {
-    const size_t slab = std::max<size_t>(std::min(pool.mapped, kLargestSlab) / size, 1) * size;
-    pool.unused = all_stacks.full() ? nullptr : base::map_stacks(slab, kSmallest);
+    size_t slab = std::max<size_t>(std::min(pool.mapped, kLargestSlab) / size, 1) * size;
+    const auto map = [&] { return all_stacks.full() ? nullptr : base::map_stacks(slab, kSmallest); };
+    pool.unused = map();
+    if (pool.unused == nullptr) {  // Near a limit, there may still be room for one.
+      slab = size;
+      pool.unused = map();
+    }
     if (pool.unused == nullptr) {
-      base::fatal(
-          "out of memory: cannot map goroutine stack number %zu, of %zu KiB "
-          "(see ulimit -v, vm.max_map_count and TERN_STACK)",
-          all_stacks.size() + 1, size >> 10);
+      base::fatal("out of memory: cannot map goroutine stack number %zu, of %zu KiB (%s, or lower TERN_STACK)",
+                  all_stacks.size() + 1, size >> 10, base::kMemoryLimits);
     }
     pool.unused_end = pool.unused + slab;
     pool.mapped += slab;

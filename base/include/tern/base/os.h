@@ -43,9 +43,12 @@ std::byte* reserve(size_t size, size_t alignment, const void* hint = nullptr);
 void unreserve(std::byte* start, size_t size);
 // Makes reserved pages usable. They read as zero.
 [[nodiscard]] bool commit(std::byte* start, size_t size);
-// Zeroed memory for the runtime's own tables, resident only where touched. Fatal on failure.
+// For a message: what may keep memory from being mapped.
+inline constexpr const char* kMemoryLimits = "see ulimit -d, ulimit -v and vm.max_map_count";
+// Zeroed memory for the runtime's own tables, resident only where touched. When the kernel refuses, it draws on a few
+// MiB that were set aside. Beyond those, failure is fatal.
 void* map_zeroed(size_t size);
-// The same, but null on failure.
+// For tables that can be done without: null when the kernel refuses.
 void* try_map_zeroed(size_t size);
 // Gives pages back to the kernel. Unless `lazily` (MADV_FREE), they read as zero afterwards. False if they are locked.
 bool discard(std::byte* start, size_t size, bool lazily = false);
@@ -76,7 +79,7 @@ uint64_t random_seed();
 // Room for the runtime's own calls and the C library's. Only what is touched is resident.
 inline constexpr size_t kRuntimeStackSize = size_t{256} << 10;
 // For a message: what may keep a thread from starting.
-inline constexpr const char* kThreadLimits = "see ulimit -u, ulimit -v and the cgroup's pids.max";
+inline constexpr const char* kThreadLimits = "see ulimit -u, ulimit -d, ulimit -v and the cgroup's pids.max";
 
 // Starts a detached thread on which the host's signals are blocked. `name` must outlive it.
 // Returns 0 or an errno value.

@@ -19,7 +19,8 @@ struct Fault {
 };
 
 // `handler` runs on SIGSEGV, SIGBUS, SIGFPE and SIGILL, on the thread's signal stack if it has one. If it returns, the
-// signal goes on to the program's earlier handler, or ends the process as it would have.
+// signal goes on to the program's earlier handler, or ends the process as it would have. A crash or an abort that
+// follows a failed allocation is said to be that.
 void catch_faults(void (*handler)(const Fault& fault));
 
 // Installs `handler` for SIGQUIT, unless the program handles or ignores that.
