@@ -34,8 +34,8 @@ constinit const BinOffsets kBinOffsets = [] {
 }();
 
 constinit BlockCache BlockCache::closed;
-constinit base::Lock BlockCache::registry_lock_;
-constinit BlockCache* BlockCache::registry_ = nullptr;
+constinit base::Lock BlockCache::registry_lock;
+constinit BlockCache* BlockCache::registry = nullptr;
 
 void** BlockCache::stack_end(SizeClass size_class) {
   return reinterpret_cast<void**>(this + 1) + kBlockClasses[size_class].cache_end;
@@ -54,17 +54,17 @@ BlockCache* BlockCache::create() {
     bin.divisor = ~uint64_t{0} / kBlockClasses[size_class].size + 2;  // Not 1, or a power of two would have no step.
   });
   cache->open();
-  const base::LockGuard guard(registry_lock_);
+  const base::LockGuard guard(registry_lock);
   cache->shard_ = &Shard::join();
-  cache->next_ = std::exchange(registry_, cache);
+  cache->next_ = std::exchange(registry, cache);
   if (cache->next_ != nullptr) cache->next_->previous_ = cache;
   return cache;
 }
 
 void BlockCache::destroy() {
   {
-    const base::LockGuard guard(registry_lock_);
-    (previous_ != nullptr ? previous_->next_ : registry_) = next_;
+    const base::LockGuard guard(registry_lock);
+    (previous_ != nullptr ? previous_->next_ : registry) = next_;
     if (next_ != nullptr) next_->previous_ = previous_;
     shard_->leave();
   }
@@ -168,9 +168,9 @@ std::span<void* const> BlockCache::raidable(SizeClass size_class) {
 }
 
 void BlockCache::raid(Victims victims) {
-  const base::LockGuard guard(registry_lock_);
+  const base::LockGuard guard(registry_lock);
   size_t bytes = 0;
-  for (BlockCache* cache = registry_; cache != nullptr; cache = cache->next_) {
+  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
     cache->chosen_ = (victims == Victims::all || cache->has_been_idle()) && cache != &own_block_cache() &&
                      cache->state_.load(std::memory_order_acquire) == kOpen;
     if (!cache->chosen_) continue;
@@ -179,11 +179,11 @@ void BlockCache::raid(Victims victims) {
   }
   if (bytes < (victims == Victims::all ? 1 : kMinRaidBytes)) return;
 
-  for (BlockCache* cache = registry_; cache != nullptr; cache = cache->next_) {
+  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
     if (cache->chosen_) cache->close();
   }
   const bool fenced = base::try_fence_all_threads();
-  for (BlockCache* cache = registry_; cache != nullptr; cache = cache->next_) {
+  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
     if (!cache->chosen_) continue;
     if (fenced && !cache->busy_.load(std::memory_order_acquire)) {
       for_each_class([&](SizeClass size_class) {
@@ -199,7 +199,7 @@ void BlockCache::raid(Victims victims) {
 
 // Nothing else runs.
 void BlockCache::for_each_cached(void (*visit)(const void*, void*), void* argument) TERN_UNCHECKED_LOCKING {
-  for (BlockCache* cache = registry_; cache != nullptr; cache = cache->next_) {
+  for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
     for_each_class([&](SizeClass size_class) {
       void** const end = cache->stack_end(size_class) - cache->taken_[size_class];
       for (void** block = cache->bins_[size_class].top; block < end; ++block) visit(*block, argument);
@@ -208,16 +208,16 @@ void BlockCache::for_each_cached(void (*visit)(const void*, void*), void* argume
 }
 
 // From here on, the lock is held across a fork.
-void BlockCache::lock_registry() TERN_UNCHECKED_LOCKING { registry_lock_.lock(); }
-void BlockCache::unlock_registry() TERN_UNCHECKED_LOCKING { registry_lock_.unlock(); }
+void BlockCache::lock_registry() TERN_UNCHECKED_LOCKING { registry_lock.lock(); }
+void BlockCache::unlock_registry() TERN_UNCHECKED_LOCKING { registry_lock.unlock(); }
 
 void BlockCache::forget_all_but(BlockCache& own) TERN_UNCHECKED_LOCKING {
-  for (BlockCache* cache = std::exchange(registry_, nullptr); cache != nullptr; cache = cache->next_) {
+  for (BlockCache* cache = std::exchange(registry, nullptr); cache != nullptr; cache = cache->next_) {
     if (cache != &own) cache->shard_->leave();
   }
   if (&own == &closed) return;
   own.next_ = own.previous_ = nullptr;
-  registry_ = &own;
+  registry = &own;
 }
 
 }  // namespace tern::heap

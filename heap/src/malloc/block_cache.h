@@ -205,7 +205,7 @@ class BlockCache {
   bool keeps_going(SizeClass size_class, int direction);
   void open();
   void close();
-  bool has_been_idle() TERN_REQUIRES(registry_lock_);
+  bool has_been_idle() TERN_REQUIRES(registry_lock);
   std::span<void* const> raidable(SizeClass size_class);
 
   Bin bins_[kSizeClassCount];
@@ -217,12 +217,12 @@ class BlockCache {
   Span* kept_ = nullptr;
   int8_t streaks_[kSizeClassCount] = {};  // Refills in a row, or minus the flushes.
 
-  static base::Lock registry_lock_;
-  static BlockCache* registry_ TERN_GUARDED_BY(registry_lock_);
-  BlockCache* next_ TERN_GUARDED_BY(registry_lock_) = nullptr;
-  BlockCache* previous_ TERN_GUARDED_BY(registry_lock_) = nullptr;
-  uint32_t slow_calls_seen_ TERN_GUARDED_BY(registry_lock_) = 0;
-  bool chosen_ TERN_GUARDED_BY(registry_lock_) = false;
+  static base::Lock registry_lock;
+  static BlockCache* registry TERN_GUARDED_BY(registry_lock);
+  BlockCache* next_ TERN_GUARDED_BY(registry_lock) = nullptr;
+  BlockCache* previous_ TERN_GUARDED_BY(registry_lock) = nullptr;
+  uint32_t slow_calls_seen_ TERN_GUARDED_BY(registry_lock) = 0;
+  bool chosen_ TERN_GUARDED_BY(registry_lock) = false;
   uint16_t taken_[kSizeClassCount] = {};  // From the bottom of each stack, by the last raid.
 
   // The stacks follow.
