@@ -75,7 +75,7 @@ bool can_read(uintptr_t address) {
 
 // The large mappings, without what lies around the caller's stack.
 struct Discardable {
-  static constexpr uintptr_t kMargin = uintptr_t{256} << 10;
+  static constexpr uintptr_t kMargin = uintptr_t{256} << 10;  // More than the copy's frames take.
 
   void add(uintptr_t start, uintptr_t end) {
     if (start < end && end - start >= kMargin && count < std::size(ranges)) ranges[count++] = {start, end - start};

@@ -41,7 +41,7 @@ class FillForecast {
   void note_fresh(size_t bytes) { trial_fresh_ += bytes; }
 
  private:
-  static constexpr size_t kTrialBytes = size_t{4} << 20;
+  static constexpr size_t kTrialBytes = size_t{4} << 20;  // A guess: enough faults to stand out from the rest.
   // The most that one wrong guess can waste.
   static constexpr size_t kCreditBytes = size_t{64} << 20;
 

@@ -65,7 +65,7 @@ class FreeRuns {
  private:
   static constexpr size_t kExactBins = 128;
   static constexpr size_t kBins = 320;
-  static constexpr int kTriesInOwnBin = 16;
+  static constexpr int kTriesInOwnBin = 16;  // Bounds the search among runs that may be too short.
 
   // One bin for each length up to kExactBins, then eight to a doubling.
   static size_t bin_of(size_t count) {

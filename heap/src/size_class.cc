@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kMinSpanPages = 4;
 constexpr size_t kMinSlots = 4;
 constexpr size_t kMaxWasteShare = 32;
-constexpr size_t kMaxSizeWithMarksInSpan = 256;
+constexpr size_t kMaxSizeWithMarksInSpan = 256;  // The later pages' records hold the marks of larger sizes.
 
 constexpr SpanLayout layout_of(SizeClass size_class) {
   if (size_class == kLarge) return {0, 0, 0, 1, kSpanRecordSize, base::kByteVectorSize, false};

@@ -2,6 +2,8 @@
 //
 // As in Go, a value goes straight to a waiting receiver, and a receive from a full buffer moves the first waiting
 // sender's value in. A waiter that is woken unsatisfied, as by close, looks again.
+//
+// The lock orders everything. A channel's fields are atomic, and relaxed, only so that a select may peek at them.
 #pragma once
 
 #include "sleeper.h"

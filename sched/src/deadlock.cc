@@ -43,6 +43,7 @@ DeadlockWatch::DeadlockWatch() { ++watches; }
 DeadlockWatch::~DeadlockWatch() { --watches; }
 
 base::Nanos check_for_deadlock(base::Nanos now) {
+  // A guess: time for a wake-up that is under way to show.
   constexpr base::Nanos kConfirmAfter = 20 * base::kMillisecond;
   constexpr base::Nanos kRecheckAfter = base::kSecond;  // A plain thread may end without a word.
   static std::optional<Standstill> suspected;

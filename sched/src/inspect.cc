@@ -39,7 +39,7 @@ void interrupt_thread_on(const Stack& stack) {
 
 // The stack is held. Returns its context, or null if its thread has not stopped by `deadline`.
 const std::byte* await_stillness(const Stack& stack, base::Nanos deadline) {
-  constexpr base::Nanos kNap = 50 * base::kMicrosecond;
+  constexpr base::Nanos kNap = 50 * base::kMicrosecond;  // A few times what a signal takes.
   for (;;) {
     const Stack::Use use = stack.use.load(std::memory_order_acquire);
     if (use != Stack::Use::running) return use == Stack::Use::parked ? stack.context : stack.resting_context;

@@ -26,6 +26,7 @@ using sched::Address;
 using sched::Descriptor;
 using sched::last_error;
 
+// For what no event announces. Guesses: prompt at first, and cheap if it lasts.
 constexpr base::Nanos kFirstBackoff = base::kMillisecond, kLongestBackoff = 100 * base::kMillisecond;
 
 using OwnedDescriptor = std::unique_ptr<Descriptor, decltype([](Descriptor* descriptor) { descriptor->destroy(); })>;
@@ -102,7 +103,7 @@ bool is_peers_failure(std::error_code error) {
 }
 
 void warn_of_shortage(std::error_code error) {
-  constexpr base::Nanos kInterval = 10 * base::kSecond;
+  constexpr base::Nanos kInterval = 10 * base::kSecond;  // A shortage that lasts must not flood the log.
   static std::atomic<base::Nanos> next_warning{0};
   base::Nanos due = next_warning;
   if (base::now() < due || !next_warning.compare_exchange_strong(due, base::now() + kInterval)) return;
@@ -164,6 +165,7 @@ Result<Conn> dial_at(const Address& address, const Context& context, base::Nanos
 
 // An address that does not answer must leave time for the rest.
 base::Nanos attempt_deadline(const Context& context, size_t addresses_left) {
+  // Go's delay before it tries another family, and time for a lost SYN to be sent twice more.
   constexpr base::Nanos kShortest = 300 * base::kMillisecond, kLongest = 5 * base::kSecond;
   if (addresses_left == 1) return base::kForever;
   const std::optional<Time> deadline = context.deadline();

@@ -17,7 +17,7 @@
 namespace tern::sched {
 namespace {
 
-constexpr base::Nanos kStall = 20 * kTimeSlice;
+constexpr base::Nanos kStall = 20 * kTimeSlice;  // A guess: far longer than the gap between two turns.
 
 // Runs `body` with the stack resting, so that others can unwind the caller's frames.
 template <typename Body>
@@ -152,6 +152,7 @@ void give_way(Worker& worker, MayBlock may_block) {
 }
 
 void pause_for_stack(base::Thread& thread, int round) {
+  // A switch ends within the spins. Only a holder, or a thread that has lost its CPU, takes longer.
   constexpr int kSpins = 200, kYields = 20;
   constexpr base::Nanos kNap = 200 * base::kMicrosecond;
   if (round < kSpins) return base::cpu_relax();

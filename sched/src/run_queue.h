@@ -3,6 +3,8 @@
 // Only the owner adds, so `tail_` needs no read-modify-write. Anyone removes, by reading the entries and then moving
 // `head_` past them with a compare-and-swap. The owner reuses an entry only once `head_` has passed it, so if the swap
 // succeeds the entries that were read were still current.
+//
+// The release of `tail_` publishes an entry, and that of `head_` hands it back, so the entries themselves are relaxed.
 #pragma once
 
 #include <algorithm>

@@ -16,6 +16,9 @@
 // No work is left beside an idle processor. Work on a shared queue is added under the lock, where a worker also makes
 // its last check before it sleeps. Work on a processor's own queue has a running owner, so a missed wake-up loses only
 // parallelism, and the monitor makes up for it on its next round.
+//
+// So an access here is relaxed where only one thread writes and reads it back, where the fence above orders it, or
+// where it is a hint: a stale one costs a round of the monitor, and is checked under the lock before anything moves.
 #pragma once
 
 #include <atomic>

@@ -40,7 +40,7 @@ class Selection {
   Outcome outcome() const { return result_.outcome; }
 
  private:
-  static constexpr size_t kFew = 8;
+  static constexpr size_t kFew = 8;  // Nearly every select has no more, and needs no malloc.
 
   bool is_due(const TimerChannel& timer) {
     const base::Nanos when = timer.when.load(std::memory_order_relaxed);

@@ -157,7 +157,7 @@ void Goroutine::set_name(std::string_view text) {
 }
 
 [[gnu::noinline]] void run_main(void (*body)(void*), void* argument) {
-  constexpr size_t kMainStack = size_t{8} << 20;
+  constexpr size_t kMainStack = size_t{8} << 20;  // What Linux gives a main thread by default.
   const GoOptions options{.stack_size = std::max(kMainStack, stack_class_size(kDefaultStackClass) / 2), .name = "main"};
   auto main = [body, argument] {
     const DeadlockWatch watch;

@@ -7,6 +7,8 @@
 //     use = running                holds += 1
 //     (compiler fence)             fence on all threads
 //     holds? then back off         use == running? then leave it alone
+//
+// Leaving a stack releases `use`, which publishes its context and frames to whoever acquires that next.
 #pragma once
 
 #include <atomic>

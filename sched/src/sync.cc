@@ -59,7 +59,7 @@ struct Arrival {
 
   // Whether the mutex has since been taken in a tight loop. Another core would then only fight over it.
   bool has_seen_rush(uint16_t turns_now) const {
-    constexpr int kEnoughToTell = 32;
+    constexpr int kEnoughToTell = 32;  // A guess.
     const auto taken = static_cast<uint16_t>(turns_now - turns);
     return taken >= kEnoughToTell && taken * sched::kRemoteExchange > 2 * (base::now() - time);
   }
@@ -232,7 +232,7 @@ void Cond::notify_one() { notify(false); }
 void Cond::notify_all() { notify(true); }
 
 void WaitGroup::add(int64_t delta) {
-  constexpr int64_t kMaxDelta = int64_t{1} << 48;
+  constexpr int64_t kMaxDelta = int64_t{1} << 48;  // Far from where the state would overflow.
   if (delta > kMaxDelta || delta < -kMaxDelta) throw std::logic_error("sync: WaitGroup delta out of range");
   if (delta >= 0) {
     state_.fetch_add(delta * kOneTask);

@@ -56,7 +56,7 @@ class alignas(base::kCacheLine) TimerHeap {
     base::Nanos when;
     TimerNode* node;
   };
-  static constexpr size_t kArity = 4;
+  static constexpr size_t kArity = 4;  // As in Go. The children of a node then take 64 bytes.
 
   void remove(TimerNode& node);
   void settle(size_t position, Entry entry);

@@ -24,6 +24,7 @@ constexpr int kChoreInterval = 61;
 constexpr Nanos kPollInterval = 200 * kMicrosecond;
 // While other goroutines are runnable, the preempted ones get one slice this often between them.
 constexpr Nanos kPreemptedInterval = 2 * kTimeSlice;
+// A guess: bursts of blocking calls that come closer reuse their threads.
 constexpr Nanos kRetireAfter = base::kSecond;
 
 // Moves up to `limit` goroutines from the shared queue, but no more than this processor's share.

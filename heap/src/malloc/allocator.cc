@@ -28,7 +28,7 @@ constexpr size_t kHeadroomShare = 4;
 constexpr uint32_t kFreesBeforeCache = 32;
 // What a thread has left to count when a profiler starts.
 constexpr int64_t kFirstSampleDistance = 512 << 10;
-constexpr base::Nanos kChoreInterval = base::kSecond;
+constexpr base::Nanos kChoreInterval = base::kSecond;  // Well within the page heap's idle interval.
 
 // These two are read relaxed: a stale value only moves a chore.
 std::atomic<base::Nanos> next_chores{0};

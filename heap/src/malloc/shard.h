@@ -11,6 +11,8 @@
 // Slots are handed out and spans given up by `available` alone. So a span cannot go away while a thread is between
 // those steps, and it is in the inbox at most once. Any thread may empty any inbox, which is how memory that is freed
 // to an idle thread comes back into use.
+//
+// Setting a bit releases the block to whoever takes it. What is read relaxed without the lock is a hint.
 #pragma once
 
 #include <atomic>

@@ -25,7 +25,7 @@ inline std::byte* align_down(std::byte* address, size_t alignment) {
 
 // memset. Complete, as other threads see it, before any later store.
 TERN_INLINE void fill(void* start, size_t size, uint8_t value) {
-  constexpr size_t kStringInstructionPays = 512;
+  constexpr size_t kStringInstructionPays = 512;  // A guess: below it, starting rep stosb costs more than the loop.
   auto* cursor = static_cast<uint8_t*>(start);
   if (size >= kStringInstructionPays) {
     asm volatile("rep stosb" : "+D"(cursor), "+c"(size) : "a"(value) : "memory");

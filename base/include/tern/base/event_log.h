@@ -97,7 +97,7 @@ class LoggedWork {
 // Logs from its construction until close(). There may be only one at a time.
 class EventLog {
  public:
-  static constexpr size_t kCapacity = size_t{2} << 20;
+  static constexpr size_t kCapacity = size_t{2} << 20;  // In events: 96 MiB, resident only as it fills.
 
   // Throws std::bad_alloc if there is no address space for it.
   EventLog();

@@ -17,7 +17,7 @@ class Poller {
     bool writable;
     bool irregular;  // A hang-up, an error or urgent data. A short read then no longer means that nothing is left.
   };
-  static constexpr size_t kMaxEvents = 128;
+  static constexpr size_t kMaxEvents = 128;  // Go's number.
 
   // Fatal on failure.
   void open();

@@ -16,7 +16,7 @@ namespace tern::base {
 template <typename Entry, int kShift>
 class SparseTable {
  public:
-  static constexpr int kLeafShift = 30;
+  static constexpr int kLeafShift = 30;  // A leaf for each GiB keeps the top level to 1 MiB.
   static constexpr size_t kLeafEntries = size_t{1} << (kLeafShift - kShift);
 
   // Null if nothing near `address` was ever touched.

@@ -12,7 +12,7 @@ namespace tern::base {
 // Its frames and its label follow it in memory.
 class StackRecord {
  public:
-  static constexpr size_t kMaxFrames = 128;
+  static constexpr size_t kMaxFrames = 128;  // As in Go's profiles.
   static constexpr size_t kMaxLabel = 1000;
 
   // Innermost first.
@@ -58,7 +58,7 @@ class StackTable {
   void clear();
 
  private:
-  static constexpr size_t kChains = 8192;
+  static constexpr size_t kChains = 8192;  // A guess at the number of distinct stacks in a profile.
   static constexpr size_t kChunkSize = size_t{256} << 10;
   static constexpr size_t kChunks = kCapacity / kChunkSize * 9 / 8;  // The rest is for records without frames.
 

@@ -8,7 +8,7 @@
 
 namespace tern::heap {
 
-inline constexpr int kPageShift = 13;
+inline constexpr int kPageShift = 13;  // Go's page size. The tables then cost about 1% of the heap.
 inline constexpr size_t kPageSize = size_t{1} << kPageShift;
 
 // A card stands for this much memory, and says whether a Ptr was stored there.

@@ -14,8 +14,8 @@
 
 namespace tern::heap {
 
-inline constexpr size_t kDefaultSampleRate = size_t{512} << 10;
-inline constexpr size_t kMaxSampleRate = size_t{32} << 20;
+inline constexpr size_t kDefaultSampleRate = size_t{512} << 10;  // Go's default.
+inline constexpr size_t kMaxSampleRate = size_t{32} << 20;       // The longest distance then fits 31 bits.
 
 // The mean number of bytes between samples. Zero, the initial value, turns sampling off. Returns the old value.
 size_t set_sample_rate(size_t bytes);

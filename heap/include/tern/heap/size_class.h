@@ -10,7 +10,7 @@
 
 namespace tern::heap {
 
-inline constexpr size_t kMaxSmallSize = size_t{32} << 10;
+inline constexpr size_t kMaxSmallSize = size_t{32} << 10;  // As in Go. Above it, whole pages waste under a quarter.
 inline constexpr size_t kSpanRecordSize = 64;
 
 // Class 0 is a large block, alone in its span. Then come steps of 8 bytes from 16 to 64, steps of 16 to 128, and
@@ -47,7 +47,7 @@ static_assert(small_class_of(kMaxSmallSize) == kSizeClassCount - 1);
 // A managed span has a mark byte for each slot. Few of them fit in the records of the span's later pages, which
 // leaves power-of-two sizes no waste. Many go at the end of the span itself.
 struct alignas(32) SpanLayout {
-  static constexpr int kReciprocalShift = 40;
+  static constexpr int kReciprocalShift = 40;  // Exact for every offset in a span.
 
   uint64_t reciprocal;  // Of the size: it turns an offset into a slot with one multiply.
   uint32_t size;

@@ -45,7 +45,7 @@ struct GoroutineInfo {
   std::span<const uintptr_t> frames;
   size_t elided_frames;
 
-  static constexpr size_t kMaxFrames = 100;
+  static constexpr size_t kMaxFrames = 100;  // As in Go's tracebacks.
 
   // Go's word for the state, such as "chan receive".
   const char* status() const;
