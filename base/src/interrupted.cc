@@ -12,8 +12,7 @@
 #include "registers.h"
 #include "tern/base/no_preempt.h"
 
-// The linker's bounds of tern::malloc's code, if the program has it.
-extern "C" [[gnu::weak]] const char __start_tern_no_preempt[], __stop_tern_no_preempt[];
+#pragma weak tern_no_preempt_code
 
 namespace tern::base {
 namespace {
@@ -52,10 +51,12 @@ int note_object(dl_phdr_info* object, size_t /*size*/, void* malloc_address) {
 }  // namespace
 
 void find_unpreemptible_code() {
-  const CodeRange own{reinterpret_cast<uintptr_t>(__start_tern_no_preempt),
-                      reinterpret_cast<uintptr_t>(__stop_tern_no_preempt)};
-  unpreemptible[unpreemptible_count++] = own;
-  dl_iterate_phdr(note_object, own.begin != own.end ? nullptr : dlsym(RTLD_DEFAULT, "malloc"));
+  const NoPreemptCode* const own = &tern_no_preempt_code;
+  if (own != nullptr) {
+    unpreemptible[unpreemptible_count++] = {reinterpret_cast<uintptr_t>(own->begin),
+                                            reinterpret_cast<uintptr_t>(own->end)};
+  }
+  dl_iterate_phdr(note_object, own != nullptr ? nullptr : dlsym(RTLD_DEFAULT, "malloc"));
 }
 
 bool is_preemptible(const void* context) {

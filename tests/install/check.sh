@@ -168,6 +168,9 @@ scenario_fetch_content() {
   cmake --build fetched -j 2
   expect_job fetched
   expect_plugins fetched shared
+  # tern::malloc is in the program, and the runtime must see what it defines.
+  expect_output forget_pointers nm --dynamic --defined-only fetched/with_malloc
+  expect_output tern_no_preempt_code nm --dynamic --defined-only fetched/with_malloc
   AGENT=0 COMMAND=0
   install_and_move "$work/fetched" prefix
   rm -r fetched

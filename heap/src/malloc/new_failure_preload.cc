@@ -8,9 +8,7 @@
 #include "allocator.h"
 #include "new_failure.h"
 #include "tern/base/fatal.h"
-
-// NOLINTNEXTLINE: the linker names them.
-extern "C" [[gnu::visibility("hidden")]] const char __start_tern_no_preempt[], __stop_tern_no_preempt[];
+#include "tern/base/no_preempt.h"
 
 namespace tern::heap {
 namespace {
@@ -35,8 +33,8 @@ void* call_runtime(const char* symbol, size_t size, Arguments... arguments) {
 template <typename... Alignment>
 bool is_terns(void* (*function)(size_t, Alignment...)) {
   const auto address = reinterpret_cast<uintptr_t>(function);
-  return address >= reinterpret_cast<uintptr_t>(__start_tern_no_preempt) &&
-         address < reinterpret_cast<uintptr_t>(__stop_tern_no_preempt);
+  return address >= reinterpret_cast<uintptr_t>(tern_no_preempt_code.begin) &&
+         address < reinterpret_cast<uintptr_t>(tern_no_preempt_code.end);
 }
 
 }  // namespace

@@ -18,6 +18,10 @@
 // Starting on a cache line, each fast path takes the fewest fetches.
 #define TERN_ENTRY TERN_NO_PREEMPT [[gnu::weak, gnu::visibility("default"), gnu::aligned(64)]]
 
+// NOLINTNEXTLINE: the linker names them.
+extern "C" [[gnu::visibility("hidden")]] const char __start_tern_no_preempt[], __stop_tern_no_preempt[];
+const tern::base::NoPreemptCode tern_no_preempt_code{__start_tern_no_preempt, __stop_tern_no_preempt};
+
 namespace {
 
 using namespace tern::heap;  // NOLINT(google-build-using-namespace)

@@ -11,6 +11,11 @@
 
 namespace tern::base {
 
+struct NoPreemptCode {
+  const char* begin;
+  const char* end;
+};
+
 struct NoPreemptDepth {
   size_t value = 0;
 };
@@ -37,3 +42,7 @@ class NoPreemptScope {
 };
 
 }  // namespace tern::base
+
+// Where those functions lie. tern::malloc defines it, because not every linker shows a section's own bounds to a shared
+// runtime.
+extern "C" [[gnu::visibility("default")]] const tern::base::NoPreemptCode tern_no_preempt_code;
