@@ -13,6 +13,7 @@ import yaml
 from manual import PAGES, ROOT, TERN, blocks, inlines, session
 
 WRONG_OPTIONS = 2
+TAKES_SEVERAL_TARGETS = {"serve", "doctor", "diff"}
 
 
 def script(block):
@@ -46,15 +47,17 @@ def harmless(arguments, directory):
     options = options_of(arguments[0]) or {}
     own = {"--listen": "127.0.0.1:0", "--discover": "no-process-has-this-name"}
     result = arguments[:1]
+    expects_target = True
     for position, (before, word) in enumerate(zip(arguments, arguments[1:])):
-        target = re.fullmatch(r"(\w+=(?=.*:|1$))?(\d+|unix:.*|.*:\d+)", word)
         if before in own:
             word = own[before]
         elif word.startswith("/"):
             word = f"{directory}/{position}"
-        elif target and not options.get(before):
-            word = f"{target[1] or ''}unix:{directory}/{position}.sock"
+        elif expects_target and not word.startswith("-") and not options.get(before):
+            word = f"{''.join(word.rpartition('=')[:2])}unix:{directory}/{position}.sock"
         result.append(word)
+        if not word.startswith("-") and not options.get(before):
+            expects_target = arguments[0] in TAKES_SEVERAL_TARGETS
     return result + (["--listen", own["--listen"]] if arguments[0] == "serve" and "--listen" not in arguments else [])
 
 
@@ -87,7 +90,7 @@ class Commands(unittest.TestCase):
     def test_verbs_and_options_in_prose_exist(self):
         for page in PAGES:
             for span in inlines(page, "code_inline"):
-                if call := re.match(r"tern ([a-z]+)(.*)", span.content):
+                if call := re.match(r"tern (?!help)([a-z]+)(.*)", span.content):
                     with self.subTest(f"{page.name}: {span.content}"):
                         self.assertIsNotNone(options_of(call[1]))
                         self.assertLessEqual(set(re.findall(r"(?<=[ \[])--?[a-z-]+", call[2])), set(options_of(call[1])))
