@@ -7,11 +7,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <csignal>
+#include <memory>
 #include <mutex>
 #include <vector>
 
 #include "tern/agent/error.h"
 #include "tern/agent/file.h"
+#include "tern/base/arch.h"
 #include "tern/base/os.h"
 
 namespace tern::agent {
@@ -22,6 +24,18 @@ constexpr int kDescriptors = 8;
 constexpr long kThreadsBesidePool = 10;
 constexpr long kSmallestPool = 2;
 constexpr long kLargestPool = 32;
+// What glibc's malloc maps for each new thread, as long as it can.
+constexpr size_t kGlibcArenaBytes = size_t{64} << 20;
+// The second is below the size at which a free would change how glibc's malloc treats the host.
+constexpr size_t kConnectionAddressBytes = size_t{4} << 20;
+constexpr size_t kConnectionMallocBytes = size_t{96} << 10;
+
+auto hold_address_space(size_t size, const char* action) {
+  const auto release = [size](std::byte* start) { base::unreserve(start, size); };
+  std::unique_ptr<std::byte, decltype(release)> held(base::reserve(size, base::kOsPageSize), release);
+  if (!held) throw Error::from_errno(ENOMEM, action);
+  return held;
+}
 
 void check_descriptors() {
   std::vector<Fd> taken;
@@ -32,7 +46,7 @@ void check_descriptors() {
 
 // They have the default stack size, as gRPC's do. Unlike std::thread they never call malloc, for which glibc would map
 // an arena.
-void check_threads() {
+void check_threads(long count, const char* action) {
   struct Trial {
     std::mutex* gate = nullptr;
     pthread_t handle{};
@@ -45,7 +59,6 @@ void check_threads() {
     return nullptr;
   };
   std::mutex gate;
-  const long count = kThreadsBesidePool + std::clamp(sysconf(_SC_NPROCESSORS_CONF), kSmallestPool, kLargestPool);
   std::vector<Trial> trials(count, Trial{&gate});
   int error = 0;
   std::unique_lock closed(gate);
@@ -60,7 +73,7 @@ void check_threads() {
     const base::Nanos deadline = base::now() + 10 * base::kMillisecond;
     while (tgkill(getpid(), trial.id, 0) == 0 && base::now() < deadline) base::yield_cpu();
   }
-  if (error != 0) throw Error::from_errno(error, "cannot start gRPC's threads", base::kThreadLimits);
+  if (error != 0) throw Error::from_errno(error, action, base::kThreadLimits);
 }
 
 }  // namespace
@@ -74,7 +87,19 @@ void start_thread(const char* name, void (*body)(void*), void* argument) {
 
 void check_room_for_grpc() {
   check_descriptors();
-  check_threads();
+  constexpr const char* kAction = "cannot start gRPC's threads";
+  const long threads = kThreadsBesidePool + std::clamp(sysconf(_SC_NPROCESSORS_CONF), kSmallestPool, kLargestPool);
+  // The arenas of the first threads could take the room for the stacks of the last.
+  const auto arenas =
+      hold_address_space(base::malloc_is_glibcs() ? threads * kGlibcArenaBytes : base::kOsPageSize, kAction);
+  check_threads(threads, kAction);
 }
+
+void check_room_for_connection() {
+  hold_address_space(kConnectionAddressBytes, "cannot take a connection");
+  base::escape(std::make_unique_for_overwrite<std::byte[]>(kConnectionMallocBytes).get());
+}
+
+void check_room_for_first_cycle() { check_threads(2, "cannot start the collector's thread"); }
 
 }  // namespace tern::agent

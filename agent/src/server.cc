@@ -233,6 +233,7 @@ class Service final : public v1::Agent::Service {
 
   void run_collection(const grpc::ServerContext& context, bool release) const {
     require_control();
+    if (!sampler_.process().preloaded() && mem_stats().num_gc == 0) check_room_for_first_cycle();
     base::print("tern: collection%s asked for by %s\n", release ? " and release" : "", caller_of(context).c_str());
     if (!sampler_.process().preloaded()) {
       release ? free_os_memory() : collect();
@@ -329,6 +330,7 @@ class GrpcServer final : public Server {
       if (errno == EAGAIN || errno == ECONNABORTED) return;
       throw Error::from_errno(errno, "cannot accept a connection");
     }
+    check_room_for_connection();
     if (unix_listener_) return grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
     parameters.listener_fd = listener();
