@@ -12,8 +12,8 @@ add_library(tern_agent STATIC
   src/frames.cc
   src/ledger.cc
   src/loaded_files.cc
+  src/malloc_link.cc
   src/presence.cc
-  src/process.cc
   src/profile/go_trace.cc
   src/profile/library.cc
   src/profile/names.cc

@@ -19,6 +19,7 @@ tern_module(
   src/poller.cc
   src/process.cc
   src/process_copy.cc
+  src/process_directories.cc
   src/runtime_thread.cc
   src/sanitizer.cc
   src/settings.cc

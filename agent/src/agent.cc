@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <future>
 
-#include "process.h"
+#include "malloc_link.h"
 #include "recorder.h"
 #include "resources.h"
 #include "sampler.h"

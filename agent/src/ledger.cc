@@ -1,14 +1,13 @@
 #include "ledger.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdlib>
 
-#include "process.h"
+#include "malloc_link.h"
 #include "tern/base/arch.h"
+#include "tern/base/process.h"
 
 namespace tern::agent {
 namespace {
@@ -23,11 +22,7 @@ std::atomic<int64_t>& expense(AgentExpense::From source) { return expenses[stati
 
 int64_t anonymous_bytes() { return static_cast<int64_t>(base::anonymous_resident_bytes()); }
 
-int64_t faulted_bytes() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_minflt * static_cast<int64_t>(base::kOsPageSize);
-}
+int64_t faulted_bytes() { return static_cast<int64_t>(base::thread_minor_faults() * base::kOsPageSize); }
 
 }  // namespace
 

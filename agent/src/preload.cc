@@ -1,5 +1,5 @@
 // The entry of libtern_agent_preload.so.
-#include "process.h"
+#include "malloc_link.h"
 #include "tern/agent.h"
 #include "tern/base/sole_runtime.h"
 

@@ -2,18 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
-#include <fstream>
 #include <span>
-#include <string>
 #include <utility>
 #include <vector>
 
 #include "arena_tables.h"
 #include "loaded_files.h"
-#include "process.h"
+#include "malloc_link.h"
 #include "tern/base/bits.h"
 #include "tern/base/mappings.h"
+#include "tern/base/process.h"
 
 namespace tern::agent {
 namespace {
@@ -84,6 +82,16 @@ class Counter {
 
   const Residency& total() const { return total_; }
 
+  // In address order.
+  void add(const base::KernelMapping& mapping) {
+    const auto& [start, end, permissions, is_anonymous, name] = mapping;
+    if (permissions == "---p" && end - start <= kLargestGuard) guard_end_ = end;
+    if (permissions != "rw-p" || !is_anonymous) return;
+    if (name == "[heap]") return add(Range{start, end, &Residency::glibc_malloc});
+    add_unnamed(start, end, start == guard_end_ || name == "[stack]");
+  }
+
+ private:
   void add(const Range& range) {
     total_.*range.account += static_cast<int64_t>(base::resident_bytes_in(range.start, range.end - range.start));
   }
@@ -97,14 +105,13 @@ class Counter {
     }
   }
 
- private:
   void add_gap(uintptr_t start, uintptr_t end, bool above_guard) {
-    if (above_guard) return add({start, end, &Residency::stacks});
+    if (above_guard) return add(Range{start, end, &Residency::stacks});
     // After a miss only a heap can be found, and only the next is tried: a sanitizer maps terabytes.
     for (bool missed = false; start < end;) {
       const size_t size = glibc_mapping_at(start);
       if (size != 0 && size <= end - start) {
-        add({start, start + size, &Residency::glibc_malloc});
+        add(Range{start, start + size, &Residency::glibc_malloc});
         start += size;
         missed = false;
       } else if (std::exchange(missed, true)) {
@@ -117,29 +124,15 @@ class Counter {
 
   const std::vector<Range> known_ = known_ranges();
   Residency total_;
+  uintptr_t guard_end_ = 0;
 };
 
 }  // namespace
 
 Residency count_resident_pages() {
   Counter counter;
-  std::ifstream maps("/proc/self/maps");
-  uintptr_t guard_end = 0;
-  // Lines read "start-end permissions offset device inode name".
-  for (std::string line; std::getline(maps, line);) {
-    char* cursor = line.data();
-    const uintptr_t start = std::strtoull(cursor, &cursor, 16);
-    const uintptr_t end = std::strtoull(cursor + 1, &cursor, 16);
-    constexpr std::string_view kWritable = " rw-p 00000000 00:00 0";
-    const std::string_view rest = cursor;
-    if (rest.starts_with(" ---p") && end - start <= kLargestGuard) guard_end = end;
-    if (!rest.starts_with(kWritable)) continue;
-    if (rest.ends_with("[heap]")) {
-      counter.add({start, end, &Residency::glibc_malloc});
-    } else {
-      counter.add_unnamed(start, end, start == guard_end || rest.ends_with("[stack]"));
-    }
-  }
+  base::for_each_mapping(
+      [](const base::KernelMapping& mapping, void* self) { static_cast<Counter*>(self)->add(mapping); }, &counter);
   return counter.total();
 }
 

@@ -1,21 +1,16 @@
 #include "sampler.h"
 
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <filesystem>
-#include <fstream>
 
-#include "process.h"
+#include "malloc_link.h"
 #include "tern/agent/container.h"
 #include "tern/agent/secrets.h"
 #include "tern/agent/text.h"
-#include "tern/base/arch.h"
 #include "tern/base/os.h"
 #include "tern/base/process.h"
 #include "tern/gc/stats.h"
@@ -40,23 +35,6 @@ v1::Process describe_process(bool preloaded) {
   return process;
 }
 
-uint64_t count_entries(const char* directory) {
-  std::error_code ignored;
-  return std::distance(std::filesystem::directory_iterator(directory, ignored), {});
-}
-
-uint64_t open_fds() {
-  struct stat directory{};  // Since Linux 6.2, its size is the count.
-  return stat("/proc/self/fd", &directory) == 0 && directory.st_size > 0 ? directory.st_size
-                                                                         : count_entries("/proc/self/fd");
-}
-
-uint64_t max_fds() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  return limit.rlim_cur;
-}
-
 void add_pause_quantiles(uint64_t cycles, v1::Details& details) {
   constexpr size_t kWindow = 256;
   std::vector<CycleRecord> records(kWindow);
@@ -74,13 +52,11 @@ void add_pause_quantiles(uint64_t cycles, v1::Details& details) {
 v1::Details measure_details() {
   const sched::SchedulerStats scheduler = sched::scheduler_stats();
   const MemStats stats = mem_stats();
-  uint64_t virtual_pages = 0;
-  std::ifstream("/proc/self/statm") >> virtual_pages;
   v1::Details details;
   details.set_threads(base::os_thread_count());
-  details.set_open_fds(open_fds());
-  details.set_max_fds(max_fds());
-  details.set_virtual_bytes(virtual_pages * base::kOsPageSize);
+  details.set_open_fds(base::open_descriptors());
+  details.set_max_fds(base::descriptor_limit());
+  details.set_virtual_bytes(base::virtual_bytes());
   details.set_max_virtual_bytes(base::address_space_limit());
   details.set_goroutines_created(scheduler.goroutines_created);
   details.set_goroutine_switches(scheduler.switches);
@@ -124,7 +100,7 @@ v1::Sample Sampler::measure(bool fresh_ledger) const {
   sample.set_goroutines(scheduler.goroutines);
   sample.set_runnable_goroutines(scheduler.runnable);
   sample.set_procs(scheduler.max_procs);
-  sample.set_cpu_total_ns(process_cpu_time());
+  sample.set_cpu_total_ns(base::process_cpu_time());
   if (process_.preloaded()) {
     // The program's pages are those of libtern_malloc.so. This library's own heap is empty.
     const heap::PageStats pages = malloc_link()->page_stats();

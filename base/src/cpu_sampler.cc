@@ -7,12 +7,12 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <filesystem>
 
 #include "clock.h"
 #include "registers.h"
 #include "tern/base/backtrace.h"
 #include "tern/base/keep_errno.h"
+#include "tern/base/process.h"
 
 namespace tern::base {
 namespace {
@@ -83,13 +83,11 @@ CpuSampler::~CpuSampler() {
 }
 
 void CpuSampler::follow_threads() {
-  std::error_code error;
-  const std::filesystem::directory_iterator threads("/proc/self/task", error);
-  if (error) return;  // Out of descriptors. The threads that are known go on being sampled.
+  const auto threads = os_thread_ids();
+  if (!threads) return;  // Out of descriptors. The threads that are known go on being sampled.
   std::map<int, timer_t> ended;
   ended.swap(timers_);
-  for (const auto& entry : threads) {
-    const int thread = std::stoi(entry.path().filename());
+  for (const int thread : *threads) {
     if (timers_.insert(ended.extract(thread)).inserted) continue;
     sigevent event{};
     event.sigev_notify = SIGEV_THREAD_ID;

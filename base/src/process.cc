@@ -1,6 +1,9 @@
 #include "tern/base/process.h"
 
+#include <sys/resource.h>
+
 #include <atomic>
+#include <charconv>
 #include <cstdio>
 #include <string_view>
 
@@ -56,6 +59,46 @@ bool is_thread_asleep(int os_id) {
 }
 
 Nanos cpu_time_of(int os_id) { return read_clock(cpu_clock_of(os_id)); }
+
+Nanos process_cpu_time() { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
+
+uint64_t thread_minor_faults() {
+  rusage usage{};
+  getrusage(RUSAGE_THREAD, &usage);
+  return usage.ru_minflt;
+}
+
+size_t virtual_bytes() {
+  Lines file("/proc/self/statm");
+  std::string_view text = file.start();
+  return to_integer<size_t>(take_field(text, ' ')).value_or(0) * kOsPageSize;
+}
+
+size_t descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+// Lines read "start-end permissions offset device inode name".
+bool for_each_mapping(void (*visit)(const KernelMapping&, void*), void* argument) {
+  Lines lines("/proc/self/maps");
+  while (auto line = lines.next()) {
+    const auto take_address = [&](char end) {
+      const std::string_view digits = take_field(*line, end);
+      uintptr_t address = 0;
+      std::from_chars(digits.begin(), digits.end(), address, 16);
+      return address;
+    };
+    KernelMapping mapping{take_address('-'), take_address(' '), take_field(*line, ' '), false, {}};
+    take_field(*line, ' ');
+    take_field(*line, ' ');
+    mapping.is_anonymous = take_field(*line, ' ') == "0";
+    mapping.name = trim_spaces(*line);
+    visit(mapping, argument);
+  }
+  return !lines.failed();
+}
 
 size_t anonymous_resident_bytes() {
   const Residency residency = read_residency();

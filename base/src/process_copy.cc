@@ -20,6 +20,7 @@
 #include "tern/base/arch.h"
 #include "tern/base/bits.h"
 #include "tern/base/os.h"
+#include "tern/base/process.h"
 #include "tern/base/text.h"
 
 namespace tern::base {
@@ -167,17 +168,12 @@ size_t available_memory_bytes() {
 }
 
 bool for_each_private_mapping(RangeVisitor visit, void* argument) {
-  Lines lines("/proc/self/maps");
-  while (const auto line = lines.next()) {
-    uintptr_t start = 0;
-    uintptr_t end = 0;
-    const char* const dash = std::from_chars(line->begin(), line->end(), start, 16).ptr;
-    const std::string_view rest(std::from_chars(dash + 1, line->end(), end, 16).ptr, line->end());
-    if (rest.starts_with(" rw") && rest[4] == 'p') {
-      visit({reinterpret_cast<const std::byte*>(start), end - start}, argument);
-    }
-  }
-  return !lines.failed();
+  auto filter = [&](const KernelMapping& mapping) {
+    if (!mapping.permissions.starts_with("rw") || !mapping.permissions.ends_with('p')) return;
+    visit({reinterpret_cast<const std::byte*>(mapping.start), mapping.end - mapping.start}, argument);
+  };
+  return for_each_mapping(
+      [](const KernelMapping& mapping, void* call) { (*static_cast<decltype(filter)*>(call))(mapping); }, &filter);
 }
 
 WrittenPages::WrittenPages() : pagemap_(open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC)) {}

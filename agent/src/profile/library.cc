@@ -2,7 +2,7 @@
 #include <atomic>
 #include <future>
 
-#include "process.h"
+#include "malloc_link.h"
 #include "profile/take.h"
 #include "resources.h"
 #include "tern/agent/error.h"

@@ -6,12 +6,13 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "process.h"
+#include "malloc_link.h"
 #include "profile/go_trace.h"
 #include "profile/profile.h"
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
 #include "tern/base/cpu_sampler.h"
+#include "tern/base/process.h"
 #include "tern/heap/sampling.h"
 #include "tern/sched/goroutine.h"
 #include "tern/sched/inspect.h"
@@ -183,14 +184,14 @@ Profile cpu_profile(base::StackTable& stacks, const Rest& rest) {
                   .period = kCpuPeriod,
                   .hide = Hide::nothing};
   const base::Nanos began = base::now();
-  base::Nanos used = -process_cpu_time();
+  base::Nanos used = -base::process_cpu_time();
   {
     base::CpuSampler sampler(stacks, kCpuPeriod, sched::running_goroutine_name);
     do {
       sampler.follow_threads();
     } while (rest(kStep));
   }
-  used += process_cpu_time();
+  used += base::process_cpu_time();
   profile.duration = base::now() - began;
 
   base::Nanos missed = used;

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ledger.h"
-#include "process.h"
+#include "malloc_link.h"
 #include "profile/symbols.h"
 #include "tern/base/backtrace.h"
 #include "tern/heap/lane.h"

@@ -11,12 +11,11 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
-#include <filesystem>
 #include <mutex>
 #include <optional>
 #include <thread>
 
-#include "process.h"
+#include "malloc_link.h"
 #include "resources.h"
 #include "snapshot/describe.h"
 #include "snapshot/walk.h"
@@ -28,7 +27,6 @@
 #include "tern/base/process.h"
 #include "tern/base/process_copy.h"
 #include "tern/base/sanitizer.h"
-#include "tern/base/text.h"
 
 namespace tern::agent::snapshot {
 namespace {
@@ -60,8 +58,9 @@ int64_t busy_threads() {
   std::array<int64_t, 21> counts{};
   for (int64_t& count : counts) {
     std::this_thread::sleep_for(5 * kWatchInterval);
-    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-      const int id = base::to_integer<int>(task.path().filename().string()).value_or(0);
+    const auto threads = base::os_thread_ids();
+    if (!threads) throw Error::from_errno(EMFILE, "cannot list the threads");
+    for (const int id : *threads) {
       if (id != base::os_thread_id() && !base::is_thread_asleep(id)) ++count;
     }
   }

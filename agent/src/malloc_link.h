@@ -1,9 +1,8 @@
-// What the agent finds in the process that it was linked or loaded into.
+// The agent's tie to Tern's malloc, which may be linked, preloaded or absent.
 #pragma once
 
 #include <cstddef>
 
-#include "tern/base/os.h"
 #include "tern/heap/malloc_link.h"
 
 namespace tern::agent {
@@ -16,7 +15,5 @@ heap::MallocLink* malloc_link();
 
 // As heap::set_sample_rate, and has malloc take part.
 size_t set_sampling(size_t rate);
-
-base::Nanos process_cpu_time();
 
 }  // namespace tern::agent

@@ -1,9 +1,8 @@
-#include "process.h"
+#include "malloc_link.h"
 
 #include <dlfcn.h>
 
 #include <algorithm>
-#include <ctime>
 
 #include "tern/base/settings.h"
 #include "tern/heap/sampling.h"
@@ -31,12 +30,6 @@ size_t set_sampling(size_t rate) {
   const size_t old = heap::set_sample_rate(rate);
   if (rate != 0 && malloc_link() != nullptr) malloc_link()->sampler = &heap::kMallocSampler;
   return old;
-}
-
-base::Nanos process_cpu_time() {
-  timespec time{};
-  clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-  return time.tv_sec * base::kSecond + time.tv_nsec;
 }
 
 }  // namespace tern::agent
