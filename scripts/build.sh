@@ -55,9 +55,9 @@ test_conda_grpc() {
   local directory=build-matrix/conda-grpc prefix=$cache_home/grpc part
   install_product_packages
   install_from_conda_forge "$prefix" libgrpc zlib
-  # Its libraries need the libstdc++ that comes with them.
+  # Its libraries need the libstdc++ that comes with them, and its Abseil lacks what code without NDEBUG calls.
   local link="-L$prefix/lib -Wl,-rpath,$prefix/lib"
-  configure "$directory" -DTERN_EXAMPLES=OFF -DCMAKE_PREFIX_PATH="$prefix" \
+  configure "$directory" -DTERN_EXAMPLES=OFF -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_FLAGS=-DNDEBUG \
     -DCMAKE_EXE_LINKER_FLAGS="-fuse-ld=mold $link" -DCMAKE_MODULE_LINKER_FLAGS="$link"
   cmake --build "$directory" -j "$jobs" --target {heap,agent,dashboards,tests/agent}/all
   for part in agent install; do run_tests "$directory/tests/$part" --label-exclude packaging; done
