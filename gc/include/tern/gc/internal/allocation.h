@@ -101,13 +101,6 @@ TERN_INLINE Ptr<T> allocate_array(size_t count, Contents contents = kContentsOf<
   return {AdoptNew{}, reinterpret_cast<T*>(allocate_bytes(count, sizeof(T), alignof(T), contents))};
 }
 
-// How many elements fit in the room that allocate_array<T>(count) gives. Ask for that many to use it all.
-template <typename T>
-size_t array_capacity(size_t count) {
-  return count > SIZE_MAX / 2 / sizeof(T) ? count
-                                          : usable_size(count * sizeof(T), alignof(T), kContentsOf<T>) / sizeof(T);
-}
-
 // Room for `count` elements, at `elements`. Those that are counted as constructed are destroyed when the array dies.
 template <typename T>
 Ptr<ArrayHeader> allocate_destructible_array(size_t count) {
