@@ -3,10 +3,13 @@
 #include <unwind.h>
 
 #include <algorithm>
+#include <atomic>
+#include <cerrno>
 #include <utility>
 
 #include TERN_LIBBACKTRACE_HEADER
 #include "tern/base/fiber.h"
+#include "tern/base/os.h"
 
 namespace tern::base {
 namespace {
@@ -60,7 +63,35 @@ TERN_INLINE size_t capture(std::span<uintptr_t> addresses, size_t fixed, const s
   return state.count;
 }
 
-void ignore_error(void* /*data*/, const char* /*message*/, int /*error*/) {}
+// libbacktrace reads the program's files once, and would remember for ever that it lacked a descriptor or memory for
+// that. Starting over leaks what it had read, so the pauses between attempts double.
+class Symbolizer {
+ public:
+  backtrace_state* state() {
+    if (Nanos due = next_attempt_; now() >= due && next_attempt_.compare_exchange_strong(due, kForever))
+      state_ = nullptr;
+    backtrace_state* present = state_;
+    if (present != nullptr) return present;
+    backtrace_state* const fresh = backtrace_create_state(nullptr, /*threaded=*/1, on_error, nullptr);
+    return state_.compare_exchange_strong(present, fresh) ? fresh : present;
+  }
+
+  static void on_error(void* data, const char* message, int error);
+
+ private:
+  std::atomic<backtrace_state*> state_{nullptr};
+  std::atomic<Nanos> next_attempt_{kForever};
+  std::atomic<Nanos> pause_{100 * kMillisecond};
+};
+constinit Symbolizer symbolizer;
+
+void Symbolizer::on_error(void* /*data*/, const char* /*message*/, int error) {
+  if (error != EMFILE && error != ENFILE && error != ENOMEM) return;
+  const Nanos pause = symbolizer.pause_;
+  if (Nanos none = kForever; symbolizer.next_attempt_.compare_exchange_strong(none, now() + pause)) {
+    symbolizer.pause_ = 2 * pause;
+  }
+}
 
 }  // namespace
 
@@ -84,7 +115,7 @@ void ignore_error(void* /*data*/, const char* /*message*/, int /*error*/) {}
 }
 
 std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames) {
-  static backtrace_state* const state = backtrace_create_state(nullptr, /*threaded=*/1, ignore_error, nullptr);
+  backtrace_state* const state = symbolizer.state();
   struct Found {
     std::span<SourceFrame> frames;
     size_t count = 0;
@@ -98,7 +129,7 @@ std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frame
     so_far.frames[so_far.count - 1] = {.function = function, .file = file, .line = line};
     return 0;
   };
-  backtrace_pcinfo(state, address, on_line, ignore_error, &found);
+  backtrace_pcinfo(state, address, on_line, Symbolizer::on_error, &found);
   frames = frames.first(std::max<size_t>(found.count, 1));
 
   // The symbol table has the qualified name of a lambda or a static function, where the debug information has not.
@@ -107,7 +138,7 @@ std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frame
     static_cast<SourceFrame*>(data)->function = symbol;
     static_cast<SourceFrame*>(data)->offset = at + 1 - start;
   };
-  backtrace_syminfo(state, address, on_symbol, ignore_error, &frames.back());
+  backtrace_syminfo(state, address, on_symbol, Symbolizer::on_error, &frames.back());
   return frames;
 }
 
