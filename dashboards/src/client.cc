@@ -107,6 +107,8 @@ class Client::Dialer {
   std::string mend(const std::string& cause) const {
     const auto mentions = [&](const char* phrase) { return cause.find(phrase) != std::string::npos; };
     if (mentions("Permission denied")) return "only the service's own user and root may connect";
+    if (!target_.is_tcp() && (mentions("Socket closed") || mentions("reset by peer") || mentions("Broken pipe")))
+      return "the service's log may say why it hung up";
     if (target_.is_pid())
       return "check that it calls tern::start_agent(); if its agent is on TCP, give the address that `tern ps` shows";
     if (!target_.is_tcp() || mentions("Connection refused") || mentions("DNS")) {

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "profile/profile.h"
+#include "tern/agent/error.h"
 #include "tern/v1/pprof.pb.h"
 
 namespace tern::agent {
@@ -122,8 +123,9 @@ std::string to_pprof(const Profile& profile) {
   std::string file;
   google::protobuf::io::StringOutputStream plain(&file);
   google::protobuf::io::GzipOutputStream zipped(&plain);
-  Builder(profile).message().SerializeToZeroCopyStream(&zipped);
-  zipped.Close();
+  if (!Builder(profile).message().SerializeToZeroCopyStream(&zipped) || !zipped.Close()) {
+    throw Error("the profile cannot be encoded: it is over 2 GiB, or zlib has run out of memory");
+  }
   return file;
 }
 

@@ -30,7 +30,6 @@ void SnapshotBuilder::add(records::ChunkKind kind, std::string_view bytes) {
   if (kind != records::ChunkKind::info) return;
   charge(bytes.size() * kInfoCostPerByte);
   v1::SnapshotInfo part;
-  const google::protobuf::LogSilencer silencer;
   if (!part.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())))
     records::throw_corrupt("its description cannot be read");
   snapshot_.info.MergeFrom(part);

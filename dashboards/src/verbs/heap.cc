@@ -54,15 +54,15 @@ std::string cut(const std::string& name) {
   return name.size() > kWidestName ? agent::valid_utf8(name.substr(0, kWidestName)) + "..." : name;
 }
 
+std::string omitted(size_t count) { return count != 0 ? "and " + std::to_string(count) + " more; see -n\n" : ""; }
+
 // A table of the first `most`, and a line for the rest.
 template <typename Items, typename MakeRow>
 std::string table(const Items& items, size_t most, Row heading, std::string_view alignment, MakeRow make_row) {
   if (items.empty()) return "";
   std::vector<Row> rows{std::move(heading)};
   for (int i = 0; i < items.size() && rows.size() <= most; ++i) rows.push_back(make_row(items[i]));
-  const size_t left = items.size() + 1 - rows.size();
-  return '\n' + show_table(rows, alignment) +
-         (left != 0 ? safe_line("and " + std::to_string(left) + " more; see -n") : "");
+  return '\n' + show_table(rows, alignment) + omitted(items.size() + 1 - rows.size());
 }
 
 template <typename Report, typename Show>
@@ -145,9 +145,7 @@ void run_why(const Arguments& arguments) {
                                  show_bytes(type.bytes()) + ", retaining " + show_bytes(type.retained_bytes()));
     if (!type.site().empty()) text += safe_line("mostly allocated by " + type.site());
     for (const v1::HeapPath& path : report.paths()) text += show_steps(path);
-    return text + (report.omitted_paths() != 0
-                       ? '\n' + safe_line("and " + std::to_string(report.omitted_paths()) + " more; see -n")
-                       : "");
+    return text + (report.omitted_paths() != 0 ? "\n" : "") + omitted(report.omitted_paths());
   });
 }
 
@@ -183,9 +181,7 @@ void run_goroutines(const Arguments& arguments) {
                                                        : "none is known to have leaked"));
     const int shown = std::min(report.groups_size(), static_cast<int>(arguments.rows_or(20)));
     for (int i = 0; i < shown; ++i) text += show_group(report.groups(i), report.interval_ns());
-    return text + (shown < report.groups_size()
-                       ? '\n' + safe_line("and " + std::to_string(report.groups_size() - shown) + " more; see -n")
-                       : "");
+    return text + (shown < report.groups_size() ? "\n" : "") + omitted(report.groups_size() - shown);
   });
 }
 

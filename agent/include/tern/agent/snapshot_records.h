@@ -224,9 +224,8 @@ class Decoder {
 
   std::string_view text() {
     const uint64_t size = number();
-    if (size > std::min(rest().size(), kMaxText)) throw_corrupt("a name is too long");
     const std::string_view result = rest().substr(0, size);
-    input_->Skip(static_cast<int>(size));
+    if (size > kMaxText || !input_->Skip(static_cast<int>(size))) throw_corrupt("a name is too long");
     return result;
   }
 

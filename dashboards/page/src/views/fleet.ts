@@ -4,8 +4,8 @@ import { h } from "../dom";
 import { bytes, change, count, NOTHING, percent, plural, sentence } from "../format";
 import { card, type Column, limitMeter, notice, Panel, table } from "../parts";
 import type { State, View } from "../store";
-import { toneOf, verdictOf } from "./examine";
 import { targetUrl } from "./masthead";
+import { toneOf, verdictOf } from "./verdict";
 
 const AGE_MS = 2000;
 

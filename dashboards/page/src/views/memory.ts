@@ -9,8 +9,9 @@ import { bytes, change, clock, count, MILLISECOND, short, span } from "../format
 import { card, meter, notes, notice, OnDemand, Panel, prose, setOptions, table } from "../parts";
 import { isFile, type State, type View } from "../store";
 import { ledgerChart } from "./charts";
-import { evidenceLink, ExamineButton } from "./examine";
+import { ExamineButton } from "./examine";
 import { pathsOf } from "./paths";
+import { evidenceLink } from "./verdict";
 
 const LEDGER_AGE_MS = 2000;
 

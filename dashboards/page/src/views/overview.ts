@@ -5,8 +5,9 @@ import { notice, Panel, prose } from "../parts";
 import { isFile, type State, type View } from "../store";
 import { allocationChart, cpuChart, heapChart } from "./charts";
 import { CycleTable, NUMBER, SIZES, TIMES } from "./cycle_table";
-import { evidenceLink, ExamineButton, hasUnexplainedGrowth, toneOf, verdictOf } from "./examine";
+import { ExamineButton } from "./examine";
 import { Tiles } from "./tiles";
+import { evidenceLink, hasUnexplainedGrowth, toneOf, verdictOf } from "./verdict";
 
 class Verdict implements View {
   private readonly sentence = h("strong");

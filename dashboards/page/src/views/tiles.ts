@@ -1,15 +1,12 @@
-import type { StatsResponse } from "tern/v1/agent";
 import type { Health } from "tern/v1/dashboard";
-import type { Sample, Setting } from "tern/v1/runtime";
+import type { Sample } from "tern/v1/runtime";
 
-import { Poll } from "../api";
 import { h, setText } from "../dom";
 import { bytes, change, count, duration, isBounded, NOTHING, percent, SECOND, span } from "../format";
 import { limitMeter, Panel } from "../parts";
 import { average } from "../series";
 import { endOf, pauseOf, type Period, type State, type View } from "../store";
-
-const SETTINGS_AGE_MS = 5000;
+import { Settings } from "./settings";
 
 type Reading = [value: string, context: string, share?: number];
 
@@ -48,37 +45,9 @@ const TILES: Record<string, (now: Sample, period: Period, health: Health) => Rea
   Goroutines: (now) => [count(now.goroutines), `${count(now.runnable_goroutines)} runnable`],
 };
 
-function originOf({ source, reverts_in_ns }: Setting): string {
-  if (source === "SOURCE_CONTROL") return reverts_in_ns > 0 ? `${span(reverts_in_ns)} left` : "tern set";
-  return source === "SOURCE_ENVIRONMENT" ? "environment" : source === "SOURCE_PROGRAM" ? "program" : "default";
-}
-
-export const stats = new Poll<StatsResponse>("stats");
-
-/** Each setting's name, value and origin. Only a running service tells origins. */
-export function settingsOf({ health }: State): [string, string, string][] {
-  const now = health?.sample;
-  if (!now) return [];
-  const known = health.status?.link === "LINK_UP" ? stats.read(SETTINGS_AGE_MS)?.settings : undefined;
-  const origin = (name: string) =>
-    known
-      ?.filter((setting) => setting.name === name)
-      .map(originOf)
-      .join() ?? "";
-  return [
-    ["GOGC", now.gc_percent < 0 ? "off" : String(now.gc_percent), origin("gogc")],
-    ["GOMEMLIMIT", bytes(now.memory_limit_bytes), origin("memlimit")],
-    ["GOMAXPROCS", String(now.procs), origin("maxprocs")],
-  ];
-}
-
-export function settingCells([name, value, origin]: [string, string, string]): HTMLElement[] {
-  return [h("span", {}, name), h("b", {}, value), h("span", { className: "note" }, origin)];
-}
-
 export class Tiles implements View {
   readonly element = h("div", { className: "tiles" });
-  private readonly settings = new Panel();
+  private readonly settings = new Settings();
   private readonly tiles = Object.entries(TILES).map(([title, read]) => {
     const value = h("dd", { className: "value" });
     const context = h("dd", { className: "note" });
@@ -100,7 +69,6 @@ export class Tiles implements View {
       setText(tile.context, context);
       tile.gauge.show(share ?? null, () => (share === undefined ? [] : [limitMeter(share)]));
     }
-    const settings = settingsOf(state);
-    this.settings.show(settings, () => settings.flatMap(settingCells));
+    this.settings.render(state);
   }
 }

@@ -11,7 +11,7 @@ import { button, card, notes, Panel, table } from "../parts";
 import { MOST_TEETH, type Row } from "../series";
 import { isFile, type Period, type State, type View } from "../store";
 import { MEBIBYTE, SIZES } from "./charts";
-import { settingCells, settingsOf, stats } from "./tiles";
+import { Settings, stats } from "./settings";
 
 const PERCENTS = [10, 25, 50, 75, 100, 150, 200, 300, 400, 600, 800, 1600];
 /** Mebibytes, in steps of at most a quarter. */
@@ -111,7 +111,7 @@ export class Tuning implements View {
     "MiB",
     (size) => bytes(size * MEBIBYTE),
   );
-  private readonly settings = new Panel();
+  private readonly settings = new Settings();
   private readonly outcomes = new Panel();
   private readonly result = h("p", { className: "remark", ariaLive: "polite" });
   private readonly apply = button(
@@ -158,8 +158,7 @@ export class Tuning implements View {
     const now = state.health?.sample;
     if (!now) return;
     this.renderSliders(now);
-    const settings = settingsOf(state);
-    this.settings.show(settings, () => settings.flatMap(settingCells));
+    this.settings.render(state);
 
     const query = { gogc: parameter("gogc"), memlimit: parameter("memlimit") };
     const changed = query.gogc !== "" || query.memlimit !== "";
