@@ -12,3 +12,8 @@ add_compile_options($<$<CONFIG:,Debug>:-O2>)
 set(CMAKE_CXX_VISIBILITY_PRESET default)
 # Source files reuse each other's private names.
 set(CMAKE_UNITY_BUILD OFF)
+
+# The host builds only what it links.
+if(NOT TERN_INSTALL)
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
+endif()

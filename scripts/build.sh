@@ -59,8 +59,9 @@ test_conda_grpc() {
   local link="-L$prefix/lib -Wl,-rpath,$prefix/lib"
   configure "$directory" -DTERN_EXAMPLES=OFF -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_FLAGS=-DNDEBUG \
     -DCMAKE_EXE_LINKER_FLAGS="-fuse-ld=mold $link" -DCMAKE_MODULE_LINKER_FLAGS="$link"
-  cmake --build "$directory" -j "$jobs" --target {heap,agent,dashboards,tests/agent}/all
+  cmake --build "$directory" -j "$jobs" --target {heap,agent,dashboards,tests/agent}/all command_tests
   for part in agent install; do run_tests "$directory/tests/$part" --label-exclude packaging; done
+  run_tests "$directory/tests/dashboards" -R '^Command\.(gctrace|limits|verbs)$'
 }
 
 run_variant() {

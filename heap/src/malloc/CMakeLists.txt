@@ -30,6 +30,3 @@ target_link_libraries(tern_malloc_preload PRIVATE c gcc)
 set_target_properties(tern_malloc_preload PROPERTIES
   OUTPUT_NAME tern_malloc EXPORT_NAME malloc_preload LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INTERPROCEDURAL_OPTIMIZATION OFF)
-if(NOT PROJECT_IS_TOP_LEVEL AND NOT TERN_INSTALL)
-  set_target_properties(tern_malloc_preload PROPERTIES EXCLUDE_FROM_ALL ON)
-endif()
