@@ -28,6 +28,7 @@ Address parse_path(std::string_view text) {
 
 Address Address::parse(std::string_view text) {
   text = trim(text);
+  if (text.find('\0') != std::string_view::npos) reject(printable(text), "it holds a NUL byte");
   if (lower_case(text).starts_with("unix:") || text.starts_with('/')) return parse_path(text);
 
   const size_t colon = text.rfind(':');

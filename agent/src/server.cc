@@ -1,6 +1,7 @@
 #include "server.h"
 
 #include <absl/cleanup/cleanup.h>
+#include <grpc/grpc.h>
 #include <grpcpp/ext/health_check_service_server_builder_option.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
@@ -308,6 +309,8 @@ class GrpcServer final : public Server {
       : address_(settings.address), service_(settings, sampler, tunables) {
     if (address_.is_unix()) unix_listener_.emplace(address_.path);
     check_room_for_grpc();
+    // Never undone. If a timer thread of gRPC's once failed to start, the last grpc_shutdown waits for it for ever.
+    grpc_init();
     grpc::ServerBuilder builder;
     if (address_.is_unix()) {
       server_ = build(builder, settings);

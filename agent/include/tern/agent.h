@@ -14,6 +14,7 @@ class Thread;
 }
 
 // Serves while it lives. Destroying it ends the open streams within a second, and removes its socket.
+// gRPC's own idle threads stay until the process ends.
 class Agent {
  public:
   // Serves nothing.

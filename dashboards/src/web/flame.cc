@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <map>
+#include <stdexcept>
 #include <unordered_map>
 #include <vector>
 
@@ -22,6 +23,8 @@ namespace pprof = v1::pprof;
 
 constexpr int64_t kSmallestShare = 2000;
 constexpr size_t kDeepest = 256;
+
+[[noreturn]] void refuse() { throw agent::Error("the agent sent a malformed profile", std::errc::bad_message); }
 
 struct Node {
   int64_t value = 0;
@@ -63,7 +66,7 @@ void add_size_classes(const pprof::Profile& profile, const std::vector<std::stri
   for (const auto& [size, sum] : classes) (*flame.add_size_classes() = sum).set_size(size);
 }
 
-v1::Flame draw(const pprof::Profile& profile) {
+v1::Flame draw(const pprof::Profile& profile) try {
   const std::vector<std::string> strings(profile.string_table().begin(), profile.string_table().end());
   std::unordered_map<uint64_t, std::string> functions;
   for (const pprof::Function& function : profile.function()) {
@@ -79,6 +82,7 @@ v1::Flame draw(const pprof::Profile& profile) {
   Node root;
   for (const pprof::Sample& sample : profile.sample()) {
     if (type >= sample.value_size() || sample.value(type) <= 0) continue;
+    if (sample.value(type) > INT64_MAX - root.value) refuse();  // No other sum is larger.
     std::vector<std::string_view> stack;
     for (const uint64_t id : sample.location_id()) {
       for (const pprof::Line& line : locations.at(id)->line()) stack.emplace_back(functions.at(line.function_id()));
@@ -98,6 +102,8 @@ v1::Flame draw(const pprof::Profile& profile) {
   flatten(root, 0, flame, ids);
   add_size_classes(profile, strings, type, flame);
   return flame;
+} catch (const std::out_of_range&) {
+  refuse();  // It refers to a string, a function or a location that it lacks.
 }
 
 }  // namespace
@@ -106,9 +112,7 @@ v1::Flame to_flame(const std::string& file) {
   google::protobuf::io::ArrayInputStream zipped(file.data(), static_cast<int>(file.size()));
   google::protobuf::io::GzipInputStream plain(&zipped);
   pprof::Profile profile;
-  if (!profile.ParseFromZeroCopyStream(&plain) || profile.sample_type().empty()) {
-    throw agent::Error("the agent sent a malformed profile", std::errc::bad_message);
-  }
+  if (!profile.ParseFromZeroCopyStream(&plain) || profile.sample_type().empty()) refuse();
   v1::Flame flame = draw(profile);
   flame.set_pprof_base64(absl::Base64Escape(file));
   return flame;
