@@ -174,7 +174,9 @@ test("it works behind a path prefix, and loads nothing from elsewhere", async (t
     if (!path.startsWith("/ops/tern/")) return void reply.writeHead(404).end();
     request(new URL(path.replace("/ops/tern", ""), url), { headers }, (upstream) => {
       upstream.on("error", () => reply.destroy()).pipe(reply.writeHead(upstream.statusCode ?? 502, upstream.headers));
-    }).end();
+    })
+      .on("error", () => reply.destroy()) // The page polls on for a moment after the server has been ended.
+      .end();
   });
   const page = await open(t, new URL(`/ops/tern/${url.search}`, proxy));
   await tableShows(page, /^1$/);
