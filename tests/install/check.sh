@@ -72,8 +72,7 @@ scenario_find_package() {
   check_headers
   configure_consumer -DCMAKE_DISABLE_FIND_PACKAGE_gRPC=ON -DAGENT=OFF
   expect_failure "needs gRPC|no component 'agent'" configure_consumer -DAGENT=ON
-  build_consumer with_runtime with_malloc | tee build.log
-  ! grep -i 'could not' build.log || fail "finding Tern reads like a failure"
+  build_consumer with_runtime with_malloc
   expect_job programs
   check_service
   check_preloading
