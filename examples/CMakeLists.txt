@@ -9,8 +9,11 @@ if(TARGET tern::agent)
   target_compile_definitions(example_service PRIVATE WITH_AGENT)
 endif()
 
-add_executable(cache cache/commands.cc cache/main.cc cache/protocol.cc cache/store.cc)
-target_link_libraries(cache PRIVATE example_service)
+add_library(cache_server STATIC cache/commands.cc cache/protocol.cc cache/store.cc)
+target_include_directories(cache_server PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(cache_server PUBLIC tern::runtime)
+add_executable(cache cache/main.cc)
+target_link_libraries(cache PRIVATE cache_server example_service)
 
 find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
 add_executable(http http/main.cc http/server.cc)

@@ -4,7 +4,7 @@
 run_fuzzer() {
   mkdir -p "build-fuzz/corpus/$1"
   TERN_FUZZ=$1 build-fuzz/bin/fuzzer -max_total_time="$seconds" -timeout=30 -verbosity=0 -print_funcs=0 \
-    -print_final_stats=1 -artifact_prefix="build-fuzz/$1-" "build-fuzz/corpus/$1"
+    -close_fd_mask=2 -print_final_stats=1 -artifact_prefix="build-fuzz/$1-" "build-fuzz/corpus/$1"
 }
 
 command_fuzz() {

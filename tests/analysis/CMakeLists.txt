@@ -5,7 +5,7 @@ target_link_libraries(paced_service PRIVATE tern::agent tern::malloc)
 add_executable(paced_service_glibc $<TARGET_OBJECTS:paced_workloads>)
 target_link_libraries(paced_service_glibc PRIVATE tern::agent)
 
-tern_test(analysis_test analysis_test.cc recording_fuzzer.cc services_test.cc LIBRARIES tern_analysis)
+tern_test(analysis_test analysis_test.cc services_test.cc LIBRARIES tern_analysis)
 target_compile_options(analysis_test PRIVATE -O0 -U_FORTIFY_SOURCE)
 add_dependencies(analysis_test tern paced_service paced_service_glibc)
 target_compile_definitions(analysis_test PRIVATE TERN_PROGRAM="$<TARGET_FILE:tern>"
@@ -13,10 +13,4 @@ target_compile_definitions(analysis_test PRIVATE TERN_PROGRAM="$<TARGET_FILE:ter
 if(TERN_EXAMPLES)
   add_dependencies(analysis_test cache)
   target_compile_definitions(analysis_test PRIVATE CACHE_PROGRAM="$<TARGET_FILE:cache>")
-endif()
-
-if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
-  add_executable(recording_fuzzer recording_fuzzer.cc)
-  target_link_libraries(recording_fuzzer PRIVATE tern_analysis)
-  target_link_options(recording_fuzzer PRIVATE -fsanitize=fuzzer)
 endif()

@@ -6,15 +6,13 @@
 #include "analysis/doctor.h"
 #include "analysis/postmortem.h"
 #include "analysis/spelling.h"
+#include "analysis/steady.h"
 #include "analysis/whatif.h"
 #include "support/directory.h"
 #include "tern/agent/container.h"
 #include "tern/agent/error.h"
 #include "tern/agent/recording.h"
 #include "tern/base/os.h"
-
-// NOLINTNEXTLINE(readability-identifier-naming)
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size);
 
 namespace tern::analysis_test {
 namespace {
@@ -30,45 +28,7 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using v1::Finding;
 
-constexpr int64_t kMiB = 1 << 20;
-constexpr int64_t kSecond = base::kSecond;
-
 auto fails_with(const std::string& text) { return testing::ThrowsMessage<agent::Error>(HasSubstr(text)); }
-
-// 100 MiB live and 20 MiB outside the heap. Each second it allocates 100 MiB, and runs a cycle of 50 ms.
-v1::History steady(int seconds = 60) {
-  v1::History history;
-  history.mutable_process()->set_name("shop");
-  for (int64_t second = 0; second <= seconds; ++second) {
-    v1::Sample& sample = *history.add_samples();
-    sample.set_number(second + 1);
-    sample.set_uptime_ns(second * kSecond);
-    sample.set_heap_live_bytes(100 * kMiB);
-    sample.set_heap_alloc_bytes(150 * kMiB);
-    sample.set_heap_inuse_bytes(200 * kMiB);
-    sample.set_next_gc_bytes(200 * kMiB);
-    sample.set_limit_used_bytes(220 * kMiB);
-    sample.set_resident_bytes(230 * kMiB);
-    sample.set_total_alloc_bytes((second + 1) * 100 * kMiB);
-    sample.set_memory_limit_bytes(base::kNoLimit);
-    sample.set_gc_percent(100);
-    sample.set_procs(4);
-    sample.set_cpu_total_ns(second * kSecond);
-    sample.mutable_ledger()->set_live_bytes(100 * kMiB);
-    v1::Cycle& cycle = *history.add_cycles();
-    cycle.set_number(second + 1);
-    cycle.set_trigger(v1::TRIGGER_HEAP);
-    cycle.set_start_ns(second * kSecond);
-    cycle.set_mark_ns(kSecond / 20);
-    cycle.set_background_cpu_ns(kSecond / 20);
-    cycle.set_heap_start_bytes(197 * kMiB);
-    cycle.set_heap_end_bytes(200 * kMiB);
-    cycle.set_heap_marked_bytes(103 * kMiB);
-    cycle.set_heap_scanned_bytes(100 * kMiB);
-    cycle.set_procs(4);
-  }
-  return history;
-}
 
 template <typename Change>
 v1::History steady_but(Change change) {
@@ -147,8 +107,7 @@ TEST(Recording, AFileThatCannotBeReadSaysWhy) {
   for (const auto& each : cases) EXPECT_THAT([&] { agent::parse_recording(each.first); }, fails_with(each.second));
 }
 
-// The fuzzer's entry, where there is no libFuzzer.
-TEST(Recording, ExtremeNumbersGetAnAnswerOrAnError) {
+TEST(Recording, ExtremeNumbersGetAnAnswer) {
   std::mt19937_64 random(1);
   const auto garble = [&](google::protobuf::Message& message) {
     const auto* field =
@@ -166,8 +125,6 @@ TEST(Recording, ExtremeNumbersGetAnAnswerOrAnError) {
     v1::History history = steady(5);
     for (v1::Sample& sample : *history.mutable_samples()) garble(sample);
     for (v1::Cycle& cycle : *history.mutable_cycles()) garble(cycle);
-    const std::string bytes = history.SerializeAsString();
-    LLVMFuzzerTestOneInput(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
     EXPECT_THAT(explain(history).verdict(), testing::Not(HasSubstr("nan")));
   }
 }

@@ -1,14 +1,55 @@
-// Ways for a process to use up what the kernel allows it. None touches another process.
+// Ways for a process to use up what the kernel allows it. None costs the machine much.
 #pragma once
 
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <cstddef>
+#include <filesystem>
+#include <fstream>
+#include <string>
 
-#include "tern/base/os.h"
+#include "tern/base/arch.h"
 #include "tern/base/process.h"
 
 namespace tern::soak {
+
+// Lowers a soft limit of this process, or of a child, while it lives.
+class Lowered {
+ public:
+  Lowered(decltype(RLIMIT_AS) resource, rlim_t value, pid_t pid = 0) : resource_(resource), pid_(pid) {
+    prlimit(pid_, resource_, nullptr, &before_);
+    const rlimit lowered{value, before_.rlim_max};
+    prlimit(pid_, resource_, &lowered, nullptr);
+  }
+  Lowered(const Lowered&) = delete;
+  Lowered& operator=(const Lowered&) = delete;
+  ~Lowered() { prlimit(pid_, resource_, &before_, nullptr); }
+
+ private:
+  const decltype(RLIMIT_AS) resource_;
+  const pid_t pid_;
+  rlimit before_{};
+};
+
+// The value of RLIMIT_NOFILE that leaves a process `spare` more descriptors. It bounds their numbers, not their count.
+inline rlim_t descriptor_limit_leaving(int spare, pid_t pid = getpid()) {
+  for (int fd = 0;; ++fd) {
+    const bool is_open = std::filesystem::is_symlink("/proc/" + std::to_string(pid) + "/fd/" + std::to_string(fd));
+    if (!is_open && spare-- == 0) return fd;
+  }
+}
+
+// A size from /proc/self/status, such as "VmData:".
+inline size_t bytes_in_use(const std::string& label) {
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != label;) {
+  }
+  size_t kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes << 10;
+}
 
 // While it lives, the process has all the mappings that vm.max_map_count allows.
 class AllMappings {

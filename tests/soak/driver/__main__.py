@@ -44,10 +44,12 @@ async def hold_cpu_share(run: Run) -> None:
 class Subject:
     """A service that lives through the whole soak, with its clients and what is in store for it."""
 
-    def __init__(self, service: Service, random: Random) -> None:
+    def __init__(self, service: Service, random: Random, seconds: float) -> None:
         self.service = service
+        self.seconds = seconds
+        self.rounds = max(2, round(seconds / LONGEST_ROUND))
         self.clients = [CLIENTS[service.name](service, Random(random.random())) for _ in range(CLIENTS_EACH)]
-        self.gauge = Gauge(service, service.run.patience)
+        self.gauge = Gauge(service, service.run.patience, warm_up_rests=(self.rounds + 3) // 4)
         self.deck = self.deal(Random(random.random()))
         self.under_way: set[Disturbance] = set()
 
@@ -96,9 +98,9 @@ class Subject:
             self.service.run.patience = PATIENCE_AFTER_PLANTING
         self.gauge.patience = PATIENCE_AFTER_PLANTING
 
-    async def live(self, seconds: float, fault: str | None) -> None:
+    async def live(self, fault: str | None) -> None:
         await self.warm_up()
-        rounds = max(2, round(seconds / LONGEST_ROUND))
+        seconds, rounds = self.seconds, self.rounds
         start = time.monotonic()
         for number in range(1, rounds + 1):
             await self.work_until(max(start + seconds * number / rounds, time.monotonic() + seconds / rounds / 2))
@@ -119,18 +121,18 @@ async def soak(run: Run, options: argparse.Namespace) -> None:
     if task := asyncio.current_task():
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
     async with AsyncExitStack() as stack:
-        subjects = [Subject(await stack.enter_async_context(serving(run, name)), Random(f"{options.seed} {name}"))
-                    for name in options.only or CLIENTS]
+        services = [await stack.enter_async_context(serving(run, name)) for name in options.only or CLIENTS]
+        subjects = [Subject(each, Random(f"{options.seed} {each.name}"), options.minutes * 60) for each in services]
         async with asyncio.TaskGroup() as background:
             tasks = [background.create_task(must_not_end(subject.service)) for subject in subjects]
             tasks.append(background.create_task(hold_cpu_share(run)))
             async with asyncio.TaskGroup() as group:
                 for subject in subjects:
-                    group.create_task(subject.live(options.minutes * 60, options.plant))
+                    group.create_task(subject.live(options.plant))
             for task in tasks:
                 task.cancel()
 
-        print(f"\n{'first / most / last':20}{'RSS in MiB':>24}{'threads':>16}{'descriptors':>16}{'cycles':>10}")
+        print(f"\n{'warm / most / last':20}{'RSS in MiB':>20}{'threads':>20}{'descriptors':>20}{'cycles':>10}")
         for subject in subjects:
             cycles = json.loads(await subject.service.tern("stats", "--json"))["sample"]["num_gc"]
             print(f"{subject.service.name:20}{subject.gauge.summary()}{cycles:>10}")

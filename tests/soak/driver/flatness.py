@@ -1,4 +1,4 @@
-"""Compares what a service holds at rest with what it held at its first rest."""
+"""Compares what a service holds at rest with what it held once it was warm."""
 
 import asyncio
 import time
@@ -24,9 +24,11 @@ class Holdings(NamedTuple):
 class Gauge:
     service: Service
     patience: float  # Seconds.
+    warm_up_rests: int  # Symbols, history and the heap's layout take some minutes to settle.
     rests: list[Holdings] = field(default_factory=list)
 
     async def read(self) -> Holdings:
+        await self.service.tern("gc")  # The verifier gives its memory back a cycle late.
         await self.service.tern("gc", "--release")
         await asyncio.sleep(0.1)
         process = self.service.process
@@ -37,21 +39,21 @@ class Gauge:
         await self.service.tern("set", "gogc=default", "memlimit=default")
         deadline = time.monotonic() + self.patience
         now = await self.read()
-        while self.rests and (grown := self.grown(now)):
+        while len(self.rests) >= self.warm_up_rests and (grown := self.grown(now)):
             if time.monotonic() > deadline:
                 raise self.service.process.failure("not flat: " + ", ".join(grown))
             await asyncio.sleep(0.5)
             now = await self.read()
         self.rests.append(now)
 
+    def warm(self) -> Holdings:
+        return Holdings(*map(max, zip(*self.rests[: self.warm_up_rests])))
+
     def grown(self, now: Holdings) -> list[str]:
-        figures = zip(Holdings._fields, self.rests[0], now, self.rests[0].allowance())
+        figures = zip(Holdings._fields, self.warm(), now, self.warm().allowance())
         return [f"{name} went from {first} to {last}" for name, first, last, allowed in figures if last > allowed]
 
     def summary(self) -> str:
-        def course(values: list[float], form: str) -> str:
-            return f"{values[0]:{form}} / {max(values):{form}} / {values[-1]:{form}}"
-
-        return (f"{course([rest.rss / MIB for rest in self.rests], '.1f'):>24}"
-                f"{course([rest.threads for rest in self.rests], '.0f'):>16}"
-                f"{course([rest.descriptors for rest in self.rests], '.0f'):>16}")
+        courses = zip(self.warm(), map(max, zip(*self.rests)), self.rests[-1])
+        return "".join(f"{' / '.join(f'{value / unit:.0f}' for value in course):>20}"
+                       for course, unit in zip(courses, (MIB, 1, 1)))
