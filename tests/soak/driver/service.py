@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 LAST_WORDS = re.compile(r"^(fatal error|panic|runtime|terminate).*", re.M)
 LIMIT = re.compile(r"ulimit -[dnuv]|max_map_count|pids\.max|bad_alloc")
+BUSY_OR_STOPPED = re.compile("already; try again|is being taken|did not answer in time")
 DOCTOR_FOUND_SOMETHING = 3
 
 
@@ -188,13 +189,21 @@ class Service:
         return self.shortages > 0 or self.shortages_ended != mark
 
     async def tern(self, verb: str, *arguments: str) -> str:
-        """Runs a verb against the service. It must succeed, unless something is short."""
-        mark = self.mark()
-        async with launched(self.run, ["tern", verb, str(self.process.pid), *arguments]) as command:
-            status = await self.process.within_patience(f"in `tern {verb}`", command.child.wait())
-            if status not in (0, DOCTOR_FOUND_SOMETHING) and not (status == 1 and self.was_short_since(mark)):
-                raise command.failure(f"`tern {verb}` on {self.name} ended with status {status}")
-            return command.output()
+        """Runs a verb against the service. It must succeed in the end, unless something is short."""
+
+        async def insist() -> str:
+            while True:
+                mark = self.mark()
+                async with launched(self.run, ["tern", verb, str(self.process.pid), *arguments]) as command:
+                    status = await command.child.wait()
+                    if status in (0, DOCTOR_FOUND_SOMETHING) or (status == 1 and self.was_short_since(mark)):
+                        return command.output()
+                    if status != 1 or not BUSY_OR_STOPPED.search(command.output()):
+                        raise command.failure(f"`tern {verb}` on {self.name} ended with status {status}")
+                self.run.counts["verbs that found the service busy or stopped"] += 1
+                await asyncio.sleep(0.2)
+
+        return await self.process.within_patience(f"in `tern {verb}`", insist())
 
 
 @asynccontextmanager
