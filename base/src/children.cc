@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdarg>
 #include <cstdio>
@@ -26,6 +27,8 @@ namespace tern::base {
 namespace {
 
 [[gnu::used]] constexpr auto kLibcsPopen = _IO_popen;
+// Has the linker take shell.cc from the archive, even if only shared libraries call system or popen.
+[[gnu::used]] constexpr auto kShell = unlock_shell_in_child;
 
 // A fault that is blocked kills the process unreported, and without SIGPROF no CPU profiler would see these threads.
 constexpr int kLeftOpen[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGABRT, SIGPROF};
@@ -81,6 +84,20 @@ int exec_list(const char* first, va_list& rest, Exec exec) {
   return exec(arguments);
 }
 
+// dlsym takes the loader's lock, whose holder may be running a constructor that waits for the lock in shell.cc. So the
+// first calls come as this is loaded. A function-local static would wait in the same way.
+auto next_spawn(bool searches_path) {
+  static constinit std::atomic<void*> found[2]{};
+  std::atomic<void*>& next = found[searches_path ? 1 : 0];
+  if (next == nullptr) next = dlsym(RTLD_NEXT, searches_path ? "posix_spawnp" : "posix_spawn");
+  return reinterpret_cast<decltype(&posix_spawn)>(next.load());
+}
+
+[[gnu::constructor(101)]] void start() {
+  if (__spawni == nullptr) next_spawn(false), next_spawn(true);
+  pthread_atfork(nullptr, nullptr, [] { drop_runtime_mask(); });
+}
+
 int spawn_with_open_mask(bool searches_path, pid_t* child, const char* program,
                          const posix_spawn_file_actions_t* actions, const posix_spawnattr_t* given,
                          char* const* arguments, char* const* environment) {
@@ -98,8 +115,7 @@ int spawn_with_open_mask(bool searches_path, pid_t* child, const char* program,
   }
   if (__spawni != nullptr)
     return __spawni(child, program, actions, &attributes, arguments, environment, searches_path ? 1 : 0);
-  void* const next = dlsym(RTLD_NEXT, searches_path ? "posix_spawnp" : "posix_spawn");
-  return reinterpret_cast<decltype(&posix_spawn)>(next)(child, program, actions, &attributes, arguments, environment);
+  return next_spawn(searches_path)(child, program, actions, &attributes, arguments, environment);
 }
 
 }  // namespace
@@ -109,10 +125,6 @@ sigset_t runtime_signal_mask() {
   sigfillset(&mask);
   for (const int signal : kLeftOpen) sigdelset(&mask, signal);
   return mask;
-}
-
-void watch_forks() {
-  pthread_atfork(nullptr, nullptr, [] { drop_runtime_mask(); });
 }
 
 }  // namespace tern::base

@@ -16,8 +16,7 @@ namespace tern::base {
 
 sigset_t runtime_signal_mask();
 
-// Call each once. That also has the linker take its file from the archive, if only shared libraries start programs.
-void watch_forks();
-void guard_shells_across_forks();
+// shell.cc's fork handler.
+void unlock_shell_in_child();
 
 }  // namespace tern::base

@@ -107,6 +107,13 @@ void pass_to_host(siginfo_t* info, void* context) {
   is_in_host_handler = false;
 }
 
+sigset_t swap_signal_mask(const sigset_t& mask) {
+  const SignalBits bits = bits_of(mask);
+  sigset_t before{};
+  change_mask(SIG_SETMASK, &bits, &before);
+  return before;
+}
+
 void unblock_handshake_signal() { change_mask(SIG_UNBLOCK, &kHandshakeBit, nullptr); }
 void send_handshake_signal(int os_id) { syscall(SYS_tgkill, getpid(), os_id, kHandshakeSignal); }
 

@@ -17,6 +17,8 @@ bool take_handshake_signal();
 // For the handler: runs the one that it took the place of.
 void pass_to_host(siginfo_t* info, void* context);
 
+// Sets the thread's mask and returns the old one. Unlike the host's calls, it can block the signal.
+sigset_t swap_signal_mask(const sigset_t& mask);
 void unblock_handshake_signal();
 void send_handshake_signal(int os_id);
 

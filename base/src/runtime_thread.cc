@@ -8,6 +8,7 @@
 #include <new>
 
 #include "children.h"
+#include "handshake_signal.h"
 #include "tern/base/bits.h"
 #include "tern/base/fatal.h"
 #include "tern/base/keep_errno.h"
@@ -83,18 +84,16 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
     return nullptr;
   };
 
-  [[maybe_unused]] static const bool watching = (watch_forks(), guard_shells_across_forks(), true);
-  const sigset_t blocked = runtime_signal_mask();
-  sigset_t before;
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_attr_setstacksize(&attributes, stack_size + static_tls_bytes());
   any_runtime_thread = true;
-  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  // Not by an attribute: ASan gives a new thread its creator's mask regardless.
+  const sigset_t before = swap_signal_mask(runtime_signal_mask());
   pthread_t thread;
   const int error = pthread_create(&thread, &attributes, entry, start);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  swap_signal_mask(before);
   pthread_attr_destroy(&attributes);
   if (error != 0) delete start;
   return error;

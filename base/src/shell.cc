@@ -51,6 +51,16 @@ class TERN_GUARD_TYPE Hold {
   RacesIgnored ignored_;
 };
 
+// Half of a popen or a pclose would leave a freed pipe in the list, or a zombie.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  ~Uncancellable() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = PTHREAD_CANCEL_ENABLE;
+};
+
 // Returns 0 or an errno value.
 int start_shell(pid_t& child, const char* command, const posix_spawn_file_actions_t* actions,
                 const posix_spawnattr_t* attributes) {
@@ -146,6 +156,7 @@ FILE* open_pipe(const char* command, std::string_view mode) {
     errno = EINVAL;
     return nullptr;
   }
+  const Uncancellable whole;
   std::unique_ptr<Pipe> pipe(new (std::nothrow) Pipe);
   int ends[2];
   if (!pipe || pipe2(ends, O_CLOEXEC) != 0) return nullptr;
@@ -174,12 +185,12 @@ pid_t unlist(const FILE* stream) {
   return 0;
 }
 
+[[gnu::constructor(101)]] void start() { pthread_atfork(nullptr, nullptr, unlock_shell_in_child); }
+
 }  // namespace
 
 // Each change to the list is one store, so a child finds it whole even if another thread held the lock.
-void guard_shells_across_forks() {
-  pthread_atfork(nullptr, nullptr, [] { new (&lock) Lock; });
-}
+void unlock_shell_in_child() { new (&lock) Lock; }
 
 }  // namespace tern::base
 
@@ -191,6 +202,7 @@ TERN_REPLACES_LIBC int system(const char* command) {
 TERN_REPLACES_LIBC FILE* popen(const char* command, const char* mode) { return tern::base::open_pipe(command, mode); }
 
 TERN_REPLACES_LIBC int pclose(FILE* stream) {
+  const tern::base::Uncancellable whole;
   const pid_t child = tern::base::unlist(stream);
   // For a stream of glibc's popen, fclose is pclose.
   const int closed = fclose(stream);

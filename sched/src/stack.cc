@@ -89,7 +89,7 @@ Stack& create_stack(uint8_t size_class) {
 
 uint8_t stack_class_for(size_t usable_size, size_t extra) {
   if (usable_size > base::kMaxStackSize) throw std::invalid_argument("tern::go: stack_size is more than 1 GiB");
-  if (extra > base::kMaxStackSize / 2) throw std::invalid_argument("tern::go: the closure is more than 512 MiB");
+  if (extra > base::kMaxStackSize / 2) throw std::invalid_argument("tern::go: the closure is more than 256 MiB");
   const size_t default_size = stack_class_size(kDefaultStackClass);
   const size_t needed = usable_size != 0 ? usable_size + Stack::kGuardSize + kColours * base::kCacheLine : default_size;
   const size_t size = std::bit_ceil(std::max(needed + extra, kSmallest));

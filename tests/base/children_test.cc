@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "tern/base/os.h"
+#include "tern/base/thread.h"
 
 namespace tern::base {
 namespace {
@@ -130,6 +131,29 @@ TEST(Children, LeaveAPendingSignalToTheHostsSigwait) {
   int signal = 0;
   EXPECT_EQ(sigwait(&awaited, &signal), 0);
   pthread_sigmask(SIG_UNBLOCK, &awaited, nullptr);
+}
+
+TEST(RuntimeThread, BlocksSigurgThoughItsAttachedCreatorCannot) {
+  std::thread([] {
+    Thread::attach();
+    on_runtime_thread([] { EXPECT_TRUE(is_blocked(SIGURG)); });
+    EXPECT_FALSE(is_blocked(SIGURG));
+  }).join();
+}
+
+TEST(Popen, IsNotCutShortByCancellation) {
+  int status = -1;
+  const auto cancelled = [](void* result) -> void* {
+    pthread_cancel(pthread_self());
+    *static_cast<int*>(result) = pclose(popen("exit 3", "r"));
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+    return nullptr;
+  };
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, nullptr, cancelled, &status), 0);
+  pthread_join(thread, nullptr);
+  EXPECT_EQ(status, W_EXITCODE(3, 0));
+  EXPECT_EQ(pclose(popen("true", "r")), 0);
 }
 
 TEST(System, GivesTheStatusAndIgnoresCtrlCOnlyMeanwhile) {

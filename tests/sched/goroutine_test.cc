@@ -92,6 +92,17 @@ TEST(Go, PassesCopiesOfItsArguments) {
   EXPECT_EQ(account.total, 3);
 }
 
+TEST(Go, HasRoomForALargeArgumentThatIsTakenByValue) {
+  using Large = std::array<char, 600 << 10>;
+  const auto check = [](Large copy) __attribute__((noinline)) {
+    base::escape(&copy);
+    EXPECT_EQ(copy.back(), 'x');
+  };
+  const auto large = std::make_unique<Large>();
+  large->back() = 'x';
+  WaitGroup().go(check, *large);
+}
+
 TEST(Go, StartsNothingIfTheClosureCannotBeMoved) {
   struct Stubborn {
     Stubborn() = default;
