@@ -98,6 +98,29 @@ void check_objects() {
   }
 }
 
+// Or a shadow would keep the size of the largest heap that there ever was. A record that is lost only checks less.
+template <typename Entry, int kShift>
+void release_shadow_of_free_pages(base::SparseTable<Entry, kShift>& shadow) {
+  constexpr size_t kEntriesPerPage = heap::kPageSize >> kShift;
+  Entry* begin = nullptr;
+  Entry* end = nullptr;
+  const auto release = [&] {
+    std::byte* const first = base::align_up(reinterpret_cast<std::byte*>(begin), base::kOsPageSize);
+    const ptrdiff_t size = reinterpret_cast<std::byte*>(end) - first;
+    if (size > 0) base::discard(first, base::align_down(static_cast<size_t>(size), base::kOsPageSize));
+  };
+  for (size_t page = 0; page < heap::arena.size >> heap::kPageShift; ++page) {
+    Entry* const entries = shadow.find(heap::arena.at(page << heap::kPageShift));
+    if (entries == nullptr || heap::page_entry(page).flags != 0) continue;
+    if (entries != end) {
+      release();
+      begin = entries;
+    }
+    end = entries + kEntriesPerPage;
+  }
+  release();
+}
+
 }  // namespace
 
 void record_store(const base::Thread& thread, const void* slot, const void* value) {
@@ -121,6 +144,9 @@ void verify_marks(bool minor) {
     check_root(slot, value, "unmanaged memory", held && !minor);
   });
   check_objects();
+  if (minor) return;
+  release_shadow_of_free_pages(stores);
+  release_shadow_of_free_pages(reached);
 }
 
 }  // namespace tern::gc
