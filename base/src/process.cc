@@ -1,6 +1,7 @@
 #include "tern/base/process.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <charconv>
@@ -43,6 +44,8 @@ Residency read_residency() {
 }
 
 }  // namespace
+
+bool is_main_thread() { return gettid() == getpid(); }
 
 int os_thread_count() {
   constexpr int kNumThreads = 20;

@@ -11,6 +11,7 @@
 #include "history.h"
 #include "mutator.h"
 #include "tern/base/fatal.h"
+#include "tern/base/process.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/host.h"
 #include "tern/heap/free_hook.h"
@@ -81,6 +82,8 @@ class Collector {
   }
 
   void cycle(Request request, std::initializer_list<Forced> serves) {
+    // As late as it can be, since exit() destroys first what was constructed last.
+    if (cycles_ended() == 0) std::atexit(stop_destructors);
     governor().settle(destructors_have_all_begun());
     uint64_t drawn[std::size(tickets)];
     std::ranges::transform(tickets, drawn, [](const Tickets& kind) { return kind.drawn.load(); });
@@ -162,6 +165,11 @@ void after_fork_in_child() {
   if (base::Thread* thread = base::Thread::current()) thread->set_lanes(base::closed_lanes);
 }
 
+// exit() destroys its thread's thread_locals before any static object, however late that was constructed.
+struct StopsDestructors {
+  ~StopsDestructors() { stop_destructors(); }
+};
+
 // Before the program's own initialisers, so that a bad setting stops it before it does any work.
 [[gnu::constructor(102)]] void initialise() {
   base::settings();
@@ -171,6 +179,9 @@ void after_fork_in_child() {
   base::watch_sanitizer_frees(forget_words);
   base::set_detach_hook(on_thread_exit);
   on_destructors_done(wake_collector);
+  if (base::is_main_thread()) {
+    static thread_local const StopsDestructors kAtExit;
+  }
   pthread_atfork(nullptr, nullptr, after_fork_in_child);
 }
 
@@ -213,7 +224,6 @@ void refuse_in_forked_child() {
 
 void start_collector() {
   if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
-  std::atexit(stop_destructors);
   base::start_vital_thread("tern-gc", [](void*) { Collector().run(); });
 }
 

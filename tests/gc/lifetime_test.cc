@@ -150,6 +150,30 @@ TEST(Destructor, MayAllocateAndCollect) {
   EXPECT_TRUE(eventually([&] { return value == 9; }));
 }
 
+void exit_while_objects_die() {
+  static std::atomic<bool> log_is_gone{false};
+  struct User {
+    ~User() {
+      if (log_is_gone) _exit(1);
+    }
+  };
+  struct Log {
+    ~Log() {
+      log_is_gone = true;
+      without_a_trace([] { make<User>(); });
+      collect();
+    }
+  };
+  collect();
+  static const Log kLog;
+  std::exit(0);
+}
+
+TEST(Destructor, DoesNotStartOnceExitDestroysEvenTheLatestStatic) {
+  const FreshProcess process;
+  EXPECT_EXIT(exit_while_objects_die(), testing::ExitedWithCode(0), "");
+}
+
 TEST(Weak, EmptiesBeforeTheDestructorRunsAndStaysEqualToItsCopies) {
   Weak<Mortal> weak;
   Weak<Mortal> made_apart;

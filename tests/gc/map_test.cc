@@ -198,6 +198,17 @@ TEST(Map, CanBeEmptiedFromItsBeginningWhileItIsAddedTo) {
   EXPECT_EQ(taken, kCount + 10);
 }
 
+TEST(Map, AnElementsConstructorMayReadTheMap) {
+  struct Ranked {
+    explicit Ranked(const Map<int, Ranked>& map) : rank(std::ranges::distance(map.begin(), map.end())) {}
+    ptrdiff_t rank;
+  };
+  for (int round = 0; round < 20; ++round) {
+    Map<int, Ranked> map(1000);
+    for (int key = 0; key < 10; ++key) EXPECT_EQ(map.try_emplace(key, map).first->second.rank, key);
+  }
+}
+
 TEST(Map, ChurnAtASteadySizeDoesNotGrowIt) {
   Map<int, int> map;
   for (int key = 0; key < 200000; ++key) {

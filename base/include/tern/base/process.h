@@ -9,6 +9,8 @@
 
 namespace tern::base {
 
+bool is_main_thread();
+
 // Zero if it cannot be told.
 int os_thread_count();
 

@@ -32,9 +32,6 @@ class Ptr {
       if (address != nullptr) gc::check_usable(erase(address));
     }
   }
-  template <std::same_as<T> U>
-  __attribute__((unavailable("create the object with make<T>(...), not new; for a managed `this` write Ptr<T>(this)")))
-  Ptr(U* address);
 
   // All user-provided: were any of them trivial, the standard library would copy past the barrier.
   TERN_INLINE Ptr(const Ptr& other) noexcept { store(other.address_); }

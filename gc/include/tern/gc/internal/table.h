@@ -158,13 +158,14 @@ class Table {
     uint32_t vacant = 0;
     while ((vacant = base::true_lanes(base::load_bytes(control_.get() + probe.first) >= 0)) == 0) probe.advance();
     const Iterator place = at(probe.first + std::countr_zero(vacant));
-    if (probe.first < vacant_before_) [[unlikely]] {
-      vacant_before_ = probe.first;
-    }
     ::new (static_cast<void*>(place.slot_)) Slot(std::forward<Args>(args)...);
     room_ -= *place.control_ == kEmptySlot ? 1 : 0;
     ++size_;
     *place.control_ = probe.tag;
+    // Only now: the element's constructor may have called begin().
+    if (probe.first < vacant_before_) [[unlikely]] {
+      vacant_before_ = probe.first;
+    }
     return place;
   }
 
