@@ -1,4 +1,5 @@
 // Memory, mappings, descriptors and threads run out under the runtime.
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <tern/tern.h>
 
@@ -194,6 +195,7 @@ TEST(Exhaustion, MakeThrowsKeepsWhatIsLiveAndRecovers) {
 }
 
 TEST(Exhaustion, MallocFailsGoThrowsAndBothRecover) {
+  if (dlsym(RTLD_DEFAULT, "mi_malloc") != nullptr) GTEST_SKIP() << "mimalloc's new aborts where it should throw";
   expect_to_survive([] {
     warm_up();
     std::vector<std::unique_ptr<char[]>> blocks;

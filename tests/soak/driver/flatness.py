@@ -16,8 +16,12 @@ class Holdings(NamedTuple):
     descriptors: int
 
     def allowance(self) -> "Holdings":
-        # Live data varies by a few MiB, and some tables fill late. Idle threads are kept, up to GOMAXPROCS.
-        return Holdings(self.rss + self.rss // 10 + 12 * MIB, self.threads + 6, self.descriptors)
+        # Live data varies by a few MiB, and some tables fill late. Some idle threads stay, also in gRPC.
+        return Holdings(self.rss + self.rss // 10 + 12 * MIB, self.threads + 8, self.descriptors)
+
+
+def most(rests: list[Holdings]) -> Holdings:
+    return Holdings._make(max(figures) for figures in zip(*rests))
 
 
 @dataclass
@@ -37,6 +41,7 @@ class Gauge:
     async def check(self) -> None:
         """Call it with no client connected. Threads and stacks are given back slowly, so it may wait."""
         await self.service.tern("set", "gogc=default", "memlimit=default")
+        await asyncio.sleep(1.2)  # Surplus threads retire after a second.
         deadline = time.monotonic() + self.patience
         now = await self.read()
         while len(self.rests) >= self.warm_up_rests and (grown := self.grown(now)):
@@ -47,13 +52,13 @@ class Gauge:
         self.rests.append(now)
 
     def warm(self) -> Holdings:
-        return Holdings(*map(max, zip(*self.rests[: self.warm_up_rests])))
+        return most(self.rests[: self.warm_up_rests])
 
     def grown(self, now: Holdings) -> list[str]:
         figures = zip(Holdings._fields, self.warm(), now, self.warm().allowance())
         return [f"{name} went from {first} to {last}" for name, first, last, allowed in figures if last > allowed]
 
     def summary(self) -> str:
-        courses = zip(self.warm(), map(max, zip(*self.rests)), self.rests[-1])
+        courses = zip(self.warm(), most(self.rests), self.rests[-1])
         return "".join(f"{' / '.join(f'{value / unit:.0f}' for value in course):>20}"
                        for course, unit in zip(courses, (MIB, 1, 1)))
