@@ -54,9 +54,10 @@ constexpr auto kShutdownGrace = 300ms;
 constexpr size_t kChunkBytes = size_t{256} << 10;
 constexpr base::Nanos kLongestProfile = 3600 * base::kSecond;
 
-// For the log. gRPC knows a connection that was adopted only by its descriptor.
+// For the log. gRPC 1.51 names a unix socket's connection by its descriptor, and 1.83 says only that it is one.
 std::string caller_of(const grpc::ServerContext& context) {
   const std::string peer = context.peer();
+  if (peer.starts_with("unix")) return "a local client";
   if (!peer.starts_with("fd:")) return printable(peer.substr(peer.find(':') + 1));
   ucred credentials{};
   socklen_t size = sizeof credentials;
