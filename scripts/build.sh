@@ -61,7 +61,8 @@ test_conda_grpc() {
     -DCMAKE_EXE_LINKER_FLAGS="-fuse-ld=mold $link" -DCMAKE_MODULE_LINKER_FLAGS="$link"
   cmake --build "$directory" -j "$jobs" --target {heap,agent,dashboards,tests/agent}/all command_tests
   for part in agent install; do run_tests "$directory/tests/$part" --label-exclude packaging; done
-  run_tests "$directory/tests/dashboards" -R '^Command\.(gctrace|limits|verbs)$'
+  # Not Command.verbs, which wants a local caller's pid in the log. This gRPC does not say which connection a call is on.
+  run_tests "$directory/tests/dashboards" -R '^Command\.(gctrace|limits)$'
 }
 
 run_variant() {
