@@ -21,10 +21,10 @@ inline constexpr size_t kSizeClassCount = 76;
 
 // `size` is at most kMaxSmallSize. If it is a multiple of 16, so is the class's size.
 constexpr SizeClass small_class_of(size_t size) {
-  if (size <= 64) return size <= 16 ? 1 : (size - 1) / 8;
-  if (size <= 128) return 4 + (size - 1) / 16;
+  if (size <= 64) return static_cast<SizeClass>(size <= 16 ? 1 : (size - 1) / 8);
+  if (size <= 128) return static_cast<SizeClass>(4 + (size - 1) / 16);
   const size_t step = std::bit_width(size - 1) - 4;
-  return (step - 4) * 8 + 4 + ((size - 1) >> step);
+  return static_cast<SizeClass>((step - 4) * 8 + 4 + ((size - 1) >> step));
 }
 
 constexpr size_t class_size(SizeClass size_class) {
