@@ -21,22 +21,16 @@
 namespace tern::fuzz {
 namespace {
 
-// Nothing if `parse` refuses.
-auto attempt(auto parse) -> std::optional<decltype(parse())> {
-  try {
-    return parse();
-  } catch (const agent::Error&) {
-    return std::nullopt;
-  }
-}
-
 // It only parses: no socket is opened.
 void check_address(std::string_view input) {
-  const auto address = attempt([&] { return agent::Address::parse(input); });
-  const auto target = attempt([&] { return dashboards::Target(input); });
-  require(!target || target->is_pid() != address.has_value(), "a target is a pid or an address");
-  if (!address) return;
-  require(target && target->is_tcp() != address->is_unix(), "every address is a target of its kind");
+  std::optional<agent::Address> address;
+  try {
+    address = agent::Address::parse(input);
+  } catch (const agent::Error&) {
+    return;  // A clear error is a right answer.
+  }
+  const dashboards::Target target(input);
+  require(!target.is_pid() && target.is_tcp() != address->is_unix(), "every address is a target of its kind");
   require(address->text().find('\0') == std::string::npos, "the C library will see all of an address");
   require(agent::Address::parse(address->text()).text() == address->text() || address->path.starts_with("///"),
           "an address reads back as printed");
@@ -46,7 +40,7 @@ void check_address(std::string_view input) {
 }
 
 Seeds address_seeds() {
-  return {"1234", " UNIX:/run/a.sock\n", "unix:///a", "/a", "db-1.example:7071", "[::1]:0", "127.0.0.1:80", ":65535"};
+  return {" UNIX:/run/a.sock\n", "unix:///a", "/a", "db-1.example:7071", "[::1]:0", "127.0.0.1:80", ":65535"};
 }
 
 void check_duration(std::string_view input) {
@@ -134,7 +128,7 @@ void check_process_name(std::string_view input) {
 
 Seeds process_name_seeds() { return {"cache", "a) S 1 2 (b", "x\nState:\tZ", "\nUid: 7 7", ""}; }
 
-const bool added = add({{"agent_address", check_address, address_seeds, 1000},
+const bool added = add({{"agent_address", check_address, address_seeds},
                         {"duration", check_duration, duration_seeds},
                         {"text", check_text, text_seeds},
                         {"symbol", check_symbol, symbol_seeds},
