@@ -15,6 +15,7 @@
 #include "replaces_libc.h"
 #include "tern/base/fatal.h"
 #include "tern/base/keep_errno.h"
+#include "tern/base/sanitizer.h"
 
 // glibc's other name for sigaction, which sanitizers do not intercept. TSan would put the signal off until the thread
 // called into it, and a loop without calls never does.
@@ -79,6 +80,7 @@ int await_signal(const sigset_t* set, siginfo_t* info, const timespec* timeout) 
 bool take_handshake_signal() {
   static std::atomic<bool> busy{false};
   if (busy.exchange(true)) return false;
+  const RacesIgnored ignored;  // TSan sees the copy below, but not `busy`.
   struct sigaction present{};
   __sigaction(kHandshakeSignal, nullptr, &present);
   const bool is_missing = present.sa_sigaction != Registry::on_signal;

@@ -19,9 +19,10 @@ constinit GoroutineTable all_goroutines;
 namespace {
 
 constexpr size_t kClosureAlignment = base::kCacheLine;
-// A closure runs on its goroutine's stack. One above this size gets a stack with room for it twice more, since a
-// function may take the arguments in it by value.
+// A closure runs on its goroutine's stack. One above this size gets a stack with room for kClosureCopies of it:
+// a function may take the arguments in it by value, and ASan copies those once more.
 constexpr size_t kLargestFreeClosure = 4096;
+constexpr size_t kClosureCopies = 3;
 
 constinit Depot<Goroutine> free_goroutines;
 constinit base::Lock table_lock;  // For adding to all_goroutines.
@@ -104,7 +105,7 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
   // What may throw comes first. ThreadSanitizer would take a reused record for shared data.
   const bool fits = type.moves_safely && type.size <= Goroutine::kClosureSize && type.alignment <= kClosureAlignment &&
                     !base::has_tsan();
-  const size_t closure_room = type.size > kLargestFreeClosure ? 2 * type.size : 0;
+  const size_t closure_room = type.size > kLargestFreeClosure ? kClosureCopies * type.size : 0;
   const uint8_t stack_class = options != nullptr || closure_room != 0
                                   ? stack_class_for(options != nullptr ? options->stack_size : 0, closure_room)
                                   : kDefaultStackClass;
