@@ -106,6 +106,20 @@ TEST_F(HistoryTest, ATrendNeedsTheLowPointsToRise) {
   EXPECT_EQ(trend("warm-up", [](uint64_t second) { return std::min<uint64_t>(second, 50); }), 0);
 }
 
+TEST_F(HistoryTest, MallocMemoryAndGoroutinesHaveTrendsBeforeAnyCycle) {
+  History fresh({}, memory, "leak");
+  v1::WatchResponse batch;
+  for (uint64_t second = 1; second <= 30; ++second) {
+    v1::Sample& sample = add_sample(batch, static_cast<int>(second));
+    sample.set_num_gc(0);
+    sample.set_malloc_bytes(second << 20);
+    sample.set_goroutines(10 * second);
+  }
+  fresh.received(batch);
+  EXPECT_EQ(fresh.health().malloc_trend_bytes(), 60 << 20);
+  EXPECT_EQ(fresh.health().goroutine_trend(), 600);
+}
+
 TEST_F(HistoryTest, ANewServerGoesOnFromTheFileAndCountsNothingTwice) {
   v1::Process process;
   process.set_instance("run");

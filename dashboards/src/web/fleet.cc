@@ -43,8 +43,9 @@ std::string history_key(const Target& target) {
 // Down, then by the worst finding, then by how close it is to trouble. The name keeps equals in one order.
 auto urgency(const v1::Health& health) {
   const auto& findings = health.diagnosis().findings();
+  const bool grows = std::max({health.live_trend_bytes(), health.malloc_trend_bytes(), health.goroutine_trend()}) > 0;
   return std::tuple(health.status().link() == v1::LINK_DOWN, health.status().link() != v1::LINK_ENDED,
-                    findings.empty() ? 0 : findings[0].severity(), health.live_trend_bytes() > 0,
+                    findings.empty() ? 0 : findings[0].severity(), grows,
                     std::max(health.memory_share(), 2 * health.gc_cpu()), health.status().path_name());
 }
 

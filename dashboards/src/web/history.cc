@@ -1,7 +1,6 @@
 #include "web/history.h"
 
 #include <algorithm>
-#include <array>
 
 #include "analysis/numbers.h"
 #include "display.h"
@@ -13,7 +12,6 @@ namespace {
 
 constexpr size_t kSamples = 70;
 constexpr size_t kSavedCycles = 128;
-constexpr size_t kTrendSeconds = 300;
 constexpr size_t kMostWaitingPauses = 100'000;
 
 template <class Queue, class Value>
@@ -83,7 +81,7 @@ void History::connected(const v1::Process& process, bool restarted) {
   add_points(true);
   last_cycle_ = run_cycles_ = 0;
   samples_.clear();
-  live_.clear();
+  for (Trend* trend : {&live_, &malloc_, &goroutines_}) trend->clear();
   waiting_pauses_.clear();
   v1::Mark mark;
   mark.set_unix_ns(process.start_unix_ns());
@@ -124,7 +122,9 @@ void History::add_points(bool caught_up) {
     append(points_, point);
     if (point.unix_ns() > stored_until_) fresh.push_back(std::move(point));
     push_bounded(samples_, sample, kSamples);
-    if (sample.num_gc() > 0) push_bounded(live_, sample.heap_live_bytes(), kTrendSeconds);
+    if (sample.num_gc() > 0) live_.add(sample.heap_live_bytes());
+    malloc_.add(sample.malloc_bytes());
+    goroutines_.add(sample.goroutines());
   }
   store_.add(id_, fresh);
 }
@@ -166,20 +166,6 @@ v1::TargetStatus History::status() const {
   return status;
 }
 
-// By the low point of each third, since old garbage counts as live from one full cycle to the next.
-int64_t History::live_trend() const {
-  constexpr size_t kLeastSeconds = 15;
-  if (live_.size() < kLeastSeconds) return 0;
-  const auto third = static_cast<ptrdiff_t>(live_.size() / 3);
-  std::array<int64_t, 3> lows{};
-  for (ptrdiff_t i = 0; i < 3; ++i) {
-    lows[i] = static_cast<int64_t>(*std::min_element(live_.end() - (3 - i) * third, live_.end() - (2 - i) * third));
-  }
-  const int64_t noise = std::max<int64_t>(lows[0] / 50, 256 << 10);
-  const auto [least, most] = std::minmax({lows[1] - lows[0], lows[2] - lows[1]});
-  return least > noise || most < -noise ? (lows[2] - lows[0]) * 60 / (2 * third) : 0;
-}
-
 v1::Health History::health() const {
   v1::Health health;
   *health.mutable_status() = status();
@@ -188,7 +174,9 @@ v1::Health History::health() const {
   const v1::Sample& now = *health.mutable_sample() = samples_.back();
   const v1::Point minute = to_point(&samples_.front(), now);
   health.set_gc_cpu(minute.assist_cpu() + minute.background_cpu());
-  health.set_live_trend_bytes(live_trend());
+  health.set_live_trend_bytes(live_.per_minute());
+  health.set_malloc_trend_bytes(malloc_.per_minute());
+  health.set_goroutine_trend(goroutines_.per_minute());
   if (minute.limit_bytes() != 0) {
     health.set_memory_share(static_cast<float>(now.limit_used_bytes()) / static_cast<float>(minute.limit_bytes()));
   } else if (minute.container_limit_bytes() != 0) {

@@ -11,6 +11,7 @@
 #include "tern/v1/dashboard.pb.h"
 #include "watcher.h"
 #include "web/store.h"
+#include "web/trend.h"
 
 namespace tern::dashboards {
 
@@ -61,7 +62,6 @@ class History : public Observer {
   void add_mark(const v1::Mark& mark);
   void mark_new_settings(const v1::Sample& before, const v1::Sample& now);
   void add_points(bool caught_up);
-  int64_t live_trend() const;
 
   Store& store_;
   int64_t id_ = 0;
@@ -81,7 +81,9 @@ class History : public Observer {
   uint64_t last_cycle_ = 0;
   size_t run_cycles_ = 0;
   std::deque<v1::Sample> samples_;
-  std::deque<uint64_t> live_;  // Each second, once there has been a cycle.
+  Trend live_{256 << 10};  // Once there has been a cycle.
+  Trend malloc_{1 << 20};
+  Trend goroutines_{20};
   // A sample waits here for the cycles that it counts, and their pauses for it.
   std::deque<v1::Sample> waiting_samples_;
   std::deque<Pause> waiting_pauses_;

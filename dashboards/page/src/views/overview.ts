@@ -7,7 +7,7 @@ import { allocationChart, cpuChart, heapChart } from "./charts";
 import { CycleTable, NUMBER, SIZES, TIMES } from "./cycle_table";
 import { ExamineButton } from "./examine";
 import { Tiles } from "./tiles";
-import { evidenceLink, hasUnexplainedGrowth, toneOf, verdictOf } from "./verdict";
+import { evidenceLink, toneOf, unexplainedGrowth, verdictOf } from "./verdict";
 
 class Verdict implements View {
   private readonly sentence = h("strong");
@@ -32,8 +32,7 @@ class Verdict implements View {
     let basis = examined
       ? `The heap was examined at ${clock(examined * MILLISECOND)}.`
       : "By its cycles and samples. Examine the heap to look for leaks.";
-    if (hasUnexplainedGrowth(health))
-      basis = "It may be warming up, or leaking. Examine the heap to see what holds it.";
+    if (unexplainedGrowth(health)) basis = "It may be warming up, or leaking. Examine the heap to see what holds it.";
     basis = findings[0]?.next_step ?? (isFile(health) ? "" : basis);
     this.basis.show(basis, () => prose(basis));
     const worst = findings[0];

@@ -3,7 +3,7 @@ import type { Finding } from "tern/v1/analysis";
 import type { Health } from "tern/v1/dashboard";
 
 import { link } from "../choices";
-import { bytes } from "../format";
+import { bytes, count } from "../format";
 import { isFile } from "../store";
 import { ROUNDS } from "./examine";
 
@@ -17,24 +17,21 @@ export function evidenceLink({ kind, type }: Finding): HTMLElement {
 }
 
 /** The doctor cannot judge growth without snapshots, and until there are some it must not pass for health. */
-export function hasUnexplainedGrowth(health: Health | undefined): boolean {
-  return (
-    health?.diagnosis?.findings.length === 0 &&
-    health.live_trend_bytes > 0 &&
-    health.snapshots.length < ROUNDS &&
-    !isFile(health)
-  );
+export function unexplainedGrowth(health: Health | undefined): string | undefined {
+  if (health?.diagnosis?.findings.length !== 0 || health.snapshots.length >= ROUNDS || isFile(health)) return undefined;
+  if (health.goroutine_trend > 0) return `Goroutines are growing by ${count(health.goroutine_trend)} a minute.`;
+  if (health.live_trend_bytes > 0) return `Live data is growing by ${bytes(health.live_trend_bytes)} a minute.`;
+  if (health.malloc_trend_bytes > 0) return `Malloc memory is growing by ${bytes(health.malloc_trend_bytes)} a minute.`;
+  return undefined;
 }
 
 export function verdictOf(health: Health | undefined): string {
-  if (health && hasUnexplainedGrowth(health))
-    return `Live data is growing by ${bytes(health.live_trend_bytes)} a minute.`;
-  return health?.diagnosis?.verdict ?? "";
+  return unexplainedGrowth(health) ?? health?.diagnosis?.verdict ?? "";
 }
 
 export function toneOf(health: Health | undefined): "critical" | "warning" | "well" | "unknown" {
   if (!health?.diagnosis) return "unknown";
-  if (hasUnexplainedGrowth(health)) return "warning";
+  if (unexplainedGrowth(health)) return "warning";
   const worst = health.diagnosis.findings[0];
   return !worst ? "well" : worst.severity === "CRITICAL" ? "critical" : "warning";
 }
