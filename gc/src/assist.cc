@@ -54,8 +54,8 @@ void help(base::Thread& thread, int64_t bytes, int64_t upcoming) {
 
   const base::LoggedWork logged(base::Work::assist);
   const base::Nanos begin = base::now();
-  const base::Nanos deadline =
-      begin + (overdue ? kLongAssist : kShortAssist) * std::clamp<int64_t>(bytes / kReportStep, 1, kMaxSteps);
+  const int64_t steps = pacing.malloc_is_runaway() ? kMaxSteps : std::clamp<int64_t>(bytes / kReportStep, 1, kMaxSteps);
+  const base::Nanos deadline = begin + (overdue ? kLongAssist : kShortAssist) * steps;
   const auto relieved = [&] {
     return (!pacing.cycle_is_due() || cycles_ended() >= cycle) && !pacing.malloc_is_overdue();
   };

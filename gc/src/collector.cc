@@ -71,14 +71,22 @@ class Collector {
     }
     if (tickets_for(Forced::minor).waiting()) return cycle({Trigger::forced, true}, {Forced::minor});
     if (std::optional<Request> request = governor().take_request()) {
-      const base::Nanos deadline = base::now() + kMaxDestructorWait;
-      tend_destructors();
-      wait_for_destructors(cycles_ended(), kDestructorStall, deadline);
+      give_destructors_time();
       return cycle(*request, {});
     }
     if (last_full_ != 0 && base::now() >= last_full_time_ + kPeriod && !governor().gc_is_off()) {
       cycle({Trigger::periodic, false}, {});
     }
+  }
+
+  // Those that have begun and stall may be blocked. While others have yet to begin, it is more likely that the machine
+  // is busy, and cycles that ran ahead of them would take their garbage for live data.
+  static void give_destructors_time() {
+    const base::Nanos deadline = base::now() + kMaxDestructorWait;
+    do {
+      tend_destructors();
+      wait_for_destructors(cycles_ended(), kDestructorStall, deadline);
+    } while (!destructors_have_all_begun() && base::now() < deadline);
   }
 
   void cycle(Request request, std::initializer_list<Forced> serves) {

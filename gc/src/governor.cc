@@ -129,9 +129,8 @@ bool Governor::review(int64_t heap) {
   replan(heap);
   if (heap >= plan_.trigger) ask({plan_.limited ? Trigger::memory_limit : Trigger::heap, plan_.minor});
   if (heap::Lane::any_has_destructors()) {
-    const MallocWatch::Verdict verdict = malloc_.review(malloc_bytes(), measured_at_, pacer_);
-    if (verdict.due && !settling_) ask({Trigger::malloc_growth, false});
-    malloc_overdue_ = verdict.overdue;
+    malloc_urgency_ = malloc_.review(malloc_bytes(), measured_at_, pacer_);
+    if (malloc_urgency_ != Urgency::none && !settling_) ask({Trigger::malloc_growth, false});
   }
   return has_request_;
 }
@@ -204,7 +203,7 @@ void Governor::settle(bool complete) {
   if (needs_watching()) measure(malloc_.cycle_was_for_growth() ? 0 : kMeasureInterval);
   malloc_.settle(malloc_bytes(), complete, pacer_);
   settling_ = false;
-  malloc_overdue_ = false;
+  malloc_urgency_ = Urgency::none;
   const bool follow_up = pacer_.settle(roots_freed() - roots_freed_before_, complete);
   replan(heap_size());
   limit_lost_ = plan_.limit_lost;

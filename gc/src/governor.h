@@ -35,7 +35,8 @@ class Governor {
   bool cycle_is_due() const { return cycle_due_; }
   Schedule schedule() const;
   // Unmanaged memory is far past its allowance, and destructors have yet to free it.
-  bool malloc_is_overdue() const { return malloc_overdue_; }
+  bool malloc_is_overdue() const { return malloc_urgency_ >= Urgency::overdue; }
+  bool malloc_is_runaway() const { return malloc_urgency_ == Urgency::runaway; }
 
   // For the collector's thread.
   std::optional<Request> take_request();
@@ -107,7 +108,7 @@ class Governor {
   std::atomic<bool> cycle_due_{false};
   std::atomic<bool> has_request_{false};
   std::atomic<bool> settling_{false};
-  std::atomic<bool> malloc_overdue_{false};
+  std::atomic<Urgency> malloc_urgency_{Urgency::none};
   std::atomic<bool> limit_lost_{false};
   Schedule schedule_;  // Read member by member without the lock. A mix of two does no harm.
 };

@@ -19,7 +19,7 @@ int64_t freed_by_destructors() { return static_cast<int64_t>(destructor_counts()
 
 }  // namespace
 
-MallocWatch::Verdict MallocWatch::review(int64_t bytes, base::Nanos time, const Pacer& pacer) const {
+Urgency MallocWatch::review(int64_t bytes, base::Nanos time, const Pacer& pacer) const {
   const heap::Allocated allocated = heap::total_allocated();
   // Another allocator reuses what destructors freed without the resident size showing it, so growth is also reckoned
   // from what objects of each type have turned out to own.
@@ -28,8 +28,9 @@ MallocWatch::Verdict MallocWatch::review(int64_t bytes, base::Nanos time, const 
   const int64_t allowance = pacer.malloc_allowance(baseline_.in_use);
   const bool may_guess = objects_per_cycle_ != 0 && time >= guess_after_ + guess_interval_;
   const int64_t guessed = may_guess ? (allocated.objects - baseline_.objects) / objects_per_cycle_ : 0;
-  return {.due = growth >= allowance || guessed >= 1,
-          .overdue = growth / 2 >= allowance || (guessed >= 2 && guess_interval_ <= kShortGuessInterval)};
+  if (growth / 3 >= allowance) return Urgency::runaway;
+  if (growth / 2 >= allowance || (guessed >= 2 && guess_interval_ <= kShortGuessInterval)) return Urgency::overdue;
+  return growth >= allowance || guessed >= 1 ? Urgency::due : Urgency::none;
 }
 
 void MallocWatch::begin_full_cycle(bool for_growth) {
@@ -55,15 +56,20 @@ bool MallocWatch::growth_is_unexplained() const {
 void MallocWatch::settle(int64_t bytes, bool complete, const Pacer& pacer) {
   const uint64_t destructors = destructor_counts().run;
   const int64_t freed = freed_by_destructors();
-  // What another allocator keeps for reuse is not in use either. Its resident size will not grow until that is used
-  // up, so the next cycle is also due after as many objects as this one took.
-  const bool unseen = growth_is_unexplained() && destructors != baseline_.destructors && !base::malloc_is_glibcs();
-  if (unseen && at_full_cycle_.measured - baseline_.measured >= pacer.malloc_allowance(baseline_.in_use)) {
-    const int64_t objects = std::max<int64_t>(at_full_cycle_.objects - baseline_.objects, 1);
-    objects_per_cycle_ = objects_per_cycle_ != 0 ? std::min(objects_per_cycle_, objects) : objects;
+  const int64_t grown = at_full_cycle_.measured - baseline_.measured;
+  const int64_t objects = std::max<int64_t>(at_full_cycle_.objects - baseline_.objects, 1);
+  int64_t left = std::min(at_full_cycle_.measured - (freed - at_full_cycle_.freed), bytes);
+  if (growth_is_unexplained() && destructors != baseline_.destructors) {
+    // The objects that were born since the cycle began may own as much as those before, and be garbage too.
+    const int64_t born_since = std::min(heap::total_allocated().objects - at_full_cycle_.objects, objects);
+    left -= grown / objects * born_since;
+    // What another allocator keeps for reuse is not in use either. Its resident size will not grow until that is used
+    // up, so the next cycle is also due after as many objects as this one took.
+    if (!base::malloc_is_glibcs() && grown >= pacer.malloc_allowance(baseline_.in_use)) {
+      objects_per_cycle_ = objects_per_cycle_ != 0 ? std::min(objects_per_cycle_, objects) : objects;
+    }
   }
-  const int64_t left = std::clamp<int64_t>(at_full_cycle_.measured - (freed - at_full_cycle_.freed), 0, bytes);
-  baseline_ = {.in_use = complete && objects_per_cycle_ == 0 ? left : baseline_.in_use,
+  baseline_ = {.in_use = complete && objects_per_cycle_ == 0 ? std::max<int64_t>(left, 0) : baseline_.in_use,
                .measured = bytes,
                .owned = at_full_cycle_.owned,
                .freed = freed,

@@ -11,16 +11,18 @@
 
 namespace tern::gc {
 
+enum class Urgency : uint8_t {
+  none,
+  due,
+  overdue,  // Allocation should wait a little for the cycle and its destructors.
+  runaway,  // That has not slowed it enough: one run of objects may own many megabytes.
+};
+
 // `bytes` is always the size of malloc's memory now.
 class MallocWatch {
  public:
-  struct Verdict {
-    bool due;
-    bool overdue;  // Allocation should wait for the cycle and its destructors.
-  };
-
   void start(int64_t bytes) { baseline_.in_use = baseline_.measured = bytes; }
-  Verdict review(int64_t bytes, base::Nanos time, const Pacer& pacer) const;
+  Urgency review(int64_t bytes, base::Nanos time, const Pacer& pacer) const;
 
   void begin_full_cycle(bool for_growth);
   void end_full_cycle(int64_t bytes, base::Nanos cpu_time);

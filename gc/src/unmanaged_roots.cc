@@ -57,16 +57,19 @@ uint64_t visit_roots(const std::byte* address, const std::byte* memory, Visit vi
   return empty;
 }
 
-void scan_card(Marker& marker, const std::byte* address, const std::byte* memory, uint8_t found) {
+// Returns the work done. That raises the heap's goal, so a card whose blocks have been freed counts for nothing.
+int64_t scan_card(Marker& marker, const std::byte* address, const std::byte* memory, uint8_t found) {
+  const int64_t work = base::load_relaxed(*root_words.find(address)) != 0 ? kCardSize : 0;
   const uint64_t empty =
       visit_roots(address, memory, [&](const void*, const void* value) { marker.add(reinterpret_cast<Work>(value)); });
-  if (found != kCardHeld) return;
+  if (found != kCardHeld) return work;
   uint64_t& bits = *root_words.find(address);
   uint8_t& card = *find_card(address);
   const uint64_t before = empty != 0 ? __atomic_fetch_and(&bits, ~empty, __ATOMIC_SEQ_CST) : base::load_relaxed(bits);
   const bool unwritten = (before & ~empty) == 0 ? change_card(card, kCardHeld, kCardClean)
                                                 : __atomic_load_n(&card, __ATOMIC_SEQ_CST) == kCardHeld;
   if (!unwritten) __atomic_fetch_or(&bits, before & empty, __ATOMIC_SEQ_CST);
+  return work;
 }
 
 // Calls `visit(address, cards)` for each region outside the arena that has had a dirty card.
@@ -170,16 +173,14 @@ int64_t scan_malloc_card(Marker& marker, size_t card, bool minor) {
   const uint8_t found = claim_card(arena.cards[card], minor);
   // A stamp is that of a managed span which has taken the page since.
   if (found == kCardClean || found >= heap::kFirstStamp) return 0;
-  scan_card(marker, address, address, found);
-  return kCardSize;
+  return scan_card(marker, address, address, found);
 }
 
 void scan_roots_outside_arena(Marker& marker, bool minor) {
   int64_t scanned = 0;
   read_outside_cards([&](uint8_t& card) { return claim_card(card, minor); },
                      [&](const std::byte* address, const std::byte* copy, uint8_t found) {
-                       scan_card(marker, address, copy, found);
-                       scanned += kCardSize;
+                       scanned += scan_card(marker, address, copy, found);
                      });
   mark_totals.unmanaged_scanned += scanned;
 }
