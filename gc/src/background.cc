@@ -42,8 +42,7 @@ class Shift {
     const base::Nanos spent = base::thread_cpu_time() - begin;
     (in_share ? cpu_totals.background : cpu_totals.idle) += spent;
     if (in_share) charged_ += spent;
-    // Or a thread that has just woken waits behind this one for the rest of the kernel's time slice.
-    if (more) base::yield_cpu();
+    if (more) give_way();
     return more;
   }
 
@@ -54,9 +53,20 @@ class Shift {
   }
 
  private:
+  // Or a thread that has just woken waits behind this one for the rest of the kernel's time slice. On a busy machine
+  // each yield forfeits a whole turn, so a long one earns some time without another.
+  void give_way() {
+    const base::Nanos begin = base::now();
+    if (begin < next_yield_) return;
+    base::yield_cpu();
+    const base::Nanos end = base::now();
+    next_yield_ = end + static_cast<base::Nanos>(static_cast<double>(end - begin) * kBackgroundShare);
+  }
+
   int index_;
   double share_;
   base::Nanos charged_ = 0;
+  base::Nanos next_yield_ = 0;
   bool resting_ = false;
 };
 
