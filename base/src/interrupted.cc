@@ -12,7 +12,8 @@
 #include "registers.h"
 #include "tern/base/no_preempt.h"
 
-#pragma weak tern_no_preempt_code
+// Not a weak reference: for one in a shared runtime, mold would link Tern's malloc even beside a sanitizer's.
+[[gnu::weak]] tern::base::NoPreemptCode tern_no_preempt_code{};
 
 namespace tern::base {
 namespace {
@@ -51,12 +52,10 @@ int note_object(dl_phdr_info* object, size_t /*size*/, void* malloc_address) {
 }  // namespace
 
 void find_unpreemptible_code() {
-  const NoPreemptCode* const own = &tern_no_preempt_code;
-  if (own != nullptr) {
-    unpreemptible[unpreemptible_count++] = {reinterpret_cast<uintptr_t>(own->begin),
-                                            reinterpret_cast<uintptr_t>(own->end)};
-  }
-  dl_iterate_phdr(note_object, own != nullptr ? nullptr : dlsym(RTLD_DEFAULT, "malloc"));
+  const CodeRange own{reinterpret_cast<uintptr_t>(tern_no_preempt_code.begin),
+                      reinterpret_cast<uintptr_t>(tern_no_preempt_code.end)};
+  unpreemptible[unpreemptible_count++] = own;
+  dl_iterate_phdr(note_object, own.begin != 0 ? nullptr : dlsym(RTLD_DEFAULT, "malloc"));
 }
 
 bool is_preemptible(const void* context) {

@@ -20,7 +20,7 @@
 
 // NOLINTNEXTLINE: the linker names them.
 extern "C" [[gnu::visibility("hidden")]] const char __start_tern_no_preempt[], __stop_tern_no_preempt[];
-const tern::base::NoPreemptCode tern_no_preempt_code{__start_tern_no_preempt, __stop_tern_no_preempt};
+constinit tern::base::NoPreemptCode tern_no_preempt_code{__start_tern_no_preempt, __stop_tern_no_preempt};
 
 namespace {
 

@@ -44,5 +44,5 @@ class NoPreemptScope {
 }  // namespace tern::base
 
 // Where those functions lie. tern::malloc defines it, because not every linker shows a section's own bounds to a shared
-// runtime.
-extern "C" [[gnu::visibility("default")]] const tern::base::NoPreemptCode tern_no_preempt_code;
+// runtime. Without that it is empty.
+extern "C" [[gnu::visibility("default")]] tern::base::NoPreemptCode tern_no_preempt_code;
