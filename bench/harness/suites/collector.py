@@ -29,7 +29,7 @@ SUITE = Suite(
             Case(
                 f"cycle-beside-{name}-parked",
                 TWINS,
-                f"cycles-beside-parked {count} 3",
+                f"cycles-beside-parked {count} 9",
                 "cycles-beside-parked 100 3",
                 [Beat("cycle", 10)],
                 GCTRACE,
