@@ -234,7 +234,10 @@ TEST(Exhaustion, ALibraryThatCrashesWhenMallocFailsNamesTheLimit) {
 
 // Descriptors.
 
-Lowered leave_descriptors(int spare) { return {RLIMIT_NOFILE, descriptor_limit_leaving(spare)}; }
+// None is not left by counting: a runtime thread may have a file open for a moment, and would then leave a gap.
+Lowered leave_descriptors(int spare) {
+  return {RLIMIT_NOFILE, spare == 0 ? rlim_t{STDERR_FILENO + 1} : descriptor_limit_leaving(spare)};
+}
 
 TEST(Exhaustion, TooFewDescriptorsToStartNamesTheLimit) {
   for (const int spare : {0, 1}) {
