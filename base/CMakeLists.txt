@@ -7,7 +7,9 @@ tern_module(
   src/elf_note.cc
   src/event_log.cc
   src/fatal.cc
+  src/fault_safe.cc
   src/fiber_x86_64.S
+  src/frame_rules.cc
   src/handshake.cc
   src/handshake_signal.cc
   src/interrupted.cc
@@ -25,11 +27,14 @@ tern_module(
   src/settings.cc
   src/settings_syntax.cc
   src/shell.cc
+  src/signal_wait.cc
   src/signals.cc
   src/sole_runtime.cc
   src/stack_memory.cc
   src/stack_table.cc
+  src/stack_walk.cc
   src/thread.cc
+  src/unwind_table.cc
 )
 
 # The C++ compiler assembles it, so that a project that adds Tern need not enable another language.

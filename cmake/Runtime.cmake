@@ -17,6 +17,8 @@ target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fn
 target_compile_definitions(tern_runtime PUBLIC $<$<BOOL:${TERN_CHECKED}>:TERN_CHECKED>)
 # Objects and goroutines refer to the code that made them, so dlclose must not unmap it.
 target_link_options(tern_runtime PUBLIC LINKER:-z,nodelete)
+# Stacks are walked by this index, which GCC leaves out of a -static program.
+target_link_options(tern_runtime PUBLIC LINKER:--eh-frame-hdr)
 
 # For a shared object that uses the runtime of the program that loads it.
 add_library(tern_plugin INTERFACE)

@@ -1,15 +1,14 @@
 #include "tern/base/backtrace.h"
 
-#include <unwind.h>
-
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <utility>
 
 #include TERN_LIBBACKTRACE_HEADER
-#include "tern/base/fiber.h"
+#include "registers.h"
 #include "tern/base/os.h"
+#include "tern/base/stack_walk.h"
 
 namespace tern::base {
 namespace {
@@ -17,51 +16,38 @@ namespace {
 struct Capture {
   std::span<uintptr_t> addresses;
   size_t fixed;  // Beyond this many, the rest of `addresses` is a ring of the latest frames.
-  size_t skip;
-  bool drops_handler;
-  uintptr_t* bottoms;
+  uintptr_t* bottoms = nullptr;
+  size_t skip = 0;
+  bool drops_handler = false;
   size_t count = 0;
+
+  bool add(const Frame& frame) {
+    if (skip > 0) return --skip, true;
+    if (frame.is_exact && std::exchange(drops_handler, false)) count = 0;
+    size_t index = count;
+    if (index >= fixed) {
+      const size_t ring = addresses.size() - fixed;
+      if (ring == 0) return false;
+      index = fixed + (index - fixed) % ring;
+    }
+    addresses[index] = frame.is_exact ? frame.pc : frame.pc - 1;
+    if (bottoms != nullptr) bottoms[index] = reinterpret_cast<uintptr_t>(frame.sp);
+    ++count;
+    return true;
+  }
+
+  size_t from(const Frame& first) {
+    walk_stack(first, [](const Frame& frame, void* self) { return static_cast<Capture*>(self)->add(frame); }, this);
+    return count;
+  }
+
+  // Without the function that this is inlined in.
+  TERN_INLINE size_t from_context_or_caller(const std::byte* context) {
+    drops_handler = context != nullptr;
+    skip = context != nullptr ? 0 : 1;
+    return from(context != nullptr ? frame_of_context(context) : Frame::here());
+  }
 };
-
-_Unwind_Reason_Code add_frame(_Unwind_Context* frame, void* argument) {
-  Capture& capture = *static_cast<Capture*>(argument);
-  int interrupted = 0;
-  const uintptr_t address = _Unwind_GetIPInfo(frame, &interrupted);
-  if (address == 0) return _URC_NO_REASON;
-  if (capture.skip > 0) {
-    --capture.skip;
-    return _URC_NO_REASON;
-  }
-  if (interrupted != 0 && std::exchange(capture.drops_handler, false)) capture.count = 0;
-  size_t index = capture.count;
-  if (index >= capture.fixed) {
-    const size_t ring = capture.addresses.size() - capture.fixed;
-    if (ring == 0) return _URC_END_OF_STACK;
-    index = capture.fixed + (index - capture.fixed) % ring;
-  }
-  capture.addresses[index] = interrupted != 0 ? address : address - 1;
-  if (capture.bottoms != nullptr) capture.bottoms[index] = _Unwind_GetCFA(frame);
-  ++capture.count;
-  return _URC_NO_REASON;
-}
-
-[[gnu::noinline]] void unwind(void* capture) {
-  _Unwind_Backtrace(add_frame, capture);
-  compiler_fence();  // No tail call: the callers count this frame.
-}
-
-// The two frames to skip are unwind() and its caller.
-TERN_INLINE size_t capture(std::span<uintptr_t> addresses, size_t fixed, const std::byte* context,
-                           uintptr_t* bottoms = nullptr) {
-  Capture state{
-      .addresses = addresses, .fixed = fixed, .skip = 2, .drops_handler = context != nullptr, .bottoms = bottoms};
-  if (context == nullptr) {
-    unwind(&state);
-  } else {
-    tern_call_from_context(context, unwind, &state);
-  }
-  return state.count;
-}
 
 // libbacktrace reads the program's files once, and would remember for ever that it lacked a descriptor or memory for
 // that. Starting over leaks what it had read, so the pauses between attempts double.
@@ -96,12 +82,16 @@ void Symbolizer::on_error(void* /*data*/, const char* /*message*/, int error) {
 }  // namespace
 
 [[gnu::noinline]] size_t capture_stack(std::span<uintptr_t> addresses, const std::byte* context) {
-  return capture(addresses, addresses.size(), context);
+  return Capture{addresses, addresses.size()}.from_context_or_caller(context);
+}
+
+size_t capture_interrupted_stack(std::span<uintptr_t> addresses, const void* signal_context) {
+  return Capture{addresses, addresses.size()}.from(interrupted_frame(signal_context));
 }
 
 [[gnu::noinline]] size_t capture_stack_ends(std::span<uintptr_t> addresses, const std::byte* context) {
   const size_t half = addresses.size() / 2;
-  const size_t count = capture(addresses, half, context);
+  const size_t count = Capture{addresses, half}.from_context_or_caller(context);
   if (count > addresses.size()) {
     const std::span ring = addresses.subspan(half);
     std::rotate(ring.begin(), ring.begin() + static_cast<ptrdiff_t>((count - half) % ring.size()), ring.end());
@@ -111,7 +101,7 @@ void Symbolizer::on_error(void* /*data*/, const char* /*message*/, int error) {
 
 [[gnu::noinline]] size_t capture_frames(std::span<uintptr_t> addresses, std::span<uintptr_t> bottoms,
                                         const std::byte* context) {
-  return capture(addresses, addresses.size(), context, bottoms.data());
+  return Capture{addresses, addresses.size(), bottoms.data()}.from_context_or_caller(context);
 }
 
 std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames) {

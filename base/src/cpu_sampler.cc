@@ -1,16 +1,13 @@
 #include "tern/base/cpu_sampler.h"
 
-#include <dlfcn.h>
-#include <link.h>
 #include <sys/prctl.h>
-#include <unwind.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
 
 #include "clock.h"
-#include "registers.h"
+#include "handshake_signal.h"
 #include "tern/base/backtrace.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/os.h"
@@ -22,48 +19,11 @@ namespace {
 std::atomic<StackTable*> table{nullptr};
 std::atomic<int> handlers_running{0};
 CpuSampler::GoroutineName name_of_goroutine = nullptr;
-const void* unwinder_library = nullptr;  // Null if it is part of the program.
-std::span<const char> list_walker;       // The code of dl_iterate_phdr.
-
-const void* library_of(void* code) {
-  dl_find_object found;
-  return _dl_find_object(code, &found) == 0 ? found.dlfo_map_start : nullptr;
-}
-
-std::span<const char> code_of(void* function) {
-  Dl_info found{};
-  void* symbol = nullptr;
-  if (dladdr1(function, &found, &symbol, RTLD_DL_SYMENT) == 0 || symbol == nullptr) return {};
-  return {static_cast<const char*>(found.dli_saddr), static_cast<const ElfW(Sym)*>(symbol)->st_size};
-}
-
-// A libgcc that was built for a glibc before 2.35, as conda-forge's is, unwinds through dl_iterate_phdr. Its lock is
-// recursive, except for the few instructions in which it is held without an owner. A thread that may be among those has
-// dl_iterate_phdr's return address near the top of its stack.
-bool may_be_taking_loader_lock(const void* context) {
-  std::array<uintptr_t, 16> words;
-  const std::span<const std::byte> top(reinterpret_cast<const std::byte*>(registers_of(context)[REG_RSP]),
-                                       sizeof words);
-  read_fault_safely({&top, 1}, reinterpret_cast<std::byte*>(words.data()));
-  const auto start = reinterpret_cast<uintptr_t>(list_walker.data());
-  return std::ranges::any_of(words, [&](uintptr_t word) { return word - start < list_walker.size(); });
-}
-
-bool can_unwind(const void* context) {
-  const void* const library = library_of(reinterpret_cast<void*>(interrupted_pc(context)));
-  // While an exception lands, the unwinder overwrites its own frames.
-  if (unwinder_library != nullptr && library == unwinder_library) return false;
-  return library != library_of(const_cast<char*>(list_walker.data())) || !may_be_taking_loader_lock(context);
-}
 
 void take_sample(StackTable& samples, const void* context, int periods) {
-  const uintptr_t pc = interrupted_pc(context);
   std::array<uintptr_t, StackRecord::kMaxFrames> buffer;
-  std::span<const uintptr_t> frames(&pc, 1);
-  if (can_unwind(context)) {
-    const std::span all = std::span(buffer).first(capture_stack(buffer));
-    if (const auto top = std::ranges::find(all, pc); top != all.end()) frames = {top, all.end()};
-  }
+  const std::span frames = std::span(buffer).first(capture_interrupted_stack(buffer, context));
+
   std::string_view name;
   std::array<char, 16> thread_name{};
   const bool in_goroutine = name_of_goroutine(name);
@@ -92,17 +52,12 @@ bool CpuSampler::is_possible() {
 // The handler stays for good, because a thread that blocks the signal may yet get one.
 CpuSampler::CpuSampler(StackTable& samples, Nanos period, GoroutineName goroutine_name) : period_(period) {
   name_of_goroutine = goroutine_name;
-  const void* const unwinder = library_of(reinterpret_cast<void*>(&_Unwind_Backtrace));
-  unwinder_library = unwinder != library_of(reinterpret_cast<void*>(&on_timer)) ? unwinder : nullptr;
-  list_walker = code_of(dlsym(RTLD_NEXT, "dl_iterate_phdr"));
-  samples.intern_caller();  // The unwinder's first call sets it up, which a handler must not do.
   table = &samples;
 
   struct sigaction action{};
   action.sa_sigaction = on_timer;
   action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
-  sigfillset(&action.sa_mask);  // Above all a handshake, which would scan the signal stack.
-  for (const int fault : {SIGSEGV, SIGBUS}) sigdelset(&action.sa_mask, fault);
+  action.sa_mask = all_signals_but_faults();  // A handshake could preempt the handler, and hold up the destructor.
   sigaction(SIGPROF, &action, nullptr);
 }
 

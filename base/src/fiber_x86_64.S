@@ -83,29 +83,20 @@ function tern_call_with_context
   return_to_context
 end tern_call_with_context
 
-// Calls a function on the present stack. To an unwinder, the caller is the given context.
-function tern_call_from_context
-  pushq %rbx
+function tern_call_on_stack
+  pushq %rbp
   .cfi_adjust_cfa_offset 8
-  .cfi_rel_offset %rbx, 0
-  movq %rdi, %rbx
+  .cfi_rel_offset %rbp, 0
+  movq %rsp, %rbp
+  .cfi_def_cfa_register %rbp
+  movq %rdi, %rsp
   movq %rdx, %rdi
-  .cfi_remember_state
-  .cfi_def_cfa %rbx, 64
-  .cfi_offset %rbp, -16
-  .cfi_offset %rbx, -24
-  .cfi_offset %r12, -32
-  .cfi_offset %r13, -40
-  .cfi_offset %r14, -48
-  .cfi_offset %r15, -56
   callq *%rsi
-  nop
-  .cfi_restore_state
-  popq %rbx
-  .cfi_adjust_cfa_offset -8
-  .cfi_restore %rbx
+  leave
+  .cfi_def_cfa %rsp, 8
+  .cfi_restore %rbp
   ret
-end tern_call_from_context
+end tern_call_on_stack
 
 // Works down from the return address, 64 bytes at a time. %esi counts down the blocks in a row that were zero already.
 function tern_scrub_stack

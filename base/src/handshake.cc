@@ -6,6 +6,8 @@
 #include "tern/base/handshake.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <cstring>
 #include <utility>
 
 #include "registry.h"
@@ -19,8 +21,8 @@ namespace {
 constexpr Nanos kPatience = 10 * kMicrosecond;
 // A signal that finds its thread in the runtime does nothing, and the thread may stay there without polling.
 constexpr Nanos kResendInterval = 5 * kMillisecond;
-// Late enough that a handler of the host's which passes the signal on is nearly always left in place.
-constexpr Nanos kSuspectHandlerAfter = 100 * kMillisecond;
+// One that finds its thread exiting is lost, and nothing tells the requester when the thread has gone.
+constexpr Nanos kFirstResend = 200 * kMicrosecond;
 constexpr Nanos kComplainAfter = 30 * kSecond;  // Longer than an overloaded machine keeps a thread from its CPU.
 // A stopped thread may hold a lock of libc's that another needs before it can stop. Then all go on, and it is retried.
 constexpr Nanos kStopAttempt = 200 * kMillisecond;
@@ -32,6 +34,14 @@ std::atomic<uint32_t> events{0};
 std::atomic<bool> stopping{false};
 constinit Signal progress;
 constinit Signal world_started;
+
+void complain(int os_id, int error) {
+  if (error == 0) return print("tern: the collector is waiting for thread %d, which takes no signal\n", os_id);
+  print(
+      "tern: the collector cannot signal thread %d: %s (see ulimit -i; a seccomp filter must allow "
+      "rt_tgsigqueueinfo)\n",
+      os_id, strerrordesc_np(error));
+}
 
 void run_action(Thread& thread, const Snapshot& snapshot, bool counts_as_pause) {
   const Nanos begin = counts_as_pause ? now() : 0;
@@ -60,7 +70,17 @@ void Registry::answer(Thread& thread, const Snapshot& snapshot) {
   thread.become_running();
 }
 
+// Returns 0 or an errno value.
+int Registry::rouse(Thread& thread) {
+  const int error = send_signal(thread);
+  if (error != ESRCH) return error;
+  bury(thread);  // An emulator may lack robust mutexes.
+  notify_requester();
+  return 0;
+}
+
 bool Registry::claim(Thread& thread) {
+  if (has_ended(thread)) bury(thread);
   uint32_t safe = Thread::kSafe;
   return thread.state_.compare_exchange_strong(safe, Thread::kClaimed);
 }
@@ -98,20 +118,15 @@ Nanos Registry::run_handshake(HandshakeAction action) {
           run_action(*thread, thread->published_, false);
         release(*thread);
       } else if (waited >= kPatience) {
-        send_signal(*thread);
-        if (waited >= kComplainAfter && !std::exchange(complained, true)) {
-          print(
-              "tern: the collector is waiting for thread %d. Does it block SIGURG, as in sigsuspend or a signal "
-              "handler?\n",
-              thread->os_id_);
-        }
+        const int error = rouse(*thread);
+        if (waited >= kComplainAfter && !std::exchange(complained, true)) complain(thread->os_id_, error);
       }
     }
-    if (waited >= kSuspectHandlerAfter) recover_lost_signals();
     if (waited < kPatience) {
       cpu_relax();
     } else {
-      progress.wait([&] { return unanswered == 0 || events != seen; }, now() + kResendInterval);
+      progress.wait([&] { return unanswered == 0 || events != seen; },
+                    now() + std::clamp(waited, kFirstResend, kResendInterval));
     }
   }
   return longest_stand;
@@ -127,7 +142,7 @@ bool Registry::try_stop_world(Nanos deadline) {
       thread->requested_ = Thread::kStop;
       if (claim(*thread)) continue;
       all_stopped = false;
-      send_signal(*thread);
+      rouse(*thread);
     }
     if (all_stopped) {
       fence_blocking_threads();
@@ -163,7 +178,6 @@ StoppedWorld::StoppedWorld() TERN_UNCHECKED_LOCKING {
   Registry::lock.lock();
   while (!Registry::try_stop_world(now() + kStopAttempt)) {
     Registry::start_world();
-    Registry::recover_lost_signals();
     nap_until(now() + kResendInterval);
   }
 }

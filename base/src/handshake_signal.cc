@@ -1,152 +1,75 @@
+// Raw calls, since the C library refuses to touch this signal. They also pass by TSan, which would put it off until the
+// thread called into it, as a loop without calls never does.
 #include "handshake_signal.h"
 
-#include <pthread.h>
-#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
-#include <cstdint>
 #include <cstring>
-#include <utility>
 
 #include "registry.h"
-#include "replaces_libc.h"
 #include "tern/base/fatal.h"
 #include "tern/base/keep_errno.h"
-#include "tern/base/sanitizer.h"
-
-// glibc's other name for sigaction, which sanitizers do not intercept. TSan would put the signal off until the thread
-// called into it, and a loop without calls never does.
-extern "C" int __sigaction(int signal, const struct sigaction* action, struct sigaction* old);
 
 namespace tern::base {
 namespace {
 
-// A set of signals as the kernel takes it.
+constexpr int kSignal = __SIGRTMIN + 1;  // SIGSETXID, as nptl(7) calls it.
+
+// A set of signals, and an action, as the kernel takes them.
 using SignalBits = uint64_t;
+struct KernelAction {
+  void (*handler)(int, siginfo_t*, void*);
+  uint64_t flags;
+  void (*restorer)();
+  SignalBits mask;
+};
 
 constexpr SignalBits bit_of(int signal) { return SignalBits{1} << (signal - 1); }
+constexpr SignalBits kAllButFaults = ~(bit_of(SIGSEGV) | bit_of(SIGBUS));
 
-constexpr SignalBits kHandshakeBit = bit_of(kHandshakeSignal);
-// For pthread_cancel and setuid. glibc lets no thread block them.
-constexpr SignalBits kLibcsOwnBits = bit_of(__SIGRTMIN) | bit_of(__SIGRTMIN + 1);
+KernelAction libcs_action;  // Its address marks Tern's signals.
 
-struct sigaction host_action;
-[[gnu::tls_model("initial-exec")]] thread_local bool is_in_host_handler = false;
-
-SignalBits bits_of(const sigset_t& set) {
-  SignalBits bits = 0;
-  std::memcpy(&bits, &set, sizeof bits);
-  return bits;
+void on_signal(int signal, siginfo_t* info, void* context) {
+  if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &libcs_action) return Registry::on_signal(context);
+  libcs_action.handler(signal, info, context);
 }
 
-int change_mask(int how, const SignalBits* bits, void* old) {
-  return static_cast<int>(syscall(SYS_rt_sigprocmask, how, bits, old, sizeof(SignalBits)));
-}
-
-// The host's call never blocks the signal. It stays as it is, which in a handler may be blocked.
-int change_hosts_mask(int how, const sigset_t* set, sigset_t* old) {
-  if (set == nullptr) return change_mask(how, nullptr, old);
-  SignalBits bits = bits_of(*set) & ~kLibcsOwnBits;
-  if (how != SIG_UNBLOCK && (bits & kHandshakeBit) != 0 && Thread::current() != nullptr) {
-    SignalBits present = 0;
-    change_mask(SIG_BLOCK, nullptr, &present);
-    bits &= present | ~kHandshakeBit;
-  }
-  return change_mask(how, &bits, old);
-}
-
-// A cancellation point, made as glibc makes them. The frame must have nothing to destroy.
-[[gnu::noinline]] int take_signal(const sigset_t* set, siginfo_t* info, const timespec* timeout) {
-  int type = 0;
-  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
-  const long signal = syscall(SYS_rt_sigtimedwait, set, info, timeout, sizeof(SignalBits));
-  pthread_setcanceltype(type, nullptr);
-  if (signal > 0 && info != nullptr && info->si_code == SI_TKILL) info->si_code = SI_USER;  // What POSIX says of raise.
-  return static_cast<int>(signal);
-}
-
-int await_signal(const sigset_t* set, siginfo_t* info, const timespec* timeout) {
-  const Thread* const thread = Thread::current();
-  if (thread == nullptr || thread->in_runtime()) return take_signal(set, info, timeout);
-  const BlockingScope scope;
-  return take_signal(set, info, timeout);
+// Not before there is a thread to send it to: glibc installs its handler as it starts the first.
+bool install() {
+  syscall(SYS_rt_sigaction, kSignal, nullptr, &libcs_action, sizeof(SignalBits));
+  if ((libcs_action.flags & SA_SIGINFO) == 0)
+    fatal("the C library has no handler for signal %d. Is it glibc?", kSignal);
+  // On the signal stack, if the thread has one: it may be running Go, or a fiber, on a stack without room for a signal.
+  // No handler of the host's runs on top of it, because its Ptrs might need the locks that a handshake holds.
+  const KernelAction action{on_signal, libcs_action.flags | SA_ONSTACK | SA_RESTART, libcs_action.restorer,
+                            kAllButFaults};
+  return syscall(SYS_rt_sigaction, kSignal, &action, nullptr, sizeof(SignalBits)) == 0;
 }
 
 }  // namespace
 
-bool take_handshake_signal() {
-  static std::atomic<bool> busy{false};
-  if (busy.exchange(true)) return false;
-  const RacesIgnored ignored;  // TSan sees the copy below, but not `busy`.
-  struct sigaction present{};
-  __sigaction(kHandshakeSignal, nullptr, &present);
-  const bool is_missing = present.sa_sigaction != Registry::on_signal;
-  if (is_missing) {
-    host_action = present;
-    struct sigaction action{};
-    action.sa_sigaction = Registry::on_signal;
-    action.sa_flags = SA_SIGINFO | SA_RESTART;
-    // A host's handler must not run on top of a handshake, whose locks its Ptrs might need.
-    sigfillset(&action.sa_mask);
-    for (const int fault : {SIGSEGV, SIGBUS}) sigdelset(&action.sa_mask, fault);
-    TERN_CHECK(__sigaction(kHandshakeSignal, &action, nullptr) == 0);
-  }
-  busy = false;
-  return is_missing;
+int send_handshake_signal(int os_id) {
+  const KeepErrno keep;
+  static const bool kInstalled = install();
+  TERN_CHECK(kInstalled);
+  siginfo_t info{};
+  // exec discards a timer's pending signals. Any other would end the new program, which has no handler yet.
+  info.si_code = SI_TIMER;
+  info.si_value.sival_ptr = &libcs_action;
+  return syscall(SYS_rt_tgsigqueueinfo, getpid(), os_id, kSignal, &info) == 0 ? 0 : errno;
 }
 
-void pass_to_host(siginfo_t* info, void* context) {
-  if (host_action.sa_handler == SIG_DFL || host_action.sa_handler == SIG_IGN) return;
-  if (std::exchange(is_in_host_handler, true)) return;  // It has passed the signal back.
-  if ((host_action.sa_flags & SA_SIGINFO) != 0) {
-    host_action.sa_sigaction(kHandshakeSignal, info, context);
-  } else {
-    host_action.sa_handler(kHandshakeSignal);
-  }
-  is_in_host_handler = false;
+void unblock_handshake_signal() {
+  constexpr SignalBits kBit = bit_of(kSignal);
+  syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &kBit, nullptr, sizeof kBit);
 }
 
-sigset_t swap_signal_mask(const sigset_t& mask) {
-  const SignalBits bits = bits_of(mask);
-  sigset_t before{};
-  change_mask(SIG_SETMASK, &bits, &before);
-  return before;
+sigset_t all_signals_but_faults() {
+  sigset_t set{};
+  std::memcpy(&set, &kAllButFaults, sizeof kAllButFaults);
+  return set;
 }
-
-void unblock_handshake_signal() { change_mask(SIG_UNBLOCK, &kHandshakeBit, nullptr); }
-void send_handshake_signal(int os_id) { syscall(SYS_tgkill, getpid(), os_id, kHandshakeSignal); }
 
 }  // namespace tern::base
-
-TERN_REPLACES_LIBC int sigprocmask(int how, const sigset_t* set, sigset_t* old) noexcept {
-  return tern::base::change_hosts_mask(how, set, old);
-}
-
-TERN_REPLACES_LIBC int pthread_sigmask(int how, const sigset_t* set, sigset_t* old) noexcept {
-  const tern::base::KeepErrno keep;
-  return tern::base::change_hosts_mask(how, set, old) == 0 ? 0 : errno;
-}
-
-TERN_REPLACES_LIBC int sigtimedwait(const sigset_t* set, siginfo_t* info, const timespec* timeout) {
-  return tern::base::await_signal(set, info, timeout);
-}
-
-TERN_REPLACES_LIBC int sigwaitinfo(const sigset_t* set, siginfo_t* info) {
-  return tern::base::await_signal(set, info, nullptr);
-}
-
-TERN_REPLACES_LIBC int sigwait(const sigset_t* set, int* signal) {
-  const auto taken = static_cast<int>(TEMP_FAILURE_RETRY(tern::base::await_signal(set, nullptr, nullptr)));
-  if (taken < 0) return errno;
-  *signal = taken;
-  return 0;
-}
-
-// Any thread may come to read the descriptor, so it never reports the signal.
-TERN_REPLACES_LIBC int signalfd(int fd, const sigset_t* set, int flags) noexcept {
-  const tern::base::SignalBits bits = tern::base::bits_of(*set) & ~tern::base::kHandshakeBit;
-  return static_cast<int>(syscall(SYS_signalfd4, fd, &bits, sizeof bits, flags));
-}

@@ -1,25 +1,23 @@
-// The signal behind a handshake, and keeping it whatever the host does with its own.
+// The signal behind a handshake.
 //
-// Programs treat signals wholesale: they block all, wait for all, or reset all handlers. If that took this signal from
-// an attached thread, no cycle would end again. So on such a thread it cannot be blocked, the thread is safe while it
-// waits for signals, and whoever has waited too long for an answer puts the handler back.
+// Every signal that a program can name is the program's. It may handle it, wait for it, or block and reset all at once,
+// and two that are pending merge, so sharing one loses some of each side's. Tern shares glibc's instead: the real-time
+// signal with which setuid reaches every thread. Those queue, the C library lets nobody block, await or handle this
+// one, Go's runtime leaves it alone, and debuggers pass it on. Tern marks its own, and gives glibc the rest.
 #pragma once
 
 #include <csignal>
+#include <cstdint>
 
 namespace tern::base {
 
-// Go's choice, for Go's reasons: few programs use it, its default is to be ignored, and debuggers pass it on.
-inline constexpr int kHandshakeSignal = SIGURG;
+// Returns 0 or an errno value. The thread runs Registry::on_signal.
+int send_handshake_signal(int os_id);
 
-// Installs Registry::on_signal, unless it is there. Returns whether it was missing, so that signals may have been lost.
-bool take_handshake_signal();
-// For the handler: runs the one that it took the place of.
-void pass_to_host(siginfo_t* info, void* context);
-
-// Sets the thread's mask and returns the old one. Unlike the host's calls, it can block the signal.
-sigset_t swap_signal_mask(const sigset_t& mask);
+// For a mask that was inherited, or set by a raw system call.
 void unblock_handshake_signal();
-void send_handshake_signal(int os_id);
+
+// For a handler that nothing but a fault may interrupt, not even a handshake.
+sigset_t all_signals_but_faults();
 
 }  // namespace tern::base

@@ -1,10 +1,9 @@
-// Mapping memory, reading it at a risk, and giving it back.
+// Mapping memory, and giving it back.
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/sysinfo.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -123,37 +122,6 @@ bool discard(std::byte* start, size_t size, bool lazily) {
 void allow_huge_pages(std::byte* start, size_t size, bool allowed) {
   const KeepErrno keep;
   madvise(start, size, allowed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
-}
-
-void read_fault_safely(std::span<const std::span<const std::byte>> ranges, std::byte* out) {
-  const KeepErrno keep;
-  constexpr size_t kBatch = 64;  // Ranges for one call: a kilobyte of the stack.
-  size_t done = 0;               // Of the first range.
-  while (!ranges.empty()) {
-    iovec from[kBatch];
-    iovec to{out, 0};
-    const size_t count = std::min(kBatch, ranges.size());
-    for (size_t i = 0; i < count; ++i) {
-      const auto range = ranges[i].subspan(i == 0 ? done : 0);
-      from[i] = {const_cast<std::byte*>(range.data()), range.size()};
-      to.iov_len += range.size();
-    }
-    // By thread id: the process id stops working once the main thread has exited.
-    long copied = syscall(SYS_process_vm_readv, gettid(), &to, 1L, from, count, 0L);
-    if (copied < 0) {
-      if (errno != EFAULT) {
-        fatal("process_vm_readv: %s. Tern finds Ptrs in unmanaged memory with it; a seccomp filter must allow it",
-              strerrordesc_np(errno));
-      }
-      const size_t rest_of_page = kOsPageSize - reinterpret_cast<uintptr_t>(from[0].iov_base) % kOsPageSize;
-      copied = static_cast<long>(std::min(from[0].iov_len, rest_of_page));
-      fill(out, copied, 0);
-    }
-    out += copied;
-    for (done += copied; !ranges.empty() && done >= ranges.front().size(); ranges = ranges.subspan(1)) {
-      done -= ranges.front().size();
-    }
-  }
 }
 
 size_t physical_memory_bytes() {

@@ -19,6 +19,7 @@
 #include "lines.h"
 #include "tern/base/arch.h"
 #include "tern/base/bits.h"
+#include "tern/base/fault_safe.h"
 #include "tern/base/os.h"
 #include "tern/base/process.h"
 #include "tern/base/text.h"
@@ -67,11 +68,6 @@ void offer_to_oom_killer(int id) {
     [[maybe_unused]] const ssize_t ignored = write(file, "1000", 4);
     close(file);
   }
-}
-
-// The kernel reads the signal set before it rejects the action. process_vm_readv would pin the page, and so copy it.
-bool can_read(uintptr_t address) {
-  return syscall(SYS_rt_sigprocmask, -1L, address, 0L, sizeof(uint64_t)) != 0 && errno != EFAULT;
 }
 
 // The large mappings, without what lies around the caller's stack.
@@ -191,7 +187,9 @@ void WrittenPages::for_each(std::span<const std::byte> range, RangeVisitor visit
     [[maybe_unused]] const ssize_t ignored =
         pread(pagemap_, entries.data(), count * sizeof(uint64_t), static_cast<off_t>(first * sizeof(uint64_t)));
     // A guard page passes for swapped out, and a protection key can close a whole mapping.
-    const auto is_readable = [&](size_t i) { return can_read((first + i) * kOsPageSize); };
+    const auto is_readable = [&](size_t i) {
+      return can_read(reinterpret_cast<const void*>((first + i) * kOsPageSize));
+    };
     const auto is_written = [&](size_t i) {
       return (entries[i] & kOfFile) == 0 &&
              ((entries[i] & kPresent) != 0 || ((entries[i] & kSwapped) != 0 && is_readable(i)));

@@ -8,12 +8,12 @@
 #include <new>
 
 #include "children.h"
-#include "handshake_signal.h"
 #include "tern/base/bits.h"
 #include "tern/base/fatal.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/os.h"
 #include "tern/base/sanitizer.h"
+#include "tern/base/stack_walk.h"
 
 namespace tern::base {
 namespace {
@@ -78,6 +78,7 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
     delete static_cast<Start*>(pointer);
     pthread_setname_np(pthread_self(), begun.name);
     ++running_runtime_threads;
+    note_thread_entry();
     const RacesIgnored ignored;  // Goroutines are fibers, and are still checked.
     const ListedStack listed(__builtin_frame_address(0), begun.stack_size);
     begun.body(begun.argument);
@@ -90,10 +91,12 @@ int start_runtime_thread(const char* name, void (*body)(void*), void* argument, 
   pthread_attr_setstacksize(&attributes, stack_size + static_tls_bytes());
   any_runtime_thread = true;
   // Not by an attribute: ASan gives a new thread its creator's mask regardless.
-  const sigset_t before = swap_signal_mask(runtime_signal_mask());
+  const sigset_t mask = runtime_signal_mask();
+  sigset_t before;
+  pthread_sigmask(SIG_SETMASK, &mask, &before);
   pthread_t thread;
   const int error = pthread_create(&thread, &attributes, entry, start);
-  swap_signal_mask(before);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   pthread_attr_destroy(&attributes);
   if (error != 0) delete start;
   return error;

@@ -2,6 +2,9 @@
 //
 // A signal must never reach a safe thread, or a blocking call would fail with EINTR. So the sender first moves the
 // thread from running to signalled, only the handler moves it back, and only a running thread can become safe.
+//
+// A thread stays attached through all its destructors, since any of them may use a Ptr. Whoever finds that it has ended
+// buries its record: the next handshake, or the next thread to attach.
 #include "tern/base/thread.h"
 
 #include <pthread.h>
@@ -13,8 +16,12 @@
 #include <utility>
 
 #include "handshake_signal.h"
+#include "registers.h"
 #include "registry.h"
+#include "signal_wait.h"
+#include "tern/base/bits.h"
 #include "tern/base/fatal.h"
+#include "tern/base/fiber.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/sanitizer.h"
 #include "tern/base/sole_runtime.h"
@@ -30,13 +37,11 @@ namespace {
 // With an unlimited stack, glibc reports all the free address space below the main thread's, which others may map.
 constexpr size_t kMaxStackSize = size_t{1} << 30;
 
-// The host may have swallowed a signal. The sender of one that is merely late has had long enough by then.
-constexpr int kTriesBeforeResend = 1 << 20;
-
 std::atomic<void (*)(Thread&, void*)> interrupt_hook{nullptr};
-std::atomic<void (*)(Thread&)> detach_hook{nullptr};
 bool forked_child = false;
-pthread_key_t exit_key;
+
+// Has the linker take signal_wait.cc from the archive, even if only shared libraries wait for signals.
+[[gnu::used]] constexpr auto kSignalWait = await_signal;
 
 // Here, because whatever stores a Ptr links this file.
 [[gnu::constructor(101)]] void check_copies() { require_sole_runtime(); }
@@ -57,24 +62,44 @@ StackBounds find_native_stack() {
   return {high - std::min(size, kMaxStackSize), high};
 }
 
-void install() {
-  TERN_CHECK(pthread_key_create(&exit_key, Registry::on_exit) == 0);
-  pthread_atfork(nullptr, nullptr, Registry::after_fork_in_child);
-  take_handshake_signal();
+Snapshot snapshot_of(const void* signal_context) {
+  const Frame frame = interrupted_frame(signal_context);
+  return {.frame = frame, .low = frame.sp - kRedZone, .signal_frame = saved_registers(signal_context)};
 }
 
 }  // namespace
 
+bool Registry::has_ended(Thread& thread) { return thread.attached_ && ThreadRecord::of(thread).lifeline.has_ended(); }
+
+// What it allocated from, and what it had yet to shade, stay with the record. Handshakes go on seeing to those.
+void Registry::bury(Thread& thread) {
+  ThreadRecord::of(thread).lifeline.forget();
+  thread.published_ = {};
+  thread.blocking_ = false;
+  thread.state_ = Thread::kSafe;
+  thread.attached_ = false;
+}
+
+Thread* Registry::take_unused_record() {
+  for (Thread* thread = newest; thread != nullptr; thread = thread->next_) {
+    if (has_ended(*thread)) {
+      const LockGuard guard(lock);
+      if (has_ended(*thread)) bury(*thread);
+    }
+    if (!thread->attached_ && !thread->attached_.exchange(true)) return thread;
+  }
+  return nullptr;
+}
+
 Thread& Registry::attach() {
   const KeepErrno keep;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, install);
+  pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, after_fork_in_child); });
   const StackBounds stack = find_native_stack();
 
-  Thread* thread = newest;
-  while (thread != nullptr && (thread->attached_ || thread->attached_.exchange(true))) thread = thread->next_;
+  Thread* thread = take_unused_record();
   if (thread == nullptr) {
-    thread = new (map_zeroed(sizeof(Thread))) Thread;
+    thread = new (map_zeroed(sizeof(ThreadRecord))) ThreadRecord;
     const LockGuard guard(lock);
     thread->next_ = newest;
     if (thread->next_ != nullptr) {
@@ -83,6 +108,8 @@ Thread& Registry::attach() {
     }
     newest = thread;
   }
+
+  ThreadRecord::of(*thread).lifeline.hold();
   thread->depth_ = 1;
   thread->os_id_ = gettid();
   fast_paths()->thread = thread;
@@ -90,26 +117,17 @@ Thread& Registry::attach() {
   thread->become_running();
   thread->native_stack_ = stack;
   thread->fake_stack = current_fake_stack();
-  thread->set_stack(stack);
+  thread->set_stack(stack, stack.high - sizeof(void*));
   thread->set_lanes(thread->lanes_);
-  pthread_setspecific(exit_key, thread);
   thread->leave_runtime();
   return *thread;
 }
 
-void Registry::on_exit(void* record) {
-  Thread& thread = *static_cast<Thread*>(record);
-  // Not before the next round of key destructors: the host's may use thread_local Ptrs, which lie on this stack.
-  if (std::exchange(thread.exiting_, true)) return detach(thread);
-  pthread_setspecific(exit_key, record);
-}
-
 void Registry::detach(Thread& thread) {
-  thread.exiting_ = false;
   thread.enter_runtime();
-  if (const auto hook = detach_hook.load()) hook(thread);
   thread.become_safe(Snapshot{});
   *fast_paths().operator->() = FastPaths{};
+  ThreadRecord::of(thread).lifeline.let_go();
   thread.attached_ = false;
 }
 
@@ -117,57 +135,65 @@ void Registry::after_fork_in_child() {
   Thread* self = Thread::current();
   forked_child = forked_child || has_started_runtime_thread();
   for (Thread* thread = newest; thread != nullptr; thread = thread->next_) {
-    forked_child = forked_child || (thread != self && thread->attached_);
+    forked_child = forked_child || (thread != self && thread->attached_ && !has_ended(*thread));
   }
   new (&lock) Lock;
   if (self == nullptr) return;
   // The requester and any signal on its way stayed with the parent.
   self->os_id_ = gettid();
+  ThreadRecord::of(*self).lifeline.forget();
+  ThreadRecord::of(*self).lifeline.hold();
   self->requested_ = Thread::kNone;
   self->state_ = self->state_ >= Thread::kSafe ? Thread::kSafe : Thread::kRunning;
 }
 
-void Registry::on_signal(int /*signal*/, siginfo_t* info, void* context) {
-  const KeepErrno keep;
-  Thread* thread = Thread::current();
+void Registry::on_signal(void* context) {
+  Thread* const thread = Thread::current();
   uint32_t signalled = Thread::kSignalled;
-  const bool ours = thread != nullptr && thread->state_.compare_exchange_strong(signalled, Thread::kRunning);
-  if (ours) {
-    const bool wants_hook = thread->interrupted_.exchange(false);
-    if (thread->depth_ == 0) {
-      if (const auto hook = interrupt_hook.load(); wants_hook && hook != nullptr) {
-        ++thread->depth_;
-        thread->in_handler_ = true;
-        hook(*thread, context);
-        thread->in_handler_ = false;
-        --thread->depth_;
-      }
-      thread->answer(true);
-    }
+  if (thread == nullptr || !thread->state_.compare_exchange_strong(signalled, Thread::kHandling)) return;
+  const bool wants_hook = thread->interrupted_.exchange(false);
+  if (thread->depth_ != 0) {
+    thread->state_ = Thread::kRunning;
+    return;
   }
-  // The kernel merges two pending signals, so one of the host's may have stood in for ours.
-  if (info->si_code != SI_TKILL) pass_to_host(info, context);
+  thread->signal_context_ = context;
+  call_on_stack(std::end(ThreadRecord::of(*thread).handler_stack), wants_hook ? run_interrupt_hook : handle_signal,
+                thread);
 }
 
-void Registry::send_signal(Thread& thread) {
-  uint32_t running = Thread::kRunning;
-  if (thread.state_.compare_exchange_strong(running, Thread::kSignalled)) send_handshake_signal(thread.os_id_);
+void Registry::run_interrupt_hook(void* record) {
+  const KeepErrno keep;
+  Thread& thread = *static_cast<Thread*>(record);
+  if (const auto hook = interrupt_hook.load()) {
+    ++thread.depth_;
+    hook(thread, thread.signal_context_);
+    --thread.depth_;
+  }
+  handle_signal(record);
 }
 
-void Registry::recover_lost_signals() {
-  if (!take_handshake_signal()) return;
-  for (const Thread* thread = newest; thread != nullptr; thread = thread->next_) {
-    if (thread->state_ == Thread::kSignalled) send_handshake_signal(thread->os_id_);
-  }
+void Registry::handle_signal(void* record) {
+  const KeepErrno keep;
+  Thread& thread = *static_cast<Thread*>(record);
+  thread.answer();
+  thread.signal_context_ = nullptr;
+  thread.state_ = Thread::kRunning;
+  // A requester that has just found it in the handler has sent nothing.
+  if (thread.requested_ != Thread::kNone) notify_requester();
+}
+
+int Registry::send_signal(Thread& thread) {
+  uint32_t state = Thread::kRunning;
+  if (!thread.state_.compare_exchange_strong(state, Thread::kSignalled)) return 0;
+  const int error = send_handshake_signal(thread.os_id_);
+  if (state = Thread::kSignalled; error != 0) thread.state_.compare_exchange_strong(state, Thread::kRunning);
+  return error;
 }
 
 Thread& Thread::attach_slow() { return Registry::attach(); }
 
 void Thread::detach() {
-  if (Thread* thread = current()) {
-    pthread_setspecific(exit_key, nullptr);
-    Registry::detach(*thread);
-  }
+  if (Thread* thread = current()) Registry::detach(*thread);
 }
 
 void Thread::interrupt() {
@@ -175,11 +201,9 @@ void Thread::interrupt() {
   Registry::send_signal(*this);
 }
 
-[[gnu::noinline]] void Thread::answer(bool interrupted) {
-  Snapshot snapshot;
-  snapshot.registers.capture();
-  snapshot.sp = stack_pointer();
-  snapshot.interrupted = interrupted || in_handler_;
+[[gnu::noinline]] void Thread::answer() {
+  const Snapshot snapshot = signal_context_ != nullptr ? snapshot_of(signal_context_) : Snapshot::here();
+  if (has_asan()) fake_stack = current_fake_stack();  // An exiting thread loses its own.
   // A signal that arrives meanwhile leaves its request to this loop.
   while (requested_.load(std::memory_order_relaxed) != kNone) {
     ++depth_;
@@ -192,22 +216,19 @@ void Thread::interrupt() {
 }
 
 void Thread::become_safe(const Snapshot& snapshot) {
-  published_ = snapshot;
-  published_.interrupted = snapshot.interrupted || in_handler_;
-  int tries = 0;
-  for (uint32_t running = kRunning; !state_.compare_exchange_strong(running, kSafe); running = kRunning) {
+  const bool in_handler = signal_context_ != nullptr;
+  published_ = in_handler ? snapshot_of(signal_context_) : snapshot;
+  if (has_asan()) fake_stack = current_fake_stack();
+  for (uint32_t from = kRunning; !state_.compare_exchange_strong(from = in_handler ? kHandling : kRunning, kSafe);) {
     unblock_handshake_signal();  // Returning from a system call delivers it.
     yield_cpu();
-    if (++tries % kTriesBeforeResend == 0) {
-      Registry::recover_lost_signals();
-      send_handshake_signal(os_id_);
-    }
   }
   if (requested_ != kNone) Registry::notify_requester();
 }
 
 void Thread::become_running() {
-  for (uint32_t seen = kSafe; !state_.compare_exchange_strong(seen, kRunning); seen = kSafe) {
+  const State running = signal_context_ != nullptr ? kHandling : kRunning;
+  for (uint32_t seen = kSafe; !state_.compare_exchange_strong(seen, running); seen = kSafe) {
     if (seen == kAwaited || state_.compare_exchange_strong(seen, kAwaited)) futex_wait(state_, kAwaited);
   }
 }
@@ -230,7 +251,12 @@ void Thread::set_lanes(std::byte* lanes) {
 
 void Thread::expose_slot(const void* slot) {
   auto* address = static_cast<std::byte*>(const_cast<void*>(slot));
-  if (stack_.contains(blocking_snapshot_.sp)) blocking_snapshot_.sp = std::min(blocking_snapshot_.sp, address);
+  if (stack_.contains(blocking_snapshot_.low)) blocking_snapshot_.low = std::min(blocking_snapshot_.low, address);
+}
+
+void Thread::deepen_stack(std::byte* deepest_ptr) {
+  deepest_ptr_ = std::min(deepest_ptr_, deepest_ptr);
+  if (!blocking_) set_stack(stack_, deepest_ptr_);
 }
 
 void BlockingScope::begin(const Snapshot& snapshot) {
@@ -252,13 +278,12 @@ BlockingScope::~BlockingScope() {
   thread_->enter_runtime();
   thread_->blocking_ = false;
   thread_->exposed_object_ = nullptr;
-  thread_->set_stack(thread_->stack_);
+  thread_->set_stack(thread_->stack_, thread_->deepest_ptr_);
   thread_->set_lanes(thread_->lanes_);
   thread_->leave_runtime();
 }
 
 void set_interrupt_hook(void (*hook)(Thread&, void*)) { interrupt_hook = hook; }
-void set_detach_hook(void (*hook)(Thread&)) { detach_hook = hook; }
 bool is_forked_child() { return forked_child; }
 
 }  // namespace tern::base

@@ -19,17 +19,22 @@ bool is_managed(const void* address) {
          (heap::page_entry(heap::arena.offset_of(address) >> heap::kPageShift).flags & heap::kManaged) != 0;
 }
 
-// In a BlockingScope, handshakes do not see the newer frames that lead to it.
+// In a BlockingScope, handshakes do not see the newer frames that lead to it. Nor do they see all of a fiber's.
 bool is_in_own_fake_frame(const base::Thread& thread, const void* slot) {
-  return base::has_asan() && !thread.in_blocking_scope() && !base::fake_frame_at(thread.fake_stack, slot).empty();
+  return base::has_asan() && !thread.in_blocking_scope() && thread.stack().contains(base::stack_pointer()) &&
+         !base::fake_frame_at(thread.fake_stack, slot).empty();
 }
 
 void remember_slot(base::Thread& thread, const void* slot, Words words) {
   if (thread.stack().contains(slot)) {
-    if (thread.in_blocking_scope()) thread.expose_slot(slot);
+    Stacks::note_own_write(thread, slot);
   } else if (is_managed(slot)) {
     heap::stamp_cards(slot, 1);
-  } else if (heap::arena.contains(slot) || !(Stacks::note_write(thread, slot) || is_in_own_fake_frame(thread, slot))) {
+  } else if (heap::arena.contains(slot)) {
+    remember_root(slot, words);
+  } else if (is_in_own_fake_frame(thread, slot)) {
+    Stacks::note_own_write(thread, base::stack_pointer());  // The real frame leads to it.
+  } else if (!Stacks::note_write(thread, slot)) {
     remember_root(slot, words);
   }
 }

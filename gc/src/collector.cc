@@ -11,6 +11,7 @@
 #include "history.h"
 #include "mutator.h"
 #include "tern/base/fatal.h"
+#include "tern/base/fault_safe.h"
 #include "tern/base/process.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/host.h"
@@ -54,6 +55,7 @@ Tickets& tickets_for(Forced kind) { return tickets[static_cast<size_t>(kind)]; }
 class Collector {
  public:
   [[noreturn]] void run() {
+    base::prepare_fault_safe_reads();
     for (;;) {
       woken = false;
       run_due_cycle();
@@ -161,12 +163,6 @@ class Collector {
   int64_t watched_resident_ = 0;
 };
 
-void on_thread_exit(base::Thread& thread) {
-  if (base::is_forked_child()) return;
-  if (thread.heap_cache != nullptr) heap::ThreadCache::of(thread).retire(false);
-  if (is_marking(phase)) Mutator::of(thread).shaded.flush();
-}
-
 void after_fork_in_child() {
   if (!started) return;
   set_barrier_flag(kBarrierShades | kBarrierRecords, false);
@@ -185,7 +181,6 @@ struct StopsDestructors {
   if (base::debug_settings().gccheckmark != 0) set_barrier_flag(kBarrierRecords, true);
   heap::forget_pointers = forget_words;
   base::watch_sanitizer_frees(forget_words);
-  base::set_detach_hook(on_thread_exit);
   on_destructors_done(wake_collector);
   if (base::is_main_thread()) {
     static thread_local const StopsDestructors kAtExit;

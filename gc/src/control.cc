@@ -1,14 +1,13 @@
 #include "tern/gc/control.h"
 
 #include <limits>
-#include <memory>
-#include <mutex>
 
 #include "background.h"
 #include "collector.h"
 #include "destructors.h"
 #include "governor.h"
 #include "history.h"
+#include "tern/gc/atomic_ptr.h"
 #include "tern/gc/host.h"
 #include "tern/gc/limit_setting.h"
 #include "tern/heap/page_heap.h"
@@ -17,17 +16,10 @@
 namespace tern {
 namespace {
 
-using PressureCallback = std::function<void(const MemStats&)>;
+using PressureCallback = Function<void(const MemStats&)>;
 
-struct Pressure {
-  std::mutex lock;
-  std::shared_ptr<const PressureCallback> callback;
-};
-Pressure& pressure() {
-  static auto* const instance = new Pressure;
-  return *instance;
-}
-std::atomic<bool> has_pressure_callback{false};
+constinit AtomicPtr<PressureCallback> pressure_callback;
+std::atomic<bool> has_pressure_callback{false};  // For the collector's thread, which loads no Ptr.
 std::atomic<bool> pressure_callback_running{false};
 
 // Runs `call` where it may take the runtime's locks, without attaching a thread that only watches.
@@ -109,13 +101,9 @@ MemStats mem_stats() {
   return stats;
 }
 
-void on_memory_pressure(std::function<void(const MemStats&)> callback) {
-  auto shared = callback ? std::make_shared<const PressureCallback>(std::move(callback)) : nullptr;
-  {
-    const std::lock_guard guard(pressure().lock);
-    has_pressure_callback = shared != nullptr;
-    pressure().callback.swap(shared);
-  }
+void on_memory_pressure(PressureCallback callback) {
+  pressure_callback = callback ? make<PressureCallback>(std::move(callback)) : nullptr;
+  if (pressure_callback.load()) has_pressure_callback = true;
   gc::start_collector();
 }
 
@@ -124,10 +112,7 @@ void attach_thread() { base::Thread::attach(); }
 void gc::report_memory_pressure() {
   if (!has_pressure_callback || pressure_callback_running.exchange(true)) return;
   host().spawn("memory pressure", [] {
-    std::unique_lock guard(pressure().lock);
-    const auto callback = pressure().callback;
-    guard.unlock();
-    if (callback) (*callback)(mem_stats());
+    if (const Ptr<PressureCallback> callback = pressure_callback) (*callback)(mem_stats());
     pressure_callback_running = false;
   });
   base::Thread::detach();

@@ -37,7 +37,7 @@ std::atomic<void (*)()> start_hook{nullptr};
 constinit ShadeBuffer collectors_shaded;
 
 void retire_cache(base::Thread& thread, const base::Snapshot& snapshot) {
-  if (thread.heap_cache != nullptr) heap::ThreadCache::of(thread).retire(snapshot.interrupted);
+  if (thread.heap_cache != nullptr) heap::ThreadCache::of(thread).retire(snapshot.interrupted());
 }
 
 template <typename Change>

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
-#include "conservative.h"
 #include "tern/base/fatal.h"
+#include "tern/base/fault_safe.h"
 #include "tern/base/sanitizer.h"
 #include "tern/base/sparse_table.h"
+#include "tern/base/stack_walk.h"
 
 namespace tern::gc {
 namespace {
@@ -13,8 +14,10 @@ namespace {
 constexpr size_t kRootsPerChunk = 1 << 14;
 constexpr size_t kMaxChunks = 1 << 13;
 constexpr size_t kStacksPerJob = 128;
-// Covers a signal's frame with the largest vector registers, and the frames just above it.
+// Of a stack whose end is unknown, this much is scanned. It covers the runtime's own frames, which hold raw pointers.
 constexpr size_t kForeignStackBytes = size_t{32} << 10;
+// The barrier takes its slow path once for each such step that a stack's Ptrs go deeper.
+constexpr size_t kDepthStep = 256;
 
 constinit base::Lock lock;
 StackRoot* chunks[kMaxChunks];
@@ -31,7 +34,7 @@ uint32_t due_age = 0;
 StackRoot& root_at(size_t index) { return chunks[index / kRootsPerChunk][index % kRootsPerChunk]; }
 
 void shade_frames(std::span<const std::byte> frames, ShadeBuffer& buffer) {
-  visit_pointers(frames, Words::raw, [&](const void*, const void* value) { buffer.shade(value); });
+  visit_frames(frames, [&](const void* value) { buffer.shade(value); });
 }
 
 void shade_for_thread(base::Thread& thread, std::span<const std::byte> frames) {
@@ -50,46 +53,60 @@ void visit_with_fake_frames(std::span<const std::byte> frames, void* fake_stack,
   }
 }
 
-void visit_fault_safely(const std::byte* start, const std::byte* end,
-                        FunctionRef<void(std::span<const std::byte>)> visit) {
-  alignas(void*) std::byte copy[1024];
-  for (; start < end; start += sizeof copy) {
-    const std::span<const std::byte> part(start, std::min<size_t>(sizeof copy, end - start));
+// The innermost frames on a signal stack or another library's fiber.
+[[gnu::noinline]] void visit_foreign_frames(const std::byte* low, FunctionRef<void(std::span<const std::byte>)> visit) {
+  alignas(void*) std::byte copy[2 << 10];  // The caller may be on a small fiber itself.
+  for (size_t done = 0; done < kForeignStackBytes; done += sizeof copy) {
+    const std::span<const std::byte> part(low + done, sizeof copy);
     base::read_fault_safely({&part, 1}, copy);
-    visit({copy, part.size()});
+    visit(copy);
+  }
+  base::fill(copy, sizeof copy, 0);  // It may lie on a stack that is scanned.
+}
+
+template <typename T>
+void lower(std::atomic<T>& value, T to) {
+  for (T seen = value.load(std::memory_order_relaxed); to < seen && !value.compare_exchange_weak(seen, to);) {
   }
 }
 
-// The live frames of a stack that stands still at `sp`.
-template <typename Visit>
-TERN_INLINE void visit_stack(const std::byte* sp, base::StackBounds stack, void* fake_stack, Visit&& visit) {
-  if (stack.contains(sp)) return visit_with_fake_frames({sp, stack.high}, fake_stack, visit);
-  // On a signal stack or another library's fiber, whose Ptrs have cards. How much of its own stack is live is unknown.
-  visit_fault_safely(sp, sp + kForeignStackBytes, visit);
-  visit_fault_safely(stack.low, stack.high, visit);
+std::byte* depth_of(const void* slot, base::StackBounds stack) {
+  return std::max(base::align_down(static_cast<std::byte*>(const_cast<void*>(slot)), kDepthStep), stack.low);
 }
 
 }  // namespace
 
 void Stacks::for_each_thread_range(base::Thread& thread, const base::Snapshot& snapshot,
                                    FunctionRef<void(std::span<const std::byte>)> visit) {
-  if (snapshot.sp == nullptr) return;
+  if (snapshot.low == nullptr) return;
   const void* const exposed = thread.exposed_object();
   visit(std::as_bytes(std::span(&exposed, 1)));
   visit_with_fake_frames(std::as_bytes(std::span(snapshot.registers.registers)), thread.fake_stack, visit);
-  const std::byte* sp = snapshot.sp;
-  // The frames of a BlockingScope lie below its snapshot, and others may store Ptrs there.
-  if (auto* root = static_cast<StackRoot*>(thread.stack_record); root != nullptr && thread.stack().contains(sp)) {
-    if (thread.in_blocking_scope()) {
-      sp = std::min<const std::byte*>(sp, root->high_ - root->deepest_written_ * sizeof(void*));
-    } else {
-      root->deepest_written_.store(0, std::memory_order_relaxed);
-    }
+  visit_with_fake_frames(snapshot.signal_frame, thread.fake_stack, visit);
+
+  const base::StackBounds stack = thread.stack();
+  const base::LiveFrames live = base::find_live_frames(snapshot.frame, stack);
+  visit_with_fake_frames(live.signal_frame, thread.fake_stack, visit);
+  const std::byte* low = live.low;
+  if (stack.contains(snapshot.frame.sp)) {
+    low = std::min<const std::byte*>(low, std::max(snapshot.low, stack.low));
+  } else {
+    visit_foreign_frames(snapshot.low, visit);
   }
-  visit_stack(sp, thread.stack(), thread.fake_stack, visit);
+
+  auto* const root = static_cast<StackRoot*>(thread.stack_record);
+  // The frames of a BlockingScope lie below its snapshot, and others may store Ptrs there.
+  if (root != nullptr && thread.in_blocking_scope()) {
+    low = std::min<const std::byte*>(low, root->high_ - root->deepest_written_ * sizeof(void*));
+  } else if (root != nullptr) {
+    root->deepest_written_.store(0, std::memory_order_relaxed);
+  }
+  if (!live.are_all)
+    low = std::min<const std::byte*>(low, root != nullptr ? root->deepest_ptr_.load() : thread.deepest_ptr());
+  visit_with_fake_frames({low, stack.high}, thread.fake_stack, visit);
 }
 
-StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* const* saved_sp) {
+StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* usable_high, std::byte* const* saved_sp) {
   const base::LockGuard guard(lock);
   const uint32_t index = root_count;
   TERN_CHECK(index < kRootsPerChunk * kMaxChunks);
@@ -98,6 +115,7 @@ StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* const* saved_sp)
   auto* root = new (&root_at(index)) StackRoot;
   root->saved_sp_ = saved_sp;
   root->high_ = mapping.high;
+  root->deepest_ptr_ = usable_high - kDepthStep;
   root->granules_ = (mapping.high - mapping.low) / kAlignment;
   for (const std::byte* at = mapping.low; at < mapping.high; at += kAlignment) {
     base::store_release(owners.touch(at), index + 1);
@@ -113,7 +131,15 @@ void StackRoot::note_fake_stack(base::Thread& thread) {
 
 template <typename Visit>
 void Stacks::for_each_range(const StackRoot& root, Visit visit) {
-  if (const std::byte* sp = sp_of(root)) visit_stack(sp, root.mapping(), root.fake_stack_, visit);
+  const std::byte* low = sp_of(root);
+  if (low == nullptr) return;
+  const std::byte* const deepest_ptr = root.deepest_ptr_.load(std::memory_order_relaxed);
+  if (!root.mapping().contains(low)) [[unlikely]] {
+    visit_foreign_frames(std::exchange(low, deepest_ptr), visit);
+  } else if (deepest_ptr < low && !base::is_innermost_context(low, root.mapping())) {
+    low = deepest_ptr;
+  }
+  visit_with_fake_frames({low, root.high_}, root.fake_stack_, visit);
 }
 
 void StackRoot::resume_slow(base::Thread& thread) {
@@ -168,8 +194,7 @@ void Stacks::scan_some_parked(Marker& marker, size_t first) {
   int64_t scanned = 0;
   for (const StackRoot* root : std::span(due, count)) {
     for_each_range(*root, [&](std::span<const std::byte> frames) {
-      visit_pointers(frames, Words::raw,
-                     [&](const void*, const void* value) { marker.add(reinterpret_cast<Work>(value)); });
+      visit_frames(frames, [&](const void* value) { marker.add(reinterpret_cast<Work>(value)); });
       scanned += std::ssize(frames);
     });
   }
@@ -184,12 +209,20 @@ void Stacks::rescan_parked(ShadeBuffer& buffer) {
   buffer.flush();
 }
 
+void Stacks::note_own_write(base::Thread& thread, const void* slot) {
+  if (thread.in_blocking_scope()) thread.expose_slot(slot);
+  if (slot >= thread.deepest_ptr()) return;
+  thread.deepen_stack(depth_of(slot, thread.stack()));
+  if (auto* root = static_cast<StackRoot*>(thread.stack_record)) lower(root->deepest_ptr_, thread.deepest_ptr());
+}
+
 bool Stacks::note_write(const base::Thread& writer, const void* slot) {
   const uint32_t* owner = owners.find(slot);
   if (owner == nullptr || *owner == 0) return false;
   StackRoot& root = root_at(*owner - 1);
   if (root.written_.load(std::memory_order_relaxed) != writer.round)
     root.written_.store(writer.round, std::memory_order_release);
+  lower(root.deepest_ptr_, depth_of(slot, root.mapping()));
   const auto depth = static_cast<uint32_t>((root.high_ - static_cast<const std::byte*>(slot)) / sizeof(void*));
   uint32_t deepest = root.deepest_written_.load(std::memory_order_relaxed);
   while (depth > deepest && !root.deepest_written_.compare_exchange_weak(deepest, depth)) {

@@ -1,4 +1,9 @@
 // Stacks as roots: those of threads, and those of parked goroutines. StackRoot says why a round misses none.
+//
+// A stack's live frames usually lie above its stack pointer. But a fiber or a signal handler may be running on other
+// memory, or on a local array with the frames that it suspended below. Only a walk that arrives at the stack's first
+// frame proves that this is not so. Without that proof the stack is scanned as deep as a Ptr was ever stored in it,
+// which the barrier keeps track of. On other memory, Ptrs are roots as they are anywhere else.
 #pragma once
 
 #include <atomic>
@@ -6,11 +11,26 @@
 #include <cstdint>
 #include <span>
 
+#include "conservative.h"
 #include "function_ref.h"
 #include "mutator.h"
 #include "tern/gc/host.h"
 
 namespace tern::gc {
+
+// Calls `visit(value)` for what the words of a stack lead to. A closure that may be running counts as part of the
+// stack, since it assigns to its raw captures without a barrier.
+template <typename Visit>
+TERN_INLINE void visit_frames(std::span<const std::byte> frames, Visit&& visit) {
+  visit_pointers(frames, Words::raw, [&](const void* /*word*/, const void* value) {
+    visit(value);
+    if ((heap::page_entry(heap::arena.offset_of(value) >> heap::kPageShift).flags & heap::kClosures) == 0) return;
+    const heap::Slot slot = heap::find_slot(value);
+    if (!slot || base::load_relaxed(*slot.mark) == heap::kFree) return;
+    visit_pointers({slot.start, slot.size()}, Words::ptrs,
+                   [&](const void* /*word*/, const void* held) { visit(held); });
+  });
+}
 
 class Stacks {
  public:
@@ -29,6 +49,8 @@ class Stacks {
   // After a closing round's handshake.
   static void rescan_parked(ShadeBuffer& buffer);
 
+  // The barrier's part, for a slot on the thread's own stack.
+  static void note_own_write(base::Thread& thread, const void* slot);
   // The barrier's part, for a slot on another goroutine's stack. False if it is on none.
   static bool note_write(const base::Thread& writer, const void* slot);
 

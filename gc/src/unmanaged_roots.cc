@@ -1,4 +1,5 @@
 #include "unmanaged_roots.h"
+#include "tern/base/fault_safe.h"
 
 #include <algorithm>
 #include <bit>
@@ -41,12 +42,12 @@ uint8_t claim_card(uint8_t& card, bool minor) {
   return state == kCardHeld && minor ? uint8_t{kCardClean} : state;
 }
 
-// Calls `visit(slot, value)` for the roots of the card at `address`, whose bytes are at `memory`.
+// Calls `visit(slot, value)` for the roots of the card at `address`, whose bytes are at `memory` if it has any.
 // Returns the bits of those that hold no heap pointer.
 template <typename Visit>
 uint64_t visit_roots(const std::byte* address, const std::byte* memory, Visit visit) {
   const Words words = words_near(address);
-  uint64_t empty = base::load_relaxed(*root_words.find(address));
+  uint64_t empty = memory != nullptr ? base::load_relaxed(*root_words.find(address)) : 0;
   for (uint64_t left = empty; left != 0; left &= left - 1) {
     const size_t offset = std::countr_zero(left) * sizeof(void*);
     visit_pointer(base::racy_load(memory + offset), words, [&](const void* value) {
@@ -91,6 +92,8 @@ class CardReader {
   explicit CardReader(Visit visit) : visit_(visit) {}
 
   void add(const std::byte* address, uint8_t found) {
+    // Its blocks were freed, and may be what was unmapped. A root that is added meanwhile is shaded by its barrier.
+    if (base::load_relaxed(*root_words.find(address)) == 0) return visit_(address, nullptr, found);
     if (ranges_used_ > 0 && std::to_address(ranges_[ranges_used_ - 1].end()) == address) {
       ranges_[ranges_used_ - 1] = {ranges_[ranges_used_ - 1].data(), address + kCardSize};
     } else {

@@ -78,9 +78,7 @@ void check_root(const void* word, const void* value, const char* place, bool sca
 }
 
 // Frames of running code may have come to cover stale words since their last scan, so they are followed, not judged.
-void follow_frames(std::span<const std::byte> frames) {
-  visit_pointers(frames, Words::raw, [](const void*, const void* value) { follow(value); });
-}
+void follow_frames(std::span<const std::byte> frames) { visit_frames(frames, follow); }
 
 void check_objects() {
   while (pending != nullptr) {

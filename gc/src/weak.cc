@@ -92,6 +92,7 @@ void lock_weak(const WeakHandle& handle, Ptr<void>& result) {
       return;
     }
     const bool marked = is_marked(target);
+    std::atomic_thread_fence(std::memory_order_acquire);  // The mark is read before the phase is read again.
     if (!marked && seen == Phase::closing) veto_close();
     // Once finishing is over the slot may be reused, and its mark says nothing.
     if (phase != seen || (!marked && seen == Phase::closing)) continue;

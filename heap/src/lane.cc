@@ -193,7 +193,7 @@ Span* Lane::new_span(size_t pages) {
 
 void Lane::publish(Span& span) const {
   const int flags = kManaged | (kind_.scanned ? kScanned : 0) | (kind_.exact_fit ? kExactFit : 0) |
-                    (kind_.destroy != nullptr ? kDestructors : 0);
+                    (kind_.destroy != nullptr ? kDestructors : 0) | (kind_.closure ? kClosures : 0);
   set_page_entries(span.first_page(), span.pages,
                    {static_cast<uint8_t>(flags), kind_.size_class, static_cast<uint16_t>(index()),
                     static_cast<uint32_t>(span.first_page())});

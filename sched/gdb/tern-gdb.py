@@ -228,5 +228,5 @@ class OnGoroutine(gdb.Command):
 gdb.unwinder.register_unwinder(None, GRAFT, replace=True)
 InfoGoroutines()
 OnGoroutine()
-# The runtime's own signal.
-gdb.execute("handle SIGURG nostop noprint pass", to_string=True)
+# The runtime's signal. gdb passes it on by itself, unless it lacks libthread_db.
+gdb.execute("handle SIG33 nostop noprint pass", to_string=True)

@@ -94,7 +94,7 @@ void watch_signals() {
 }
 
 void check_signal(int signal) {
-  constexpr int kRefused[] = {SIGKILL, SIGSTOP, SIGURG, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
+  constexpr int kRefused[] = {SIGKILL, SIGSTOP, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
   if (signal < 1 || signal >= NSIG || sigaction(signal, nullptr, nullptr) != 0 ||
       std::ranges::find(kRefused, signal) != std::end(kRefused)) {
     throw std::invalid_argument("tern::notify_context: cannot listen for signal " + std::to_string(signal));

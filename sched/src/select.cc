@@ -214,7 +214,8 @@ size_t select(std::span<SelectCase> cases) {
   for (size_t i = 0; i < cases.size(); ++i) {
     if (i != chosen) cases[i].case_->lose();
   }
-  cases[chosen].case_->win(operations[chosen]);
+  const Ptr<sched::AnyCase> winner = cases[chosen].case_;  // Its handler may change the list.
+  winner->win(operations[chosen]);
   return chosen;
 }
 

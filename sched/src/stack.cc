@@ -13,6 +13,7 @@
 #include "tern/base/settings.h"
 #include "tern/base/settings_syntax.h"
 #include "tern/base/stack_memory.h"
+#include "tern/base/stack_walk.h"
 
 namespace tern::sched {
 
@@ -80,7 +81,7 @@ Stack& create_stack(uint8_t size_class) {
   base::add_leak_root(stack.bounds.low, stack.bounds.high - stack.bounds.low);
   stack.size_class = size_class;
   stack.guarded = guarded;
-  stack.root = &gc::StackRoot::add({low, low + size}, &stack.context);
+  stack.root = &gc::StackRoot::add({low, low + size}, stack.bounds.high, &stack.context);
   stack.use.store(Stack::Use::parked, std::memory_order_release);
   return stack;
 }
@@ -163,6 +164,8 @@ base::Nanos StackTrimmer::step(base::Nanos now) {
 
 void StackTrimmer::trim(Stack& stack) const {
   constexpr size_t kBusyMargin = size_t{32} << 10;  // What a stack that ran lately is likely to need again.
+  // A goroutine may wait on another library's fiber, with frames below its context or nowhere near it.
+  if (stack.context != nullptr && !base::is_innermost_context(stack.context, stack.bounds)) return;
   const uint8_t idle = stack.idle_passes.load(std::memory_order_relaxed);
   std::byte* end = stack.context != nullptr ? stack.context : base::align_up(stack.bounds.high, base::kOsPageSize);
   end -= reinterpret_cast<uintptr_t>(end) % base::kOsPageSize + (idle > Stack::kIdlePasses ? 0 : kBusyMargin);

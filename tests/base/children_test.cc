@@ -133,7 +133,7 @@ TEST(Children, LeaveAPendingSignalToTheHostsSigwait) {
   pthread_sigmask(SIG_UNBLOCK, &awaited, nullptr);
 }
 
-TEST(RuntimeThread, BlocksSigurgThoughItsAttachedCreatorCannot) {
+TEST(RuntimeThread, LeavesSigurgToTheHostsThreads) {
   std::thread([] {
     Thread::attach();
     on_runtime_thread([] { EXPECT_TRUE(is_blocked(SIGURG)); });

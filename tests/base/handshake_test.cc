@@ -17,7 +17,7 @@ namespace {
 std::atomic<int> live_stacks_seen{0};
 
 void count_live_stack(Thread& thread, const Snapshot& snapshot) {
-  if (snapshot.sp != nullptr && thread.stack().contains(snapshot.sp)) ++live_stacks_seen;
+  if (snapshot.low != nullptr && thread.stack().contains(snapshot.low)) ++live_stacks_seen;
 }
 
 // Runs `body` on attached threads, again and again, until it is destroyed.
@@ -130,14 +130,6 @@ TEST(Handshake, GoesOnAfterAThreadWasCancelledInSigwait) {
   expect_one_thread_answers();
 }
 
-TEST(Handshake, TakesItsSignalBackFromAHostThatReplacedTheHandler) {
-  const Workers spinning(1, [] {});
-  std::signal(SIGURG, SIG_DFL);
-  expect_one_thread_answers();
-  std::signal(SIGURG, SIG_IGN);
-  const StoppedWorld stopped;
-}
-
 TEST(Handshake, WaitsForTheEndOfARuntimeScope) {
   static std::atomic<bool> inside{false};
   static std::atomic<int> violations{0};
@@ -148,7 +140,7 @@ TEST(Handshake, WaitsForTheEndOfARuntimeScope) {
     inside = false;
   });
   for (int round = 0; round < 100; ++round)
-    handshake([](Thread&, const Snapshot& snapshot) { violations += snapshot.sp != nullptr && inside ? 1 : 0; });
+    handshake([](Thread&, const Snapshot& snapshot) { violations += snapshot.low != nullptr && inside ? 1 : 0; });
   EXPECT_EQ(violations, 0);
 }
 
@@ -193,28 +185,6 @@ TEST(Handshake, StoppedWorldHoldsEveryThread) {
     ASSERT_EQ(steps, before);
     ASSERT_EQ(live_stacks_seen, 3);
   }
-}
-
-TEST(Handshake, PassesTheHostsOwnSigurgOn) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto receive = [] {
-    signal(SIGURG, [](int) { _exit(7); });
-    Thread::attach();
-    kill(getpid(), SIGURG);
-    ::sleep(10);
-  };
-  EXPECT_EXIT(receive(), testing::ExitedWithCode(7), "");
-}
-
-TEST(Os, ReadsAroundUnmappedPages) {
-  auto* pages = static_cast<std::byte*>(
-      mmap(nullptr, 3 * kOsPageSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  std::vector<std::byte> copy(3 * kOsPageSize, std::byte{9});
-  memset(pages, 1, 3 * kOsPageSize);
-  mprotect(pages + kOsPageSize, kOsPageSize, PROT_NONE);
-  const std::span<const std::byte> ranges[] = {{pages, 8}, {pages + 8, 3 * kOsPageSize - 8}};
-  read_fault_safely(ranges, copy.data());
-  for (size_t i = 0; i < copy.size(); ++i) ASSERT_EQ(static_cast<int>(copy[i]), i / kOsPageSize == 1 ? 0 : 1) << i;
 }
 
 }  // namespace

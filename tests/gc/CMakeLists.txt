@@ -1,5 +1,8 @@
 tern_test(collector_test latency_test.cc lifetime_test.cc marking_test.cc memory_test.cc objects_test.cc pacer_test.cc roots_test.cc)
 
+find_package(Boost REQUIRED COMPONENTS context)
+tern_test(edges_test closures_test.cc other_stacks_test.cc thread_exit_test.cc LIBRARIES Boost::context)
+
 add_executable(gc_stress stress.cc)
 target_link_libraries(gc_stress PRIVATE tern::runtime)
 add_test(NAME Stress.VerifiedMarkingMissesNothing COMMAND gc_stress 5 1)

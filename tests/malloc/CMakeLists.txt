@@ -19,7 +19,7 @@ target_link_libraries(malloc_cases PUBLIC GTest::gtest_main ${CMAKE_DL_LIBS})
 target_compile_definitions(malloc_cases PRIVATE TERN_PLUGIN="${CMAKE_CURRENT_BINARY_DIR}/libmalloc_plugin.so")
 target_compile_options(malloc_cases PUBLIC -fsized-deallocation)
 
-tern_test(malloc_test managed_test.cc LIBRARIES malloc_cases tern::malloc)
+tern_test(malloc_test managed_test.cc sampling_test.cc LIBRARIES malloc_cases tern::malloc)
 add_dependencies(malloc_test malloc_plugin)
 
 add_executable(malloc_preload_test)

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "malloc/support.h"
+#include "support/key_destructors.h"
 
 namespace tern::test {
 namespace {
@@ -236,6 +237,18 @@ TEST(Process, ALoadedLibraryAllocatesFromTern) {
       EXPECT_TRUE(is_terns(reinterpret_cast<const void* (*)()>(dlsym(library, "thread_local_block"))()));
       dlclose(library);
     }).join();
+  }
+}
+
+TEST(Malloc, AThreadThatFirstUsesItInAKeyDestructorLeavesNothing) {
+  for (int round = 1; round <= kDestructorRounds; ++round) {
+    const size_t before = resident();
+    for (int thread = 0; thread < 2000; ++thread) {
+      const std::vector<void*> blocks = fill_memory(64 * kKiB, kKiB);
+      end_a_thread_with(round, [&] { free_all(blocks); });
+      end_a_thread_with(round, [] { free(filled(kKiB)); });
+    }
+    EXPECT_LT(resident(), before + 8 * kMiB) << "round " << round;
   }
 }
 

@@ -293,7 +293,7 @@ TEST(NotifyContext, IsCancelledByItsSignalsAndThenRestoresThem) {
 }
 
 TEST(NotifyContext, RefusesSignalsThatItCannotHave) {
-  for (const int signal : {0, SIGKILL, SIGURG, SIGSEGV, 1000}) {
+  for (const int signal : {0, SIGKILL, SIGSEGV, 1000}) {
     EXPECT_THROW(static_cast<void>(notify_context({}, {signal})), std::invalid_argument) << signal;
   }
 }

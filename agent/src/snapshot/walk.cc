@@ -157,7 +157,7 @@ class Walk {
     }
     for (const auto& [thread, snapshot] : threads.items()) {
       const base::StackBounds stack = thread->native_stack();
-      if (stack.contains(snapshot->sp)) add_region(stack.low, stack.high - stack.low, elsewhere);
+      if (stack.contains(snapshot->low)) add_region(stack.low, stack.high - stack.low, elsewhere);
     }
     const std::span mappings(
         static_cast<base::OwnMapping*>(base::map_zeroed(base::kMaxOwnMappings * sizeof(base::OwnMapping))),
@@ -258,20 +258,21 @@ class Walk {
   static const StoppedThread* thread_on(base::StackBounds stack) {
     const std::span all = threads.items();
     const auto found =
-        std::ranges::find_if(all, [&](const StoppedThread& one) { return stack.contains(one.snapshot->sp); });
+        std::ranges::find_if(all, [&](const StoppedThread& one) { return stack.contains(one.snapshot->low); });
     return found != all.end() ? &*found : nullptr;
   }
 
   // Inside blocking() a thread runs on, below the stack pointer that it has published.
   void scan_innermost(const StoppedThread& stopped, base::StackBounds stack) {
     scan(std::as_bytes(std::span(stopped.snapshot->registers.registers)), Holds::all, nowhere);
-    if (stopped.thread->in_blocking_scope()) scan_written({stack.low, stopped.snapshot->sp}, Holds::none, nowhere);
+    scan(stopped.snapshot->signal_frame, Holds::all, nowhere);
+    if (stopped.thread->in_blocking_scope()) scan_written({stack.low, stopped.snapshot->low}, Holds::none, nowhere);
   }
 
   void write_goroutine(const sched::StoppedGoroutine& goroutine) {
     const sched::GoroutineInfo& info = goroutine.info;
     const StoppedThread* const thread = goroutine.parked_at == nullptr ? thread_on(goroutine.stack) : nullptr;
-    const std::byte* const sp = thread != nullptr ? thread->snapshot->sp : goroutine.parked_at;
+    const std::byte* const sp = thread != nullptr ? thread->snapshot->low : goroutine.parked_at;
     const Bytes frames(sp != nullptr ? sp : goroutine.stack.low, goroutine.stack.high);
     out_.goroutine({.id = info.id,
                     .spawn_site = info.spawn_site,
@@ -304,9 +305,9 @@ class Walk {
     out_.root(Root::thread);
     for (const StoppedThread& stopped : threads.items()) {
       const base::StackBounds stack = stopped.thread->native_stack();
-      if (!stack.contains(stopped.snapshot->sp)) continue;
+      if (!stack.contains(stopped.snapshot->low)) continue;
       scan_innermost(stopped, stack);
-      scan({stopped.snapshot->sp, stack.high}, Holds::all, nowhere);
+      scan({stopped.snapshot->low, stack.high}, Holds::all, nowhere);
     }
   }
 
@@ -358,7 +359,7 @@ class Walk {
 
 void walk_and_exit(const base::StoppedWorld& world, const WalkOrder& order) {
   world.for_each_thread([](base::Thread& thread, const base::Snapshot& snapshot) {
-    if (snapshot.sp != nullptr) threads.push_back({&thread, &snapshot});
+    if (snapshot.low != nullptr) threads.push_back({&thread, &snapshot});
   });
   base::exit_copy(Walk(order).run() ? 0 : 1);
 }

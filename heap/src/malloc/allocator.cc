@@ -24,7 +24,7 @@ constexpr size_t kMaxBlockSize = size_t{1} << (base::kAddressBits - 1);  // Sums
 constexpr size_t kMaxDenseSize = size_t{64} << 10;
 // A block that grows gets this share of its size to spare, so that growth in small steps costs linear time.
 constexpr size_t kHeadroomShare = 4;
-// glibc frees a few blocks on a thread after its last destructor, when a new cache would never be destroyed.
+// glibc frees a few blocks on a thread after its last destructor, which are not worth a cache.
 constexpr uint32_t kFreesBeforeCache = 32;
 // What a thread has left to count when a profiler starts.
 constexpr int64_t kFirstSampleDistance = 512 << 10;

@@ -36,12 +36,16 @@ constinit const BinOffsets kBinOffsets = [] {
 constinit BlockCache BlockCache::closed;
 constinit base::Lock BlockCache::registry_lock;
 constinit BlockCache* BlockCache::registry = nullptr;
+constinit BlockCache* BlockCache::next_to_check = nullptr;
 
 void** BlockCache::stack_end(SizeClass size_class) {
   return reinterpret_cast<void**>(this + 1) + kBlockClasses[size_class].cache_end;
 }
 
 BlockCache* BlockCache::create() {
+  // Each new cache may become an orphan, so orphans stay a small share of all.
+  constexpr size_t kChecksPerCache = 4;
+  destroy_orphans(kChecksPerCache);
   const Span* span = allocate_span(base::align_up(kCacheBytes, kPageSize) / kPageSize, Use::malloc, Source::sparse);
   if (span == nullptr) return nullptr;
   auto* cache = new (span->start()) BlockCache;
@@ -54,6 +58,7 @@ BlockCache* BlockCache::create() {
     bin.divisor = ~uint64_t{0} / kBlockClasses[size_class].size + 2;  // Not 1, or a power of two would have no step.
   });
   cache->open();
+  cache->lifeline_.hold();
   const base::LockGuard guard(registry_lock);
   cache->shard_ = &Shard::join();
   cache->next_ = std::exchange(registry, cache);
@@ -64,10 +69,32 @@ BlockCache* BlockCache::create() {
 void BlockCache::destroy() {
   {
     const base::LockGuard guard(registry_lock);
-    (previous_ != nullptr ? previous_->next_ : registry) = next_;
-    if (next_ != nullptr) next_->previous_ = previous_;
-    shard_->leave();
+    unlist();
   }
+  lifeline_.let_go();
+  discard();
+}
+
+void BlockCache::destroy_orphans(size_t count) {
+  // Under the lock throughout, as a raid is, so that a fork finds no cache half gone.
+  const base::LockGuard guard(registry_lock);
+  if (next_to_check == nullptr || count == SIZE_MAX) next_to_check = registry;
+  for (; count > 0 && next_to_check != nullptr; --count) {
+    BlockCache* const cache = std::exchange(next_to_check, next_to_check->next_);
+    if (!cache->lifeline_.has_ended()) continue;
+    cache->unlist();
+    cache->discard();
+  }
+}
+
+void BlockCache::unlist() {
+  if (next_to_check == this) next_to_check = next_;
+  (previous_ != nullptr ? previous_->next_ : registry) = next_;
+  if (next_ != nullptr) next_->previous_ = previous_;
+  shard_->leave();
+}
+
+void BlockCache::discard() {
   flush();
   free_span(&arena.spans[arena.offset_of(this) >> kPageShift]);
 }
@@ -168,6 +195,7 @@ std::span<void* const> BlockCache::raidable(SizeClass size_class) {
 }
 
 void BlockCache::raid(Victims victims) {
+  destroy_orphans(SIZE_MAX);
   const base::LockGuard guard(registry_lock);
   size_t bytes = 0;
   for (BlockCache* cache = registry; cache != nullptr; cache = cache->next_) {
@@ -215,7 +243,10 @@ void BlockCache::forget_all_but(BlockCache& own) TERN_UNCHECKED_LOCKING {
   for (BlockCache* cache = std::exchange(registry, nullptr); cache != nullptr; cache = cache->next_) {
     if (cache != &own) cache->shard_->leave();
   }
+  next_to_check = nullptr;
   if (&own == &closed) return;
+  own.lifeline_.forget();
+  own.lifeline_.hold();
   own.next_ = own.previous_ = nullptr;
   registry = &own;
 }

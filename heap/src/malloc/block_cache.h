@@ -21,6 +21,7 @@
 
 #include "slab.h"
 #include "tern/base/arch.h"
+#include "tern/base/lifeline.h"
 #include "tern/base/lock.h"
 #include "tern/heap/malloc_link.h"
 
@@ -60,9 +61,13 @@ class BlockCache {
   // Has every bin closed for good.
   static BlockCache closed;
 
-  // Null if memory has run out.
+  // By the thread that it is for. Null if memory has run out.
   static BlockCache* create();
   void destroy();
+
+  // A thread that gets its cache in its last round of key destructors never destroys it. This looks at the `count`
+  // caches that have gone longest without a look, and destroys those whose threads have ended.
+  static void destroy_orphans(size_t count);
 
   // Frees what other threads' caches hold: all of them, or those that have had no slow call since the last raid.
   enum class Victims : uint8_t { idle, all };
@@ -205,6 +210,8 @@ class BlockCache {
   bool keeps_going(SizeClass size_class, int direction);
   void open();
   void close();
+  void unlist() TERN_REQUIRES(registry_lock);
+  void discard();
   bool has_been_idle() TERN_REQUIRES(registry_lock);
   std::span<void* const> raidable(SizeClass size_class);
 
@@ -219,6 +226,8 @@ class BlockCache {
 
   static base::Lock registry_lock;
   static BlockCache* registry TERN_GUARDED_BY(registry_lock);
+  static BlockCache* next_to_check TERN_GUARDED_BY(registry_lock);
+  base::Lifeline lifeline_;
   BlockCache* next_ TERN_GUARDED_BY(registry_lock) = nullptr;
   BlockCache* previous_ TERN_GUARDED_BY(registry_lock) = nullptr;
   uint32_t slow_calls_seen_ TERN_GUARDED_BY(registry_lock) = 0;

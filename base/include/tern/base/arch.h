@@ -56,6 +56,34 @@ TERN_INLINE std::byte* stack_pointer() {
   return sp;
 }
 
+// What a function may use below its stack pointer. A signal leaves it alone.
+inline constexpr size_t kRedZone = 128;
+
+// The memory of a stack. It grows down from `high`.
+struct StackBounds {
+  std::byte* low = nullptr;
+  std::byte* high = nullptr;
+
+  bool contains(const void* address) const { return address >= low && address < high; }
+};
+
+// A function's place in its code and on its stack: the registers from which its callers can be found.
+struct Frame {
+  uintptr_t pc = 0;
+  std::byte* sp = nullptr;
+  uintptr_t fp = 0;
+  uintptr_t bx = 0;
+  bool is_exact = false;  // `pc` is the next instruction to run. Otherwise it is a return address.
+
+  // The caller's own.
+  TERN_INLINE static Frame here() {
+    Frame frame{.is_exact = true};
+    asm volatile("leaq 0(%%rip), %0\n movq %%rsp, %1\n movq %%rbp, %2\n movq %%rbx, %3"
+                 : "=a"(frame.pc), "=c"(frame.sp), "=d"(frame.fp), "=S"(frame.bx));
+    return frame;
+  }
+};
+
 // The running thread's instance of a TERN_THREAD_LOCAL. A compiler keeps the address of an ordinary thread_local
 // across calls, which goes wrong once a goroutine has moved to another thread. This holds only the offset, which is
 // the same on every thread, and each access is volatile.

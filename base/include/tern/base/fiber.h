@@ -14,13 +14,21 @@ void* tern_switch_context(std::byte** saved, std::byte* next, void* message);
 void tern_start_context();
 void tern_scrub_stack(const std::byte* low);
 void tern_call_with_context(std::byte** saved, void (*function)(void*), void* argument);
-void tern_call_from_context(const std::byte* context, void (*function)(void*), void* argument);
+void tern_call_on_stack(std::byte* high, void (*function)(void*), void* argument);
 }
 
 namespace tern::base {
 
 // The default MXCSR, and above it the default x87 control word.
 inline constexpr uint64_t kDefaultFloatControl = 0x037f'0000'1f80;
+
+struct SavedContext {
+  uint64_t float_control = kDefaultFloatControl;
+  uintptr_t r15_to_r12[4] = {};
+  uintptr_t rbx = 0;
+  uintptr_t rbp = 0;
+  uintptr_t return_address = 0;
+};
 
 // Saves the caller's context and resumes `next`, where this call returns `message`.
 TERN_INLINE void* switch_context(std::byte** saved, std::byte* next, void* message) {
@@ -29,22 +37,24 @@ TERN_INLINE void* switch_context(std::byte** saved, std::byte* next, void* messa
 
 // A context at the top of an unused stack. Resuming it calls `entry` with the message, and that must not return.
 TERN_INLINE std::byte* make_context(std::byte* high, void (*entry)(void*)) {
-  struct Frame {
-    uint64_t float_control = kDefaultFloatControl;
-    uintptr_t r15_to_r12[4] = {};
-    void (*rbx)(void*);
-    uintptr_t rbp = 0;
-    void (*return_address)() = tern_start_context;
+  struct Top {
+    SavedContext context;
     uintptr_t end_of_stack[2] = {};
   };
-  auto* frame = reinterpret_cast<Frame*>(high) - 1;
-  *frame = Frame{.rbx = entry};
-  return reinterpret_cast<std::byte*>(frame);
+  auto* top = reinterpret_cast<Top*>(high) - 1;
+  *top = {.context = {.rbx = reinterpret_cast<uintptr_t>(entry),
+                      .return_address = reinterpret_cast<uintptr_t>(tern_start_context)}};
+  return reinterpret_cast<std::byte*>(top);
 }
 
 // Calls `function` on the present stack. Until it returns or throws, `*saved` is the caller's context.
 TERN_INLINE void call_with_context(std::byte** saved, void (*function)(void*), void* argument) {
   tern_call_with_context(saved, function, argument);
+}
+
+// Calls `function` on the unused stack that ends at `high`.
+TERN_INLINE void call_on_stack(std::byte* high, void (*function)(void*), void* argument) {
+  tern_call_on_stack(high, function, argument);
 }
 
 // Zeroes what finished calls have left below the caller's frame, down to the first 256 bytes that are all zero or to

@@ -55,9 +55,6 @@ bool discard(std::byte* start, size_t size, bool lazily = false);
 // Whether faults in the range may take huge pages. Pages that are already huge stay so.
 void allow_huge_pages(std::byte* start, size_t size, bool allowed);
 
-// Copies `ranges` one after another to `out`. Pages that cannot be read come out as zeros.
-void read_fault_safely(std::span<const std::span<const std::byte>> ranges, std::byte* out);
-
 // Resident memory of the process that no file backs.
 size_t anonymous_resident_bytes();
 size_t resident_bytes();

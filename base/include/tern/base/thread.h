@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "tern/base/arch.h"
 #include "tern/base/os.h"
@@ -21,8 +22,8 @@ class Thread;
 inline constexpr size_t kLaneTableSize = size_t{256} << 10;
 extern std::byte closed_lanes[kLaneTableSize];
 
-// What inline code reads. The stack is empty and the lanes are closed until the thread attaches, and again in a
-// BlockingScope, which sends every barrier and allocation to its slow path.
+// What inline code reads. The stack is the part in which a Ptr needs no barrier. It is empty and the lanes are closed
+// until the thread attaches, and again in a BlockingScope, which sends every barrier and allocation to its slow path.
 struct FastPaths {
   std::byte* stack_low = nullptr;
   size_t stack_size = 0;
@@ -31,21 +32,24 @@ struct FastPaths {
 };
 TERN_THREAD_LOCAL(FastPaths, tern_fast_paths, fast_paths)
 
-// The memory of a stack. It grows down from `high`.
-struct StackBounds {
-  std::byte* low = nullptr;
-  std::byte* high = nullptr;
-
-  bool contains(const void* address) const { return address >= low && address < high; }
-};
-
 // Where a thread that stands still keeps its pointers.
 struct Snapshot {
-  CalleeSaved registers;
-  // Null if there is nothing to scan. Outside the thread's stack on a signal stack or another library's fiber.
-  std::byte* sp;
-  // Stopped by a signal, at any instruction. The signal's frame, above `sp`, holds all the registers.
-  bool interrupted = false;
+  // The caller's own, which must last as long as the snapshot is in use.
+  TERN_INLINE static Snapshot here() {
+    Snapshot snapshot{.frame = Frame::here()};
+    snapshot.registers.capture();
+    snapshot.low = snapshot.frame.sp;
+    return snapshot;
+  }
+
+  // Stopped by a signal, at any instruction.
+  bool interrupted() const { return !signal_frame.empty(); }
+
+  // Outside the thread's stack on a signal stack or another library's fiber.
+  Frame frame{};
+  std::byte* low = nullptr;  // Where that frame begins. Null if there is nothing to scan.
+  CalleeSaved registers{};
+  std::span<const std::byte> signal_frame{};  // All the registers, as the kernel saved them.
 };
 
 class alignas(kCacheLine) Thread {
@@ -53,7 +57,7 @@ class alignas(kCacheLine) Thread {
   // Null unless the calling thread is attached.
   TERN_INLINE static Thread* current() { return fast_paths().load<Thread*, offsetof(FastPaths, thread)>(); }
 
-  // Attaches the calling thread if need be. It detaches when it exits. Records are reused, but never freed.
+  // Attaches the calling thread if need be. It stays so until it has exited. Records are reused, but never freed.
   TERN_INLINE static Thread& attach() {
     Thread* thread = current();
     return thread != nullptr ? *thread : attach_slow();
@@ -68,6 +72,8 @@ class alignas(kCacheLine) Thread {
   // The stack in use: the thread's own, or a goroutine's.
   StackBounds stack() const { return stack_; }
   StackBounds native_stack() const { return native_stack_; }
+  // The thread has never stored a Ptr in its stack below this.
+  std::byte* deepest_ptr() const { return deepest_ptr_; }
   bool in_runtime() const { return depth_ != 0; }
   bool in_blocking_scope() const { return blocking_; }
 
@@ -104,10 +110,7 @@ class alignas(kCacheLine) Thread {
   // touch managed memory or a Ptr, and no runtime lock may be held. Call it in a RuntimeScope.
   template <typename Wait>
   TERN_INLINE void while_safe(Wait&& wait) {
-    Snapshot snapshot;
-    snapshot.registers.capture();
-    snapshot.sp = stack_pointer();
-    become_safe(snapshot);
+    become_safe(Snapshot::here());
     wait();
     become_running();
   }
@@ -121,12 +124,16 @@ class alignas(kCacheLine) Thread {
   }
 
   // In a RuntimeScope, as the thread moves to another stack.
-  TERN_INLINE void set_stack(StackBounds stack) {
+  TERN_INLINE void set_stack(StackBounds stack, std::byte* deepest_ptr) {
     stack_ = stack;
+    deepest_ptr_ = deepest_ptr;
     FastPaths* paths = fast_paths().operator->();
-    paths->stack_low = stack.low;
-    paths->stack_size = stack.high - stack.low;
+    paths->stack_low = deepest_ptr;
+    paths->stack_size = stack.high - deepest_ptr;
   }
+
+  // In a RuntimeScope: Ptrs may now lie this deep in the stack.
+  void deepen_stack(std::byte* deepest_ptr);
 
   // In a RuntimeScope: gives the allocator's inline path its table.
   void set_lanes(std::byte* lanes);
@@ -157,6 +164,7 @@ class alignas(kCacheLine) Thread {
   enum State : uint32_t {
     kRunning,
     kSignalled,  // Running, with a signal on its way. It cannot become safe until that has arrived.
+    kHandling,   // Running in the handler, where it takes no further signal.
     kSafe,
     kClaimed,  // Safe, and held so by a handshake.
     kAwaited,  // Claimed, and the thread sleeps until it is released.
@@ -165,7 +173,7 @@ class alignas(kCacheLine) Thread {
   enum Request : uint8_t { kNone, kAction, kStop };
 
   static Thread& attach_slow();
-  void answer(bool interrupted = false);
+  void answer();
   void become_safe(const Snapshot& snapshot);
   void become_running();
   void enter_from_blocking();
@@ -173,14 +181,14 @@ class alignas(kCacheLine) Thread {
 
   int depth_ = 0;
   bool blocking_ = false;
-  bool in_handler_ = false;
-  bool exiting_ = false;
   std::atomic<Request> requested_{kNone};
   std::atomic<bool> interrupted_{false};
   std::atomic<uint32_t> state_{kSafe};
   StackBounds stack_;
 
+  std::byte* deepest_ptr_ = nullptr;
   StackBounds native_stack_;
+  void* signal_context_ = nullptr;  // While it is in the handler.
   Snapshot published_{};
   Snapshot blocking_snapshot_{};
   const void* exposed_object_ = nullptr;
@@ -227,12 +235,7 @@ class ScopeIfAttached {
 // goroutines. Construct it outside any RuntimeScope, in a frame that lasts as long as the scope. Scopes nest.
 class BlockingScope {
  public:
-  TERN_INLINE BlockingScope() {
-    Snapshot snapshot;
-    snapshot.registers.capture();
-    snapshot.sp = stack_pointer();
-    begin(snapshot);
-  }
+  TERN_INLINE BlockingScope() { begin(Snapshot::here()); }
   ~BlockingScope();
   BlockingScope(const BlockingScope&) = delete;
   BlockingScope& operator=(const BlockingScope&) = delete;
@@ -246,9 +249,6 @@ class BlockingScope {
 // `hook` runs in the signal handler, in a RuntimeScope, when Thread::interrupt finds the thread in user code.
 // `context` is the handler's ucontext_t. The hook may sleep in Thread::while_safe.
 void set_interrupt_hook(void (*hook)(Thread& thread, void* context));
-
-// `hook` runs on each attached thread as it exits, in a RuntimeScope.
-void set_detach_hook(void (*hook)(Thread& thread));
 
 // Whether this process was forked from one that ran Tern on other threads. They do not exist here, and may have held
 // locks.

@@ -36,15 +36,18 @@ TERN_INLINE bool on_own_stack(const void* slot) noexcept {
   return base::fast_paths().range_contains<offsetof(base::FastPaths, stack_low)>(slot);
 }
 
+// Whether a store at this offset in the arena needs nothing more.
+TERN_INLINE bool is_quiet(size_t offset) noexcept {
+  return heap::arena.cards[offset >> heap::kCardShift] == barrier_state.quiet_card;
+}
+
 // Call it right after storing `value` in `slot`.
 TERN_INLINE void write_barrier(const void* slot, const void* value) noexcept {
   // The store really happens, and the slot stays in memory to the end of its scope.
   base::escape(slot);
   if (__builtin_constant_p(value == nullptr) && value == nullptr) return;
   const size_t offset = heap::arena.offset_of(slot);
-  const bool quiet = offset < heap::arena.size
-                         ? heap::arena.cards[offset >> heap::kCardShift] == barrier_state.quiet_card
-                         : on_own_stack(slot) && barrier_state.flags == 0;
+  const bool quiet = offset < heap::arena.size ? is_quiet(offset) : on_own_stack(slot) && barrier_state.flags == 0;
   if (!quiet) [[unlikely]] {
     write_barrier_slow(slot, value);
   }
@@ -55,6 +58,14 @@ TERN_INLINE void write_barrier_for_new(const void* slot, const void* value) noex
   base::escape(slot);
   if (!on_own_stack(slot)) [[unlikely]] {
     write_barrier_slow(slot, value);
+  }
+}
+
+// Has the collector scan a local of raw pointers as it would a Ptr there, even from beneath a fiber.
+TERN_INLINE void hold_on_stack(const void* local) noexcept {
+  base::escape(local);
+  if (!on_own_stack(local)) [[unlikely]] {
+    write_barrier_slow(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(local) & -alignof(void*)), local);
   }
 }
 

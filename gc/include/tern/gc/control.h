@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 
+#include "tern/gc/function.h"
 #include "tern/gc/stats.h"
 
 namespace tern {
@@ -24,7 +24,7 @@ int64_t memory_limit();
 
 // `callback` runs on a runtime goroutine, at most once a second, while collecting cannot hold the memory limit.
 // It replaces the previous one; an empty function removes it.
-void on_memory_pressure(std::function<void(const MemStats&)> callback);
+void on_memory_pressure(Function<void(const MemStats&)> callback);
 
 // Makes the calling thread's raw pointers roots from now on. Storing a Ptr or allocating does the same.
 void attach_thread();

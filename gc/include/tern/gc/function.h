@@ -8,7 +8,7 @@
 #include <typeinfo>
 #include <utility>
 
-#include "tern/gc/make.h"
+#include "tern/gc/internal/captures.h"
 
 namespace tern {
 namespace gc {
@@ -27,9 +27,10 @@ struct SignatureOf<std::function<Signature>> : std::type_identity<Signature> {};
 
 }  // namespace gc
 
-// Cycles through its captures are collected, so an object may hold a callback that captures a Ptr to that object.
-// It is trivially destructible: the collector destroys the callable. A copy has a copy of the callable, or shares one
-// that can only be moved. Calling an empty one throws std::bad_function_call.
+// It keeps alive what it captures, by raw pointer or reference too. Cycles through its captures are collected, so an
+// object may hold a callback that captures a Ptr to that object. It is trivially destructible: the collector destroys
+// the callable. A copy has a copy of the callable, or shares one that can only be moved. Calling an empty one throws
+// std::bad_function_call.
 template <typename R, typename... Args>
 class Function<R(Args...)> {
  public:
@@ -44,7 +45,7 @@ class Function<R(Args...)> {
     if constexpr (gc::kMayBeEmpty<std::remove_cvref_t<F>>) {
       if (!callable) return;
     }
-    callable_ = make<Callable>(std::forward<F>(callable));
+    callable_ = gc::make_closure<Callable>(std::forward<F>(callable));
     operations_ = &kOperations<Callable>;
   }
 
@@ -89,13 +90,14 @@ class Function<R(Args...)> {
 
   template <typename Callable>
   static R call(void* callable, Args&&... args) {
+    const gc::CapturesInUse<Callable, gc::ChangesCaptures<Callable, Args...>> in_use(static_cast<Callable*>(callable));
     return static_cast<R>(std::invoke(*static_cast<Callable*>(callable), std::forward<Args>(args)...));
   }
 
   template <typename Callable>
   static Ptr<void> copy(const Ptr<void>& callable) {
     if constexpr (std::is_copy_constructible_v<Callable>) {
-      return make<Callable>(*static_cast<const Callable*>(callable.get()));
+      return gc::make_closure<Callable>(*static_cast<const Callable*>(callable.get()));
     } else {
       return callable;
     }

@@ -49,7 +49,7 @@ class StackRoot {
   // Registers the stack that occupies `mapping`, guard included. Both ends are multiples of kAlignment.
   // `saved_sp` must stay valid. It holds the stack pointer of the parked goroutine, whose callee-saved registers lie
   // above it on the stack, and is null while no goroutine is bound. Call it in a RuntimeScope.
-  static StackRoot& add(base::StackBounds mapping, std::byte* const* saved_sp);
+  static StackRoot& add(base::StackBounds mapping, std::byte* usable_high, std::byte* const* saved_sp);
 
   // Call in the RuntimeScope of a switch, before the goroutine (new or parked) runs on `thread`.
   // The thread must not answer a handshake until it is on the new stack and has saved the old one's pointer.
@@ -58,13 +58,13 @@ class StackRoot {
       resume_slow(thread);
     }
     thread.stack_record = this;
-    thread.set_stack(usable);
+    thread.set_stack(usable, deepest_ptr_.load(std::memory_order_relaxed));
   }
 
   // Likewise, when the thread goes back to its own stack. That stack is no root while the thread runs a goroutine.
   TERN_INLINE static void resume_native(base::Thread& thread) {
     thread.stack_record = nullptr;
-    thread.set_stack(thread.native_stack());
+    thread.set_stack(thread.native_stack(), thread.native_stack().low);
   }
 
   // Under ASan, after each switch and still in its RuntimeScope.
@@ -82,6 +82,7 @@ class StackRoot {
   std::atomic<uint32_t> round_{0};            // The round of the thread that last ran it.
   std::atomic<uint32_t> written_{0};          // The round in which another goroutine or thread last stored a Ptr in it.
   std::atomic<uint32_t> deepest_written_{0};  // In words from the top.
+  std::atomic<std::byte*> deepest_ptr_{nullptr};  // Nobody has ever stored a Ptr below this.
   DestructorTally* tally_ = nullptr;
   void* fake_stack_ = nullptr;
 };

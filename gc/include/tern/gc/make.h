@@ -39,7 +39,7 @@ TERN_INLINE Ptr<T> make(Args&&... args) {
         "make<T>(arguments): pass what a public constructor of T takes, or T's members in order");
     ::new (slot) Object{std::forward<Args>(args)...};
   }
-  if constexpr (gc::KindOf<Object>::kHasDestructor) slot[sizeof(T)] = std::byte{heap::kAlive};
+  gc::KindOf<Object>::note_constructed(slot);
   return result;
 }
 

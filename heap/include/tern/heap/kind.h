@@ -22,6 +22,7 @@ struct Kind {
   bool scanned = false;
   bool zeroed = true;
   bool exact_fit = false;
+  bool closure = false;
   size_t alignment = 1;
   size_t life_offset = 0;
   void (*destroy)(void*) = nullptr;

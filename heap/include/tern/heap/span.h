@@ -17,6 +17,7 @@ enum PageFlags : uint8_t {
   kExactFit = 4,     // An object may fill its slot, so a pointer just past it is the address of the next.
   kDestructors = 8,  // Its objects have destructors.
   kMalloc = 16,
+  kClosures = 32,  // Its objects are closures, whose raw pointers count too.
 };
 
 // What a page holds. All zero if it is free. Read and written as one word.

@@ -83,12 +83,21 @@ select(const Chan<T>& chan, Rest&&... rest);
 class SelectCase {
  public:
   template <sched::Case C>
-  SelectCase(C&& inner) : case_(std::make_unique<sched::CaseHolder<C>>(std::forward<C>(inner))) {}
+  SelectCase(C&& inner) : case_(gc::make_closure<sched::CaseHolder<C>, false>(std::forward<C>(inner))) {}
+  SelectCase(SelectCase&& other) noexcept = default;
+  SelectCase& operator=(SelectCase&& other) noexcept {
+    SelectCase(std::move(other)).case_.swap(case_);
+    return *this;
+  }
+  // At once, so that a value which was never sent does not wait for the collector.
+  ~SelectCase() {
+    if (case_) case_->~AnyCase();
+  }
 
  private:
   friend size_t select(std::span<SelectCase> cases);
 
-  std::unique_ptr<sched::AnyCase> case_;
+  Ptr<sched::AnyCase> case_;
 };
 
 size_t select(std::span<SelectCase> cases);

@@ -62,22 +62,23 @@ concept PlainData = kPointerFree<T> || (__has_trivial_copy(T) && std::is_copy_co
 
 // A container of an incomplete type has a destructor that does nothing, so two source files can disagree on whether
 // its owner has one. They then get separate kinds.
-template <typename T, bool kDestructor = !std::is_trivially_destructible_v<T>>
+template <typename T, bool kDestructor = !std::is_trivially_destructible_v<T>, bool kClosure = false>
 struct KindOf {
-  static constexpr bool kHasDestructor = kDestructor;
-  static constexpr size_t kSize = sizeof(T) + (kHasDestructor ? sizeof(heap::Life) : 0);
+  static constexpr bool kScanned = kClosure || !PlainData<T>;
+  static constexpr size_t kSize = sizeof(T) + (kDestructor ? sizeof(heap::Life) : 0);
   static constexpr heap::SizeClass kClass = heap::size_class_of(kSize, alignof(T));
 
   static void destroy(void* object) { static_cast<T*>(object)->~T(); }
 
   static inline constinit heap::Kind kind{
       .size_class = kClass,
-      .scanned = !PlainData<T>,
-      .zeroed = !PlainData<T> || sizeof(T) <= kMaxPrezeroedData,
+      .scanned = kScanned,
+      .zeroed = kScanned || sizeof(T) <= kMaxPrezeroedData,
       .exact_fit = kClass != heap::kLarge && heap::class_size(kClass) == sizeof(T),
+      .closure = kClosure,
       .alignment = alignof(T),
       .life_offset = sizeof(T),
-      .destroy = kHasDestructor ? &destroy : nullptr,
+      .destroy = kDestructor ? &destroy : nullptr,
       .signature = &signature_of<T>,
   };
 
@@ -89,6 +90,11 @@ struct KindOf {
       }
     }
     return allocate_slow(kind, kSize);
+  }
+
+  // From now on its destructor is due when it dies.
+  TERN_INLINE static void note_constructed(std::byte* slot) {
+    if constexpr (kDestructor) slot[sizeof(T)] = std::byte{heap::kAlive};
   }
 };
 

@@ -2,12 +2,13 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <new>
 #include <type_traits>
 #include <utility>
 
 #include "tern/gc/barrier.h"
-#include "tern/gc/make.h"
+#include "tern/gc/internal/captures.h"
 #include "tern/gc/ptr.h"
 
 namespace tern::sched {
@@ -26,13 +27,16 @@ struct Closure {
 
   static void move(void* to, void* from) { ::new (to) F(std::move(*static_cast<F*>(from))); }
 
-  // On the stack, what the closure holds is an ordinary local. Where it waited it was a root.
+  // Where it waited it was a root. On the stack it is a local, which stays whole in memory until the call is over:
+  // left to itself, the compiler would keep only those captures that the rest of the call reads.
   static void run(void* closure) {
     F* stored = static_cast<F*>(closure);
     F local(std::move(*stored));
+    if constexpr (!std::is_empty_v<F>) gc::hold_on_stack(std::addressof(local));
     stored->~F();
     if constexpr (!std::is_empty_v<F>) gc::forget_words(closure, sizeof(F));
     static_cast<void>(local());
+    if constexpr (!std::is_empty_v<F>) base::escape(std::addressof(local));
   }
 
   static constexpr ClosureType kType{std::is_empty_v<F> ? 0 : sizeof(F), alignof(F), kMovesSafely, move, run};
@@ -46,12 +50,14 @@ struct Task {
 template <typename F>
 Ptr<Task> make_task(F function) {
   struct Typed : Task {
-    explicit Typed(F&& from)
-        : Task{[](Task& task) { static_cast<void>(static_cast<Typed&>(task).function()); }},
-          function(std::move(from)) {}
+    explicit Typed(F&& from) : Task{call}, function(std::move(from)) {}
+    static void call(Task& task) {
+      const gc::CapturesInUse<Typed, gc::ChangesCaptures<F>> in_use(static_cast<Typed*>(&task));
+      static_cast<void>(static_cast<Typed&>(task).function());
+    }
     F function;
   };
-  return make<Typed>(std::move(function));
+  return gc::make_closure<Typed>(std::move(function));
 }
 
 // Calls the function object at `function`, for interfaces that take a function pointer and an argument.

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tern/gc/internal/captures.h"
 #include "tern/sched/chan.h"
 
 namespace tern::sched {
@@ -121,7 +122,10 @@ struct CaseHolder final : AnyCase {
   explicit CaseHolder(C&& from) : inner(std::move(from)) { inner.own_value(); }
   bool is_default() const override { return C::kIsDefault; }
   Operation operation() override { return inner.operation(); }
-  void win(const Operation& done) override { inner.win(done); }
+  void win(const Operation& done) override {
+    const gc::CapturesInUse<CaseHolder, true> in_use(this);
+    inner.win(done);
+  }
   void lose() override { inner.lose(); }
 
   C inner;
