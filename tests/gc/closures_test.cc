@@ -32,9 +32,19 @@ bool survives(const Hidden& box) {
   return box.is_allocated();
 }
 
-// A call that reads its capture once, and then waits.
+// For a call that reads its capture once, and then waits.
 struct Gate {
-  void pass(long value) {
+  // As a longer function would, the caller first finds other uses for its registers.
+  TERN_INLINE void pass(long value) {
+    asm volatile(
+        "xorl %%ebx, %%ebx\n xorl %%r12d, %%r12d\n xorl %%r13d, %%r13d\n xorl %%r14d, %%r14d\n xorl %%r15d, %%r15d"
+        : "+m"(value)
+        :
+        : "rbx", "r12", "r13", "r14", "r15");
+    clear_dead_frames();
+    wait(value);
+  }
+  [[gnu::noinline]] void wait(long value) {
     entered.send(value);
     release.recv();
   }

@@ -28,7 +28,7 @@ struct CompiledTables {
 
 // At the next throw, libgcc sorts them. It calls malloc for that, with its lock held.
 TEST(HeapSampling, WorksInsideTheUnwinder) {
-  heap::set_sample_rate(1);
+  heap::set_sample_rate(1000);  // Not every block, or an earlier sample would have them sorted.
   tern_malloc_link.sampler = &heap::kMallocSampler;
   static const char kCode[16] = {};
   for (int query = 0; query < 20'000; ++query) {
