@@ -12,6 +12,7 @@
 #include <atomic>
 #include <cerrno>
 #include <climits>
+#include <cstring>
 #include <memory>
 
 #include "address.h"
@@ -137,6 +138,21 @@ std::error_code finish_connecting(Descriptor& descriptor, const Context& context
   }
 }
 
+// If nothing listens on a local port, the kernel may pick that very port as the source. The socket then answers its own
+// SYN, and reads what it writes.
+bool is_connected_to_itself(int fd) {
+  Address local;
+  Address peer;
+  return getsockname(fd, local.raw(), &local.length) == 0 && getpeername(fd, peer.raw(), &peer.length) == 0 &&
+         local.length == peer.length && std::memcmp(local.raw(), peer.raw(), local.length) == 0;
+}
+
+// Closing the socket then leaves nothing in TIME_WAIT, which would keep a server from binding the port.
+void reset_on_close(int fd) {
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
 Result<Conn> dial_at(const Address& address, const Context& context, base::Nanos deadline) {
   if (const std::error_code error = context.err()) return error;
   const int fd = open_socket(address);
@@ -159,6 +175,11 @@ Result<Conn> dial_at(const Address& address, const Context& context, base::Nanos
   }
   if (error.value() == EINPROGRESS || error.value() == EINTR) error = finish_connecting(descriptor, context);
   if (error) return error;
+  // Go dials again. But the kernel picks no port that has a listener, so the answer is known.
+  if (descriptor.is_tcp && is_connected_to_itself(fd)) {
+    reset_on_close(fd);
+    return std::error_code(ECONNREFUSED, std::system_category());
+  }
   descriptor.set_deadline(Io::write, base::kForever);
   return Conn(adopted->release());
 }

@@ -7,6 +7,8 @@ tern_test(sched_test
   sync_test.cc
   time_test.cc
 )
+# Apart, because it replaces connect.
+tern_test(self_connect_test self_connect_test.cc)
 
 # These choose their own sanitizers, and examine crashes that a sanitizer would take over.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")

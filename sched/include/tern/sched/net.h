@@ -109,7 +109,7 @@ class Listener : public Socket {
 // Port 0 lets the kernel choose one.
 Result<Listener> listen(std::string_view address);
 
-// Tries each address of the host in turn.
+// Tries each address of the host in turn. A socket that the kernel connects to itself counts as refused.
 Result<Conn> dial(std::string_view address, const Context& context = {});
 
 // The IP addresses of `host`, as the system's resolver gives them.
