@@ -62,7 +62,9 @@ endif()
 tern_install_pkg_config(tern DESCRIPTION ${PROJECT_DESCRIPTION} CFLAGS ${compile_flags} LIBS ${link_flags})
 # -ltern_malloc would find the library for LD_PRELOAD.
 tern_install_pkg_config(tern-malloc DESCRIPTION "Tern as the process's malloc and new"
-  REQUIRES tern LIBS -L\${libdir} -Wl,-u,malloc,-u,calloc -l:libtern_malloc.a)
+  REQUIRES tern LIBS -L\${libdir} -L\${libdir}/tern -Wl,-u,malloc,-u,calloc -ltern_malloc_static -l:libtern_malloc.a)
+install(FILES $<TARGET_FILE:tern_malloc_static> $<TARGET_FILE_DIR:tern_malloc_static>/libtern_malloc_static.so
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/tern)
 install(FILES sched/gdb/tern-gdb.py DESTINATION ${data_dir})
 
 if(TERN_AGENT)

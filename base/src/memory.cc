@@ -174,7 +174,8 @@ void trim_malloc() {
 }
 
 bool malloc_is_glibcs() {
-  static const bool in_use = mallinfo2().arena != 0;  // The C++ library allocates as it starts.
+  // The free top of glibc's heap, which is never empty once used. The C++ library allocates as it starts.
+  static const bool in_use = mallinfo2().keepcost != 0;
   return in_use;
 }
 

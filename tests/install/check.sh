@@ -100,6 +100,10 @@ check_pkg_config() {
   "$CXX" main.o $(pkg-config --libs tern) -o with_runtime
   "$CXX" main.o $(pkg-config --libs tern tern-malloc) -o with_malloc
   expect_job .
+  if [[ -f $LD_LIBRARY_PATH/libtern_runtime.a ]]; then
+    "$CXX" -static -fuse-ld=mold main.o $(pkg-config --libs tern tern-malloc) -o static_with_malloc
+    expect_output "^Tern's malloc$" ./static_with_malloc
+  fi
   if ((AGENT)); then
     cat agent.cc >>main.cc
     run_from_manual 'c++ '

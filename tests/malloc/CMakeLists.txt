@@ -44,6 +44,25 @@ set(limited prlimit --as=400000000)
 add_test(NAME Malloc.StandsAlone COMMAND ${limited} $<TARGET_FILE:malloc_alone_linked>)
 add_test(NAME PreloadedMalloc.StandsAlone COMMAND ${preload} ${limited} $<TARGET_FILE:malloc_alone_plain>)
 
+if(NOT BUILD_SHARED_LIBS)
+  add_library(malloc_static OBJECT static.cc)
+  target_link_libraries(malloc_static PUBLIC tern::runtime)
+  set_target_properties(malloc_static PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
+  foreach(linker IN ITEMS bfd mold)
+    add_executable(malloc_static_${linker})
+    target_link_libraries(malloc_static_${linker} PRIVATE malloc_static tern::malloc -static -fuse-ld=${linker})
+    add_test(NAME Malloc.OwnsAStaticProgramLinkedBy.${linker} COMMAND malloc_static_${linker})
+  endforeach()
+
+  # By hand, without the flags that come with the target.
+  add_executable(malloc_static_mixed)
+  target_link_libraries(malloc_static_mixed PRIVATE malloc_static $<TARGET_FILE:tern_malloc> tern::runtime -static)
+  add_dependencies(malloc_static_mixed tern_malloc)
+  add_test(NAME Malloc.StopsAStaticProgramThatHasGlibcsToo COMMAND malloc_static_mixed)
+  set_tests_properties(Malloc.StopsAStaticProgramThatHasGlibcsToo PROPERTIES
+    PASS_REGULAR_EXPRESSION "^fatal error: this static program has glibc's malloc beside Tern's")
+endif()
+
 add_test(NAME PreloadedNew.ThrowsInALibraryThatACProgramLoaded COMMAND ${preload} /usr/bin/python3 -c
   "import ctypes, sys; sys.exit(ctypes.CDLL(sys.argv[1]).catches_bad_alloc() - 1)" $<TARGET_FILE:malloc_plugin>)
 

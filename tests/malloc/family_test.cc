@@ -95,6 +95,16 @@ TEST(Malloc, SuccessLeavesErrnoAlone) {
   EXPECT_EQ(errno, EDOM);
 }
 
+TEST(Malloc, MallinfoCountsTernsBlocks) {
+  const size_t before = mallinfo2().uordblks;
+  void* const block = opaque(malloc(64 * kMiB));
+  const struct mallinfo2 during = mallinfo2();
+  free(block);
+  EXPECT_NEAR(during.uordblks - before, 64 * kMiB, 9 * kMiB);  // A reused block may be an eighth longer.
+  EXPECT_EQ(during.arena, during.uordblks + during.fordblks);
+  EXPECT_LT(mallinfo2().uordblks, before + kMiB);
+}
+
 TEST(Malloc, BadAlignmentsActAsInGlibc) {
   void* block = nullptr;
   for (const size_t alignment : {0, 1, 4, 24, 100}) EXPECT_EQ(posix_memalign(&block, alignment, 8), EINVAL);

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "malloc/support.h"
+#include "tern/base/os.h"
 #include "tern/base/thread.h"
 #include "tern/heap/free_hook.h"
 #include "tern/heap/free_report.h"
@@ -17,6 +18,8 @@ extern "C" const char __start_tern_no_preempt[], __stop_tern_no_preempt[];  // N
 
 namespace tern::test {
 namespace {
+
+TEST(Managed, TernsMallocIsNotTakenForGlibcs) { EXPECT_FALSE(base::malloc_is_glibcs()); }
 
 // Ptrs are handled on threads that then exit, so that no stack retains anything.
 TEST(Managed, ABlockKeepsItsObjectsUntilItIsFreed) {

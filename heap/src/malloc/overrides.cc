@@ -3,6 +3,9 @@
 // The linker takes this file from the archive for `malloc`, unless a sanitizer's runtime, which comes first, has
 // defined that. So it may define only what the sanitizers define too, and weakly, as they do. Every operator is
 // here, because one that was left out could come from another allocator that the program links.
+//
+// A program that is linked with -static has no sanitizer. It gets a second build of this file, in which malloc, free
+// and realloc are strong, because mold prefers libc.a's strong definition to a weak one that comes first.
 #include <malloc.h>
 
 #include <bit>
@@ -13,10 +16,22 @@
 
 #include "allocator.h"
 #include "new_failure.h"
+#include "tern/base/fatal.h"
 #include "tern/base/no_preempt.h"
 
 // Starting on a cache line, each fast path takes the fewest fetches.
-#define TERN_ENTRY TERN_NO_PREEMPT [[gnu::weak, gnu::visibility("default"), gnu::aligned(64)]]
+#define TERN_STRONG_ENTRY TERN_NO_PREEMPT [[gnu::visibility("default"), gnu::aligned(64)]]
+#define TERN_ENTRY TERN_STRONG_ENTRY [[gnu::weak]]
+
+// For the three that are strong in libc.a.
+#ifdef TERN_MALLOC_STATIC
+#define TERN_CONTESTED_ENTRY TERN_STRONG_ENTRY
+#else
+#define TERN_CONTESTED_ENTRY TERN_ENTRY
+#endif
+
+// Null unless a static link has taken in glibc's malloc. libc.so does not export it.
+extern "C" [[gnu::weak]] void __malloc_fork_lock_parent();
 
 // NOLINTNEXTLINE: the linker names them.
 extern "C" [[gnu::visibility("hidden")]] const char __start_tern_no_preempt[], __stop_tern_no_preempt[];
@@ -29,9 +44,21 @@ using tern::base::kOsPageSize;
 
 // Has the linker take the functions that are defined elsewhere.
 [[gnu::used]] constexpr auto kTrim = malloc_trim;
+[[gnu::used]] constexpr auto kStatistics = malloc_stats;
+#ifdef TERN_MALLOC_STATIC
+extern "C" void* __libc_malloc(size_t size);
+[[gnu::used]] constexpr auto kGlibcNames = __libc_malloc;
+#endif
 
 // Fork handlers that are registered early run last before a fork, after those that may still allocate.
-[[gnu::constructor(101)]] void start() { start_malloc(); }
+[[gnu::constructor(101)]] void start() {
+  if (__malloc_fork_lock_parent != nullptr) {
+    tern::base::fatal(
+        "this static program has glibc's malloc beside Tern's, and each would be given the other's blocks. Link the "
+        "CMake target tern::malloc, or with the flags of `pkg-config --libs tern-malloc`");
+  }
+  start_malloc();
+}
 
 void* or_set_errno(void* block) {
   if (block == nullptr) [[unlikely]] {
@@ -78,8 +105,8 @@ TERN_INLINE size_t product(size_t count, size_t size) {
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {
 
-TERN_ENTRY void* malloc(size_t size) noexcept { return malloc_inline(size); }
-TERN_ENTRY void free(void* block) noexcept { free_inline(block); }
+TERN_CONTESTED_ENTRY void* malloc(size_t size) noexcept { return malloc_inline(size); }
+TERN_CONTESTED_ENTRY void free(void* block) noexcept { free_inline(block); }
 
 TERN_ENTRY void* calloc(size_t count, size_t size) noexcept {
   const size_t bytes = product(count, size);
@@ -88,7 +115,7 @@ TERN_ENTRY void* calloc(size_t count, size_t size) noexcept {
   return or_set_errno(allocate_zeroed_block(bytes));
 }
 
-TERN_ENTRY void* realloc(void* block, size_t size) noexcept { return realloc_inline(block, size); }
+TERN_CONTESTED_ENTRY void* realloc(void* block, size_t size) noexcept { return realloc_inline(block, size); }
 TERN_ENTRY void* reallocarray(void* block, size_t count, size_t size) noexcept {
   return realloc_inline(block, product(count, size));
 }
