@@ -18,6 +18,7 @@ tern_module(
   src/inspect.cc
   src/malloc_watch.cc
   src/marker.cc
+  src/misuse.cc
   src/mutator.cc
   src/pacer.cc
   src/pool.cc

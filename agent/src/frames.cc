@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "tern/base/symbol_names.h"
+
 namespace tern::agent {
 namespace {
 
@@ -52,7 +54,13 @@ std::string demangled(const std::string& symbol) {
   if (!symbol.starts_with("_Z")) return symbol;
   const std::unique_ptr<char, void (*)(void*)> text(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
                                                     std::free);
-  return text ? text.get() : symbol;
+  return text ? base::without(base::kPtrTag, text.get()) : symbol;
+}
+
+std::string untagged_symbol(const std::string& symbol) {
+  const std::string untagged = base::without(base::kMangledPtrTag, symbol);
+  // The same letters can also span the end of one name and the whole of the next.
+  return untagged != symbol && demangled(untagged) == demangled(symbol) ? untagged : symbol;
 }
 
 std::string function_name(const std::string& symbol) {

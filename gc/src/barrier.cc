@@ -52,12 +52,14 @@ TERN_INLINE void shade_if_marking(base::Thread& thread, const void* value) {
 void set_barrier_flag(uint8_t flag, bool on) {
   const uint8_t flags = on ? barrier_state.flags | flag : barrier_state.flags & ~flag;
   __atomic_store_n(&barrier_state.flags, flags, __ATOMIC_SEQ_CST);
+  __atomic_store_n(&barrier_state.slow_address_bits, flags != 0 ? UINTPTR_MAX : kUnalignedBits, __ATOMIC_SEQ_CST);
   __atomic_store_n(&barrier_state.quiet_card, flags != 0 ? uint8_t{heap::kNoCard} : heap::card_stamp.load(),
                    __ATOMIC_SEQ_CST);
 }
 
 void write_barrier_slow(const void* slot, const void* value) noexcept {
   if (value == nullptr) return;
+  if (!base::is_word_aligned(slot)) report_unaligned(slot);
   // Most calls need nothing: the slot is remembered, and either no cycle is marking or the value is marked. A handshake
   // may come between these steps, but it then finds the value in a register. Closed fast paths mean that it would not.
   if (on_own_stack(slot) ||

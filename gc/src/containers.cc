@@ -3,6 +3,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "misuse.h"
+#include "tern/gc/internal/bounds.h"
 #include "tern/gc/internal/elements.h"
 #include "tern/gc/internal/table.h"
 #include "tern/gc/make.h"
@@ -21,6 +23,19 @@ void throw_out_of_range(const char* function, size_t index, size_t size) {
 }
 
 void throw_missing_key() { throw std::out_of_range("Map::at: the key is not in the map"); }
+
+// Indexes are shown with a sign, since a huge one is nearly always a negative one.
+void report_bad_index(const char* function, size_t index, size_t size) {
+  report_misuse({}, "%s: index %td is out of range for a size of %zu", function, static_cast<ptrdiff_t>(index), size);
+}
+
+void report_backward_range(const char* function, size_t first, size_t last) {
+  report_misuse({}, "%s: the range from index %zu to %zu runs backwards", function, first, last);
+}
+
+void report_empty(const char* function) { report_misuse({}, "%s() of an empty container", function); }
+
+void report_bad_map_iterator(const char* how) { report_misuse({}, "a Map's iterator was used %s", how); }
 
 void* allocate_elements(size_t& capacity, size_t element_size, size_t alignment, bool scanned) {
   const Contents contents = scanned ? Contents::pointers : Contents::uninitialised;

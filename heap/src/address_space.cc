@@ -83,6 +83,7 @@ bool grow_arena(size_t bytes) {
     if (!base::commit(table.start + from, table.mapped_for(size) - from)) return false;
   }
   base::store_release(arena.size, size);
+  base::store_release(arena.words, size / sizeof(void*));
   return true;
 }
 

@@ -12,6 +12,7 @@
 #include "tern/base/backtrace.h"
 #include "tern/base/fatal.h"
 #include "tern/base/os.h"
+#include "tern/base/symbol_names.h"
 
 namespace tern::sched {
 namespace {
@@ -81,7 +82,7 @@ void print_spawn_site(const GoroutineInfo& goroutine) {
 
 std::string demangle(const char* symbol) {
   const std::unique_ptr<char, void (*)(void*)> name(abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr), std::free);
-  return name ? name.get() : symbol;
+  return name ? base::without(base::kPtrTag, name.get()) : symbol;
 }
 
 std::string printable(std::string_view text) {

@@ -89,6 +89,13 @@ TEST(Frames, AFunctionGoesWithoutItsParameters) {
   EXPECT_EQ(function_name("_Znot mangled()"), "_Znot mangled()");
 }
 
+TEST(Frames, PtrsAbiTagIsLeftOut) {
+  EXPECT_EQ(function_name("_Z4loadB4ternv"), "load");
+  EXPECT_EQ(demangled("_Z4keepN4tern3PtrB4ternIiEE"), "keep(tern::Ptr<int>)");
+  EXPECT_EQ(untagged_symbol("_Z4keepN4tern3PtrB4ternIiEE"), "_Z4keepN4tern3PtrIiEE");
+  EXPECT_EQ(untagged_symbol("_ZN2DB4tern4loadEv"), "_ZN2DB4tern4loadEv");  // DB::tern::load has no tag.
+}
+
 TEST(Wire, EveryFieldOfACycleSurvivesTheRoundTrip) {
   using google::protobuf::FieldDescriptor;
   v1::Cycle cycle;

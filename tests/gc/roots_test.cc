@@ -1,4 +1,4 @@
-// A Ptr keeps its object alive wherever it is stored, and a raw pointer while it is a local.
+// A Ptr keeps its object alive wherever it is stored, and a raw local that the optimiser has left as it is.
 #include <sys/mman.h>
 #include <ucontext.h>
 

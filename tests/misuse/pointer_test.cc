@@ -1,8 +1,10 @@
 // What people who come from shared_ptr try with a Ptr, where only the run can tell.
 #include <gtest/gtest.h>
 
+#include <list>
 #include <memory>
 #include <sstream>
+#include <string>
 
 #include "tern/tern.h"
 
@@ -21,6 +23,16 @@ TEST(MisuseDeathTest, APtrToUnmanagedMemorySaysToUseMake) {
   Session local;
   EXPECT_EXIT(owned->self(), testing::ExitedWithCode(2), "Create the object with make<T>");
   EXPECT_EXIT(local.self(), testing::ExitedWithCode(2), "Create the object with make<T>");
+}
+
+TEST(MisuseDeathTest, APtrFromNewIsReportedWithItsLine) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto next_line = [](int line) { return "pointer_test.cc:" + std::to_string(line + 1) + ": Ptr\\(0x"; };
+  const std::string direct = next_line(__LINE__);
+  EXPECT_EXIT(Ptr<Session>{new Session}, testing::ExitedWithCode(2), direct);
+  // Here a library's header calls the constructor.
+  const std::string emplaced = next_line(__LINE__);
+  EXPECT_EXIT(std::list<Ptr<Session>>().emplace_back(new Session), testing::ExitedWithCode(2), emplaced);
 }
 
 TEST(Misuse, APtrFromNullOrAManagedAddressIsNone) {

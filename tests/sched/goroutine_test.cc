@@ -175,10 +175,16 @@ TEST(Go, AClosureKeepsWhatItsRawPointersReachUntilItRuns) {
   });
 }
 
+// What no Ptr holds.
+Counted* make_unheld() {
+  const Ptr<Counted> made = make<Counted>();
+  return made.get();
+}
+
 TEST(Go, ACaptureThatIsAssignedToIsALocal) {
   const std::string text(40, 'x');  // Being const, it makes the closure's move a copy.
   WaitGroup().go([text, held = static_cast<Counted*>(nullptr)]() mutable {
-    [](Counted** slot) __attribute__((noinline)) { *slot = make<Counted>().get(); }(&held);
+    [](Counted** slot) __attribute__((noinline)) { *slot = make_unheld(); }(&held);
     collect();
     collect();
     EXPECT_TRUE(gc::testing::is_allocated(held));
@@ -191,7 +197,7 @@ template <size_t kSize>
 void expect_assigned_capture_kept() {
   WaitGroup().go([held = std::array<Counted*, kSize / sizeof(void*)>{}]() mutable {
     // Another thread stores it, so that no copy is left on this stack.
-    std::jthread([&] { held.back() = make<Counted>().get(); }).join();
+    std::jthread([&] { held.back() = make_unheld(); }).join();
     collect();
     collect();
     EXPECT_EQ(Counted::live, 1);

@@ -109,7 +109,9 @@ TEST(Preemption, APreemptedGoroutineKeepsItsThreadErrnoAndObjects) {
   WaitGroup group;
   for (int id = 1; id <= 4; ++id) {
     group.go([&, id] {
-      const int* const object = make<int>(id).get();
+      Ptr<int> made = make<int>(id);
+      const int* const object = made.get();
+      made.reset();
       const int thread = gettid();
       errno = id;
       ++started;

@@ -62,6 +62,10 @@ TEST(Report, AnEscapedExceptionShowsWhereItWasThrownAndWhoStartedTheGoroutine) {
   EXPECT_THAT(output, AllOf(Not(HasSubstr("clerk")), Not(HasSubstr("tern::sched"))));
 }
 
+TEST(Report, NamesAPtrAsTheSourceDoes) {
+  EXPECT_THAT(play("exception-beside-ptrs").output, HasSubstr("\nscenario::look_up(tern::Ptr<int> const&)\n"));
+}
+
 TEST(Report, FollowsGotraceback) {
   EXPECT_THAT(play("exception", "GOTRACEBACK=none").output, AllOf(StartsWith("panic"), Not(HasSubstr("goroutine"))));
   EXPECT_THAT(play("exception", "GOTRACEBACK=all").output, AllOf(shows_bystanders(), Not(HasSubstr("goroutine_main"))));

@@ -96,6 +96,16 @@ void exception() {
   sleep(1h);
 }
 
+[[gnu::noinline]] Ptr<int> look_up(const Ptr<int>& fallback) {
+  if (!fallback) throw std::runtime_error("not found");
+  return fallback;
+}
+
+void exception_beside_ptrs() {
+  Ptr<int> (*volatile const call)(const Ptr<int>&) = look_up;
+  WaitGroup().go([&] { call(nullptr); });
+}
+
 void deadlock() {
   static Mutex mutex;
   mutex.lock();
@@ -287,6 +297,7 @@ struct Scenario {
 
 constexpr Scenario kScenarios[] = {
     {"exception", exception},
+    {"exception-beside-ptrs", exception_beside_ptrs},
     {"deadlock", deadlock},
     {"rescue", rescue},
     {"abandon", abandon},

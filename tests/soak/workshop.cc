@@ -158,7 +158,9 @@ void block(Job& job) {
 void spin(Job& job) {
   job.in_parallel(2, [&] {
     const uint64_t id = job.roll(4096);
-    const Parcel* const raw = pack(id).get();
+    tern::Ptr<Parcel> parcel = pack(id);
+    const Parcel* const raw = parcel.get();
+    parcel.reset();
     for (const auto end = tern::Clock::now() + (job.roll(16) == 0 ? 25ms : 0ms); tern::Clock::now() < end;) {
     }
     inspect(raw, id);

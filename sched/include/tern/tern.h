@@ -5,6 +5,7 @@
 #error "Tern needs C++20: compile with -std=c++20, or link the CMake target tern::runtime"
 #else
 
+#include "tern/fwd.h"
 #include "tern/gc/atomic_ptr.h"
 #include "tern/gc/control.h"
 #include "tern/gc/function.h"

@@ -9,6 +9,8 @@ namespace tern::agent {
 
 // A symbol that is not mangled stays as it is.
 std::string demangled(const std::string& symbol);
+// Still mangled, but without Ptr's ABI tag, for a tool that demangles names itself.
+std::string untagged_symbol(const std::string& symbol);
 // For people: demangled, and without parameters. A lambda is "serve::{lambda#3}".
 std::string function_name(const std::string& symbol);
 

@@ -26,6 +26,22 @@ TERN_INLINE void compiler_fence() { asm volatile("" ::: "memory"); }
 // `address` is in a register here, and what it points to is in memory.
 TERN_INLINE void escape(const volatile void* address) { asm volatile("" ::"r"(address) : "memory"); }
 
+// Whether `address` is a multiple of 8, whatever its type promises.
+TERN_INLINE bool is_word_aligned(const void* address) {
+#ifdef __clang__
+  // Clang takes `this` and references to be aligned. GCC goes only by what it can prove, as it can of a local.
+  asm("" : "+r"(address));
+#endif
+  return reinterpret_cast<uintptr_t>(address) % sizeof(void*) == 0;
+}
+
+// Whether `address` has none of the bits of `mask`. Compilers take two instructions, and Clang may assume the low bits.
+TERN_INLINE bool lacks_bits(const void* address, const uintptr_t& mask) {
+  bool none;
+  asm("testq %1, %2" : "=@ccz"(none) : "r"(address), "m"(mask));
+  return none;
+}
+
 // Reads a word that another thread may be writing. Sanitizers do not see the read.
 TERN_INLINE uintptr_t racy_load(const void* address) {
   uintptr_t word;

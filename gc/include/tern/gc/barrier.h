@@ -11,6 +11,9 @@
 //     stamp card; shade              scan slot
 //
 // If the mutator sees the flag off, its store came before the handshake, and the scan finds it. Otherwise it shades.
+//
+// The collector reads only aligned words, so a store to any other slot must reach the slow path, which reports it.
+// That is folded into tests that the barrier makes anyway: see Arena::word_index_of, and `slow_address_bits`.
 #pragma once
 
 #include <cstddef>
@@ -22,15 +25,21 @@
 
 namespace tern::gc {
 
+inline constexpr uintptr_t kUnalignedBits = sizeof(void*) - 1;
+
 struct alignas(base::kCacheLine) BarrierState {
   // Nonzero while every store must take the slow path.
   uint8_t flags = 0;
   // A store to a managed card with this value needs nothing more. It is the current stamp, unless a flag is set.
   uint8_t quiet_card = heap::kFirstStamp;
+  // A store to the thread's own stack needs nothing more unless its address has one of these bits. That is all of
+  // them, while a flag is set.
+  uintptr_t slow_address_bits = kUnalignedBits;
 };
 extern constinit BarrierState barrier_state;
 
 void write_barrier_slow(const void* slot, const void* value) noexcept;
+[[noreturn, gnu::cold]] void report_unaligned(const void* slot);
 
 TERN_INLINE bool on_own_stack(const void* slot) noexcept {
   return base::fast_paths().range_contains<offsetof(base::FastPaths, stack_low)>(slot);
@@ -41,10 +50,10 @@ TERN_INLINE void write_barrier(const void* slot, const void* value) noexcept {
   // The store really happens, and the slot stays in memory to the end of its scope.
   base::escape(slot);
   if (__builtin_constant_p(value == nullptr) && value == nullptr) return;
-  const size_t offset = heap::arena.offset_of(slot);
-  const bool quiet = offset < heap::arena.size
-                         ? heap::arena.cards[offset >> heap::kCardShift] == barrier_state.quiet_card
-                         : on_own_stack(slot) && barrier_state.flags == 0;
+  const size_t word = heap::arena.word_index_of(slot);
+  const bool quiet = word < heap::arena.words
+                         ? heap::arena.cards[word / heap::kWordsPerCard] == barrier_state.quiet_card
+                         : on_own_stack(slot) && base::lacks_bits(slot, barrier_state.slow_address_bits);
   if (!quiet) [[unlikely]] {
     write_barrier_slow(slot, value);
   }
@@ -53,7 +62,7 @@ TERN_INLINE void write_barrier(const void* slot, const void* value) noexcept {
 // The same for an object that was just allocated. That is fresh, unless the thread has yet to scan its stack.
 TERN_INLINE void write_barrier_for_new(const void* slot, const void* value) noexcept {
   base::escape(slot);
-  if (!on_own_stack(slot)) [[unlikely]] {
+  if (!on_own_stack(slot) || !base::is_word_aligned(slot)) [[unlikely]] {
     write_barrier_slow(slot, value);
   }
 }

@@ -26,7 +26,7 @@ int64_t memory_limit();
 // It replaces the previous one; an empty function removes it.
 void on_memory_pressure(std::function<void(const MemStats&)> callback);
 
-// Makes the calling thread's raw pointers roots from now on. Storing a Ptr or allocating does the same.
+// Has the collector scan the calling thread's stack from now on. Storing a Ptr or allocating does the same.
 void attach_thread();
 
 }  // namespace tern

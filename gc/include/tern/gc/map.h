@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tern/gc/fwd.h"
 #include "tern/gc/hash.h"
 #include "tern/gc/internal/sequence.h"
 #include "tern/gc/internal/table.h"
@@ -23,7 +24,8 @@ namespace tern {
 //  - If the keys are text, any kind of text finds them, with no conversion.
 //  - If the hash function throws while the map grows, the map may be left empty.
 //  - It is trivially destructible if K and V are complete and trivially destructible.
-template <typename K, typename V, typename Hasher = Hash<K>, typename KeyEqual = Equal<K>>
+// Hasher and KeyEqual default to Hash<K> and Equal<K>.
+template <typename K, typename V, typename Hasher, typename KeyEqual>
 class Map {
  public:
   using key_type = K;

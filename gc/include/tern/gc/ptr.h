@@ -9,14 +9,16 @@
 #include <type_traits>
 
 #include "tern/gc/barrier.h"
+#include "tern/gc/fwd.h"
 #include "tern/gc/internal/ptr_support.h"
+#include "tern/gc/internal/temporary.h"
 
 namespace tern {
 
 // One word. It keeps its object alive wherever it is stored: on a stack, in a managed object, in a global, in a std
 // container. Like a plain pointer, one Ptr must not be written by one thread while another uses it: see AtomicPtr.
-// Never copy one with memcpy or realloc.
-template <typename T>
+// Never copy one with memcpy or realloc. It must be aligned: a store to one in a packed struct ends the process.
+template <gc::DeclaredOnlyByTernFwdH T>  // Do not declare Ptr yourself: #include <tern/fwd.h>
 class Ptr {
  public:
   using element_type = T;
@@ -26,8 +28,9 @@ class Ptr {
 
   // From null or any address inside a managed object, such as `this` or a member's. Any other address, such as a
   // local's or one from `new`, ends the process with a report.
-  TERN_INLINE explicit Ptr(T* address) noexcept : Ptr(gc::Adopt{}, address) {
-    gc::check_managed(erase(address));
+  TERN_INLINE explicit Ptr(T* address, gc::SourceLine caller = gc::SourceLine::here()) noexcept
+      : Ptr(gc::Adopt{}, address) {
+    gc::check_managed(erase(address), caller);
     if constexpr (gc::kChecked) {
       if (address != nullptr) gc::check_usable(erase(address));
     }
@@ -70,17 +73,27 @@ class Ptr {
   }
   TERN_INLINE friend void swap(Ptr& a, Ptr& b) noexcept { a.swap(b); }
 
-  // The result keeps the object alive too, while it is a local of the goroutine or attached thread that got it.
-  TERN_INLINE T* get() const noexcept { return address_; }
-  TERN_INLINE T* operator->() const noexcept {
+  // The result is a borrow, as with shared_ptr: some Ptr must hold the object for as long as it is used.
+  TERN_INLINE T* get() const& noexcept { return address_; }
+  TERN_INLINE T* operator->() const& noexcept {
     if constexpr (gc::kChecked) gc::check_usable(erase(address_));
     return address_;
   }
-  TERN_INLINE std::add_lvalue_reference_t<T> operator*() const noexcept
+  TERN_INLINE std::add_lvalue_reference_t<T> operator*() const& noexcept
     requires(!std::is_void_v<T>)
   {
     return *operator->();
   }
+
+  // The same for a temporary. The compiler warns, where it can, if the result outlives it.
+  TERN_INLINE T* get() const&& noexcept TERN_LIFETIME_BOUND { return gc::bound_to(this, address_); }
+  TERN_INLINE T* operator->() const&& noexcept TERN_LIFETIME_BOUND { return gc::bound_to(this, operator->()); }
+  TERN_INLINE std::add_lvalue_reference_t<T> operator*() const&& noexcept TERN_LIFETIME_BOUND
+    requires(!std::is_void_v<T>)
+  {
+    return *gc::bound_to(this, operator->());
+  }
+
   TERN_INLINE explicit operator bool() const noexcept { return address_ != nullptr; }
 
   template <typename U>
@@ -106,7 +119,7 @@ class Ptr {
   }
 
  private:
-  template <typename U>
+  template <gc::DeclaredOnlyByTernFwdH U>
   friend class Ptr;
 
   TERN_INLINE static const void* erase(const volatile void* address) noexcept {
@@ -128,6 +141,8 @@ class Ptr {
 
   T* address_ = nullptr;
 };
+
+static_assert(alignof(Ptr<void>) == alignof(void*), "include Tern's headers outside #pragma pack");
 
 template <typename T, typename U>
 Ptr<T> static_pointer_cast(const Ptr<U>& from) noexcept {

@@ -1,5 +1,5 @@
 // What the containers share: questions about an element type, its storage, and their errors. Not for users.
-// ptr.h includes this, so it can only declare Ptr.
+// ptr.h includes this, so Ptr is only declared here.
 #pragma once
 
 #include <cstddef>
@@ -8,20 +8,9 @@
 #include <type_traits>
 
 #include "tern/gc/barrier.h"
+#include "tern/gc/fwd.h"
 
-namespace tern {
-
-template <typename T>
-class Ptr;
-template <typename T>
-class Weak;
-template <typename T>
-class Slice;
-template <typename Signature>
-class Function;
-class String;
-
-namespace gc {
+namespace tern::gc {
 
 [[noreturn]] void throw_length_error(const char* container);
 [[noreturn]] void throw_out_of_range(const char* function, size_t index, size_t size);
@@ -108,5 +97,4 @@ class Rollback {
   bool armed_ = true;
 };
 
-}  // namespace gc
-}  // namespace tern
+}  // namespace tern::gc

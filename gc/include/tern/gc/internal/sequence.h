@@ -6,7 +6,9 @@
 #include <cstddef>
 #include <iterator>
 #include <type_traits>
+#include <utility>
 
+#include "tern/gc/internal/bounds.h"
 #include "tern/gc/internal/elements.h"
 
 namespace tern::gc {
@@ -50,14 +52,26 @@ class Sequence {
   [[nodiscard]] bool empty() const noexcept { return self().size() == 0; }
   static constexpr size_t max_size() noexcept { return max_elements<T>(); }
 
-  T& operator[](size_t index) { return self().data()[index]; }
-  Viewed& operator[](size_t index) const { return self().data()[index]; }
+  T& operator[](size_t index) {
+    if constexpr (kChecksBounds) check_index("operator[]", index, self().size());
+    return self().data()[index];
+  }
+  Viewed& operator[](size_t index) const {
+    if constexpr (kChecksBounds) check_index("operator[]", index, self().size());
+    return self().data()[index];
+  }
   T& at(size_t index) { return (*this)[checked(index)]; }
   Viewed& at(size_t index) const { return (*this)[checked(index)]; }
-  T& front() { return *begin(); }
-  Viewed& front() const { return *begin(); }
-  T& back() { return end()[-1]; }
-  Viewed& back() const { return end()[-1]; }
+  T& front() { return const_cast<T&>(std::as_const(*this).front()); }
+  Viewed& front() const {
+    if constexpr (kChecksBounds) check_not_empty("front", self().size());
+    return *begin();
+  }
+  T& back() { return const_cast<T&>(std::as_const(*this).back()); }
+  Viewed& back() const {
+    if constexpr (kChecksBounds) check_not_empty("back", self().size());
+    return end()[-1];
+  }
 
   iterator begin() noexcept { return iterator(self().data()); }
   iterator end() noexcept { return begin() + self().size(); }

@@ -7,10 +7,11 @@
 #include <utility>
 #include <vector>
 
+#include "tern/gc/fwd.h"
 #include "tern/gc/internal/vector_class.h"
 
 template <typename T>
-class std::vector<tern::Ptr<T>, std::allocator<tern::Ptr<T>>> : public tern::Vector<tern::Ptr<T>> {
+class TERN_NEVER_PACKED std::vector<tern::Ptr<T>, std::allocator<tern::Ptr<T>>> : public tern::Vector<tern::Ptr<T>> {
   using Element = tern::Ptr<T>;
   using Base = tern::Vector<Element>;
 

@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "tern/base/bits.h"
+#include "tern/gc/internal/bounds.h"
 #include "tern/gc/internal/elements.h"
 #include "tern/gc/internal/mixing.h"
 #include "tern/gc/make.h"
@@ -46,9 +47,16 @@ class TableIterator {
     requires std::is_same_v<const Other, Slot>
   TableIterator(const TableIterator<Other>& other) : control_(other.control_), slot_(other.slot_) {}
 
-  Slot& operator*() const { return *slot_; }
-  Slot* operator->() const { return slot_; }
+  Slot& operator*() const {
+    check_has_element();
+    return *slot_;
+  }
+  Slot* operator->() const {
+    check_has_element();
+    return slot_;
+  }
   TableIterator& operator++() {
+    check_not_end();
     ++control_;
     ++slot_;
     settle();
@@ -64,6 +72,14 @@ class TableIterator {
   friend class Table;
 
   TableIterator(int8_t* control, Slot* slot) : control_(control), slot_(slot) {}
+
+  TERN_INLINE void check_not_end() const {
+    if (kChecksBounds && slot_ == nullptr) report_bad_map_iterator("at end()");
+  }
+  TERN_INLINE void check_has_element() const {
+    check_not_end();
+    if (kChecksBounds && *control_ >= 0) report_bad_map_iterator("after its element was erased");
+  }
 
   // Moves to the first full slot from here on.
   void settle() {
@@ -174,6 +190,7 @@ class Table {
   }
 
   TERN_INLINE void remove(Iterator position) noexcept {
+    if constexpr (kChecksBounds) check_owns(position);
     const size_t first = base::align_down(position.control_ - control_.get(), kGroupSize);
     const bool never_full = base::true_lanes(base::load_bytes(control_.get() + first) == kEmptySlot) != 0;
     room_ += never_full ? 1 : 0;
@@ -216,6 +233,14 @@ class Table {
   // A pair is not trivially copyable in every standard library, so its members are asked.
   static constexpr bool holds_no_pointers() {
     return kPointerFree<std::remove_const_t<typename Slot::first_type>> && kPointerFree<typename Slot::second_type>;
+  }
+
+  void check_owns(Iterator position) const {
+    position.check_not_end();
+    if (static_cast<size_t>(position.control_ - control_.get()) >= capacity_) {
+      report_bad_map_iterator("that belongs to another Map, or to this one before it grew");
+    }
+    position.check_has_element();
   }
 
   TERN_INLINE Probe start(size_t hash) const {

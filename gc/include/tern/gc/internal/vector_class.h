@@ -13,6 +13,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tern/gc/internal/bounds.h"
 #include "tern/gc/internal/elements.h"
 #include "tern/gc/internal/sequence.h"
 
@@ -94,7 +95,10 @@ class Vector : public gc::Sequence<Vector<T>, T, const T>, gc::ComparedByElement
   }
   TERN_INLINE void push_back(const T& value) { emplace_back(value); }
   TERN_INLINE void push_back(T&& value) { emplace_back(std::move(value)); }
-  void pop_back() { truncate(size_ - 1); }
+  void pop_back() {
+    gc::check_not_empty("pop_back", size_);
+    truncate(size_ - 1);
+  }
   void clear() noexcept { truncate(0); }
 
   void resize(size_t count) { resize_with(count); }
@@ -108,6 +112,7 @@ class Vector : public gc::Sequence<Vector<T>, T, const T>, gc::ComparedByElement
   template <typename... Args>
   iterator emplace(const_iterator position, Args&&... args) {
     const ptrdiff_t index = position - this->cbegin();
+    gc::check_position("insert", index, size_);
     emplace_back(std::forward<Args>(args)...);
     T* const place = data() + index;
     if (T* const last = data() + size_ - 1; place != last) {
@@ -148,8 +153,12 @@ class Vector : public gc::Sequence<Vector<T>, T, const T>, gc::ComparedByElement
     replace_with(std::ranges::begin(range), std::ranges::end(range));
   }
 
-  iterator erase(const_iterator position) { return erase(position, position + 1); }
+  iterator erase(const_iterator position) {
+    gc::check_index("erase", position - this->cbegin(), size_);
+    return erase(position, position + 1);
+  }
   iterator erase(const_iterator first, const_iterator last) {
+    gc::check_range("erase", first - this->cbegin(), last - this->cbegin(), size_);
     T* const gap = data() + (first - this->cbegin());
     if (first != last) truncate(std::move(gap + (last - first), data() + size_, gap) - data());
     return iterator(gap);
@@ -253,6 +262,7 @@ class Vector : public gc::Sequence<Vector<T>, T, const T>, gc::ComparedByElement
   template <typename Append>
   iterator insert_appended(const_iterator position, Append append) {
     const ptrdiff_t index = position - this->cbegin();
+    gc::check_position("insert", index, size_);
     const size_t old_size = size_;
     append();
     std::rotate(data() + index, data() + old_size, data() + size_);
