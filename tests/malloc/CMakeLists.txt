@@ -58,6 +58,7 @@ if(NOT BUILD_SHARED_LIBS)
   add_executable(malloc_static_mixed)
   target_link_libraries(malloc_static_mixed PRIVATE malloc_static $<TARGET_FILE:tern_malloc> tern::runtime -static)
   add_dependencies(malloc_static_mixed tern_malloc)
+  set_target_properties(malloc_static_bfd malloc_static_mold malloc_static_mixed PROPERTIES ENABLE_EXPORTS OFF)
   add_test(NAME Malloc.StopsAStaticProgramThatHasGlibcsToo COMMAND malloc_static_mixed)
   set_tests_properties(Malloc.StopsAStaticProgramThatHasGlibcsToo PROPERTIES
     PASS_REGULAR_EXPRESSION "^fatal error: this static program has glibc's malloc beside Tern's")
