@@ -19,7 +19,9 @@ bool is_library_file(std::string_view file) {
   constexpr std::string_view kThisFile = __FILE__;
   constexpr std::string_view kRoot = kThisFile.substr(0, kThisFile.rfind("gc/src/"));
   constexpr std::string_view kHeaders[] = {"/tern/base/", "/tern/gc/", "/tern/sched/", "/include/c++/"};
-  const std::string_view within = file.starts_with(kRoot) ? file.substr(kRoot.size()) : "";
+  // Not always at the start: libbacktrace puts the build directory before some of Clang's absolute paths.
+  const size_t root = file.find(kRoot);
+  const std::string_view within = root != file.npos ? file.substr(root + kRoot.size()) : "";
   return within.starts_with("gc/src/") || within.starts_with("sched/src/") ||
          std::ranges::any_of(kHeaders, [&](std::string_view part) { return file.find(part) != file.npos; });
 }
