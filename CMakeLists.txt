@@ -1,9 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
 # Not project(VERSION), which would also become the version of an enclosing project that states none.
 project(tern DESCRIPTION "Go's runtime for C++ services" LANGUAGES CXX)
-set(PROJECT_VERSION 0.1.0)
-# Releases that share this are compatible.
-set(abi_version 0.1)
+set(PROJECT_VERSION 0.2.0)
+# Releases that share this can use the same compiled objects.
+set(abi_version 0.2)
 
 include(CMakeDependentOption)
 option(TERN_AGENT "Build tern::agent (needs gRPC)" ${PROJECT_IS_TOP_LEVEL})

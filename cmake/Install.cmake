@@ -48,7 +48,7 @@ function(tern_install_pkg_config name)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-set(headers tern/tern.h tern/malloc.h)
+set(headers tern/tern.h tern/fwd.h tern/malloc.h)
 set(libraries tern_runtime tern_plugin tern_malloc tern_malloc_preload)
 
 set(compile_flags -I\${includedir} -fstack-clash-protection)
@@ -62,7 +62,9 @@ endif()
 tern_install_pkg_config(tern DESCRIPTION ${PROJECT_DESCRIPTION} CFLAGS ${compile_flags} LIBS ${link_flags})
 # -ltern_malloc would find the library for LD_PRELOAD.
 tern_install_pkg_config(tern-malloc DESCRIPTION "Tern as the process's malloc and new"
-  REQUIRES tern LIBS -L\${libdir} -Wl,-u,malloc,-u,calloc -l:libtern_malloc.a)
+  REQUIRES tern LIBS -L\${libdir} -L\${libdir}/tern -Wl,-u,malloc,-u,calloc -ltern_malloc_static -l:libtern_malloc.a)
+install(FILES $<TARGET_FILE:tern_malloc_static> $<TARGET_FILE_DIR:tern_malloc_static>/libtern_malloc_static.so
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/tern)
 install(FILES sched/gdb/tern-gdb.py DESTINATION ${data_dir})
 
 if(TERN_AGENT)
@@ -87,7 +89,7 @@ install(TARGETS ${libraries} EXPORT tern INCLUDES DESTINATION ${CMAKE_INSTALL_IN
 
 install(EXPORT tern NAMESPACE tern:: FILE tern-targets.cmake DESTINATION ${package_dir})
 configure_package_config_file(cmake/tern-config.cmake.in tern-config.cmake INSTALL_DESTINATION ${package_dir})
-write_basic_package_version_file(tern-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(tern-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/tern-config.cmake ${PROJECT_BINARY_DIR}/tern-config-version.cmake
               cmake/tern-plugins.cmake cmake/tern-exports.list
         DESTINATION ${package_dir})

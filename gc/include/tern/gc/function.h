@@ -32,7 +32,7 @@ struct SignatureOf<std::function<Signature>> : std::type_identity<Signature> {};
 // the callable. A copy has a copy of the callable, or shares one that can only be moved. Calling an empty one throws
 // std::bad_function_call.
 template <typename R, typename... Args>
-class Function<R(Args...)> {
+class TERN_NEVER_PACKED Function<R(Args...)> {
  public:
   using result_type = R;
 

@@ -26,8 +26,9 @@ concept ChangesCaptures = kMayCapture<F> && !(requires { &F::operator(); } && st
 template <typename F>
 TERN_INLINE void remember_captures(const F* closure) noexcept {
   base::escape(closure);
-  const size_t offset = heap::arena.offset_of(closure);
-  if (sizeof(F) > heap::kCardSize || !is_quiet(offset) || !is_quiet(offset + sizeof(F) - 1)) [[unlikely]] {
+  const size_t first = heap::arena.offset_of(closure) / sizeof(void*);
+  if (sizeof(F) > heap::kCardSize || !is_quiet(first) || !is_quiet(first + (sizeof(F) - 1) / sizeof(void*)))
+      [[unlikely]] {
     remember_words(closure, sizeof(F));
   }
 }
