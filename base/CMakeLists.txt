@@ -1,44 +1,44 @@
 tern_module(
-  src/backtrace.cc
-  src/cgroup.cc
-  src/children.cc
-  src/container.cc
-  src/cpu_sampler.cc
-  src/elf_note.cc
-  src/event_log.cc
-  src/fatal.cc
-  src/fault_safe.cc
-  src/fiber_x86_64.S
-  src/frame_rules.cc
-  src/handshake.cc
-  src/handshake_signal.cc
-  src/interrupted.cc
-  src/lines.cc
-  src/mappings.cc
-  src/memory.cc
-  src/os.cc
-  src/page_faults.cc
-  src/poller.cc
-  src/process.cc
-  src/process_copy.cc
-  src/process_directories.cc
-  src/runtime_thread.cc
-  src/sanitizer.cc
-  src/settings.cc
-  src/settings_syntax.cc
-  src/shell.cc
-  src/signal_wait.cc
-  src/signals.cc
-  src/sole_runtime.cc
-  src/stack_memory.cc
-  src/stack_table.cc
-  src/stack_walk.cc
-  src/thread.cc
-  src/unwind_table.cc
+  src/libc/children.cc
+  src/libc/shell.cc
+  src/libc/signal_wait.cc
+  src/os/elf_note.cc
+  src/os/fatal.cc
+  src/os/fault_safe.cc
+  src/os/fault_signals.cc
+  src/os/mappings.cc
+  src/os/memory.cc
+  src/os/os.cc
+  src/os/page_faults.cc
+  src/os/poller.cc
+  src/os/sanitizer.cc
+  src/os/sole_runtime.cc
+  src/os/stack_memory.cc
+  src/process/cgroup.cc
+  src/process/limits.cc
+  src/process/lines.cc
+  src/process/process.cc
+  src/process/process_copy.cc
+  src/process/process_directories.cc
+  src/process/settings.cc
+  src/process/settings_syntax.cc
+  src/threads/fiber_x86_64.S
+  src/threads/handshake.cc
+  src/threads/handshake_signal.cc
+  src/threads/interrupted.cc
+  src/threads/runtime_thread.cc
+  src/threads/thread.cc
+  src/tracing/backtrace.cc
+  src/tracing/cpu_sampler.cc
+  src/tracing/event_log.cc
+  src/tracing/frame_rules.cc
+  src/tracing/stack_table.cc
+  src/tracing/stack_walk.cc
+  src/tracing/unwind_table.cc
 )
 
 # The C++ compiler assembles it, so that a project that adds Tern need not enable another language.
-set_source_files_properties(src/fiber_x86_64.S TARGET_DIRECTORY tern_runtime PROPERTIES
+set_source_files_properties(src/threads/fiber_x86_64.S TARGET_DIRECTORY tern_runtime PROPERTIES
   LANGUAGE CXX COMPILE_OPTIONS "-x;assembler-with-cpp;-Wno-unused-command-line-argument")
 
 # GCC's libbacktrace names stack frames. Its header lies among GCC's own, which Clang must not search.

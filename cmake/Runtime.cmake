@@ -37,5 +37,5 @@ endif()
 # Adds the calling directory's include/ and the given sources to tern::runtime.
 function(tern_module)
   target_sources(tern_runtime PRIVATE ${ARGN})
-  target_include_directories(tern_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+  target_include_directories(tern_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 endfunction()

@@ -1,12 +1,12 @@
 tern_module(
-  src/address_space.cc
-  src/census.cc
-  src/lane.cc
-  src/page_heap.cc
-  src/sampling.cc
-  src/size_class.cc
-  src/sweep.cc
-  src/thread_cache.cc
+  src/managed/lane.cc
+  src/managed/sampling.cc
+  src/managed/sweep.cc
+  src/managed/thread_cache.cc
+  src/pages/address_space.cc
+  src/pages/block_index.cc
+  src/pages/page_heap.cc
+  src/pages/size_class.cc
 )
 
 add_subdirectory(src/malloc)

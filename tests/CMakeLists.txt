@@ -18,8 +18,6 @@ add_subdirectory(gc)
 
 add_subdirectory(sched)
 
-add_subdirectory(malloc)
-
 add_subdirectory(misuse)
 
 if(TERN_EXAMPLES)

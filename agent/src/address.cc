@@ -5,7 +5,7 @@
 
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
-#include "tern/base/text.h"
+#include "tern/base/fields.h"
 
 namespace tern::agent {
 namespace {

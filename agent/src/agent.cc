@@ -17,7 +17,7 @@
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
 #include "tern/base/fatal.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/sched/goroutine.h"
 #include "unix_listener.h"
 

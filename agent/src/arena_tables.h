@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <span>
 
-#include "tern/heap/arena.h"
+#include "tern/heap/internal/arena.h"
 #include "tern/heap/span.h"
 
 namespace tern::agent {

@@ -9,7 +9,7 @@
 
 #include "loaded_files.h"
 #include "tern/agent/text.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/heap/sampling.h"
 
 namespace tern::agent {

@@ -8,9 +8,9 @@
 #include "tern/agent/file.h"
 #include "tern/agent/text.h"
 #include "tern/base/cgroup.h"
-#include "tern/base/container.h"
+#include "tern/base/fields.h"
+#include "tern/base/limits.h"
 #include "tern/base/settings.h"
-#include "tern/base/text.h"
 
 namespace tern::agent {
 namespace {

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "malloc_link.h"
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 #include "tern/base/process.h"
 
 namespace tern::agent {

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "residency.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/v1/runtime.pb.h"
 
 namespace tern::agent {

@@ -12,7 +12,7 @@
 
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
-#include "tern/base/bits.h"
+#include "tern/base/internal/bits.h"
 
 namespace tern::agent {
 namespace {

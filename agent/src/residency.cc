@@ -9,8 +9,8 @@
 #include "arena_tables.h"
 #include "loaded_files.h"
 #include "malloc_link.h"
-#include "tern/base/bits.h"
 #include "tern/base/fault_safe.h"
+#include "tern/base/internal/bits.h"
 #include "tern/base/mappings.h"
 #include "tern/base/process.h"
 

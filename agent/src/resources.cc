@@ -13,8 +13,8 @@
 
 #include "tern/agent/error.h"
 #include "tern/agent/file.h"
-#include "tern/base/arch.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/arch.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::agent {
 namespace {

@@ -11,10 +11,10 @@
 #include "tern/agent/container.h"
 #include "tern/agent/secrets.h"
 #include "tern/agent/text.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/base/process.h"
 #include "tern/gc/stats.h"
-#include "tern/sched/inspect.h"
+#include "tern/sched/internal/inspect.h"
 
 namespace tern::agent {
 namespace {

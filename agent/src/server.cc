@@ -31,7 +31,7 @@
 #include "tern/agent/text.h"
 #include "tern/agent/wire.h"
 #include "tern/base/fatal.h"
-#include "tern/base/text.h"
+#include "tern/base/fields.h"
 #include "tern/gc/control.h"
 #include "tern/v1/agent.grpc.pb.h"
 #include "unix_listener.h"

@@ -5,11 +5,11 @@
 
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
-#include "tern/base/container.h"
 #include "tern/base/fatal.h"
+#include "tern/base/limits.h"
 #include "tern/base/settings_syntax.h"
 #include "tern/gc/control.h"
-#include "tern/gc/limit_setting.h"
+#include "tern/gc/internal/limit_setting.h"
 #include "tern/sched/goroutine.h"
 
 namespace tern::agent {

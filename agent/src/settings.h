@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/v1/agent.pb.h"
 
 namespace tern::agent {

@@ -12,7 +12,7 @@
 #include <thread>
 
 #include "tern/agent/error.h"
-#include "tern/base/text.h"
+#include "tern/base/fields.h"
 
 namespace tern::agent {
 namespace {

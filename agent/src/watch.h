@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "sampler.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/gc/stats.h"
 #include "tern/v1/agent.pb.h"
 

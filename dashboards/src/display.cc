@@ -7,7 +7,7 @@
 #include <ctime>
 
 #include "tern/agent/text.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::dashboards {
 namespace {

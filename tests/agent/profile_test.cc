@@ -10,7 +10,7 @@
 
 #include "tern/base/event_log.h"
 #include "tern/heap/sampling.h"
-#include "tern/sched/profiling.h"
+#include "tern/sched/internal/profiling.h"
 #include "tern/tern.h"
 
 namespace tern {

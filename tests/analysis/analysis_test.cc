@@ -12,7 +12,7 @@
 #include "tern/agent/container.h"
 #include "tern/agent/error.h"
 #include "tern/agent/recording.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::analysis_test {
 namespace {

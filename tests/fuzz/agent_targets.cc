@@ -15,8 +15,8 @@
 #include "tern/agent/frames.h"
 #include "tern/agent/secrets.h"
 #include "tern/agent/text.h"
+#include "tern/base/fields.h"
 #include "tern/base/process.h"
-#include "tern/base/text.h"
 
 namespace tern::fuzz {
 namespace {

@@ -8,12 +8,12 @@
 #include <filesystem>
 #include <fstream>
 
-#include "address.h"
 #include "fuzz/registry.h"
+#include "net/socket_address.h"
 #include "support/directory.h"
 #include "tern/base/cgroup.h"
+#include "tern/base/fields.h"
 #include "tern/base/settings_syntax.h"
-#include "tern/base/text.h"
 
 // In front of the C library's, so that made-up names never reach a name server.
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)

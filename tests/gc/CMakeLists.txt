@@ -1,7 +1,7 @@
-tern_test(collector_test latency_test.cc lifetime_test.cc marking_test.cc memory_test.cc objects_test.cc pacer_test.cc roots_test.cc)
+tern_test(collector_test pacing/latency_test.cc destroy/lifetime_test.cc mark/marking_test.cc pacing/memory_test.cc mark/objects_test.cc pacing/pacer_test.cc roots/roots_test.cc)
 
 find_package(Boost REQUIRED COMPONENTS context)
-tern_test(edges_test closures_test.cc other_stacks_test.cc thread_exit_test.cc LIBRARIES Boost::context)
+tern_test(edges_test roots/closures_test.cc roots/other_stacks_test.cc roots/thread_exit_test.cc LIBRARIES Boost::context)
 
 add_executable(gc_stress stress.cc)
 target_link_libraries(gc_stress PRIVATE tern::runtime)
@@ -14,4 +14,4 @@ set_tests_properties(Stress.VerifiedMarkingMissesNothing Stress.FailsWithoutTheB
 set_tests_properties(Stress.TheInlineBarrierMissesNothing PROPERTIES ENVIRONMENT "GOGC=1;GODEBUG=clobberfree=1" TIMEOUT 180)
 set_tests_properties(Stress.FailsWithoutTheBarrier PROPERTIES
   PASS_REGULAR_EXPRESSION "checkmark found an unmarked object|the graph differs from the model")
-tern_test(containers_test function_pool_test.cc map_test.cc sequence_test.cc)
+tern_test(containers_test collections/function_pool_test.cc collections/map_test.cc collections/sequence_test.cc)

@@ -1,5 +1,5 @@
 /* Does marking end only when all that can be reached is marked? Two goroutines share a local, as with [&], during one
-   full cycle (gc/src/cycle.cc, stacks.cc, weak.cc). With FIELDS they link objects, with WEAK they lock a Weak, and with
+   full cycle (gc/src/mark/cycle.cc, stacks.cc, weak.cc). With FIELDS they link objects, with WEAK they lock a Weak, and with
    MIGRATION they park and change threads. All three at once have 12 million states, which is too many for each run.
    Memory is sequentially consistent: remembering.pml has the store buffers.
 

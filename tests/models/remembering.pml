@@ -1,6 +1,6 @@
 /* Does a later cycle find each Ptr that was stored? Two threads with x86's store buffers write to one card while a few
-   cycles run. The card is an old object's (heap/cards.h, gc/src/cards.cc), or with UNMANAGED a malloc block's
-   (gc/src/unmanaged_roots.cc). Shading, and the end of marking, are in marking.pml.
+   cycles run. The card is an old object's (heap/cards.h, gc/src/roots/cards.cc), or with UNMANAGED a malloc block's
+   (gc/src/roots/unmanaged_roots.cc). Shading, and the end of marking, are in marking.pml.
 
    holds:
    fails: ONLY_CURRENT_STAMP

@@ -1,32 +1,32 @@
 tern_test(sched_test
-  chan_test.cc
-  goroutine_test.cc
-  net_test.cc
-  preempt_test.cc
-  stress_test.cc
-  sync_test.cc
-  time_test.cc
+  sync/chan_test.cc
+  core/goroutine_test.cc
+  net/net_test.cc
+  core/preempt_test.cc
+  core/stress_test.cc
+  sync/sync_test.cc
+  time/time_test.cc
 )
 # Apart, because it replaces connect.
-tern_test(self_connect_test self_connect_test.cc)
+tern_test(self_connect_test net/self_connect_test.cc)
 
 # These choose their own sanitizers, and examine crashes that a sanitizer would take over.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   return()
 endif()
 
-add_executable(sched_scenarios scenarios.cc)
+add_executable(sched_scenarios report/scenarios.cc)
 target_link_libraries(sched_scenarios PRIVATE tern::runtime)
 target_compile_options(sched_scenarios PRIVATE -g)
 
 foreach(sanitizer IN ITEMS address thread)
-  add_executable(sched_${sanitizer}_sanitized sanitized.cc)
+  add_executable(sched_${sanitizer}_sanitized report/sanitized.cc)
   target_link_libraries(sched_${sanitizer}_sanitized PRIVATE tern::runtime)
   target_compile_options(sched_${sanitizer}_sanitized PRIVATE -O1 -fsanitize=${sanitizer})
   target_link_options(sched_${sanitizer}_sanitized PRIVATE -fsanitize=${sanitizer})
 endforeach()
 
-tern_test(sched_process_test process_test.cc)
+tern_test(sched_process_test report/process_test.cc)
 add_dependencies(sched_process_test sched_scenarios sched_address_sanitized sched_thread_sanitized)
 target_compile_definitions(sched_process_test PRIVATE
   SCENARIOS="$<TARGET_FILE:sched_scenarios>"

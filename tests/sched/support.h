@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "tern/base/sanitizer.h"
-#include "tern/sched/inspect.h"
+#include "tern/sched/internal/inspect.h"
 #include "tern/tern.h"
 
 namespace tern::test {

@@ -15,7 +15,7 @@ TREE = [f"{module}/include/tern/{module}/api.h" for module in MODULES] + [
     "gc/src/own.h",
     "gc/notes.txt",
     "heap/src/private.h",
-    "sched/src/scheduler.h",
+    "sched/src/core/scheduler.h",
     "sched/include/tern/sched/time.h",
     "proto/tern/v1/agent.proto",
     "tests/support/helper.h",
@@ -57,8 +57,8 @@ class Includes(unittest.TestCase):
             "#import <tern/sched/api.h>",
             "#include <./tern//sched/api.h>",
             "#include <tern/gc/../sched/api.h>",
-            '#include "../../sched/src/scheduler.h"',
-            "#include </src/tern/sched/src/scheduler.h>",
+            '#include "../../sched/src/core/scheduler.h"',
+            "#include </src/tern/sched/src/core/scheduler.h>",
             "#include <scheduler.h>",
             '#include "sched/api.h"',
             '#define UP "tern/sched/api.h"\n#include UP',
@@ -74,7 +74,7 @@ class Includes(unittest.TestCase):
         for path in ["gc/src/file.inc", "gc/src/file.S", "gc/src/file", "gc/include/tern/gc/file.hpp"]:
             with self.subTest(path):
                 self.assert_refused(check('#include "tern/sched/api.h"', path), path)
-        self.assert_refused(check("../../sched/src/scheduler.h", "gc/src/link.h", link=True), "gc/src/link.h")
+        self.assert_refused(check("../../sched/src/core/scheduler.h", "gc/src/link.h", link=True), "gc/src/link.h")
 
 
 # tern::gc::host(), the interface that gc declares for sched to define.

@@ -10,7 +10,7 @@
 #include <fstream>
 #include <string>
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 #include "tern/base/process.h"
 
 namespace tern::soak {

@@ -12,7 +12,7 @@
 #include <thread>
 #include <utility>
 
-#include "tern/base/bits.h"
+#include "tern/base/internal/bits.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/control.h"
 #include "tern/gc/make.h"

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "profile/trace_writer.h"
-#include "tern/sched/inspect.h"
+#include "tern/sched/internal/inspect.h"
 
 namespace tern::agent {
 namespace {

@@ -9,7 +9,7 @@
 #include "tern/agent/file.h"
 #include "tern/profile.h"
 #include "tern/sched/goroutine.h"
-#include "tern/sched/profiling.h"
+#include "tern/sched/internal/profiling.h"
 
 namespace tern {
 namespace {

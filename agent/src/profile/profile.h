@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "profile/symbols.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/base/stack_table.h"
 #include "tern/profile.h"
 

@@ -15,8 +15,8 @@
 #include "tern/base/process.h"
 #include "tern/heap/sampling.h"
 #include "tern/sched/goroutine.h"
-#include "tern/sched/inspect.h"
-#include "tern/sched/profiling.h"
+#include "tern/sched/internal/inspect.h"
+#include "tern/sched/internal/profiling.h"
 
 namespace tern::agent {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/profile.h"
 
 namespace tern::agent {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 
 namespace tern::agent {
 namespace {

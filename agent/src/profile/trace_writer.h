@@ -10,7 +10,7 @@
 #include <unordered_map>
 
 #include "profile/symbols.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/base/stack_table.h"
 
 namespace tern::agent {

@@ -91,7 +91,7 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
   };
 
   for (size_t index = 1; index < heap::Lane::count(); ++index, count_entry()) {
-    const heap::Lane& lane = heap::Lane::at(index);
+    const heap::Lane& lane = heap::Lane::at(static_cast<heap::LaneId>(index));
     v1::SnapshotInfo::Type& type = *info.add_types();
     type.set_id(index);
     type.set_name(fit_name(lane.type_name()));

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "snapshot/take.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::agent::snapshot {
 

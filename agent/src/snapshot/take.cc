@@ -22,7 +22,7 @@
 #include "tern/agent/container.h"
 #include "tern/agent/file.h"
 #include "tern/agent/text.h"
-#include "tern/base/container.h"
+#include "tern/base/limits.h"
 #include "tern/base/page_faults.h"
 #include "tern/base/process.h"
 #include "tern/base/process_copy.h"

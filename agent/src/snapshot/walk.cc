@@ -14,17 +14,17 @@
 #include "arena_tables.h"
 #include "tern/base/mappings.h"
 #include "tern/base/process_copy.h"
-#include "tern/gc/inspect.h"
-#include "tern/heap/census.h"
+#include "tern/gc/internal/inspect.h"
+#include "tern/heap/block_index.h"
 #include "tern/heap/lane.h"
 #include "tern/heap/sampling.h"
-#include "tern/sched/census.h"
+#include "tern/sched/internal/stopped_goroutines.h"
 
 namespace tern::agent::snapshot {
 namespace {
 
 using Bytes = std::span<const std::byte>;
-using Block = heap::Census::Block;
+using Block = heap::BlockIndex::Block;
 
 constexpr size_t kWord = sizeof(uintptr_t);
 // A window is worth noting if it could be a small part of an array this large.
@@ -121,7 +121,7 @@ std::span<const uintptr_t> words_of(Bytes memory) {
 
 class Walk {
  public:
-  explicit Walk(const WalkOrder& order) : order_(order), out_({order.pipe}), census_(order.malloc) {}
+  explicit Walk(const WalkOrder& order) : order_(order), out_({order.pipe}), blocks_(order.malloc) {}
 
   bool run() {
     list_regions();
@@ -179,7 +179,7 @@ class Walk {
   }
 
   void list_sleepers() {
-    uint64_t node = census_.size();
+    uint64_t node = blocks_.size();
     auto add = [&](const sched::StoppedGoroutine& goroutine) {
       if (needs_peer(goroutine)) sleepers_.push_back({goroutine.parked_at, goroutine.stack.high, node});
       ++node;
@@ -198,9 +198,9 @@ class Walk {
       const auto* const value = reinterpret_cast<const std::byte*>(words[i]);
       const auto* const slot = reinterpret_cast<const std::byte*>(&words[i]);
       if (heap::arena.contains(value)) {
-        const Block target = census_.find(value);
+        const Block target = blocks_.find(value);
         if (target.start == nullptr) continue;
-        Edge edge{.place = place_of(slot), .target = census_.number_of(target), .borrowed = holds == Holds::none};
+        Edge edge{.place = place_of(slot), .target = blocks_.number_of(target), .borrowed = holds == Holds::none};
         if (target.flags == heap::kMalloc) {
           edge.borrowed = edge.borrowed || doubts_malloc_ || is_end_of_vector(words, i, target);
         } else {
@@ -230,8 +230,8 @@ class Walk {
   static uint64_t nowhere(const std::byte* /*slot*/) { return 0; }
 
   void write_objects() {
-    census_.consume([&](const Block& block) {
-      out_.object(block.lane, block.size);
+    blocks_.consume([&](const Block& block) {
+      out_.object(static_cast<uint16_t>(block.lane), block.size);
       if (block.site != nullptr) sampled_.push_back({node_, block.site});
       Holds holds = (block.flags & heap::kScanned) != 0 ? Holds::all : Holds::none;
       if (block.flags == heap::kMalloc) holds = Holds::root_words;
@@ -248,8 +248,8 @@ class Walk {
 
   void write_sites() {
     auto add = [&](const std::byte* object, const base::StackRecord& site) {
-      if (const Block block = census_.find(object); block.lane != 0)
-        sampled_.push_back({census_.number_of(block), &site});
+      if (const Block block = blocks_.find(object); block.lane != heap::LaneId::none)
+        sampled_.push_back({blocks_.number_of(block), &site});
     };
     heap::for_each_sampled_object(call<decltype(add), const std::byte*, const base::StackRecord&>, &add);
     for (const auto& [node, site] : sampled_.items()) out_.site(node, site->frames());
@@ -344,7 +344,7 @@ class Walk {
 
   const WalkOrder& order_;
   Encoder<PipeSink> out_;
-  const heap::Census census_;
+  const heap::BlockIndex blocks_;
   const base::WrittenPages written_;
   List<Region> regions_;
   List<Sleeper> sleepers_;

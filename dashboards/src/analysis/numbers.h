@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "display.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/v1/runtime.pb.h"
 
 namespace tern::dashboards {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstdint>
 
-#include "tern/heap/size_class.h"
+#include "tern/heap/internal/size_class.h"
 
 namespace tern::dashboards {
 

@@ -10,7 +10,7 @@
 #include "tern/agent/error.h"
 #include "tern/agent/recording.h"
 #include "tern/agent/text.h"
-#include "tern/base/text.h"
+#include "tern/base/fields.h"
 #include "verb.h"
 
 namespace tern::dashboards {

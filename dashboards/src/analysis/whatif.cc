@@ -9,7 +9,7 @@
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
 #include "tern/base/settings_syntax.h"
-#include "tern/gc/pacer.h"
+#include "tern/gc/internal/pacer.h"
 
 namespace tern::dashboards {
 namespace {

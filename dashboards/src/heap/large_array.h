@@ -6,9 +6,9 @@
 #include <new>
 #include <vector>
 
-#include "tern/base/arch.h"
-#include "tern/base/bits.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/arch.h"
+#include "tern/base/internal/bits.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::dashboards {
 

@@ -12,7 +12,7 @@
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
 #include "tern/agent/wire.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "verb.h"
 #include "watcher.h"
 

@@ -8,7 +8,7 @@
 #include "tern/agent/error.h"
 #include "tern/agent/text.h"
 #include "tern/agent/wire.h"
-#include "tern/base/text.h"
+#include "tern/base/fields.h"
 #include "web/flame.h"
 
 namespace tern::dashboards {

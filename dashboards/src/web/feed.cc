@@ -4,7 +4,7 @@
 
 #include "json.h"
 #include "tern/agent/secrets.h"
-#include "tern/base/text.h"
+#include "tern/base/fields.h"
 
 namespace tern::dashboards {
 namespace {

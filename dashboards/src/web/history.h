@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/v1/dashboard.pb.h"
 #include "watcher.h"
 #include "web/store.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::dashboards {
 namespace {

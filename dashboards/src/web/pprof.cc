@@ -2,7 +2,7 @@
 
 #include "tern/agent/text.h"
 #include "tern/agent/wire.h"
-#include "tern/base/text.h"
+#include "tern/base/fields.h"
 #include "uri.h"
 
 namespace tern::dashboards {

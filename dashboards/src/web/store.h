@@ -9,7 +9,7 @@
 #include <span>
 #include <string>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/v1/dashboard.pb.h"
 
 struct sqlite3;

@@ -1,4 +1,4 @@
-#include "allocator.h"
+#include "malloc/allocator.h"
 
 #include <pthread.h>
 
@@ -7,8 +7,8 @@
 #include <limits>
 #include <utility>
 
-#include "scavenger.h"
-#include "shard.h"
+#include "malloc/scavenger.h"
+#include "malloc/shard.h"
 #include "tern/base/fatal.h"
 #include "tern/base/no_preempt.h"
 #include "tern/heap/malloc_link.h"
@@ -172,7 +172,7 @@ TERN_INLINE Block find_block(const void* address) {
 
 TERN_INLINE void forget_pointers_in(void* start, size_t size) {
   if (has_collector() && concerns_collector(arena.offset_of(start), size)) {
-    forget_pointers(start, size);
+    free_observer.on_free(start, size);
   }
 }
 
@@ -237,7 +237,7 @@ TERN_INLINE void return_ticket(uint64_t ticket) {
   if (block == nullptr) block = gather_and_retry(path, kLarge, request);
   if (block != nullptr) {
     Span& span = find_block(block).span;
-    ticket_of(span) = ticket;
+    slab_of(span).ticket = ticket;
     slab_of(span).sampled_class = size_class;
   } else {
     return_ticket(ticket);
@@ -260,7 +260,7 @@ TERN_INLINE void* allocate(const Request& request) {
 // A sampled block must look like any other. A program that trims blocks with room to spare would free just those.
 size_t apparent_size(const Block& block) {
   const bool stands_in =
-      block.size_class == kLarge && ticket_of(block.span) != 0 && slab_of(block.span).sampled_class != kLarge;
+      block.size_class == kLarge && slab_of(block.span).ticket != 0 && slab_of(block.span).sampled_class != kLarge;
   return stands_in ? class_size(slab_of(block.span).sampled_class) : block.size;
 }
 
@@ -278,8 +278,8 @@ bool resize(void* address, const Block& block, size_t size) {
     if (!path.shard().try_tidy() || !try_resize()) return false;
   }
   note_malloc_pages_changed();
-  return_ticket(std::exchange(ticket_of(block.span), 0));
-  ticket_of(block.span) = charge(path, kLarge, size);
+  return_ticket(std::exchange(slab_of(block.span).ticket, 0));
+  slab_of(block.span).ticket = charge(path, kLarge, size);
   slab_of(block.span).sampled_class = kLarge;
   return true;
 }
@@ -339,7 +339,7 @@ void free_block(void* address) noexcept {
   SlowPath path;
   path.prepare_to_free();
   if (block.size_class == kLarge) {
-    return_ticket(std::exchange(ticket_of(block.span), 0));
+    return_ticket(std::exchange(slab_of(block.span).ticket, 0));
     slab_of(block.span).allocated = false;
     block.span.zeroed = false;
     Span* const spare = path.cache() != nullptr ? path.cache()->keep_large(block.span) : &block.span;

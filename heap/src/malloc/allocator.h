@@ -4,8 +4,8 @@
 
 #include <cstddef>
 
-#include "block_cache.h"
-#include "tern/heap/free_hook.h"
+#include "malloc/block_cache.h"
+#include "tern/heap/free_observer.h"
 
 namespace tern::heap {
 
@@ -39,7 +39,7 @@ TERN_INLINE bool has_collector() {
 #ifdef TERN_MALLOC_ALONE
   return false;
 #else
-  return forget_pointers != nullptr;
+  return free_observer.on_free != nullptr;
 #endif
 }
 

@@ -1,9 +1,9 @@
-#include "block_cache.h"
+#include "malloc/block_cache.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "shard.h"
+#include "malloc/shard.h"
 
 TERN_DEFINE_THREAD_LOCAL(tern::heap::MallocThread, tern_malloc_thread)
 

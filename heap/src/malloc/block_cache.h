@@ -19,8 +19,8 @@
 #include <cstdint>
 #include <span>
 
-#include "slab.h"
-#include "tern/base/arch.h"
+#include "malloc/slab.h"
+#include "tern/base/internal/arch.h"
 #include "tern/base/lifeline.h"
 #include "tern/base/lock.h"
 #include "tern/heap/malloc_link.h"
@@ -112,7 +112,7 @@ class BlockCache {
     if (page.flags != kMalloc) [[unlikely]] {
       return false;
     }
-    Bin& bin = bin_at(page.lane);
+    Bin& bin = bin_at(static_cast<size_t>(page.bin));
     if (!bin.starts_slot(offset - (page.first_page << kPageShift))) [[unlikely]] {
       return false;
     }

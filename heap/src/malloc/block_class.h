@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tern/base/bits.h"
-#include "tern/heap/size_class.h"
+#include "tern/base/internal/bits.h"
+#include "tern/heap/internal/size_class.h"
 
 namespace tern::heap {
 

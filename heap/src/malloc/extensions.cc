@@ -1,7 +1,7 @@
 // The entry points that sanitizers lack. Beside a sanitizer's malloc they are harmless.
 #include <malloc.h>
 
-#include "allocator.h"
+#include "malloc/allocator.h"
 #include "tern/malloc.h"
 
 extern "C" {

@@ -1,6 +1,6 @@
-#include "new_failure.h"
+#include "malloc/new_failure.h"
 
-#include "allocator.h"
+#include "malloc/allocator.h"
 
 namespace tern::heap {
 

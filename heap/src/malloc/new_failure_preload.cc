@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <initializer_list>
 
-#include "allocator.h"
-#include "new_failure.h"
+#include "malloc/allocator.h"
+#include "malloc/new_failure.h"
 #include "tern/base/fatal.h"
 #include "tern/base/no_preempt.h"
 

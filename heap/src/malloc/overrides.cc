@@ -14,8 +14,8 @@
 #include <cstring>
 #include <new>
 
-#include "allocator.h"
-#include "new_failure.h"
+#include "malloc/allocator.h"
+#include "malloc/new_failure.h"
 #include "tern/base/fatal.h"
 #include "tern/base/no_preempt.h"
 

@@ -1,4 +1,4 @@
-#include "scavenger.h"
+#include "malloc/scavenger.h"
 
 #include <algorithm>
 

@@ -5,7 +5,7 @@
 // back soon after a release is added to the allowance. Pages that stay free for seconds go regardless.
 #pragma once
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::heap {
 

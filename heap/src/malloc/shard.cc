@@ -1,11 +1,11 @@
-#include "shard.h"
+#include "malloc/shard.h"
 
 #include <algorithm>
 #include <bit>
 #include <mutex>
 #include <utility>
 
-#include "scavenger.h"
+#include "malloc/scavenger.h"
 
 namespace tern::heap {
 namespace {
@@ -316,7 +316,7 @@ Span* Shard::take_resident(size_t min_pages, size_t max_pages) {
 Span* Shard::take_from_page_heap(size_t pages, Source source) {
   Span* span = allocate_span(pages, Use::malloc, source);
   if (span == nullptr) return nullptr;
-  new (span->malloc_state) Slab{.shard = index()};
+  new (span->slab) Slab{.shard = index()};
   traffic_pages_ += pages;
   return span;
 }

@@ -20,7 +20,7 @@
 #include <cstdint>
 #include <span>
 
-#include "slab.h"
+#include "malloc/slab.h"
 #include "tern/base/lock.h"
 #include "tern/heap/page_heap.h"
 

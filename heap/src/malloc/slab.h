@@ -10,8 +10,8 @@
 #include <cstdint>
 #include <new>
 
-#include "block_class.h"
-#include "tern/heap/free_report.h"
+#include "malloc/block_class.h"
+#include "tern/heap/free_observer.h"
 #include "tern/heap/span.h"
 
 namespace tern::heap {
@@ -26,13 +26,11 @@ struct Slab {
   uint32_t skipped_pages = 0;  // Before the block, to align it.
   bool allocated = false;
   SizeClass sampled_class = kLarge;  // While it has a ticket: the class that it would otherwise be of.
+  uint64_t ticket = 0;               // The profiler's, or zero.
 };
-static_assert(sizeof(Slab) <= sizeof(Span::malloc_state));
+static_assert(sizeof(Slab) <= sizeof(Span::slab));
 
-inline Slab& slab_of(Span& span) { return *std::launder(reinterpret_cast<Slab*>(span.malloc_state)); }
-
-// The profiler's ticket for a large block, or zero.
-inline size_t& ticket_of(Span& span) { return span.object_size; }
+inline Slab& slab_of(Span& span) { return *std::launder(reinterpret_cast<Slab*>(span.slab)); }
 
 inline std::atomic<uint64_t>* bitmap_of(Span& span, const BlockClass& block_class) {
   void* bitmap = &span + 1;
@@ -40,11 +38,13 @@ inline std::atomic<uint64_t>* bitmap_of(Span& span, const BlockClass& block_clas
   return static_cast<std::atomic<uint64_t>*>(bitmap);
 }
 
-// A malloc page's `lane` says where its class's bin is in a thread's cache.
 inline constexpr size_t kBinSize = 32;
 
 inline PageEntry malloc_page_entry(const Span& span, SizeClass size_class) {
-  return {kMalloc, size_class, static_cast<uint16_t>(size_class * kBinSize), static_cast<uint32_t>(span.first_page())};
+  return {kMalloc,
+          size_class,
+          {.bin = static_cast<BinOffset>(size_class * kBinSize)},
+          static_cast<uint32_t>(span.first_page())};
 }
 
 // All zero for an address outside the arena.
@@ -55,7 +55,7 @@ TERN_INLINE PageEntry page_of(const void* address) {
 
 // Whether the collector must hear that these bytes of the arena are being freed.
 TERN_INLINE bool concerns_collector(size_t offset, size_t size) {
-  if (reports_every_free()) [[unlikely]] {
+  if (observes_every_free()) [[unlikely]] {
     return true;
   }
   const size_t first = offset >> kCardShift;

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "tern/gc/fwd.h"  // IWYU pragma: export
+#include "tern/gc/internal/fwd.h"  // IWYU pragma: export
 
 namespace tern {
 

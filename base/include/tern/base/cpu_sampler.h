@@ -8,7 +8,7 @@
 #include <map>
 #include <string_view>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/base/stack_table.h"
 
 namespace tern::base {

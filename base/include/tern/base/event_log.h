@@ -8,11 +8,11 @@
 #include <cstdint>
 #include <span>
 
-#include "tern/base/arch.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/arch.h"
+#include "tern/base/internal/os.h"
+#include "tern/base/internal/thread.h"
+#include "tern/base/internal/tracing.h"
 #include "tern/base/stack_table.h"
-#include "tern/base/thread.h"
-#include "tern/base/tracing.h"
 
 namespace tern::base {
 

@@ -9,9 +9,6 @@ namespace tern::base {
 // Prints "fatal error: ..." and ends the process with status 2, as Go does.
 [[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] void fatal(const char* format, ...);
 
-// `report` runs once between a fatal error's message and the exit, to add stack traces.
-void set_fatal_report(void (*report)());
-
 }  // namespace tern::base
 
 // An invariant cheap enough to stay on in production.

@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 
 extern "C" {
 void* tern_switch_context(std::byte** saved, std::byte* next, void* message);

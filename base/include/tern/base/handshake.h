@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "tern/base/thread.h"
+#include "tern/base/internal/thread.h"
 
 namespace tern::base {
 

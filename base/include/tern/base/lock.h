@@ -5,8 +5,8 @@
 #include <atomic>
 #include <cstdint>
 
-#include "tern/base/arch.h"
-#include "tern/base/os.h"
+#include "tern/base/internal/arch.h"
+#include "tern/base/internal/os.h"
 #include "tern/base/thread_safety.h"
 
 namespace tern::base {

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 
 // Puts a function among those whose instructions the scheduler recognises. What it calls is not covered.
 #define TERN_NO_PREEMPT [[gnu::section("tern_no_preempt")]]

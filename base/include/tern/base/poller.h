@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <span>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::base {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::base {
 

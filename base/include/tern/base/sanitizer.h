@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 
 extern "C" {
 [[gnu::weak]] void __sanitizer_start_switch_fiber(void** fake_stack, const void* bottom, size_t size);

@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <span>
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
+#include "tern/base/internal/os.h"
 #include "tern/base/lock.h"
-#include "tern/base/os.h"
 
 namespace tern::base {
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <span>
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 
 namespace tern::base {
 

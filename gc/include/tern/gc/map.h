@@ -10,8 +10,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "tern/gc/fwd.h"
 #include "tern/gc/hash.h"
+#include "tern/gc/internal/fwd.h"
 #include "tern/gc/internal/sequence.h"
 #include "tern/gc/internal/table.h"
 

@@ -8,8 +8,8 @@
 #include <string_view>  // The lightest header with std::hash.
 #include <type_traits>
 
-#include "tern/gc/barrier.h"
-#include "tern/gc/fwd.h"
+#include "tern/gc/internal/barrier.h"
+#include "tern/gc/internal/fwd.h"
 #include "tern/gc/internal/ptr_support.h"
 #include "tern/gc/internal/temporary.h"
 

@@ -8,8 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tern/base/bits.h"
-#include "tern/heap/arena.h"
+#include "tern/base/internal/bits.h"
+#include "tern/heap/internal/arena.h"
 
 namespace tern::heap {
 

@@ -10,7 +10,7 @@
 #include <string_view>
 
 #include "tern/base/lock.h"
-#include "tern/heap/kind.h"
+#include "tern/heap/internal/kind.h"
 #include "tern/heap/span.h"
 
 namespace tern::heap {
@@ -31,12 +31,12 @@ class alignas(base::kCacheLine) Lane {
 
   // Gives `kind` a lane if it has none.
   static Lane& of(Kind& kind);
-  static Lane& at(size_t index);
+  static Lane& at(LaneId id);
   static size_t count();
   static bool any_has_destructors();
 
   const Kind& kind() const { return kind_; }
-  size_t index() const;
+  LaneId id() const;
   std::string_view type_name() const;
 
   // Where the object of a slot of this lane begins. Only an alignment above a page's moves it.

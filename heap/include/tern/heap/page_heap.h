@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/heap/span.h"
 
 namespace tern::heap {

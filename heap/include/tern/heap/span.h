@@ -5,9 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tern/base/bits.h"
-#include "tern/heap/arena.h"
-#include "tern/heap/size_class.h"
+#include "tern/base/internal/bits.h"
+#include "tern/heap/internal/arena.h"
+#include "tern/heap/internal/size_class.h"
 
 namespace tern::heap {
 
@@ -20,11 +20,17 @@ enum PageFlags : uint8_t {
   kClosures = 32,  // Its objects are closures, whose raw pointers count too.
 };
 
+enum class LaneId : uint16_t { none };  // The kind of a managed page's objects.
+enum class BinOffset : uint16_t {};     // Where a thread's cache keeps the free blocks of a malloc page's class.
+
 // What a page holds. All zero if it is free. Read and written as one word.
 struct alignas(8) PageEntry {
   uint8_t flags;
   SizeClass size_class;
-  uint16_t lane;
+  union {
+    LaneId lane;    // If kManaged.
+    BinOffset bin;  // If kMalloc.
+  };
   uint32_t first_page;  // Of its span.
 };
 
@@ -39,6 +45,13 @@ TERN_INLINE void set_page_entries(size_t first_page, size_t pages, PageEntry ent
 
 enum class Use : uint8_t { managed, malloc };
 
+// What the managed heap keeps about one of its spans.
+struct ManagedSpan {
+  size_t object_size;  // Of a large object.
+  uint32_t epoch;      // The number of cycles that it has been swept for.
+  bool has_old;        // Its last sweep left marked objects.
+};
+
 // Every page has a record. A span is described by that of its first page, and may use the others as it likes.
 struct alignas(kSpanRecordSize) Span {
   Span* next;
@@ -48,11 +61,11 @@ struct alignas(kSpanRecordSize) Span {
   bool zeroed;      // Known to hold only zeros when the page heap handed it out.
   bool huge_pages;  // Faults in it may take huge pages.
 
-  // The rest belongs to whoever allocated it.
-  bool has_old;        // Its last sweep left marked objects.
-  uint32_t epoch;      // The number of cycles that it has been swept for.
-  size_t object_size;  // Of a large object.
-  alignas(8) std::byte malloc_state[24];
+  // By `use`. Zero when the page heap hands it out.
+  union {
+    alignas(8) std::byte slab[40];  // malloc's Slab.
+    ManagedSpan managed;
+  };
 
   size_t first_page() const { return this - arena.spans; }
   std::byte* start() const { return arena.at(first_page() << kPageShift); }
@@ -99,7 +112,7 @@ struct Slot {
   PageEntry page{};
 
   explicit operator bool() const { return mark != nullptr; }
-  size_t size() const { return small_size != 0 ? small_size : arena.spans[page.first_page].object_size; }
+  size_t size() const { return small_size != 0 ? small_size : arena.spans[page.first_page].managed.object_size; }
 };
 
 // The slot that holds `address`, which may be any word. Only sweeping frees a managed span, so the result holds

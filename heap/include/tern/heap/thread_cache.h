@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "tern/base/thread.h"
+#include "tern/base/internal/thread.h"
 #include "tern/heap/lane.h"
 #include "tern/heap/sampling.h"
 
@@ -32,9 +32,7 @@ class ThreadCache {
  public:
   static constexpr size_t kEntrySize = 32;
 
-  static ThreadCache& of(base::Thread& thread) {
-    return thread.heap_cache != nullptr ? *static_cast<ThreadCache*>(thread.heap_cache) : create(thread);
-  }
+  static ThreadCache& of(base::Thread& thread) { return thread.cache != nullptr ? *thread.cache : create(thread); }
 
   // A slot of a small kind. Null if memory has run out.
   std::byte* allocate_small(Lane& lane);
@@ -54,7 +52,7 @@ class ThreadCache {
   bool take_sample() { return std::exchange(sampled_, false); }
 
   // Whether it has allocated since it was last retired.
-  bool is_active() const { return active_ != 0; }
+  bool is_active() const { return active_ != LaneId::none; }
 
  private:
   struct Entry {
@@ -62,7 +60,7 @@ class ThreadCache {
     Span* span;
     uint16_t next_slot;       // Where the search for a run goes on.
     uint16_t run_slots;       // The most that the next run may take.
-    uint16_t next_active;     // Lanes with a span form a list.
+    LaneId next_active;       // Lanes with a span form a list.
     uint16_t unsampled : 13;  // Slots of a retired run that were passed over for sampling, and never used.
     bool listed : 1;
     bool sample_next : 1;  // The run was cut short, just before a slot that is to be sampled.
@@ -71,7 +69,7 @@ class ThreadCache {
   static_assert(sizeof(Entry) == kEntrySize);
 
   static ThreadCache& create(base::Thread& thread);
-  Entry* entries() { return reinterpret_cast<Entry*>(table_); }
+  Entry& entry_of(LaneId lane) { return reinterpret_cast<Entry*>(table_)[static_cast<size_t>(lane)]; }
   bool next_run(Entry& entry, Lane& lane);
   size_t cut_at_sample(Entry& entry, size_t slots, size_t slot_size);
   void count(const Lane& lane, bool black, int64_t slots, size_t slot_size);
@@ -79,7 +77,7 @@ class ThreadCache {
   Allocated unreported_;
   size_t until_sample_ = sample_distance();
   bool sampled_ = false;
-  uint16_t active_ = 0;
+  LaneId active_ = LaneId::none;
   // Raw, so that construction leaves the unused part unmapped.
   alignas(base::kCacheLine) std::byte table_[base::kLaneTableSize];
 };

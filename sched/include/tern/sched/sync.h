@@ -7,7 +7,7 @@
 #include <mutex>
 #include <utility>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/sched/goroutine.h"
 #include "tern/sched/internal/semaphore.h"
 #include "tern/sched/internal/wait_queue.h"

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <utility>
 
-#include "tern/base/tracing.h"
+#include "tern/base/internal/tracing.h"
 
 namespace tern::trace {
 

@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "tern/gc/ptr.h"
-#include "tern/heap/kind.h"
+#include "tern/heap/internal/kind.h"
 
 namespace tern::gc {
 

@@ -3,7 +3,7 @@
 
 #include <cstddef>  // Turns _GLIBCXX_DEBUG into _GLIBCXX_ASSERTIONS.
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 
 namespace tern::gc {
 

@@ -10,7 +10,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "tern/gc/barrier.h"
+#include "tern/gc/internal/barrier.h"
 #include "tern/gc/make.h"
 
 namespace tern::gc {

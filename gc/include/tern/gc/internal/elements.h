@@ -7,8 +7,8 @@
 #include <cstring>
 #include <type_traits>
 
-#include "tern/gc/barrier.h"
-#include "tern/gc/fwd.h"
+#include "tern/gc/internal/barrier.h"
+#include "tern/gc/internal/fwd.h"
 
 namespace tern::gc {
 

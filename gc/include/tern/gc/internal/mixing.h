@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 
 namespace tern::gc {
 

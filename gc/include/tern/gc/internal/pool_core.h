@@ -19,7 +19,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "tern/base/thread.h"
+#include "tern/base/internal/thread.h"
 #include "tern/gc/vector.h"
 
 namespace tern::gc {

@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "tern/base/thread.h"
+#include "tern/base/internal/thread.h"
 
 namespace tern::gc {
 

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "tern/gc/fwd.h"
+#include "tern/gc/internal/fwd.h"
 #include "tern/gc/internal/vector_class.h"
 
 template <typename T>

@@ -13,7 +13,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "tern/base/bits.h"
+#include "tern/base/internal/bits.h"
 #include "tern/gc/internal/bounds.h"
 #include "tern/gc/internal/elements.h"
 #include "tern/gc/internal/mixing.h"

@@ -1,7 +1,7 @@
 // Having the compiler warn when a raw pointer outlives the temporary Ptr that it came from. Not for users.
 #pragma once
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 
 // After a member function whose result is good only while its object lasts.
 #if __has_cpp_attribute(clang::lifetimebound)

@@ -7,7 +7,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "tern/gc/barrier.h"
+#include "tern/gc/internal/barrier.h"
 #include "tern/gc/internal/captures.h"
 #include "tern/gc/ptr.h"
 

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "tern/base/os.h"
+#include "tern/base/internal/os.h"
 #include "tern/sched/internal/wait_queue.h"
 #include "tern/sched/time.h"
 

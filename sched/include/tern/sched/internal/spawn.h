@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "tern/base/arch.h"
+#include "tern/base/internal/arch.h"
 #include "tern/sched/internal/closure.h"
 
 namespace tern {

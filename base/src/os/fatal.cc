@@ -1,0 +1,46 @@
+#include "tern/base/fatal.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <cstdarg>
+#include <cstdio>
+
+#include "tern/base/internal/os.h"
+#include "tern/base/keep_errno.h"
+#include "tern/base/supervisor.h"
+
+namespace tern::base {
+namespace {
+
+constexpr int kMaxMessage = 2048;
+
+}  // namespace
+
+constinit std::atomic<const Supervisor*> supervisor{nullptr};
+
+void print(const char* format, ...) {
+  const KeepErrno keep;
+  char text[kMaxMessage];
+  va_list arguments;
+  va_start(arguments, format);
+  const int length = std::clamp(vsnprintf(text, sizeof text, format, arguments), 0, kMaxMessage - 1);
+  va_end(arguments);
+  while (write(STDERR_FILENO, text, length) < 0 && errno == EINTR) {
+  }
+}
+
+void fatal(const char* format, ...) {
+  char text[kMaxMessage - 16];
+  va_list arguments;
+  va_start(arguments, format);
+  vsnprintf(text, sizeof text, format, arguments);
+  va_end(arguments);
+  print("fatal error: %s\n", text);
+  if (const Supervisor* above = supervisor.exchange(nullptr)) above->report_fatal_error();
+  exit_now(2);
+}
+
+}  // namespace tern::base

@@ -1,0 +1,150 @@
+// Mapping memory, and giving it back.
+#include <malloc.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "tern/base/fatal.h"
+#include "tern/base/internal/bits.h"
+#include "tern/base/internal/os.h"
+#include "tern/base/keep_errno.h"
+#include "tern/base/mappings.h"
+
+namespace tern::base {
+namespace {
+
+// Raw calls, because a handshake may need memory in a signal handler, where a sanitizer's wrapper is not safe.
+std::byte* map_table(size_t size) {
+  const KeepErrno keep;
+  const long mapping =
+      syscall(SYS_mmap, nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0L);
+  if (mapping == -1) return nullptr;
+  if (size >= kHugePageSize) syscall(SYS_madvise, mapping, size, MADV_NOHUGEPAGE);
+  return reinterpret_cast<std::byte*>(mapping);
+}
+
+void note_table(const std::byte* start, size_t size) {
+  note_mapping({.start = reinterpret_cast<uintptr_t>(start), .size = size, .holds_stacks = false});
+}
+
+// Untouched memory that is mapped in good times. It is when the program has taken all that it may that the collector
+// must run, and a program can only handle bad_alloc if the runtime outlives it.
+class Spare {
+ public:
+  // Null if there is too little.
+  std::byte* take(size_t size) {
+    const uint64_t pages = align_up(size, kOsPageSize) / kOsPageSize;
+    uint64_t seen = state_;
+    do {
+      if (pages_of(seen) < pages) return nullptr;
+    } while (!state_.compare_exchange_weak(seen, seen - pages));
+    return start_of(seen) + (pages_of(seen) - pages) * kOsPageSize;
+  }
+
+  void refill() {
+    if (pages_of(state_) >= kPages / 2) return;
+    std::byte* const fresh = map_table(kPages * kOsPageSize);
+    if (fresh == nullptr) return;
+    const uint64_t old = state_.exchange(reinterpret_cast<uintptr_t>(fresh) + kPages);
+    const KeepErrno keep;
+    if (pages_of(old) != 0) syscall(SYS_munmap, start_of(old), pages_of(old) * kOsPageSize);
+  }
+
+ private:
+  // A guess: queues for half a million objects, and the records of ten thousand goroutines and some threads.
+  static constexpr uint64_t kPages = (uint64_t{8} << 20) / kOsPageSize;
+  static_assert(kPages < kOsPageSize);
+
+  static uint64_t pages_of(uint64_t state) { return state % kOsPageSize; }
+  static std::byte* start_of(uint64_t state) { return reinterpret_cast<std::byte*>(state - pages_of(state)); }
+
+  std::atomic<uint64_t> state_{0};  // The start plus the number of pages left: one word, as a signal handler may take.
+};
+constinit Spare spare;
+
+}  // namespace
+
+std::byte* reserve(size_t size, size_t alignment, const void* hint) {
+  const KeepErrno keep;
+  const size_t padded = size + alignment;
+  void* mapping = mmap(const_cast<void*>(hint), padded, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  auto* first = static_cast<std::byte*>(mapping);
+  std::byte* start = align_up(first, alignment);
+  if (start != first) munmap(first, start - first);
+  munmap(start + size, first + padded - (start + size));
+  madvise(start, size, MADV_DONTDUMP);
+  return start;
+}
+
+void unreserve(std::byte* start, size_t size) {
+  const KeepErrno keep;
+  forget_mapping(start);
+  munmap(start, size);
+}
+
+bool commit(std::byte* start, size_t size) {
+  const KeepErrno keep;
+  if (mprotect(start, size, PROT_READ | PROT_WRITE) != 0) return false;
+  madvise(start, size, MADV_DODUMP);
+  return true;
+}
+
+void* try_map_zeroed(size_t size) {
+  std::byte* const memory = map_table(size);
+  if (memory != nullptr) note_table(memory, size);
+  return memory;
+}
+
+void* map_zeroed(size_t size) {
+  if (void* const memory = try_map_zeroed(size)) {
+    spare.refill();
+    return memory;
+  }
+  std::byte* const memory = spare.take(size);
+  if (memory == nullptr)
+    fatal("out of memory: cannot map %zu bytes for the runtime's tables (%s)", size, kMemoryLimits);
+  note_table(memory, size);
+  return memory;
+}
+
+bool discard(std::byte* start, size_t size, bool lazily) {
+  const KeepErrno keep;
+  return madvise(start, size, lazily ? MADV_FREE : MADV_DONTNEED) == 0;
+}
+
+void allow_huge_pages(std::byte* start, size_t size, bool allowed) {
+  const KeepErrno keep;
+  madvise(start, size, allowed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
+}
+
+size_t physical_memory_bytes() {
+  struct sysinfo info{};
+  sysinfo(&info);
+  return (info.totalram + info.totalswap) * info.mem_unit;
+}
+
+size_t address_space_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_AS, &limit);
+  return limit.rlim_cur;
+}
+
+void trim_malloc() {
+  const KeepErrno keep;
+  malloc_trim(0);
+}
+
+bool malloc_is_glibcs() {
+  // The free top of glibc's heap, which is never empty once used. The C++ library allocates as it starts.
+  static const bool in_use = mallinfo2().keepcost != 0;
+  return in_use;
+}
+
+}  // namespace tern::base

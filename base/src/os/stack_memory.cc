@@ -1,0 +1,37 @@
+#include "tern/base/stack_memory.h"
+
+#include <sys/mman.h>
+
+#include "tern/base/internal/os.h"
+#include "tern/base/mappings.h"
+#include "tern/base/process.h"
+
+namespace tern::base {
+namespace {
+
+constexpr int kGuardInstall = 102;  // MADV_GUARD_INSTALL, which older headers lack.
+
+}  // namespace
+
+std::byte* map_stacks(size_t size, size_t alignment) {
+  std::byte* start = reserve(size, alignment);
+  if (start == nullptr) return nullptr;
+  if (!commit(start, size)) {
+    unreserve(start, size);
+    return nullptr;
+  }
+  allow_huge_pages(start, size, false);
+  note_mapping({.start = reinterpret_cast<uintptr_t>(start), .size = size, .holds_stacks = true});
+  return start;
+}
+
+bool install_guard(std::byte* start, size_t size) {
+  if (madvise(start, size, kGuardInstall) == 0) return true;
+  // A quarter of the mappings is left for the program.
+  static long guards_left = max_map_count() * 3 / 4 / 2;
+  if (guards_left == 0 || mprotect(start, size, PROT_NONE) != 0) return false;
+  --guards_left;
+  return true;
+}
+
+}  // namespace tern::base

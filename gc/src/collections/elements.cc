@@ -1,0 +1,69 @@
+// The parts of the containers that do not depend on an element type.
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+
+#include "mark/misuse.h"
+#include "tern/gc/internal/bounds.h"
+#include "tern/gc/internal/elements.h"
+#include "tern/gc/internal/table.h"
+#include "tern/gc/make.h"
+#include "tern/gc/string.h"
+
+namespace tern {
+namespace gc {
+
+void throw_length_error(const char* container) {
+  throw std::length_error(std::string("tern::") + container + ": the size asked for is above max_size()");
+}
+
+void throw_out_of_range(const char* function, size_t index, size_t size) {
+  throw std::out_of_range(std::string(function) + ": " + std::to_string(index) + " is out of range for a size of " +
+                          std::to_string(size));
+}
+
+void throw_missing_key() { throw std::out_of_range("Map::at: the key is not in the map"); }
+
+// Indexes are shown with a sign, since a huge one is nearly always a negative one.
+void report_bad_index(const char* function, size_t index, size_t size) {
+  report_misuse({}, "%s: index %td is out of range for a size of %zu", function, static_cast<ptrdiff_t>(index), size);
+}
+
+void report_backward_range(const char* function, size_t first, size_t last) {
+  report_misuse({}, "%s: the range from index %zu to %zu runs backwards", function, first, last);
+}
+
+void report_empty(const char* function) { report_misuse({}, "%s() of an empty container", function); }
+
+void report_bad_map_iterator(const char* how) { report_misuse({}, "a Map's iterator was used %s", how); }
+
+void* allocate_elements(size_t& capacity, size_t element_size, size_t alignment, bool scanned) {
+  const Contents contents = scanned ? Contents::pointers : Contents::uninitialised;
+  capacity = std::max(capacity, usable_size(capacity * element_size, alignment, contents) / element_size);
+  return allocate_bytes(capacity, element_size, alignment, contents);
+}
+
+Ptr<int8_t> allocate_control(size_t capacity) {
+  const size_t end = std::max(capacity, kGroupSize);
+  Ptr<int8_t> control = allocate_array<int8_t>(end + kGroupSize);
+  control.get()[end] = kEndOfTable;
+  return control;
+}
+
+}  // namespace gc
+
+String::String(size_t count, char character)
+    : String(build(count, [&](char* out) { std::fill_n(out, count, character); })) {}
+
+String String::concat(std::initializer_list<std::string_view> parts) {
+  size_t size = 0;
+  for (const std::string_view part : parts) {
+    if (part.size() > max_size() - size) gc::throw_length_error("String");
+    size += part.size();
+  }
+  return build(size, [&](char* out) {
+    for (const std::string_view part : parts) out = std::copy(part.begin(), part.end(), out);
+  });
+}
+
+}  // namespace tern

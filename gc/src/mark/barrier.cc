@@ -1,0 +1,106 @@
+#include "tern/gc/internal/barrier.h"
+
+#include "mark/checkpoint.h"
+#include "mark/mutator.h"
+#include "mark/verifier.h"
+#include "roots/stacks.h"
+#include "roots/unmanaged_roots.h"
+#include "tern/base/sanitizer.h"
+#include "tern/gc/atomic_ptr.h"
+
+namespace tern::gc {
+
+constinit BarrierState barrier_state;
+
+namespace {
+
+bool is_managed(const void* address) {
+  return heap::arena.contains(address) &&
+         (heap::page_entry(heap::arena.offset_of(address) >> heap::kPageShift).flags & heap::kManaged) != 0;
+}
+
+// In a BlockingScope, handshakes do not see the newer frames that lead to it. Nor do they see all of a fiber's.
+bool is_in_own_fake_frame(const base::Thread& thread, const void* slot) {
+  return base::has_asan() && !thread.in_blocking_scope() && thread.stack().contains(base::stack_pointer()) &&
+         !base::fake_frame_at(thread.fake_stack, slot).empty();
+}
+
+void remember_slot(base::Thread& thread, const void* slot, Words words) {
+  if (thread.stack().contains(slot)) {
+    Stacks::note_own_write(thread, slot);
+  } else if (is_managed(slot)) {
+    heap::stamp_cards(slot, 1);
+  } else if (heap::arena.contains(slot)) {
+    remember_root(slot, words);
+  } else if (is_in_own_fake_frame(thread, slot)) {
+    Stacks::note_own_write(thread, base::stack_pointer());  // The real frame leads to it.
+  } else if (!Stacks::note_write(thread, slot)) {
+    remember_root(slot, words);
+  }
+}
+
+TERN_INLINE void shade_if_marking(base::Thread& thread, const void* value) {
+  if ((base::load_relaxed(barrier_state.flags) & kBarrierShades) != 0 && is_marking(phase) && !shading_is_disabled) {
+    Mutator::of(thread).shaded.shade(value);
+  }
+}
+
+[[gnu::noinline]] void run_whole_barrier(const void* slot, const void* value) {
+  const base::RuntimeScope scope;
+  remember_slot(scope.thread(), slot, Words::ptrs);
+  shade_if_marking(scope.thread(), value);
+  if ((barrier_state.flags & kBarrierRecords) != 0) record_store(scope.thread(), slot, value);
+}
+
+}  // namespace
+
+void set_barrier_flag(uint8_t flag, bool on) {
+  const uint8_t flags = on ? barrier_state.flags | flag : barrier_state.flags & ~flag;
+  __atomic_store_n(&barrier_state.flags, flags, __ATOMIC_SEQ_CST);
+  __atomic_store_n(&barrier_state.slow_address_bits, flags != 0 ? UINTPTR_MAX : kUnalignedBits, __ATOMIC_SEQ_CST);
+  __atomic_store_n(&barrier_state.quiet_card, flags != 0 ? uint8_t{heap::kNoCard} : heap::card_stamp.load(),
+                   __ATOMIC_SEQ_CST);
+}
+
+void write_barrier_slow(const void* slot, const void* value) noexcept {
+  if (value == nullptr) return;
+  if (!base::is_word_aligned(slot)) report_unaligned(slot);
+  // Most calls need nothing: the slot is remembered, and either no cycle is marking or the value is marked. A handshake
+  // may come between these steps, but it then finds the value in a register. Closed fast paths mean that it would not.
+  if (on_own_stack(slot) ||
+      (is_remembered(slot) && base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() != 0)) {
+    const uint8_t flag = base::load_relaxed(barrier_state.flags);
+    const bool done = flag == 0 || (flag == kBarrierShades && is_marked(value));
+    base::escape(value);
+    if (done) return;
+  }
+  run_whole_barrier(slot, value);
+}
+
+void remember_words(const void* start, size_t size) noexcept {
+  const std::span memory(static_cast<const std::byte*>(start), size);
+  const Words words = is_managed(start) ? Words::ptrs : Words::raw;
+  const base::RuntimeScope scope;
+  if (words == Words::ptrs && size > 0) {
+    // The whole range's cards at once. With no cycle marking, the words themselves need not be read.
+    if (heap::find_slot(start).page.flags & heap::kScanned) {
+      heap::stamp_cards(start, size);
+      if (base::load_relaxed(barrier_state.flags) == 0) return;
+    }
+  }
+  visit_pointers(memory, words, [&](const std::byte* slot, const void* value) {
+    remember_slot(scope.thread(), slot, words);
+    shade_if_marking(scope.thread(), value);
+    scope.thread().poll();
+  });
+}
+
+base::Thread* RegisterScope::enter() {
+  base::Thread& thread = base::Thread::attach();
+  thread.enter_runtime();
+  return &thread;
+}
+
+void RegisterScope::leave(base::Thread& thread) { thread.leave_runtime(); }
+
+}  // namespace tern::gc

@@ -1,0 +1,238 @@
+// One collection cycle. docs/internals.md says at length why it is sound.
+//
+// New objects are born fresh, which counts as marked, and the barrier shades every value that is stored. So once every
+// root has been traced, an unmarked object can only hide in a register or a raw pointer on a stack. A round of
+// handshakes looks at every stack that has run. The world does not stop for it, but a pointer cannot slip from a stack
+// that the round has yet to see to one that it has seen, because that takes a store. If a round begins with no work
+// left, and neither it nor any barrier during it meets an unmarked object, marking is complete.
+#include "mark/cycle.h"
+
+#include <algorithm>
+
+#include "collections/pool_ageing.h"
+#include "destroy/destructors.h"
+#include "destroy/dying.h"
+#include "destroy/weak_table.h"
+#include "mark/background.h"
+#include "mark/checkpoint.h"
+#include "mark/verifier.h"
+#include "pacing/cycle_log.h"
+#include "pacing/gctrace.h"
+#include "pacing/governor.h"
+#include "roots/cards.h"
+#include "roots/stacks.h"
+#include "roots/unmanaged_roots.h"
+#include "tern/base/event_log.h"
+#include "tern/base/handshake.h"
+#include "tern/base/limits.h"
+#include "tern/base/sanitizer.h"
+#include "tern/heap/thread_cache.h"
+
+namespace tern::gc {
+namespace {
+
+using testing::Checkpoint;
+
+constinit ShadeBuffer collectors_shaded;
+
+void retire_cache(base::Thread& thread, const base::Snapshot& snapshot) {
+  if (thread.cache != nullptr) heap::ThreadCache::of(thread).retire(snapshot.interrupted());
+}
+
+template <typename Change>
+void change_colours(Change change) {
+  heap::Colours colours = heap::colours;
+  change(colours);
+  heap::colours = colours;
+}
+
+class Cycle {
+ public:
+  Cycle(Trigger trigger, bool minor) {
+    record_.number = cycles_ended() + 1;
+    record_.trigger = trigger;
+    record_.minor = minor;
+    record_.procs = host().max_procs();
+    record_.start = began_ - base::start_time();
+    record_.start_unix = base::unix_time();
+  }
+
+  void run() {
+    start();
+    scan_roots();
+    do {
+      mark_until_drained(marker_, [] { governor().update_limiter(); });
+      pass(Checkpoint::drained);
+    } while (!try_close());
+    finish();
+    report();
+    pass(Checkpoint::sweeping);
+    sweep();
+  }
+
+ private:
+  void start() {
+    age_pools();
+    mark_totals.marked = mark_totals.heap_scanned = mark_totals.stacks_scanned = mark_totals.unmanaged_scanned = 0;
+    busy_plain_threads = 0;
+    black_before_ = heap::total_allocated().black;
+    record_.heap_goal = governor().begin_cycle(record_.trigger, record_.minor);
+    base::log_event(base::EventKind::cycle_begin, record_.heap_goal, governor().heap_size());
+
+    // In this order: whoever sees the barrier on sees the new mark, and whoever gets a black object sees the barrier.
+    if (!record_.minor) {
+      change_colours([](heap::Colours& now) { now.marked = now.marked == heap::kEven ? heap::kOdd : heap::kEven; });
+    }
+    Stacks::begin_round(true, !record_.minor);
+    phase = Phase::marking;
+    set_barrier_flag(kBarrierShades, true);
+    begin_card_stamp(record_.minor);
+    change_colours([](heap::Colours& now) { now.black = true; });
+    record_.start_pause = base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
+      retire_cache(thread, snapshot);
+      Stacks::scan_thread(thread, snapshot);
+    });
+    // No thread holds unmarked runs now, so this total stands until the cycle ends.
+    white_total_ = heap::total_allocated().white;
+    heap_start_ = governor().heap_size() - (heap::total_allocated().black - black_before_);
+    pass(Checkpoint::threads_scanned);
+  }
+
+  void scan_roots() {
+    begin_background_marking();
+    const base::Nanos begin = base::thread_cpu_time();
+    marker_.join();
+    marker_.add(Job::stacks, 0);
+    marker_.add(Job::cards, 0);
+    marker_.finish();
+    marker_.join();
+    work_pool.open();
+    add_destructor_roots(marker_);
+    scan_roots_outside_arena(marker_, record_.minor);
+    cpu_totals.background += base::thread_cpu_time() - begin;
+  }
+
+  bool try_close() {
+    phase = Phase::closing;
+    // Work that arrived before the phase changed could not veto.
+    if (work_pool.is_drained()) {
+      Stacks::begin_round(false, false);
+      record_.end_pause = std::max(record_.end_pause, base::handshake(Stacks::scan_thread));
+      const base::Nanos begin = base::thread_cpu_time();
+      Stacks::rescan_parked(collectors_shaded);
+      cpu_totals.background += base::thread_cpu_time() - begin;
+      pass(Checkpoint::closing);
+    } else {
+      veto_close();
+    }
+    Phase closing = Phase::closing;
+    return phase.compare_exchange_strong(closing, Phase::finishing);
+  }
+
+  void finish() {
+    work_pool.close();
+    set_barrier_flag(kBarrierShades, false);
+    end_background_marking();
+    base::race_release_for_all_threads(&phase);
+    pass(Checkpoint::finishing);
+    const base::Nanos begin = base::thread_cpu_time();
+    clear_weak_handles(record_.minor);
+    const base::Nanos weak_time = base::thread_cpu_time() - begin;
+    if (base::debug_settings().gccheckmark != 0) verify_marks(record_.minor);
+    const base::Nanos resumed = base::thread_cpu_time();
+    dying_ = find_dying_objects(marker_, record_.number);
+    heap::review_samples(record_.minor);
+    cpu_totals.background += weak_time + base::thread_cpu_time() - resumed;
+
+    // Lanes catch up with one epoch at a time, which the sweep after each cycle makes sure of.
+    phase = Phase::idle;
+    change_colours([&](heap::Colours& now) {
+      ++now.epoch;
+      now.black = false;
+      now.after_minor = record_.minor;
+    });
+    const base::Nanos pause = base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
+      retire_cache(thread, snapshot);
+      Mutator::of(thread).shaded.discard();
+    });
+    record_.end_pause = std::max(record_.end_pause, pause);
+    work_pool.discard();
+    collectors_shaded.discard();
+  }
+
+  void report() {
+    const int64_t black_total = heap::total_allocated().black;
+    const int64_t allocated_during = std::max<int64_t>(black_total - black_before_, 0);
+    const int64_t heap_end = heap_start_ + allocated_during;
+    // Two markers may count the same object.
+    const int64_t marked =
+        std::min((record_.minor ? governor().old() : 0) + mark_totals.marked + allocated_during, heap_end);
+    const base::Nanos ended = base::now();
+    const int cpus = std::min(record_.procs, base::available_cpus());
+
+    record_.mark_time = std::max<base::Nanos>(ended - began_ - record_.start_pause - record_.end_pause, 0);
+    record_.start_pause_cpu = record_.start_pause * cpus;
+    record_.end_pause_cpu = record_.end_pause * cpus;
+    cpu_totals.pause += record_.start_pause_cpu + record_.end_pause_cpu;
+    static base::Nanos assist_reported = 0;
+    static base::Nanos background_reported = 0;
+    static base::Nanos idle_reported = 0;
+    assist_reported += record_.assist_cpu = cpu_totals.assist - assist_reported;
+    background_reported += record_.background_cpu = cpu_totals.background - background_reported;
+    idle_reported += record_.idle_cpu = cpu_totals.idle - idle_reported;
+    record_.gc_cpu_fraction =
+        static_cast<double>(cpu_totals.charged()) / static_cast<double>((ended - base::start_time()) * record_.procs);
+    record_.heap_start = heap_start_;
+    record_.heap_end = heap_end;
+    record_.heap_marked = marked;
+    record_.heap_scanned = mark_totals.heap_scanned;
+    record_.heap_dying = dying_;
+    record_.stack_bytes = mark_totals.stacks_scanned;
+    record_.global_bytes = mark_totals.unmanaged_scanned;
+
+    governor().end_cycle({.minor = record_.minor,
+                          .forced = record_.trigger == Trigger::forced,
+                          .heap_start = heap_start_,
+                          .allocated_during = allocated_during,
+                          .marked = marked,
+                          .dying = dying_,
+                          .heap_work = mark_totals.heap_scanned,
+                          .root_work = mark_totals.stacks_scanned + mark_totals.unmanaged_scanned,
+                          .duration = ended - began_,
+                          .assist_time = record_.assist_cpu,
+                          .background_time = record_.background_cpu,
+                          .idle_time = record_.idle_cpu,
+                          .procs = record_.procs},
+                         white_total_ + black_total - marked - dying_);
+    work_pool.changed.notify_all();
+    publish_cycle(record_);
+    trace_cycle(record_);
+    base::log_event(base::EventKind::cycle_end, 0, governor().heap_size());
+  }
+
+  static void sweep() {
+    const base::LoggedWork logged(base::Work::sweep);
+    tend_destructors();
+    heap::finish_sweeping();
+    governor().end_sweep();
+  }
+
+  static Marker& collectors_marker() {
+    static Marker& marker = Marker::create();
+    return marker;
+  }
+
+  Marker& marker_ = collectors_marker();
+  CycleRecord record_;
+  base::Nanos began_ = base::now();
+  int64_t black_before_ = 0;
+  int64_t white_total_ = 0;
+  int64_t heap_start_ = 0;
+  int64_t dying_ = 0;
+};
+
+}  // namespace
+
+void run_cycle(Trigger trigger, bool minor) { Cycle(trigger, minor).run(); }
+
+}  // namespace tern::gc

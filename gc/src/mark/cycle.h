@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tern/gc/internal/pacer.h"
+#include "tern/gc/stats.h"
+
+namespace tern::gc {
+
+// Runs one cycle on the collector's thread, from the first handshake to the end of sweeping.
+void run_cycle(Trigger trigger, bool minor);
+
+}  // namespace tern::gc

@@ -1,0 +1,97 @@
+// Traces the heap, conservatively: every aligned word that points into an allocated slot marks it.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+#include "mark/work_pool.h"
+#include "tern/heap/span.h"
+
+namespace tern::gc {
+
+// What the markers of the current cycle have done.
+struct alignas(base::kCacheLine) MarkTotals {
+  std::atomic<int64_t> marked{0};
+  std::atomic<int64_t> heap_scanned{0};
+  std::atomic<int64_t> stacks_scanned{0};
+  std::atomic<int64_t> unmanaged_scanned{0};
+
+  int64_t work() const { return heap_scanned + stacks_scanned + unmanaged_scanned; }
+};
+inline constinit MarkTotals mark_totals;
+
+// Long tasks are done a step at a time. Each step queues the next one first, where another marker may take it.
+enum class Job : uint8_t {
+  none,
+  piece,   // Scan a large object from this address on.
+  cards,   // Scan the arena's cards from this offset on.
+  stacks,  // Scan the parked stacks from this index on.
+};
+
+// Used by one thread at a time.
+class Marker {
+ public:
+  static Marker& create();
+
+  // Lets the caller add work. Until finish(), marking cannot end.
+  void join();
+  // Gives all work back to the pool, and reports.
+  void finish();
+
+  // `address` is in the arena.
+  TERN_INLINE void add(uintptr_t address) {
+    make_room(1);
+    stack_[size_++] = address;
+  }
+  void add(Job job, uintptr_t argument) { add(Work{static_cast<uint8_t>(job)} << kJobShift | argument); }
+  // Adds the words of part of a managed object.
+  void scan(const std::byte* start, size_t size);
+
+  // Marks until about `budget` bytes are scanned or no work is left anywhere. Returns the bytes scanned, which is less
+  // than the budget only if work ran out.
+  int64_t drain(int64_t budget);
+
+  // For the trace from dying objects: drains all work, gives unmarked objects the mark kDying, and shares nothing.
+  // Returns their bytes.
+  int64_t drain_dying();
+  // Where work that overflows goes from now on: to the pool, or to a list of its own.
+  void keep_work_private(bool keep) { private_ = keep; }
+
+ private:
+  static constexpr int kJobShift = 56;
+  // Objects are marked this many at a time, so that their cache misses overlap.
+  static constexpr size_t kBatch = 32;
+  static constexpr size_t kMaxInlineScan = 512;
+  static constexpr size_t kPieceSize = 8192;
+  static constexpr size_t kCapacity = 8192;
+
+  // An entry of ready_ is an object's size above its address.
+  static constexpr int kSizeShift = 48;
+
+  TERN_INLINE void make_room(size_t items) {
+    while (size_ + items > kCapacity) [[unlikely]] {
+      give_away(WorkBlock::kCapacity);
+    }
+  }
+  void give_away(size_t count);
+  bool refill();
+  void run_job(Work work);
+  void report();
+  void step(heap::Mark marked, heap::Mark with);
+  void scan_objects(const uintptr_t* objects, size_t count);
+  void mark_large(heap::PageEntry page, heap::Mark marked, heap::Mark with);
+
+  size_t size_ = 0;
+  size_t ready_count_ = 0;
+  int64_t marked_ = 0;
+  int64_t scanned_ = 0;
+  int64_t effort_ = 0;  // Bytes scanned, plus a charge for work that scans nothing.
+  bool holds_work_ = false;
+  bool private_ = false;
+  WorkBlock* overflow_ = nullptr;
+  uintptr_t ready_[kBatch];  // Marked and prefetched, to be scanned in the next step.
+  Work stack_[kCapacity];
+};
+
+}  // namespace tern::gc

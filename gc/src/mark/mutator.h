@@ -1,0 +1,43 @@
+// What the collector keeps for each attached thread.
+#pragma once
+
+#include <cstdint>
+
+#include "mark/marker.h"
+#include "mark/phase.h"
+#include "tern/base/internal/thread.h"
+
+namespace tern::gc {
+
+// Queues unmarked objects for the markers. It never marks one itself: with the mark set and the object not yet in a
+// queue, a round could find nothing new and end marking before the object's children were seen.
+class ShadeBuffer {
+ public:
+  // In a RuntimeScope, while marking.
+  TERN_INLINE void shade(const void* address) {
+    if (needs_marking(address)) push(address);
+  }
+
+  // Hands what is still unmarked to the markers.
+  void flush();
+  void discard();
+
+ private:
+  void push(const void* address);
+
+  WorkBlock* block_ = nullptr;
+};
+
+// Used by its thread in a RuntimeScope, or by a handshake with that thread.
+struct Mutator {
+  static Mutator& of(base::Thread& thread) { return thread.mutator != nullptr ? *thread.mutator : create(thread); }
+
+  ShadeBuffer shaded;
+  Marker* assistant = nullptr;
+  uint64_t counted_in_cycle = 0;
+
+ private:
+  static Mutator& create(base::Thread& thread);
+};
+
+}  // namespace tern::gc

@@ -1,0 +1,251 @@
+#include "pacing/collector.h"
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "destroy/destructors.h"
+#include "mark/cycle.h"
+#include "mark/mutator.h"
+#include "pacing/cycle_log.h"
+#include "pacing/governor.h"
+#include "tern/base/fatal.h"
+#include "tern/base/fault_safe.h"
+#include "tern/base/process.h"
+#include "tern/base/sanitizer.h"
+#include "tern/gc/internal/host.h"
+#include "tern/heap/free_observer.h"
+#include "tern/heap/page_heap.h"
+#include "tern/heap/thread_cache.h"
+
+namespace tern::gc {
+namespace {
+
+constexpr base::Nanos kPeriod = 120 * base::kSecond;
+constexpr base::Nanos kContainerInterval = base::kSecond;
+constexpr base::Nanos kPressureInterval = base::kSecond;
+// Unmanaged memory can grow without any allocation that Tern sees. It is looked at often while it changes.
+constexpr base::Nanos kShortestWatch = 10 * base::kMillisecond;
+constexpr base::Nanos kLongestWatch = 500 * base::kMillisecond;
+// A cycle that finds destructors still due frees less, so it waits a little for them, and allocation with it.
+constexpr base::Nanos kDestructorStall = 2 * base::kMillisecond;
+constexpr base::Nanos kMaxDestructorWait = 50 * base::kMillisecond;
+// After this, a full cycle's baselines are taken although some destructor is still running.
+constexpr base::Nanos kMaxSettleTime = base::kSecond;
+constexpr base::Nanos kCollectPatience = base::kSecond;
+// Pages are released in steps this large, so that a request for a cycle does not wait long.
+constexpr size_t kReleaseStep = size_t{4} << 20;
+
+// Callers of collect() draw a ticket. A cycle serves all that were drawn before it began.
+struct Tickets {
+  std::atomic<uint64_t> drawn{0};
+  std::atomic<uint64_t> served{0};
+
+  bool waiting() const { return drawn > served; }
+};
+constinit Tickets tickets[3];  // By Forced.
+constinit base::Signal tickets_served;
+constinit base::Signal wake_up;
+std::atomic<bool> woken{false};
+std::atomic<bool> started{false};
+
+Tickets& tickets_for(Forced kind) { return tickets[static_cast<size_t>(kind)]; }
+
+class Collector {
+ public:
+  [[noreturn]] void run() {
+    base::prepare_fault_safe_reads();
+    for (;;) {
+      woken = false;
+      run_due_cycle();
+      const base::Nanos next_chore = do_chores();
+      wake_up.wait([] { return woken || governor().has_request() || std::ranges::any_of(tickets, &Tickets::waiting); },
+                   next_chore);
+    }
+  }
+
+ private:
+  void run_due_cycle() {
+    const bool forced = tickets_for(Forced::full).waiting();
+    if (forced || tickets_for(Forced::out_of_memory).waiting()) {
+      return cycle({forced ? Trigger::forced : Trigger::out_of_memory, false}, {Forced::full, Forced::out_of_memory});
+    }
+    if (tickets_for(Forced::minor).waiting()) return cycle({Trigger::forced, true}, {Forced::minor});
+    if (std::optional<Request> request = governor().take_request()) {
+      give_destructors_time();
+      return cycle(*request, {});
+    }
+    if (last_full_ != 0 && base::now() >= last_full_time_ + kPeriod && !governor().gc_is_off()) {
+      cycle({Trigger::periodic, false}, {});
+    }
+  }
+
+  // Those that have begun and stall may be blocked. While others have yet to begin, it is more likely that the machine
+  // is busy, and cycles that ran ahead of them would take their garbage for live data.
+  static void give_destructors_time() {
+    const base::Nanos deadline = base::now() + kMaxDestructorWait;
+    do {
+      tend_destructors();
+      wait_for_destructors(cycles_ended(), kDestructorStall, deadline);
+    } while (!destructors_have_all_begun() && base::now() < deadline);
+  }
+
+  void cycle(Request request, std::initializer_list<Forced> serves) {
+    // As late as it can be, since exit() destroys first what was constructed last.
+    if (cycles_ended() == 0) std::atexit(stop_destructors);
+    governor().settle(destructors_have_all_begun());
+    uint64_t drawn[std::size(tickets)];
+    std::ranges::transform(tickets, drawn, [](const Tickets& kind) { return kind.drawn.load(); });
+    run_cycle(request.trigger, request.minor);
+    if (!request.minor) {
+      last_full_ = cycles_ended();
+      last_full_time_ = base::now();
+      if (destructors_are_done(last_full_)) governor().settle(true);
+    }
+    for (const Forced kind : serves) tickets_for(kind).served = drawn[static_cast<size_t>(kind)];
+    tickets_served.notify_all();
+  }
+
+  // Returns when the next one is due.
+  base::Nanos do_chores() {
+    const base::Nanos time = base::now();
+    base::Nanos next = tend_destructors();
+    if (!governor().is_settled()) {
+      const bool done = destructors_are_done(last_full_);
+      if (done || time >= last_full_time_ + kMaxSettleTime) {
+        governor().settle(destructors_have_all_begun());
+        work_pool.changed.notify_all();
+      }
+      next = std::min(next, last_full_time_ + kMaxSettleTime);
+    }
+    if (time >= next_container_check_) {
+      governor().follow_container_limit();
+      next_container_check_ = time + kContainerInterval;
+    }
+    governor().update_limiter();
+    watch(time);
+    if (governor().limit_is_lost() && time >= next_pressure_report_) {
+      report_memory_pressure();
+      next_pressure_report_ = time + kPressureInterval;
+    }
+    return std::min({next, next_watch_, scavenge(time)});
+  }
+
+  void watch(base::Nanos time) {
+    if (time < next_watch_) return;
+    watch_interval_ = std::min(2 * watch_interval_, kLongestWatch);
+    if (governor().needs_watching()) {
+      // Without a change, another cycle would find what the last one found.
+      const auto resident = static_cast<int64_t>(base::anonymous_resident_bytes());
+      if (resident > watched_resident_ + (1 << 20)) {
+        watch_interval_ = kShortestWatch;
+        governor().review(governor().heap_size());
+      }
+      watched_resident_ = watch_interval_ == kShortestWatch ? resident : std::min(watched_resident_, resident);
+    }
+    next_watch_ = time + watch_interval_;
+  }
+
+  static base::Nanos scavenge(base::Nanos time) {
+    if (const int64_t excess = governor().excess_resident(); excess > 0 && !governor().cycle_is_due()) {
+      if (heap::release_free_pages(std::min<size_t>(excess, kReleaseStep)) > 0) return time;
+    }
+    return heap::release_idle_pages(kReleaseStep);
+  }
+
+  uint64_t last_full_ = 0;
+  base::Nanos last_full_time_ = 0;
+  base::Nanos next_container_check_ = 0;
+  base::Nanos next_pressure_report_ = 0;
+  base::Nanos next_watch_ = 0;
+  base::Nanos watch_interval_ = kShortestWatch;
+  int64_t watched_resident_ = 0;
+};
+
+void after_fork_in_child() {
+  if (!started) return;
+  set_barrier_flag(kBarrierShades | kBarrierRecords, false);
+  if (base::Thread* thread = base::Thread::current()) thread->set_lanes(base::closed_lanes);
+}
+
+// exit() destroys its thread's thread_locals before any static object, however late that was constructed.
+struct StopsDestructors {
+  ~StopsDestructors() { stop_destructors(); }
+};
+
+// Before the program's own initialisers, so that a bad setting stops it before it does any work.
+[[gnu::constructor(102)]] void initialise() {
+  base::settings();
+  base::fence_all_threads();  // The first use takes milliseconds once there are several threads.
+  if (base::debug_settings().gccheckmark != 0) set_barrier_flag(kBarrierRecords, true);
+  heap::free_observer.on_free = forget_words;
+  base::watch_sanitizer_frees(forget_words);
+  if (base::is_main_thread()) {
+    static thread_local const StopsDestructors kAtExit;
+  }
+  pthread_atfork(nullptr, nullptr, after_fork_in_child);
+}
+
+// Dead frames below the caller would otherwise show through the unwritten parts of the frames that wait.
+[[gnu::noinline]] void clear_dead_frames() {
+  std::byte frames[2048];
+  base::fill(frames, sizeof frames, 0);
+  base::escape(frames);
+}
+
+[[gnu::noinline]] void draw_ticket_and_wait(Forced kind) {
+  struct Wait {
+    Forced kind;
+    bool for_destructors;
+  };
+  Wait argument{kind, running_destructor_tally() == nullptr};
+  const auto wait = [](void* erased) {
+    const Wait& what = *static_cast<Wait*>(erased);
+    Tickets& mine = tickets_for(what.kind);
+    const uint64_t ticket = ++mine.drawn;
+    wake_up.notify_all();
+    tickets_served.wait([&] { return mine.served >= ticket; });
+    if (what.for_destructors) wait_for_destructors(cycles_ended(), kCollectPatience);
+  };
+  if (kind == Forced::out_of_memory) {
+    const base::BlockingScope scope;
+    wait(&argument);
+  } else {
+    host().block(wait, &argument);
+  }
+}
+
+}  // namespace
+
+void refuse_in_forked_child() {
+  if (base::is_forked_child()) {
+    base::fatal("managed memory was used in a forked child, which has no collector. A child may only malloc and exec");
+  }
+}
+
+void start_collector() {
+  if (started.load(std::memory_order_relaxed) || started.exchange(true)) return;
+  base::start_vital_thread("tern-gc", [](void*) { Collector().run(); });
+}
+
+void wake_collector() {
+  start_collector();
+  woken = true;
+  wake_up.notify_all();
+}
+
+void collect_and_wait(Forced kind) {
+  refuse_in_forked_child();
+  base::Thread::attach();
+  start_collector();
+  clear_dead_frames();
+  draw_ticket_and_wait(kind);
+}
+
+bool has_pending_work() {
+  return (started && (governor().cycle_is_due() || std::ranges::any_of(tickets, &Tickets::waiting))) ||
+         !destructors_are_done(cycles_ended() + 1);
+}
+
+}  // namespace tern::gc

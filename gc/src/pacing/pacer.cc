@@ -1,0 +1,212 @@
+#include "tern/gc/internal/pacer.h"
+
+#include <algorithm>
+
+namespace tern::gc {
+namespace {
+
+constexpr int64_t kKiB = 1 << 10;
+constexpr int64_t kMiB = 1 << 20;
+// Sums of a few of these still fit. Go prints about the same goal when GOGC is off.
+constexpr int64_t kUnbounded = int64_t{1} << 61;
+
+// Go's constants.
+constexpr int64_t kMinHeap = 4 * kMiB;
+constexpr int64_t kMinRunway = 64 * kKiB;
+constexpr int64_t kMinAssistWork = 64 * kKiB;
+constexpr double kEarliestTrigger = 45.0 / 64;
+constexpr double kLatestTrigger = 61.0 / 64;
+constexpr double kLimitHeadroom = 0.03;
+
+// The share of GOGC's headroom that is left to allocate in, however much promoted or dying data is in the way.
+constexpr double kAssuredRunway = 3.0 / 8;
+// Live data that shrinks by this factor has passed a peak.
+constexpr double kFall = 0.9;
+// Only this share of the holes is counted on: they may be of the wrong sizes.
+constexpr double kTrustInHoles = 0.75;
+
+// Live data may grow by this factor in a cycle with destructors, without a follow-up.
+constexpr double kUnremarkableGrowth = 1.25;
+// Follow-ups go on until one frees this share of the most roots that any of them freed.
+constexpr double kPeeled = 0.25;
+constexpr int kMaxFollowUps = 62;
+// A cycle is planned for this much more work than the last one did.
+constexpr double kWorkMargin = 1.125;
+
+// Old objects that have died wait for a full cycle, so there is one at least this often.
+constexpr int kMaxMinorsInARow = 24;
+// A full cycle is due when promotion has used this share of the headroom.
+constexpr double kMaxPromoted = 0.5;
+// A minor cycle must free a byte for at most this share of what a full one pays, because it also promotes garbage.
+constexpr double kMinorMustCost = 0.8;
+constexpr int kMaxMinorBackoff = 32;
+
+int64_t scaled(int64_t bytes, double factor) {
+  return static_cast<int64_t>(std::min(static_cast<double>(bytes) * factor, static_cast<double>(kUnbounded)));
+}
+
+double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(std::max<int64_t>(b, 1)); }
+
+}  // namespace
+
+int64_t Schedule::hard_goal() const { return goal + std::max((goal - heap_start) / 4, kMinRunway); }
+
+int64_t Schedule::assist_work(int64_t bytes, int64_t heap, int64_t work_done) const {
+  const bool as_expected = work_done < expected_work && heap < goal;
+  const int64_t total = as_expected ? expected_work : std::max(worst_work, work_done + kMinAssistWork);
+  const int64_t end = as_expected ? goal : hard_goal();
+  // A background marker takes a moment to start, so the first part of the runway is free.
+  const int64_t begin = heap_start + (goal - heap_start) / 8;
+  if (heap < end && ratio(work_done, total) >= ratio(heap - begin, end - begin)) return 0;
+  return std::max(scaled(bytes, ratio(total - work_done, end - heap)), kMinAssistWork);
+}
+
+int64_t Pacer::grown(int64_t bytes) const { return gc_percent < 0 ? kUnbounded : scaled(bytes, gc_percent / 100.0); }
+
+int64_t Pacer::headroom() const {
+  // When live data goes up and down, one cycle that catches it high should not set the size of the process.
+  int64_t low = live_;
+  bool has_fallen = false;
+  for (size_t i = 1; i < lives_.size() && lives_[i] != 0; ++i) {
+    low = std::min(low, lives_[i]);
+    has_fallen = has_fallen || lives_[i - 1] < scaled(lives_[i], kFall);
+  }
+  const int64_t usual = has_fallen ? std::max(low, live_ / 2) : live_;
+  return std::max(grown(usual + roots_), grown(kMinHeap) - live_);
+}
+
+int64_t Pacer::limit_goal(const Overhead& overhead) const {
+  const int64_t lost = overhead.fixed + overhead.holes - scaled(overhead.holes, overhead.hole_use * kTrustInHoles);
+  const int64_t left = std::min(memory_limit, 2 * kUnbounded) - lost;
+  return left - std::max(scaled(left, kLimitHeadroom), kMiB);
+}
+
+double Pacer::cons_mark(bool minor) const { return std::ranges::max(history_[minor ? 1 : 0].cons_mark); }
+
+Plan Pacer::plan(const Overhead& overhead) const {
+  const int64_t kept = marked_ + dying_;
+  // Each follow-up halves it, or new garbage would keep pace with the peeling.
+  const double assured = kAssuredRunway / static_cast<double>(int64_t{1} << std::max(peeling_.follow_ups - 1, 0));
+  const bool minor_failed = minors_in_a_row_ > 0 && !last_minor_paid_;
+  const int64_t by_limit = limit_goal(overhead);
+
+  Plan plan;
+  plan.percent_goal = std::max({peeling_.follow_ups > 1 ? 0 : live_ + headroom(),
+                                kept + scaled(headroom(), minor_failed ? assured / 3 : assured), kept + kMinRunway});
+  plan.limited = by_limit < plan.percent_goal;
+  // Holes may yet be filled. If they cannot be, the CPU limiter will say so.
+  plan.limit_lost = limit_goal({.fixed = overhead.fixed}) <= full_marked_;
+  plan.goal = std::max(std::min(by_limit, plan.percent_goal), kept + kMinRunway);
+  plan.minor = generations && fulls_before_minor_ == 0 && minors_in_a_row_ < kMaxMinorsInARow && !unsettled_ &&
+               old_ - live_ < scaled(std::min(by_limit - live_, headroom()), kMaxPromoted);
+
+  const int64_t room = plan.goal - kept;
+  const int64_t earliest = kept + scaled(room, kEarliestTrigger);
+  const int64_t latest = std::max(kept + scaled(room, kLatestTrigger), plan.goal - kMinHeap);
+  const int64_t runway = scaled(history_[plan.minor ? 1 : 0].work,
+                                kWorkMargin * cons_mark(plan.minor) * (1 - kBackgroundShare) / kBackgroundShare);
+  plan.trigger = std::clamp(plan.goal - runway, earliest, latest);
+  // A minor cycle on trial starts early. If it frees nothing, a full one still fits under the goal.
+  if (plan.minor && !last_minor_paid_) plan.trigger = kept + room / 2;
+  return plan;
+}
+
+Schedule Pacer::schedule(int64_t goal, int64_t heap_start, bool minor) const {
+  const int64_t expected = history_[minor ? 1 : 0].work;
+  return {.heap_start = heap_start,
+          .goal = std::max(goal, heap_start + kMinRunway),
+          .expected_work = scaled(expected, kWorkMargin),
+          .worst_work = std::max(heap_start - (minor ? old_ : 0) + roots_, 2 * expected)};
+}
+
+void Pacer::end_cycle(const CycleResult& cycle) {
+  History& history = history_[cycle.minor ? 1 : 0];
+  history.work = cycle.heap_work + cycle.root_work;
+  if (cycle.allocated_during > 0) {
+    const base::Nanos capacity = cycle.duration * cycle.procs;
+    const double busy = std::min(kBackgroundShare + ratio(cycle.assist_time, capacity), 0.95);
+    const double marking = busy + ratio(cycle.idle_time, capacity);
+    std::shift_right(history.cons_mark.begin(), history.cons_mark.end(), 1);
+    history.cons_mark[0] = ratio(cycle.allocated_during, history.work) * marking / (1 - busy);
+  }
+  const base::Nanos cost = cycle.assist_time + cycle.background_time + cycle.idle_time;
+  if (peeling_.follow_ups > 0) peeling_.allocated += cycle.heap_start + cycle.allocated_during - marked_ - dying_;
+  if (cycle.forced) lives_ = {};
+  old_ = cycle.marked - cycle.allocated_during;
+  cycle.minor ? judge_minor(cycle, cost) : end_full(cycle, cost);
+  marked_ = cycle.marked;
+  dying_ = cycle.dying;
+}
+
+void Pacer::judge_minor(const CycleResult& cycle, base::Nanos cost) {
+  ++minors_in_a_row_;
+  const int64_t freed = cycle.heap_start + cycle.allocated_during - cycle.marked;
+  const int64_t full_would_free = std::min(headroom(), cycle.heap_start - live_);
+  last_minor_paid_ = ratio(cost, freed) <= kMinorMustCost * ratio(full_cost_, full_would_free);
+  if (last_minor_paid_) {
+    minor_backoff_ = std::max(minor_backoff_ / 2, 1);
+    return;
+  }
+  fulls_before_minor_ = minor_backoff_;
+  minor_backoff_ = std::min(2 * minor_backoff_, kMaxMinorBackoff);
+}
+
+void Pacer::end_full(const CycleResult& cycle, base::Nanos cost) {
+  const bool grew = old_ > scaled(std::max(proven_live_, kMinHeap / 4), kUnremarkableGrowth);
+  // While most of what is allocated stays, a minor cycle would trace it only for a full one to trace it again.
+  // A forced cycle tends to come at the end of such a phase.
+  const bool mostly_survived = 2 * (old_ - marked_) > cycle.heap_start - marked_;
+  fulls_before_minor_ = std::max(fulls_before_minor_ - 1, mostly_survived && !cycle.forced ? 1 : 0);
+  minors_in_a_row_ = 0;
+  full_cost_ = cost;
+  full_marked_ = old_;
+  full_roots_ = cycle.root_work;
+  unsettled_ = true;
+  if (cycle.dying == 0) {
+    settle(0);
+  } else if (!grew && peeling_.follow_ups == 0) {
+    accept_live(full_marked_);
+  }
+}
+
+void Pacer::accept_live(int64_t live) {
+  std::shift_right(lives_.begin(), lives_.end(), 1);
+  lives_[0] = live_ = live;
+  roots_ = scaled(full_roots_, full_marked_ > 0 ? ratio(live, full_marked_) : 1);
+  proven_live_ = std::min(proven_live_, live_);
+  unsettled_ = false;
+  peeling_ = {};
+}
+
+bool Pacer::settle(int64_t roots_freed, bool complete) {
+  if (!unsettled_) return false;
+  peeling_.most_roots = std::max(peeling_.most_roots, roots_freed);
+  // Destructors that have yet to begin may free any number. The next cycle decides.
+  if (!complete && ++peeling_.postponed < kMaxFollowUps) return false;
+  const bool fruitful = roots_freed > scaled(peeling_.most_roots, kPeeled);
+  if (fruitful) peeling_.depth = peeling_.follow_ups + 1;
+  // The top of a dead tree frees few roots, so a lull proves nothing before the depth that garbage had the last time.
+  const bool go_on = fruitful || (roots_freed > 0 && peeling_.follow_ups < garbage_depth_);
+  if (go_on && peeling_.follow_ups < kMaxFollowUps && gc_percent >= 0) {
+    ++peeling_.follow_ups;
+    return true;
+  }
+  garbage_depth_ = std::max(peeling_.depth, garbage_depth_ - 1);
+  // What was allocated meanwhile may be garbage of the same kind.
+  proven_live_ = std::max(full_marked_ - peeling_.allocated, std::min(proven_live_, full_marked_));
+  accept_live(proven_live_);
+  return false;
+}
+
+int64_t Pacer::malloc_allowance(int64_t baseline) const {
+  return std::max(grown(std::max(live_ + baseline, kMinHeap)), kMiB);
+}
+
+void CpuLimiter::add(base::Nanos collector_time, base::Nanos mutator_time, int procs) {
+  const base::Nanos capacity = procs * base::kSecond;
+  // What a step runs over is owed too, or the collector would take more than half while the bucket is full.
+  fill_ = std::clamp<base::Nanos>(fill_ + collector_time - mutator_time, 0, capacity + capacity / 8);
+  limiting_ = fill_ >= capacity;
+}
+
+}  // namespace tern::gc

@@ -1,0 +1,93 @@
+#include "roots/cards.h"
+
+#include <algorithm>
+
+#include "mark/phase.h"
+#include "roots/unmanaged_roots.h"
+
+namespace tern::gc {
+namespace {
+
+using heap::arena;
+using heap::kCardShift;
+
+constexpr size_t kCardsPerPage = heap::kPageSize / heap::kCardSize;
+static_assert(kCardsPerPage == base::kByteVectorSize);
+constexpr size_t kBytesPerJob = size_t{1} << 20;
+
+bool minor_cycle = false;
+uint8_t last_stamp = 0;
+
+// A Ptr was constructed in what was taken for plain data, such as a byte buffer. A marker may have passed its object
+// already, so the whole span counts as a root this once.
+void start_scanning(Marker& marker, heap::PageEntry page) {
+  const heap::Span& span = arena.spans[page.first_page];
+  const heap::SpanLayout& layout = heap::kSpanLayouts[page.size_class];
+  page.flags |= heap::kScanned;
+  heap::set_page_entries(page.first_page, span.pages, page);
+  if (page.size_class == heap::kLarge) return marker.add(Job::piece, reinterpret_cast<uintptr_t>(span.start()));
+  const uint8_t* marks = heap::marks_of(page.first_page, page.size_class);
+  for (size_t slot = 0; slot < layout.slots; ++slot) {
+    if (base::load_relaxed(marks[slot]) != heap::kFree) marker.scan(span.start() + slot * layout.size, layout.size);
+  }
+}
+
+// Scans the marked objects between two offsets in the arena, which lie in one span. The others are scanned if reached.
+void scan_old_objects(Marker& marker, heap::PageEntry page, size_t from, size_t to) {
+  const heap::SpanLayout& layout = heap::kSpanLayouts[page.size_class];
+  const size_t span_offset = size_t{page.first_page} << heap::kPageShift;
+  const size_t size = page.size_class != heap::kLarge ? layout.size : arena.spans[page.first_page].managed.object_size;
+  const uint8_t* marks = heap::marks_of(page.first_page, page.size_class);
+  const heap::Mark marked = current_mark();
+  const size_t end = std::min<size_t>(layout.slot_at(to - 1 - span_offset) + 1, layout.slots);
+  for (size_t slot = layout.slot_at(from - span_offset);
+       (slot = base::find_byte<true>(marks, slot, end, marked)) < end;) {
+    const size_t start = std::max(from, span_offset + slot * size);
+    slot = base::find_byte<false>(marks, slot + 1, end, marked);
+    const size_t stop = std::min(to, span_offset + slot * size);
+    if (start < stop) marker.scan(arena.at(start), stop - start);
+  }
+}
+
+// `stamped` has a bit for each card of the page.
+void scan_stamped_page(Marker& marker, size_t index, uint32_t stamped) {
+  const heap::PageEntry page = heap::page_entry(index);
+  if ((page.flags & heap::kManaged) == 0) return;
+  if ((page.flags & heap::kScanned) == 0) return start_scanning(marker, page);
+  if (!minor_cycle || !arena.spans[page.first_page].managed.has_old) return;
+  while (stamped != 0) {
+    const int first = std::countr_zero(stamped);
+    const int end = first + std::countr_one(stamped >> first);
+    const size_t offset = index << heap::kPageShift;
+    scan_old_objects(marker, page, offset + (first << kCardShift), offset + (end << kCardShift));
+    stamped = stamped >> end << end;
+  }
+}
+
+}  // namespace
+
+void begin_card_stamp(bool minor) {
+  minor_cycle = minor;
+  last_stamp = heap::card_stamp;
+  heap::card_stamp.store(last_stamp == heap::kLastStamp ? heap::kFirstStamp : last_stamp + 1);
+  base::fence_all_threads();
+}
+
+void scan_arena_cards(Marker& marker, size_t offset) {
+  const size_t end = std::min(offset + kBytesPerJob, arena.size) >> kCardShift;
+  if (end << kCardShift < arena.size) marker.add(Job::cards, end << kCardShift);
+  const auto stamp = static_cast<int8_t>(heap::card_stamp.load());
+  const auto stamp_before = static_cast<int8_t>(last_stamp);
+  int64_t unmanaged = 0;
+  for (size_t first = offset >> kCardShift; first < end; first += kCardsPerPage) {
+    const base::ByteVector cards = base::load_bytes(arena.cards + first);
+    uint32_t roots = base::true_lanes((cards > int8_t{heap::kCardClean}) & (cards < int8_t{heap::kFirstStamp}));
+    for (; roots != 0; roots &= roots - 1)
+      unmanaged += scan_malloc_card(marker, first + std::countr_zero(roots), minor_cycle);
+    const uint32_t stamped = base::true_lanes((cards == stamp) | (cards == stamp_before));
+    if (stamped != 0) scan_stamped_page(marker, first / kCardsPerPage, stamped);
+  }
+  if (unmanaged != 0) mark_totals.unmanaged_scanned += unmanaged;
+}
+
+}  // namespace tern::gc

@@ -1,0 +1,188 @@
+#include "tern/heap/thread_cache.h"
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "tern/heap/cards.h"
+#include "tern/heap/page_heap.h"
+
+namespace tern::heap {
+namespace {
+
+static_assert(Lane::kMaxLanes * ThreadCache::kEntrySize == base::kLaneTableSize);
+
+// Runs start short and double, so that a program with many rarely used types does not count a span for each.
+constexpr size_t kFirstRunBytes = 256;
+// What objects with destructors own is only looked at between runs.
+constexpr size_t kMaxRunWithDestructors = 128;
+constexpr size_t kMaxOwnedBytesPerRun = size_t{256} << 10;
+// A long run's cards would be dirtied one by one anyway, each through the barrier's slow path.
+constexpr size_t kMinRunToDirty = 4 * kCardSize;
+// About 30 microseconds of work. Longer zeroing must not hold up a handshake.
+constexpr size_t kMaxZeroingWithoutPoll = size_t{1} << 20;
+
+struct alignas(base::kCacheLine) Totals {
+  std::atomic<int64_t> white{0};
+  std::atomic<int64_t> black{0};
+  std::atomic<int64_t> owned{0};
+  std::atomic<int64_t> objects{0};
+};
+constinit Totals totals;
+
+// A span that was swept before the last cycle ended will be swept again, and that must not free what is allocated now.
+Mark colour_for(const Span& span) {
+  const Colours now = colours.load();
+  return now.black || span.managed.epoch != now.epoch ? kFresh : kYoung;
+}
+
+}  // namespace
+
+Allocated total_allocated() { return {totals.white, totals.black, totals.owned, totals.objects}; }
+
+ThreadCache& ThreadCache::create(base::Thread& thread) {
+  auto* cache = new (base::map_zeroed(sizeof(ThreadCache))) ThreadCache;
+  thread.cache = cache;
+  thread.set_lanes(cache->table_);
+  return *cache;
+}
+
+void ThreadCache::count(const Lane& lane, bool black, int64_t slots, size_t slot_size) {
+  (black ? unreported_.black : unreported_.white) += slots * static_cast<int64_t>(slot_size);
+  unreported_.owned += slots * static_cast<int64_t>(lane.owned_bytes.load(std::memory_order_relaxed));
+  unreported_.objects += slots;
+}
+
+Allocated ThreadCache::report() {
+  if (unreported_.white != 0) totals.white += unreported_.white;
+  if (unreported_.black != 0) totals.black += unreported_.black;
+  if (unreported_.owned != 0) totals.owned += unreported_.owned;
+  if (unreported_.objects != 0) totals.objects += unreported_.objects;
+  return std::exchange(unreported_, {});
+}
+
+// How many of `slots` a run may have. A sampled slot is a run by itself, so the inline path needs no counter.
+size_t ThreadCache::cut_at_sample(Entry& entry, size_t slots, size_t slot_size) {
+  // When a run is retired depends on how it was cut, so drawing again for its slots would bias the profile.
+  if (entry.unsampled != 0) {
+    slots = std::min<size_t>(slots, entry.unsampled);
+    entry.unsampled -= slots;
+    return slots;
+  }
+  if (!entry.sample_next) {
+    if (until_sample_ >= slots * slot_size) [[likely]] {
+      until_sample_ -= slots * slot_size;
+      return slots;
+    }
+    if (const size_t before = std::exchange(until_sample_, sample_distance()) / slot_size; before > 0) {
+      entry.sample_next = true;
+      return before;
+    }
+  }
+  entry.sample_next = false;
+  sampled_ = true;
+  return 1;
+}
+
+bool ThreadCache::next_run(Entry& entry, Lane& lane) {
+  const Kind& kind = lane.kind();
+  const SpanLayout& layout = kSpanLayouts[kind.size_class];
+  Span& span = *entry.span;
+  uint8_t* const marks = marks_of(span.first_page(), kind.size_class);
+  const size_t first = base::find_byte<true>(marks, entry.next_slot, layout.slots, kFree);
+  if (first == layout.slots) return false;
+
+  size_t most = std::max<size_t>(entry.run_slots, 1);
+  if (kind.destroy != nullptr) {
+    const size_t owned = lane.owned_bytes.load(std::memory_order_relaxed);
+    most = std::min({most, kMaxRunWithDestructors, kMaxOwnedBytesPerRun / (owned + 1) + 1});
+  } else if (entry.run_slots == 0) {
+    most += layout.slot_at(kFirstRunBytes);
+  }
+  size_t end = base::find_byte<false>(marks, first + 1, std::min<size_t>(first + most, layout.slots), kFree);
+  entry.run_slots = std::min<size_t>(std::max(most, 2 * (end - first)), layout.slots);
+  end = first + cut_at_sample(entry, end - first, layout.size);
+  entry.next_slot = end;
+
+  std::byte* const start = span.start() + first * layout.size;
+  const size_t bytes = (end - first) * layout.size;
+  // Zero before marking, or the collector could scan what the dead objects left.
+  if (kind.zeroed && !span.zeroed) base::fill(start, bytes, 0);
+  for (size_t at = 0; !kind.zeroed && kind.destroy != nullptr && at < bytes; at += layout.size) {
+    lane.life_of(start + at) = kUnconstructed;
+  }
+  const Mark colour = colour_for(span);
+  base::fill(marks + first, end - first, colour);
+  if (kind.scanned && bytes >= kMinRunToDirty) stamp_cards(start, bytes);
+  entry.black = colour != kYoung;
+  entry.run = {start, start + bytes};
+  count(lane, entry.black, static_cast<int64_t>(end - first), layout.size);
+  return true;
+}
+
+std::byte* ThreadCache::allocate_small(Lane& lane) {
+  Entry& entry = entry_of(lane.id());
+  std::byte* slot = nullptr;
+  while (!entry.run.take(kSpanLayouts[lane.kind().size_class].size, slot)) {
+    if (entry.span != nullptr) {
+      if (next_run(entry, lane)) continue;
+      lane.put_span(*entry.span, false);
+    }
+    entry.span = lane.take_span();
+    if (entry.span == nullptr) return nullptr;
+    entry.next_slot = 0;
+    if (!entry.listed) entry.next_active = std::exchange(active_, lane.id());
+    entry.listed = true;
+  }
+  return slot;
+}
+
+std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t size, bool zero) {
+  const size_t alignment = lane.kind().alignment;
+  const size_t padded = base::align_up(size + (alignment > kPageSize ? alignment : 0), sizeof(void*));
+  // A spare byte keeps a pointer just past the object inside its span. The second page's record holds the mark.
+  Span* span = lane.new_span(std::max<size_t>(padded / kPageSize + 1, 2));
+  if (span == nullptr) return nullptr;
+  span->managed.object_size = padded;
+  if (zero && !span->zeroed) {
+    const auto clear = [&] { base::fill(span->start(), padded, 0); };
+    size > kMaxZeroingWithoutPoll ? thread.while_safe(clear) : clear();
+  }
+  if (!zero && lane.kind().destroy != nullptr) lane.life_of(span->start()) = kUnconstructed;
+  span->managed.epoch = colours.load().epoch;
+  const Mark colour = colour_for(*span);
+  *marks_of(span->first_page(), kLarge) = colour;
+  lane.publish(*span);
+  count(lane, colour != kYoung, 1, padded);
+  Entry alone{};
+  cut_at_sample(alone, 1, padded);
+  std::byte* const object = lane.object_in(span->start());
+  lane.put_span(*span, false);
+  return object;
+}
+
+void ThreadCache::retire(bool interrupted) {
+  while (active_ != LaneId::none) {
+    Lane& lane = Lane::at(active_);
+    Entry& entry = entry_of(active_);
+    active_ = entry.next_active;
+    entry.listed = false;
+    entry.run_slots /= 2;
+    Span* span = std::exchange(entry.span, nullptr);
+    if (span == nullptr) continue;
+
+    const SpanLayout& layout = kSpanLayouts[lane.kind().size_class];
+    size_t unused = layout.slot_at(entry.run.size());
+    // The inline path may have passed its test already. It will take the next slot, which therefore stays allocated.
+    if (interrupted && unused > 0) --unused;
+    entry.run = {};
+    entry.unsampled += unused;
+    uint8_t* const marks = marks_of(span->first_page(), lane.kind().size_class);
+    base::fill(marks + entry.next_slot - unused, unused, kFree);
+    count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
+    lane.put_span(*span, entry.next_slot - unused < layout.slots);
+  }
+  report();
+}
+
+}  // namespace tern::heap

@@ -1,0 +1,277 @@
+// Free pages are kept in two sets, resident and released, and allocation prefers the first. System calls that take
+// long run without the lock, on pages that are in neither set meanwhile.
+#include "tern/heap/page_heap.h"
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+#include <utility>
+
+#include "pages/fill_forecast.h"
+#include "pages/free_runs.h"
+#include "tern/base/lock.h"
+#include "tern/base/settings.h"
+#include "tern/heap/free_observer.h"
+
+TERN_DEFINE_THREAD_LOCAL(tern::heap::FreeInterest, tern_free_interest)
+
+namespace tern::heap {
+namespace {
+
+constexpr size_t kHugePages = base::kHugePageSize / kPageSize;
+// Below this, one half-used huge page would be a large share of the heap. By Use: a managed heap soon fills it.
+constexpr size_t kMinPagesForHuge[] = {(size_t{6} << 20) / kPageSize, (size_t{32} << 20) / kPageSize};
+// A longer buffer is open to huge pages but for its ends: by the time that it takes one, it has filled as much.
+constexpr size_t kMaxPagesForecast = 4 * kHugePages;
+// How far the resident size may pass the most that was lately in use, before holes that fit nothing are released.
+constexpr size_t kSlackShare = 16;
+constexpr size_t kSlackPages = (size_t{8} << 20) / kPageSize;
+// Free pages that a whole interval has not needed are idle. A guess: long enough to span a busy service's cycles.
+constexpr base::Nanos kIdleInterval = 3 * base::kSecond;
+// Bounds one system call, which holds up page faults on other threads.
+constexpr size_t kMaxPagesPerRelease = 2 * kHugePages;
+// After this many locked ranges in one pass, the whole heap is taken to be locked.
+constexpr size_t kMaxRefusals = 64;
+
+constinit base::Lock lock;
+// These three change under the lock. page_stats() reads their sizes without it.
+constinit FreeRuns resident{1};
+constinit FreeRuns released{2};
+size_t used_pages[2];  // By Use.
+
+constinit FillForecast forecast TERN_GUARDED_BY(lock);
+size_t peak_used_pages TERN_GUARDED_BY(lock) = 0;
+std::atomic<size_t> ceiling_pages{std::numeric_limits<size_t>::max()};
+bool pages_are_locked TERN_GUARDED_BY(lock) =
+    false;  // Probably by mlockall. Each interval, and each request to release all, tries again.
+
+size_t fewest_resident_free TERN_GUARDED_BY(lock) = 0;  // In the current interval.
+size_t idle_pages TERN_GUARDED_BY(lock) = 0;            // Found idle, and still to be released.
+base::Nanos interval_end TERN_GUARDED_BY(lock) = 0;
+
+size_t total_used() TERN_REQUIRES(lock) { return used_pages[0] + used_pages[1]; }
+
+void note_resident_shrank() TERN_REQUIRES(lock) {
+  fewest_resident_free = std::min(fewest_resident_free, resident.pages());
+  idle_pages = std::min(idle_pages, resident.pages());
+}
+
+void add_used(Use use, ptrdiff_t pages) TERN_REQUIRES(lock) {
+  size_t& used = used_pages[static_cast<size_t>(use)];
+  base::store_release(used, used + pages);
+  peak_used_pages = std::max(peak_used_pages, total_used());
+  note_resident_shrank();
+}
+
+std::byte* page_address(size_t page) { return arena.at(page << kPageShift); }
+bool huge_pages_are_on() { return base::debug_settings().disablethp == 0; }
+bool releases_lazily() { return base::debug_settings().madvdontneed == 0; }
+
+// This and the functions up to take() may let go of the lock for a while.
+void open_to_huge_pages(size_t first, size_t pages) TERN_REQUIRES(lock) {
+  lock.unlock();
+  base::allow_huge_pages(page_address(first), pages << kPageShift, true);
+  lock.lock();
+}
+
+size_t release(size_t pages) TERN_REQUIRES(lock) {
+  size_t done = 0;
+  size_t refusals = 0;
+  Span* locked = nullptr;  // By mlock. They are set aside until the end, so that the rest get their turn.
+  while (done < pages && !pages_are_locked) {
+    Span* run = resident.largest();
+    if (run == nullptr) break;
+    // From the end, in whole huge pages where the run has them, so that none is split without need.
+    const size_t end = run->first_page() + run->pages;
+    const size_t wanted = std::min({pages - done, kMaxPagesPerRelease, size_t{run->pages}});
+    const size_t first = std::max(run->first_page(), base::align_down(end - wanted, kHugePages));
+    resident.remove(*run, first, end - first);
+    lock.unlock();
+    const bool discarded = base::discard(page_address(first), (end - first) << kPageShift, releases_lazily());
+    lock.lock();
+    if (discarded) {
+      released.insert(first, end - first);
+      done += end - first;
+    } else {
+      arena.spans[first].pages = end - first;
+      arena.spans[first].next = std::exchange(locked, &arena.spans[first]);
+      if (++refusals == kMaxRefusals) pages_are_locked = true;
+    }
+  }
+  while (locked != nullptr) {
+    const Span& piece = *std::exchange(locked, locked->next);
+    resident.insert(piece.first_page(), piece.pages);
+  }
+  return done;
+}
+
+// Makes room for `pages` fresh ones.
+void hold_resident_size(size_t pages) TERN_REQUIRES(lock) {
+  const size_t peak = std::max(peak_used_pages, total_used() + pages);
+  const size_t ceiling = std::min(peak + peak / kSlackShare + kSlackPages, ceiling_pages.load());
+  const size_t after = total_used() + resident.pages() + pages;
+  if (after > ceiling) release(std::min(after - ceiling, std::max(pages, kHugePages)));
+}
+
+bool grow(size_t pages) TERN_REQUIRES(lock) {
+  // Page 0 is never used: the runtime's own pointers to the arena would keep its first object alive.
+  const size_t first = std::max<size_t>(arena.size >> kPageShift, 1);
+  if (!grow_arena((pages + 1) << kPageShift)) return false;
+  released.insert(first, (arena.size >> kPageShift) - first);
+  return true;
+}
+
+Span* find_released(size_t pages) TERN_REQUIRES(lock) {
+  if (Span* run = released.find(pages)) return run;
+  if (!grow(pages)) {
+    if (pages > resident.pages() + released.pages()) return nullptr;
+    release(resident.pages());  // Free runs of both sets may then merge.
+  }
+  return released.find(pages);
+}
+
+// Moves huge pages of `run`, if it has enough, to the resident set, so that `pages` fit there. Only these faults may
+// take huge pages: if the range stayed open to them, the kernel would fill it again after parts of it were released.
+bool fault_in_huge_pages(Span& run, size_t pages) TERN_REQUIRES(lock) {
+  const size_t first = base::align_up(run.first_page(), kHugePages);
+  const size_t count = base::align_up(pages - std::min(resident.run_at(first - 1), pages - 1), kHugePages);
+  if (first + count > run.first_page() + run.pages) return false;
+  if (total_used() + resident.pages() + count > ceiling_pages) return false;
+  released.remove(run, first, count);
+  lock.unlock();
+  base::allow_huge_pages(page_address(first), count << kPageShift, true);
+  for (size_t page = first; page < first + count; page += kHugePages) {
+    *reinterpret_cast<volatile std::byte*>(page_address(page)) = std::byte{0};
+  }
+  base::allow_huge_pages(page_address(first), count << kPageShift, false);
+  lock.lock();
+  resident.insert(first, count);
+  return true;
+}
+
+bool wants_huge_pages_now(size_t pages, Use use, Source source) TERN_REQUIRES(lock) {
+  if (source == Source::buffer) return pages <= kMaxPagesForecast && forecast.expects_filled(pages << kPageShift);
+  return source == Source::dense && pages < kHugePages && total_used() >= kMinPagesForHuge[static_cast<size_t>(use)];
+}
+
+Span* take(FreeRuns& from, Span& run, size_t pages, Use use) TERN_REQUIRES(lock) {
+  from.remove(run, run.first_page(), pages);
+  run = Span{};
+  run.pages = pages;
+  run.use = use;
+  run.zeroed = &from == &released && !releases_lazily();
+  add_used(use, static_cast<ptrdiff_t>(pages));
+  return &run;
+}
+
+void clear_tables(size_t first, size_t pages) {
+  set_page_entries(first, pages, {});
+  constexpr size_t kCardsPerPage = kPageSize / kCardSize;
+  const size_t end = (first + pages) * kCardsPerPage;
+  // Cards that were never written stay unmapped.
+  const size_t dirty = base::find_byte<false>(arena.cards, first * kCardsPerPage, end, kCardClean);
+  base::fill(arena.cards + dirty, end - dirty, kCardClean);
+}
+
+void give_back(const Span& span, size_t first, size_t pages) {
+  const Use use = span.use;
+  clear_tables(first, pages);
+  if (span.huge_pages) base::allow_huge_pages(page_address(first), pages << kPageShift, false);
+  const base::LockGuard guard(lock);
+  resident.insert(first, pages);
+  add_used(use, -static_cast<ptrdiff_t>(pages));
+}
+
+}  // namespace
+
+Span* allocate_span(size_t pages, Use use, Source source) {
+  if (pages >= size_t{1} << RunTag::kPageBits) return nullptr;
+  const base::LockGuard guard(lock);
+  if (Span* run = resident.find(pages)) return take(resident, *run, pages, use);
+  if (source == Source::resident) return nullptr;
+  if (!huge_pages_are_on()) source = Source::sparse;
+
+  hold_resident_size(pages);
+  const bool huge = wants_huge_pages_now(pages, use, source);
+  Span* run = find_released(pages);
+  while (huge && run != nullptr && fault_in_huge_pages(*run, pages)) {
+    if (Span* faulted = resident.find(pages)) return take(resident, *faulted, pages, use);
+    run = find_released(pages);  // Another thread took the pages before them.
+  }
+  if (run == nullptr) return nullptr;
+  Span* span = take(released, *run, pages, use);
+  forecast.note_fresh(span->bytes());
+  if (source == Source::dense ? pages >= kHugePages : source == Source::buffer && pages > kMaxPagesForecast) {
+    const size_t margin = source == Source::buffer ? kHugePages : 0;
+    span->huge_pages = true;
+    open_to_huge_pages(span->first_page() + margin, pages - 2 * margin);
+  }
+  return span;
+}
+
+void free_span(Span* span) { give_back(*span, span->first_page(), span->pages); }
+
+bool resize_span(Span* span, size_t pages) {
+  const size_t end = span->first_page() + span->pages;
+  if (pages <= span->pages) {
+    if (pages < span->pages) give_back(*span, span->first_page() + pages, span->pages - pages);
+    span->pages = pages;
+    return true;
+  }
+  const size_t wanted_end = span->first_page() + pages;
+  const base::LockGuard guard(lock);
+  // The room behind it may be several runs, of the two sets in turn, and then the unused part of the arena.
+  size_t room_end = end;
+  while (room_end < wanted_end && run_tags[room_end].pages != 0) room_end += run_tags[room_end].pages;
+  if (room_end < wanted_end && (room_end != arena.size >> kPageShift || !grow(wanted_end - room_end))) return false;
+  for (size_t page = end; page < wanted_end;) {
+    const size_t count = std::min<size_t>(run_tags[page].pages, wanted_end - page);
+    (resident.run_at(page) != 0 ? resident : released).remove(arena.spans[page], page, count);
+    page += count;
+  }
+  add_used(span->use, static_cast<ptrdiff_t>(wanted_end - end));
+  span->pages = pages;
+  hold_resident_size(0);
+  span->huge_pages = span->huge_pages || (pages > kMaxPagesForecast && huge_pages_are_on());
+  if (span->huge_pages) open_to_huge_pages(end, wanted_end - end);
+  return true;
+}
+
+size_t release_free_pages(size_t bytes) {
+  const base::LockGuard guard(lock);
+  if (bytes >= arena.size) pages_are_locked = false;
+  const size_t done = release(std::min((bytes >> kPageShift) + 1, resident.pages()));
+  note_resident_shrank();
+  return done << kPageShift;
+}
+
+base::Nanos release_idle_pages(size_t max_bytes) {
+  const base::Nanos time = base::now();
+  const base::LockGuard guard(lock);
+  if (time >= interval_end) {
+    idle_pages = std::min(fewest_resident_free, resident.pages());
+    fewest_resident_free = resident.pages();
+    interval_end = time + kIdleInterval;
+    pages_are_locked = false;
+    peak_used_pages = std::min(peak_used_pages, total_used() + resident.pages() - idle_pages);
+  }
+  const size_t pages = std::min(idle_pages, max_bytes >> kPageShift);
+  const size_t done = release(pages);
+  idle_pages -= std::min(idle_pages, std::max(pages, done));
+  fewest_resident_free -= std::min(fewest_resident_free, done);
+  if (resident.pages() == 0 || pages_are_locked) return base::kForever;
+  return idle_pages > 0 ? time : interval_end;
+}
+
+void set_resident_ceiling(size_t bytes) { ceiling_pages = bytes >> kPageShift; }
+
+PageStats page_stats() {
+  return {base::load_relaxed(used_pages[static_cast<size_t>(Use::managed)]) << kPageShift,
+          base::load_relaxed(used_pages[static_cast<size_t>(Use::malloc)]) << kPageShift,
+          resident.pages() << kPageShift, released.pages() << kPageShift};
+}
+
+void lock_page_heap() TERN_ACQUIRES(lock) { lock.lock(); }
+void unlock_page_heap() TERN_RELEASES(lock) { lock.unlock(); }
+
+}  // namespace tern::heap

@@ -1,0 +1,189 @@
+// The monitor takes the processor from a goroutine that runs too long, and signals its thread. The handler then waits
+// for a processor like any thread, so at most GOMAXPROCS goroutines run, and each gets its turn. It never waits inside
+// the runtime, malloc or the C library, whose locks the runtime itself needs; the monitor just signals again later.
+//
+// It may still wait with a lock that the runtime needs, such as that of a malloc which is linked into the program.
+// Turns then stop, and the preempted goroutines notice that and run on.
+#include "core/preempt.h"
+
+#include <utility>
+
+#include "core/caller.h"
+#include "core/monitor.h"
+#include "tern/base/fatal.h"
+#include "tern/base/interrupted.h"
+#include "tern/base/keep_errno.h"
+
+namespace tern::sched {
+namespace {
+
+constexpr base::Nanos kStall = 20 * kTimeSlice;  // A guess: far longer than the gap between two turns.
+
+// Runs `body` with the stack resting, so that others can unwind the caller's frames.
+template <typename Body>
+TERN_INLINE void rest(Worker& worker, Body body) {
+  struct Resting {
+    explicit Resting(Stack& own) : stack(own) { stack.use.store(Stack::Use::resting, std::memory_order_release); }
+    ~Resting() {
+      if (stack.try_run(Stack::Use::resting) || base::is_forked_child()) return;
+      const base::RuntimeScope scope;
+      for (int round = 0; !stack.try_run(Stack::Use::resting); ++round) pause_for_stack(scope.thread(), round);
+    }
+    Stack& stack;
+  };
+  Stack& stack = *worker.goroutine.load(std::memory_order_relaxed)->stack;
+  auto resting_body = [&] {
+    const Resting resting(stack);
+    body();
+  };
+  base::call_with_context(&stack.resting_context, call_erased<decltype(resting_body)>, &resting_body);
+}
+
+// Lets every preempted goroutine go on without a processor, if none has had a turn for a while.
+void break_stall() {
+  if (base::now() - scheduler.preempted_turn < kStall) return;
+  SchedulerLock lock;
+  while (Worker* worker = scheduler.preempted.pop()) lock.set_adrift(*worker);
+}
+
+// With `is_preempted`, it may return without one.
+void await_processor(Worker& worker, bool is_preempted) {
+  while (worker.granted == 0) {
+    // The more there are, the less often each needs to look.
+    const auto crowd = static_cast<base::Nanos>(scheduler.preempted.size());
+    const base::Nanos deadline = is_preempted ? base::now() + kStall + crowd * base::kMillisecond : base::kForever;
+    rest(worker, [&] { worker.thread->while_safe([&] { worker.await_grant(deadline); }); });
+    if (worker.granted == 0) break_stall();
+  }
+  worker.processor = worker.owned;
+  worker.goroutine.load(std::memory_order_relaxed)->on_run();
+}
+
+// Makes the caller a plain thread for a while. It keeps its processor until the monitor finds that others need it.
+class Detour {
+ public:
+  explicit Detour(Worker& worker) : worker_(worker) {
+    thread_state()->worker = nullptr;
+    worker.goroutine.load(std::memory_order_relaxed)->on_syscall();
+    worker.in_blocking.store(true, std::memory_order_relaxed);
+    if (scheduler.available.load(std::memory_order_relaxed) <= 0) rouse_monitor(Vigilance::alert);
+  }
+
+  ~Detour() {
+    if (base::is_forked_child()) return;
+    const base::KeepErrno keep;
+    worker_.in_blocking.store(false, std::memory_order_relaxed);
+    thread_state()->worker = &worker_;
+    enter_scheduler(worker_);
+    worker_.goroutine.load(std::memory_order_relaxed)->on_run();
+    if (worker_.processor == nullptr || worker_.yield_wanted) yield_thread(worker_, scheduler.waiting);
+    leave_scheduler(worker_);
+  }
+
+  Detour(const Detour&) = delete;
+  Detour& operator=(const Detour&) = delete;
+
+ private:
+  Worker& worker_;
+};
+
+}  // namespace
+
+void on_interrupt(base::Thread& /*thread*/, void* context) {
+  Worker* const worker = current_worker();
+  if (worker == nullptr || worker->depth != 0) return;
+  const bool is_preemptible = base::is_preemptible(context);
+  // Someone wants a look at the stack, and may call malloc meanwhile. Resting ends when they have had it.
+  if (worker->goroutine.load()->stack->holds != 0 && (is_preemptible || base::was_asleep(context)))
+    rest(*worker, [] {});
+  if (!worker->adrift || !is_preemptible) return;
+  enter_scheduler(*worker);
+  if (worker->processor == nullptr) yield_thread(*worker, scheduler.preempted);
+  leave_scheduler(*worker);
+}
+
+Processor* recover_processor(Worker& worker) {
+  SchedulerLock lock;
+  if (worker.owned == nullptr) lock.acquire(worker);
+  return worker.owned;
+}
+
+void yield_thread(Worker& worker, Fifo<Worker>& queue) {
+  worker.goroutine.load(std::memory_order_relaxed)->on_yield();
+  {
+    SchedulerLock lock;
+    if (worker.processor != nullptr) {
+      lock.release(worker);
+      lock.dispatch();
+    }
+    lock.enlist(worker, queue);
+  }
+  await_processor(worker, &queue == &scheduler.preempted);
+}
+
+void park_pinned(Worker& worker) {
+  {
+    SchedulerLock lock;
+    if (std::exchange(worker.woken_early, false)) {
+      if (worker.processor == nullptr) lock.enlist(worker, scheduler.waiting);
+    } else {
+      if (worker.processor != nullptr) lock.release(worker);
+      lock.end_drift(worker);
+      worker.granted = 0;
+      worker.parked_pinned = true;
+      lock.dispatch();
+    }
+  }
+  await_processor(worker, false);
+}
+
+void give_way(Worker& worker, MayBlock may_block) {
+  if (worker.thread->in_runtime()) return;
+  if (may_block == MayBlock::yes) return yield();
+  enter_scheduler(worker);
+  // One that is adrift has more likely come back from a blocking call than run too long.
+  yield_thread(worker, worker.processor != nullptr ? scheduler.preempted : scheduler.waiting);
+  leave_scheduler(worker);
+}
+
+void pause_for_stack(base::Thread& thread, int round) {
+  // A switch ends within the spins. Only a holder, or a thread that has lost its CPU, takes longer.
+  constexpr int kSpins = 200, kYields = 20;
+  constexpr base::Nanos kNap = 200 * base::kMicrosecond;
+  if (round < kSpins) return base::cpu_relax();
+  thread.while_safe([&] {
+    if (round < kSpins + kYields) return base::yield_cpu();
+    base::nap_until(base::now() + kNap);
+  });
+}
+
+void run_blocking(void (*body)(void*), void* argument) {
+  const auto call = [&] {
+    const base::BlockingScope scope;
+    body(argument);
+  };
+  Worker* const worker = current_worker();
+  if (worker == nullptr) return call();
+  const Detour detour(*worker);
+  rest(*worker, call);
+}
+
+}  // namespace tern::sched
+
+namespace tern {
+
+ThreadPin::ThreadPin() : goroutine_(sched::current_goroutine()) {
+  if (goroutine_ == nullptr || goroutine_->pins++ != 0) return;
+  goroutine_->pinned_to = sched::thread_state()->own_worker;
+  goroutine_->is_pinned = true;
+}
+
+ThreadPin::~ThreadPin() {
+  if (goroutine_ == nullptr) return;
+  if (goroutine_ != sched::current_goroutine() && !base::is_forked_child()) {
+    base::fatal("a ThreadPin was destroyed outside the goroutine that made it");
+  }
+  if (--goroutine_->pins == 0) goroutine_->is_pinned = false;
+}
+
+}  // namespace tern

@@ -1,0 +1,21 @@
+// Goroutines that wait for a processor without leaving their thread: preempted, pinned, or back from blocking().
+#pragma once
+
+#include "core/scheduler.h"
+
+namespace tern::sched {
+
+// Supervisor::on_interrupt.
+void on_interrupt(base::Thread& thread, void* context);
+
+// These are called by the worker, inside the scheduler, and return once it has a processor.
+
+// Lets others have the processor, and waits in `queue`. A preempted worker may come back adrift instead.
+void yield_thread(Worker& worker, Fifo<Worker>& queue);
+// Waits until the goroutine is woken.
+void park_pinned(Worker& worker);
+
+// One round of waiting for a stack that someone else is on or holds. In a RuntimeScope, with no lock held.
+void pause_for_stack(base::Thread& thread, int round);
+
+}  // namespace tern::sched

@@ -1,0 +1,18 @@
+// Go's kind of report, for the ways in which a process with goroutines ends badly.
+#pragma once
+
+namespace tern::sched {
+
+struct Stack;
+
+// Hooks fatal errors, std::terminate, faults and SIGQUIT.
+void install_reports();
+
+// Supervisor::report_fatal_error.
+void on_fatal_error();
+
+[[noreturn]] void report_deadlock();
+// Called on `stack`, or in the handler of a fault in its guard.
+[[noreturn]] void report_overflow(const Stack& stack);
+
+}  // namespace tern::sched

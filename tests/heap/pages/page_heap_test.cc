@@ -1,0 +1,149 @@
+#include "tern/heap/page_heap.h"
+
+#include <gtest/gtest.h>
+
+#include <random>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "tern/base/sanitizer.h"
+
+namespace tern::heap {
+namespace {
+
+uint64_t& word_in(const Span& span, size_t page) {
+  return *reinterpret_cast<uint64_t*>(span.start() + page * kPageSize);
+}
+
+// Makes random calls. It stamps each page that it gets, so a page that is handed out twice or released shows.
+class Model {
+ public:
+  explicit Model(uint64_t seed) : random_(seed) {}
+
+  size_t bytes() const { return bytes_; }
+
+  void step() {
+    Span*& span = spans_[random_() % spans_.size()];
+    const size_t pages = 1 + random_() % (size_t{1} << random_() % 12);
+    if (span == nullptr) {
+      span = allocate_span(pages, Use::malloc, static_cast<Source>(random_() % 4));
+      if (span == nullptr) return;
+      ASSERT_EQ(span->pages, pages);
+      for (size_t page = 0; span->zeroed && page < pages; ++page) ASSERT_EQ(word_in(*span, page), 0);
+      stamp(*span, 0);
+    } else if (random_() % 3 == 0) {
+      const size_t before = span->pages;
+      check(*span);
+      const bool resized = resize_span(span, pages);
+      ASSERT_TRUE(resized || pages > before);
+      ASSERT_EQ(span->pages, resized ? pages : before);
+      bytes_ -= before * kPageSize;
+      stamp(*span, before);
+    } else {
+      give_back(span);
+    }
+    if (random_() % 200 == 0) release_free_pages(random_() % (size_t{8} << 20));
+  }
+
+  void clear() {
+    for (Span*& span : spans_) {
+      if (span != nullptr) give_back(span);
+    }
+  }
+
+ private:
+  static uint64_t stamp_of(const Span& span) { return span.first_page(); }
+
+  void stamp(Span& span, size_t from) {
+    bytes_ += span.bytes();
+    for (size_t page = from; page < span.pages; ++page) {
+      const size_t index = span.first_page() + page;
+      uint8_t& card = arena.cards[index * (kPageSize / kCardSize)];
+      ASSERT_EQ(page_entry(index).flags, 0);
+      ASSERT_EQ(card, kCardClean);
+      set_page_entries(index, 1, {kMalloc, kLarge, {}, 0});
+      card = kCardWritten;
+      word_in(span, page) = stamp_of(span);
+    }
+  }
+
+  static void check(const Span& span) {
+    for (size_t page = 0; page < span.pages; ++page) ASSERT_EQ(word_in(span, page), stamp_of(span));
+  }
+
+  void give_back(Span*& span) {
+    check(*span);
+    bytes_ -= span->bytes();
+    free_span(std::exchange(span, nullptr));
+  }
+
+  std::mt19937_64 random_;
+  std::vector<Span*> spans_{100, nullptr};
+  size_t bytes_ = 0;
+};
+
+TEST(PageHeap, RandomCallsKeepSpansApartAndEveryPageCounted) {
+  Model model(1);
+  for (int step = 0; step < 10'000 && !HasFailure(); ++step) {
+    model.step();
+    const PageStats stats = page_stats();
+    ASSERT_EQ(stats.malloc, model.bytes());
+    if (arena.size != 0) {
+      ASSERT_EQ(stats.resident() + stats.released, arena.size - kPageSize);
+    }
+  }
+  model.clear();
+
+  // All has merged again, so one span can take the whole arena.
+  release_free_pages(arena.size);
+  const size_t size = arena.size;
+  ASSERT_NE(allocate_span(size / kPageSize - 1, Use::malloc, Source::sparse), nullptr);
+  EXPECT_EQ(arena.size, size);
+}
+
+TEST(PageHeap, ThreadsNeverGetTheSamePage) {
+  if (base::has_tsan()) GTEST_SKIP() << "TSan cannot see the page heap's lock";
+  std::vector<std::jthread> threads;
+  for (const uint64_t seed : {1, 2, 3}) {
+    threads.emplace_back([seed] {
+      Model model(seed);
+      for (int step = 0; step < 4000 && !HasFailure(); ++step) model.step();
+      model.clear();
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(page_stats().malloc, 0);
+}
+
+// Returns how many of 100 buffers came in pages that the heap had faulted in beforehand.
+int prefaulted_buffers(size_t touched_bytes) {
+  int count = 0;
+  for (int i = 0; i < 100; ++i) {
+    const Span* span = allocate_span(32, Use::malloc, Source::buffer);
+    count += span->zeroed ? 0 : 1;
+    for (size_t at = 0; at < touched_bytes; at += base::kOsPageSize) span->start()[at] = std::byte{1};
+  }
+  return count;
+}
+
+TEST(PageHeap, BuffersGetHugePagesOnlyOnceTheyProveToBeFilled) {
+  if (base::is_sanitized()) GTEST_SKIP() << "faults in shadow memory count too";
+  EXPECT_EQ(prefaulted_buffers(8 * kPageSize), 0);
+  EXPECT_GT(prefaulted_buffers(32 * kPageSize), 50);
+}
+
+TEST(PageHeap, FreshPagesArePaidForAtTheCeiling) {
+  constexpr size_t kCeiling = 1000 * kPageSize;
+  set_resident_ceiling(kCeiling);
+  std::vector<Span*> spans(1000);
+  for (Span*& span : spans) span = allocate_span(1, Use::malloc, Source::dense);
+  for (size_t i = 0; i < spans.size(); i += 2) free_span(spans[i]);
+  for (int i = 0; i < 100; ++i) {
+    ASSERT_NE(allocate_span(4, Use::malloc, Source::dense), nullptr);
+    ASSERT_LE(page_stats().resident(), kCeiling);
+  }
+}
+
+}  // namespace
+}  // namespace tern::heap
