@@ -54,7 +54,7 @@ std::atomic<bool> stopped{false};
 constinit base::Signal progress;
 
 heap::Lane& lane_of(const std::byte* slot) {
-  return heap::Lane::at(heap::page_entry(heap::arena.offset_of(slot) >> heap::kPageShift).lane);
+  return heap::Lane::at(heap::page_entry(heap::arena.offset_of(slot) >> heap::kPageShift).lane());
 }
 
 void update_oldest_cycle() TERN_REQUIRES(lock) {

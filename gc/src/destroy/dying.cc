@@ -11,7 +11,7 @@ namespace {
 void find_dying_in_span(heap::PageEntry page, DestructorBatch& batch) {
   const heap::SpanLayout& layout = heap::kSpanLayouts[page.size_class];
   const uint8_t* marks = heap::marks_of(page.first_page, page.size_class);
-  const heap::Lane& lane = heap::Lane::at(page.lane);
+  const heap::Lane& lane = heap::Lane::at(page.lane());
   std::byte* const start = heap::arena.spans[page.first_page].start();
   const heap::Mark marked = current_mark();
   for (size_t first = 0; first < layout.slots; first += base::kByteVectorSize) {

@@ -38,7 +38,7 @@ struct Description {
       snprintf(text, sizeof text, "%s at %p", otherwise, address);
       return;
     }
-    const std::string_view type = heap::Lane::at(slot.page.lane).type_name();
+    const std::string_view type = heap::Lane::at(slot.page.lane()).type_name();
     snprintf(text, sizeof text, "%s%.*s at %p, offset %td", *slot.mark == heap::kFree ? "freed " : "",
              static_cast<int>(type.size()), type.data(), static_cast<void*>(slot.start),
              static_cast<const std::byte*>(address) - slot.start);

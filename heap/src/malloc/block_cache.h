@@ -112,7 +112,7 @@ class BlockCache {
     if (page.flags != kMalloc) [[unlikely]] {
       return false;
     }
-    Bin& bin = bin_at(static_cast<size_t>(page.bin));
+    Bin& bin = bin_at(static_cast<size_t>(page.bin()));
     if (!bin.starts_slot(offset - (page.first_page << kPageShift))) [[unlikely]] {
       return false;
     }

@@ -41,10 +41,7 @@ inline std::atomic<uint64_t>* bitmap_of(Span& span, const BlockClass& block_clas
 inline constexpr size_t kBinSize = 32;
 
 inline PageEntry malloc_page_entry(const Span& span, SizeClass size_class) {
-  return {kMalloc,
-          size_class,
-          {.bin = static_cast<BinOffset>(size_class * kBinSize)},
-          static_cast<uint32_t>(span.first_page())};
+  return {kMalloc, size_class, static_cast<uint16_t>(size_class * kBinSize), static_cast<uint32_t>(span.first_page())};
 }
 
 // All zero for an address outside the arena.

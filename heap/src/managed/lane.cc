@@ -195,7 +195,8 @@ void Lane::publish(Span& span) const {
   const int flags = kManaged | (kind_.scanned ? kScanned : 0) | (kind_.exact_fit ? kExactFit : 0) |
                     (kind_.destroy != nullptr ? kDestructors : 0) | (kind_.closure ? kClosures : 0);
   set_page_entries(span.first_page(), span.pages,
-                   {static_cast<uint8_t>(flags), kind_.size_class, {id()}, static_cast<uint32_t>(span.first_page())});
+                   {static_cast<uint8_t>(flags), kind_.size_class, static_cast<uint16_t>(id()),
+                    static_cast<uint32_t>(span.first_page())});
 }
 
 void finish_sweeping() {

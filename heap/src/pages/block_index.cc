@@ -91,7 +91,7 @@ BlockIndex::Block BlockIndex::find(const void* address) const {
   const PageEntry page = page_entry(offset >> kPageShift);
   Block block;
   if (const Slot slot = find_slot(address)) {
-    block = {.start = slot.start, .size = slot.size(), .lane = page.lane, .flags = page.flags};
+    block = {.start = slot.start, .size = slot.size(), .lane = page.lane(), .flags = page.flags};
   } else if (const uint32_t owner = large_owners_[offset >> kPageShift]) {
     block = large_malloc_block(arena.spans[owner - 1]);
   } else if (page.flags == kMalloc && page.size_class != kLarge) {

@@ -27,11 +27,11 @@ enum class BinOffset : uint16_t {};     // Where a thread's cache keeps the free
 struct alignas(8) PageEntry {
   uint8_t flags;
   SizeClass size_class;
-  union {
-    LaneId lane;    // If kManaged.
-    BinOffset bin;  // If kMalloc.
-  };
+  uint16_t detail;      // One of the two below.
   uint32_t first_page;  // Of its span.
+
+  LaneId lane() const { return static_cast<LaneId>(detail); }       // If kManaged.
+  BinOffset bin() const { return static_cast<BinOffset>(detail); }  // If kMalloc.
 };
 
 TERN_INLINE PageEntry page_entry(size_t page) {
