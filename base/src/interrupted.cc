@@ -1,11 +1,11 @@
 #include "tern/base/interrupted.h"
 
-#include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <span>
 #include <string_view>
 
@@ -55,7 +55,9 @@ void find_unpreemptible_code() {
   const CodeRange own{reinterpret_cast<uintptr_t>(tern_no_preempt_code.begin),
                       reinterpret_cast<uintptr_t>(tern_no_preempt_code.end)};
   unpreemptible[unpreemptible_count++] = own;
-  dl_iterate_phdr(note_object, own.begin != 0 ? nullptr : dlsym(RTLD_DEFAULT, "malloc"));
+  // Not by dlsym, which takes the lock that dlopen holds while a library's initialisers run. This may be the
+  // collector's thread, and they may be waiting for it.
+  dl_iterate_phdr(note_object, own.begin != 0 ? nullptr : reinterpret_cast<void*>(&std::malloc));
 }
 
 bool is_preemptible(const void* context) {

@@ -3,6 +3,13 @@ tern_test(collector_test latency_test.cc lifetime_test.cc marking_test.cc memory
 find_package(Boost REQUIRED COMPONENTS context)
 tern_test(edges_test closures_test.cc other_stacks_test.cc thread_exit_test.cc LIBRARIES Boost::context)
 
+add_library(gc_plugin MODULE plugin.cc)
+target_link_libraries(gc_plugin PRIVATE tern::plugin)
+tern_test(loader_test loader_test.cc LIBRARIES ${CMAKE_DL_LIBS})
+tern_host_plugins(loader_test)
+target_compile_definitions(loader_test PRIVATE TERN_PLUGIN="$<TARGET_FILE:gc_plugin>")
+add_dependencies(loader_test gc_plugin)
+
 add_executable(gc_stress stress.cc)
 target_link_libraries(gc_stress PRIVATE tern::runtime)
 add_test(NAME Stress.VerifiedMarkingMissesNothing COMMAND gc_stress 5 1)
