@@ -10,6 +10,8 @@ target_link_libraries(tern_runtime PUBLIC Threads::Threads)
 # A large frame must touch each page in turn, or it could step over a goroutine stack's guard.
 target_compile_options(tern_runtime PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-fstack-clash-protection>)
 target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+# Binding a call on its first use takes kilobytes of stack, which a signal handler may not have.
+target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-plt>)
 # The collector reads memory that is dead, racing or another thread's. It tells these sanitizers what they need itself.
 target_compile_options(tern_runtime PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize=address,thread>)
 # GCC instruments at link time whatever it optimises then.
