@@ -10,6 +10,8 @@ tern_host_plugins(loader_test)
 target_compile_definitions(loader_test PRIVATE TERN_PLUGIN="$<TARGET_FILE:gc_plugin>")
 add_dependencies(loader_test gc_plugin)
 
+tern_test(static_order_test static_order_test.cc)
+
 add_executable(gc_stress stress.cc)
 target_link_libraries(gc_stress PRIVATE tern::runtime)
 add_test(NAME Stress.VerifiedMarkingMissesNothing COMMAND gc_stress 5 1)

@@ -1,4 +1,5 @@
 // Destructors, weak references, and the reports of a checked build.
+#include <array>
 #include <map>
 #include <set>
 #include <stdexcept>
@@ -56,6 +57,37 @@ TEST(Destructor, DoesNotRunIfTheConstructorThrew) {
   });
   collect_thoroughly();
   EXPECT_EQ(destroyed, 1);
+}
+
+TEST(Destructor, RunsOnceForEachElementThatWasMadeBeforeAConstructorThrew) {
+  static std::atomic<int> live{0};
+  static int until_failure = 0;
+  struct Element {
+    Element() {
+      collect();  // Its array or closure is half made.
+      if (until_failure-- == 0) throw make<Box>(7);
+      ++live;
+    }
+    Element(const Element& /*other*/) : Element() {}
+    ~Element() {
+      EXPECT_TRUE(gc::testing::is_allocated(box.get()));
+      --live;
+    }
+    Ptr<Box> box = make<Box>();
+  };
+  void (*const makers[])() = {
+      [] { make<std::array<Element, 3>>(); },
+      [] { const Slice<Element> slice(3); },
+      [] { const Vector<Element> vector(3); },
+      [] { Function<void()>([first = Element(), second = Element()] {})(); },
+      [] { go([first = Element(), second = Element()] {}); },
+  };
+  for (const auto maker : makers) {
+    until_failure = 2;
+    without_a_trace([&] { EXPECT_THROW(maker(), Ptr<Box>); });
+  }
+  collect_thoroughly();
+  EXPECT_EQ(live, 0);
 }
 
 TEST(Destructor, RunsForLargeAndOverAlignedObjectsAndForArrays) {

@@ -157,6 +157,32 @@ TEST(Roots, ACoroutineFrame) {
   EXPECT_EQ(value, 42);
 }
 
+struct AwaitsWithABox : std::suspend_always {
+  Ptr<Box> box;
+};
+
+// No Ptr is used after the wait, so a compiler would like to leave them out of the frame.
+Suspended hold_while_suspended(Hidden& local, Hidden& temporary) {
+  const auto noted_box = [](Hidden& note) {
+    Ptr<Box> box = make<Box>(42);
+    note = Hidden(box.get());
+    return box;
+  };
+  [[maybe_unused]] const Ptr<Box> box = noted_box(local);
+  co_await AwaitsWithABox{{}, noted_box(temporary)};
+}
+
+TEST(Roots, ACoroutinesLocalsAndTemporariesWhileItMovesBetweenThreads) {
+  Hidden local;
+  Hidden temporary;
+  const Suspended coroutine = hold_while_suspended(local, temporary);
+  without_a_trace(coroutine.handle);
+  EXPECT_TRUE(survives(local));
+  EXPECT_TRUE(survives(temporary));
+  without_a_trace(coroutine.handle);
+  coroutine.handle.destroy();
+}
+
 TEST(Roots, MemoryThatIsUnmappedLaterHarmsNothing) {
   void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const Hidden box = kept_by([&](auto& box) { new (page) Ptr<Box>(box); });

@@ -140,6 +140,29 @@ TEST(Preemption, HogsInsideMallocAndLibcHoldNobodyUp) {
   });
 }
 
+TEST(Preemption, TheHolderOfASpinlockGetsItsTurnAndCollectionGoesOn) {
+  constexpr int kRivals = 3;
+  const Procs procs(1);
+  std::atomic_flag lock;
+  std::atomic<int> arrived = 0;
+  Ptr<int> count = make<int>(0);
+  WaitGroup group;
+  for (int i = 0; i < kRivals; ++i) {
+    group.go([&] {
+      ++arrived;
+      while (lock.test_and_set()) {
+      }
+      // The others can only arrive by taking the holder's processor.
+      EXPECT_TRUE(spin_until([&] { return arrived == kRivals; }));
+      count = make<int>(*count + 1);
+      collect();
+      lock.clear();
+    });
+  }
+  group.wait();
+  EXPECT_EQ(*count, kRivals);
+}
+
 TEST(Preemption, AHogThatHoldsALockWhichTheRuntimeNeedsGoesOn) {
   // A channel moves its values inside the scheduler, where the processor cannot be taken away.
   static std::mutex mutex;
