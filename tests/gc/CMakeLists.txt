@@ -3,14 +3,14 @@ tern_test(collector_test pacing/latency_test.cc destroy/lifetime_test.cc mark/ma
 find_package(Boost REQUIRED COMPONENTS context)
 tern_test(edges_test roots/closures_test.cc roots/other_stacks_test.cc roots/thread_exit_test.cc LIBRARIES Boost::context)
 
-add_library(gc_plugin MODULE plugin.cc)
+add_library(gc_plugin MODULE roots/plugin.cc)
 target_link_libraries(gc_plugin PRIVATE tern::plugin)
-tern_test(loader_test loader_test.cc LIBRARIES ${CMAKE_DL_LIBS})
+tern_test(loader_test roots/loader_test.cc LIBRARIES ${CMAKE_DL_LIBS})
 tern_host_plugins(loader_test)
 target_compile_definitions(loader_test PRIVATE TERN_PLUGIN="$<TARGET_FILE:gc_plugin>")
 add_dependencies(loader_test gc_plugin)
 
-tern_test(static_order_test static_order_test.cc)
+tern_test(static_order_test roots/static_order_test.cc)
 
 add_executable(gc_stress stress.cc)
 target_link_libraries(gc_stress PRIVATE tern::runtime)
