@@ -12,7 +12,7 @@
 #include <future>
 #include <list>
 
-#include "support/directory.h"
+#include "helpers/directory.h"
 #include "tern/agent/address.h"
 #include "tern/tern.h"
 #include "tern/v1/agent.grpc.pb.h"

@@ -8,7 +8,7 @@
 #include "analysis/spelling.h"
 #include "analysis/steady.h"
 #include "analysis/whatif.h"
-#include "support/directory.h"
+#include "helpers/directory.h"
 #include "tern/agent/container.h"
 #include "tern/agent/error.h"
 #include "tern/agent/recording.h"

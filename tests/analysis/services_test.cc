@@ -7,8 +7,8 @@
 #include "analysis/ledger.h"
 #include "examples/cgroup.h"
 #include "examples/server.h"
-#include "support/directory.h"
-#include "support/json.h"
+#include "helpers/directory.h"
+#include "helpers/json.h"
 #include "tern/agent/recording.h"
 #include "tern/base/sanitizer.h"
 

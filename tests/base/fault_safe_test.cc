@@ -16,7 +16,7 @@
 #include <random>
 #include <vector>
 
-#include "support/collector.h"
+#include "helpers/collector.h"
 
 namespace {
 

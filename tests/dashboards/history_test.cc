@@ -7,7 +7,7 @@
 #include <fstream>
 #include <random>
 
-#include "support/directory.h"
+#include "helpers/directory.h"
 #include "tern/agent/error.h"
 
 namespace tern::dashboards {

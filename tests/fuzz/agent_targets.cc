@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "fuzz/registry.h"
-#include "support/directory.h"
+#include "helpers/directory.h"
 #include "target.h"
 #include "tern/agent/container.h"
 #include "tern/agent/error.h"

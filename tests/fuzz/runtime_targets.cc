@@ -10,7 +10,7 @@
 
 #include "address.h"
 #include "fuzz/registry.h"
-#include "support/directory.h"
+#include "helpers/directory.h"
 #include "tern/base/cgroup.h"
 #include "tern/base/settings_syntax.h"
 #include "tern/base/text.h"

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "support/collector.h"
+#include "helpers/collector.h"
 #include "tern/tern.h"
 
 namespace tern::test {

@@ -1,5 +1,5 @@
 // Large jobs are cut in pieces, so that they hold nobody up. bench/ measures by how much; these hold under any load.
-#include "support/collector.h"
+#include "helpers/collector.h"
 #include "tern/tern.h"
 
 namespace tern::test {

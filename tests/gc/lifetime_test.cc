@@ -6,7 +6,7 @@
 
 #include <random>
 
-#include "support/collector.h"
+#include "helpers/collector.h"
 #include "tern/gc/weak.h"
 #include "tern/tern.h"
 

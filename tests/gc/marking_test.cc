@@ -1,5 +1,5 @@
 // The races that concurrent and generational marking must survive, each made to happen with the collector halted.
-#include "support/collector.h"
+#include "helpers/collector.h"
 #include "tern/gc/weak.h"
 #include "tern/tern.h"
 

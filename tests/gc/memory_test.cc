@@ -7,7 +7,7 @@
 #include <map>
 #include <random>
 
-#include "support/collector.h"
+#include "helpers/collector.h"
 #include "tern/base/os.h"
 #include "tern/tern.h"
 

@@ -10,7 +10,7 @@
 #include <unordered_set>
 #include <variant>
 
-#include "support/collector.h"
+#include "helpers/collector.h"
 #include "tern/gc/atomic_ptr.h"
 
 namespace tern::test {

@@ -12,7 +12,7 @@
 #include <tuple>
 #include <vector>
 
-#include "support/collector.h"
+#include "helpers/collector.h"
 #include "tern/base/mappings.h"
 #include "tern/tern.h"
 

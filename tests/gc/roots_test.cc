@@ -11,7 +11,7 @@
 #include <map>
 #include <memory>
 
-#include "support/collector.h"
+#include "helpers/collector.h"
 #include "tern/tern.h"
 
 namespace tern::test {

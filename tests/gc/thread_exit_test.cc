@@ -3,8 +3,8 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
-#include "support/collector.h"
-#include "support/key_destructors.h"
+#include "helpers/collector.h"
+#include "helpers/key_destructors.h"
 #include "tern/gc/atomic_ptr.h"
 
 namespace tern::test {

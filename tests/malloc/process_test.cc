@@ -12,8 +12,8 @@
 #include <random>
 #include <thread>
 
+#include "helpers/key_destructors.h"
 #include "malloc/support.h"
-#include "support/key_destructors.h"
 
 namespace tern::test {
 namespace {

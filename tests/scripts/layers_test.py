@@ -18,7 +18,7 @@ TREE = [f"{module}/include/tern/{module}/api.h" for module in MODULES] + [
     "sched/src/scheduler.h",
     "sched/include/tern/sched/time.h",
     "proto/tern/v1/agent.proto",
-    "tests/support/helper.h",
+    "tests/helpers/helper.h",
 ]
 
 
@@ -63,7 +63,7 @@ class Includes(unittest.TestCase):
             '#include "sched/api.h"',
             '#define UP "tern/sched/api.h"\n#include UP',
             '#include "tern/v1/agent.pb.h"',
-            '#include "support/helper.h"',
+            '#include "helpers/helper.h"',
             '#include "private.h"',
             '#include "notes.txt"',
         ]:

@@ -10,8 +10,8 @@
 #include "heap/dominators.h"
 #include "heap/file.h"
 #include "heap/heap.h"
+#include "helpers/directory.h"
 #include "snapshot/model.h"
-#include "support/directory.h"
 
 namespace tern::dashboards {
 namespace {

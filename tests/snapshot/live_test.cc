@@ -5,8 +5,8 @@
 #include "examples/cgroup.h"
 #include "examples/server.h"
 #include "heap/file.h"
-#include "support/directory.h"
-#include "support/json.h"
+#include "helpers/directory.h"
+#include "helpers/json.h"
 #include "tern/v1/snapshot.pb.h"
 
 namespace tern::example_test {
