@@ -25,7 +25,6 @@ tern_module(
   src/runtime_thread.cc
   src/sanitizer.cc
   src/settings.cc
-  src/settings_syntax.cc
   src/shell.cc
   src/signal_wait.cc
   src/signals.cc
@@ -36,6 +35,7 @@ tern_module(
   src/thread.cc
   src/unwind_table.cc
 )
+tern_pure_sources(src/settings_syntax.cc)
 
 # The C++ compiler assembles it, so that a project that adds Tern need not enable another language.
 set_source_files_properties(src/fiber_x86_64.S TARGET_DIRECTORY tern_runtime PROPERTIES

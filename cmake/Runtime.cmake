@@ -39,3 +39,21 @@ function(tern_module)
   target_sources(tern_runtime PRIVATE ${ARGN})
   target_include_directories(tern_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 endfunction()
+
+# For code that may run without the runtime. scripts/check_layers.py lists the headers that it may include.
+add_library(tern_pure_headers INTERFACE)
+target_include_directories(tern_pure_headers INTERFACE $<TARGET_PROPERTY:tern_runtime,INTERFACE_INCLUDE_DIRECTORIES>)
+
+# All that the command links of the runtime: code with no clock, thread or heap in it.
+if(TERN_COMMAND)
+  add_library(tern_pure STATIC)
+  target_link_libraries(tern_pure PUBLIC tern_pure_headers)
+endif()
+
+# Adds the given sources to both tern::runtime and tern_pure.
+function(tern_pure_sources)
+  target_sources(tern_runtime PRIVATE ${ARGN})
+  if(TARGET tern_pure)
+    target_sources(tern_pure PRIVATE ${ARGN})
+  endif()
+endfunction()

@@ -19,7 +19,6 @@ tern_module(
   src/malloc_watch.cc
   src/marker.cc
   src/mutator.cc
-  src/pacer.cc
   src/pool.cc
   src/stacks.cc
   src/testing.cc
@@ -29,3 +28,4 @@ tern_module(
   src/weak.cc
   src/work_pool.cc
 )
+tern_pure_sources(src/cycle_text.cc src/pacer.cc)

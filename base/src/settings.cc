@@ -53,12 +53,6 @@ Settings read_settings() {
 
 }  // namespace
 
-int64_t MemoryLimit::resolve(int64_t container_limit) const {
-  if (container_share <= 0) return bytes;
-  if (container_limit == kNoLimit || container_share >= 1) return container_limit;
-  return static_cast<int64_t>(static_cast<double>(container_limit) * container_share);
-}
-
 const DebugSettings& debug_settings() {
   static const DebugSettings parsed = parse_debug(environment("GODEBUG")).value;
   return parsed;

@@ -8,14 +8,9 @@
 #include <limits>
 #include <span>
 
-namespace tern::base {
+#include "tern/base/nanos.h"
 
-// A duration, or a time on the monotonic clock (the clock of std::chrono::steady_clock).
-using Nanos = int64_t;
-inline constexpr Nanos kMicrosecond = 1'000;
-inline constexpr Nanos kMillisecond = 1'000'000;
-inline constexpr Nanos kSecond = 1'000'000'000;
-inline constexpr Nanos kForever = std::numeric_limits<Nanos>::max();
+namespace tern::base {
 
 Nanos now();
 Nanos unix_time();

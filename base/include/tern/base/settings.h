@@ -32,7 +32,11 @@ struct MemoryLimit {
   double container_share = 0;  // If above zero, this holds instead of `bytes`.
 
   // The limit in bytes, given the container's (kNoLimit if it has none).
-  int64_t resolve(int64_t container_limit) const;
+  int64_t resolve(int64_t container_limit) const {
+    if (container_share <= 0) return bytes;
+    if (container_limit == kNoLimit || container_share >= 1) return container_limit;
+    return static_cast<int64_t>(static_cast<double>(container_limit) * container_share);
+  }
 };
 
 enum class Traceback : uint8_t { none, single, all, system, crash };

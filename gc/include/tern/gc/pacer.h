@@ -7,7 +7,7 @@
 #include <array>
 #include <cstdint>
 
-#include "tern/base/os.h"
+#include "tern/base/nanos.h"
 #include "tern/base/settings.h"
 
 namespace tern::gc {
