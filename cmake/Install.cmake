@@ -67,17 +67,18 @@ install(FILES sched/gdb/tern-gdb.py DESTINATION ${data_dir})
 
 if(TERN_AGENT)
   list(APPEND headers tern/agent.h tern/profile.h)
-  list(APPEND libraries tern_agent tern_proto)
+  list(APPEND libraries tern_agent tern_proto tern_support)
   tern_install_pkg_config(tern-agent DESCRIPTION "Lets the tern command watch the process"
     REQUIRES tern grpc++ protobuf libcrypto zlib
-    LIBS -L\${libdir} -Wl,-u,tern_agent_is_linked,--export-dynamic-symbol=tern_agent_is_linked -ltern_agent -ltern_proto)
+    LIBS -L\${libdir} -Wl,-u,tern_agent_is_linked,--export-dynamic-symbol=tern_agent_is_linked
+         -ltern_agent -ltern_proto -ltern_support)
   tern_set_rpath(tern_agent_preload ${CMAKE_INSTALL_FULL_LIBDIR})
   install(TARGETS tern_agent_preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
   install(DIRECTORY proto/tern DESTINATION ${data_dir}/proto)
 endif()
 
 if(TERN_COMMAND)
-  tern_set_rpath(tern ${CMAKE_INSTALL_FULL_BINDIR})
+  set_target_properties(tern PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS tern EXPORT tern)
   install(DIRECTORY dashboards/grafana dashboards/prometheus DESTINATION ${data_dir})
 endif()

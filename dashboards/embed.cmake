@@ -1,5 +1,5 @@
 # cmake -DDIRECTORY=... -DOUTPUT=... -P embed.cmake: writes embedded_file(), which holds the files of DIRECTORY.
-set(code "#include \"web/assets.h\"\n\nstd::string_view tern::dashboards::embedded_file(std::string_view name) {\n")
+set(code "#include \"routes/assets.h\"\n\nstd::string_view tern::dashboards::embedded_file(std::string_view name) {\n")
 file(GLOB names RELATIVE ${DIRECTORY} ${DIRECTORY}/*)
 foreach(name IN LISTS names)
   file(SIZE ${DIRECTORY}/${name} size)

@@ -59,10 +59,10 @@ test_conda_grpc() {
   local link="-L$prefix/lib -Wl,-rpath,$prefix/lib"
   configure "$directory" -DTERN_EXAMPLES=OFF -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_FLAGS=-DNDEBUG \
     -DCMAKE_EXE_LINKER_FLAGS="-fuse-ld=mold $link" -DCMAKE_MODULE_LINKER_FLAGS="$link"
-  cmake --build "$directory" -j "$jobs" --target {heap,agent,dashboards,tests/agent}/all command_tests
-  for part in agent install; do run_tests "$directory/tests/$part" --label-exclude packaging; done
+  cmake --build "$directory" -j "$jobs" --target {heap,agent,cli,tests/{support,proto,agent}}/all command_tests
+  for part in support proto agent install; do run_tests "$directory/tests/$part" --label-exclude packaging; done
   # Not Command.verbs, which wants a local caller's pid in the log. This gRPC does not say which connection a call is on.
-  run_tests "$directory/tests/dashboards" -R '^Command\.(gctrace|limits)$'
+  run_tests "$directory/tests/cli" -R '^Command\.(gctrace|limits)$'
 }
 
 run_variant() {

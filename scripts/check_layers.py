@@ -1,15 +1,38 @@
 """Checks that each module includes only its own files and the public headers of the modules before it.
 
+It also keeps the runtime out of the command, terminals and HTTP out of analysis/, and folders small.
+
 usage: check_layers.py ROOT
 """
 
 import re
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-MODULES = ["base", "heap", "gc", "sched", "proto", "agent", "dashboards"]
+RUNTIME = ["base", "heap", "gc", "sched"]
+MODULES = [*RUNTIME, "support", "proto", "agent", "analysis", "cli/client", "dashboards", "cli"]
+# The rest are linked into the command, which has no runtime and no agent.
+SERVICE_ONLY = [*RUNTIME, "agent"]
+# What the command may include of those: types, constants, inline code, and the functions of the target tern_pure.
+PURE_HEADERS = {
+    "tern/base/arch.h",
+    "tern/base/bits.h",
+    "tern/base/nanos.h",
+    "tern/base/settings.h",
+    "tern/base/settings_syntax.h",
+    "tern/base/text.h",
+    "tern/gc/pacer.h",
+    "tern/gc/stats.h",
+    "tern/heap/size_class.h",
+}
+# Headers for terminals, command lines and HTTP or gRPC, which analysis/ must do without.
+FRONT_ENDS = re.compile(
+    r"(CLI|curl|event2|grpc|grpcpp|ncursesw?|readline)/.*|(sys/)?(n?curses|term|termcap|termios|ioctl|pty)\.h|iostream"
+    r"|(event|evhttp|http_parser|httplib)\.h|.*\.grpc\.pb\.h|tern/(proto/status|support/notify|support/socket)\.h"
+)
+MAX_SOURCES_IN_A_FOLDER = 16
 # No module may include from these.
 CLIENTS = ["examples", "tests", "bench"]
 # Whatever else lies in a module could be compiled or included.
@@ -25,26 +48,35 @@ DIRECTIVE = re.compile(
 
 def files_in(root: Path, directory: str) -> list[Path]:
     paths = (path.relative_to(root) for path in (root / directory).rglob("*") if path.is_symlink() or path.is_file())
-    return sorted(path for path in paths if "node_modules" not in path.parts and "__pycache__" not in path.parts)
+    ours = (path for path in paths if "node_modules" not in path.parts and "__pycache__" not in path.parts)
+    return sorted(path for path in ours if owner_of(path) == directory)
 
 
-def is_public(path: Path) -> bool:
-    return path.parts[1] == "include"
+def owner_of(path: Path) -> str:
+    """The innermost module that holds the file, or else its top directory."""
+    return max((module for module in MODULES if path.is_relative_to(module)), key=len, default=path.parts[0])
+
+
+def public_name(path: Path) -> str | None:
+    include = Path(owner_of(path), "include")
+    return str(path.relative_to(include)) if path.is_relative_to(include) else None
 
 
 def names_of(path: Path) -> list[str]:
     """How the file could be named in an #include, given a suitable search path."""
     if path.suffix == ".proto":
         return ["/".join(path.with_suffix(suffix).parts[1:]) for suffix in (".pb.h", ".grpc.pb.h")]
-    starts = range(3) if is_public(path) else range(len(path.parts))
-    return ["/".join(path.parts[start:]) for start in starts]
+    shortest = Path(public_name(path) or path.name)
+    return ["/".join(path.parts[start:]) for start in range(len(path.parts) - len(shortest.parts) + 1)]
 
 
 def may_include(module: str, header: Path) -> bool:
-    owner = header.parts[0]
+    owner = owner_of(header)
     if owner == module:
-        return header.suffix not in NOT_CODE
-    return owner in MODULES[: MODULES.index(module)] and (is_public(header) or header.suffix == ".proto")
+        return header.suffix not in NOT_CODE or header.suffix == ".proto"
+    if owner in SERVICE_ONLY and module not in SERVICE_ONLY:
+        return public_name(header) in PURE_HEADERS
+    return owner in MODULES[: MODULES.index(module)] and (public_name(header) is not None or header.suffix == ".proto")
 
 
 def fault_in(module: str, operand: str, files_named: dict[str, list[Path]]) -> str | None:
@@ -55,6 +87,8 @@ def fault_in(module: str, operand: str, files_named: dict[str, list[Path]]) -> s
     name = Path(operand[1:-1])
     if name.is_absolute() or ".." in name.parts:
         return f"{operand} must be named from an include directory"
+    if module == "analysis" and FRONT_ENDS.fullmatch(str(name)):
+        return f"analysis has no terminal and no HTTP, so it may not include {operand}"
     candidates = files_named.get(str(name), [])
     if not candidates:
         return f"{operand} is not in the tree" if operand.startswith('"') else None
@@ -74,6 +108,9 @@ def faults(root: Path) -> Iterator[str]:
     for module in MODULES:
         if not files[module]:
             yield f"{module}: there is no such module"
+        for folder, count in Counter(path.parent for path in files[module] if path.suffix == ".cc").items():
+            if count > MAX_SOURCES_IN_A_FOLDER:
+                yield f"{folder}: {count} .cc files are more than {MAX_SOURCES_IN_A_FOLDER}; group them in folders"
         for path in files[module]:
             if (root / path).is_symlink():
                 yield f"{path}: a link could lead into any module"

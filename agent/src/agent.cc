@@ -13,12 +13,12 @@
 #include "resources.h"
 #include "sampler.h"
 #include "server.h"
-#include "settings.h"
-#include "tern/agent/error.h"
-#include "tern/agent/text.h"
 #include "tern/base/fatal.h"
 #include "tern/base/os.h"
 #include "tern/sched/goroutine.h"
+#include "tern/support/error.h"
+#include "tern/support/text.h"
+#include "tunables.h"
 #include "unix_listener.h"
 
 namespace tern::agent {
@@ -34,9 +34,9 @@ constexpr base::Nanos kBetweenComplaints = 60 * base::kSecond;
 class Thread {
  public:
   explicit Thread(ServerSettings settings) : settings_(std::move(settings)), stop_(eventfd(0, EFD_CLOEXEC)) {
-    if (!stop_) throw Error::from_errno(errno, "cannot open a descriptor");
+    if (!stop_) throw support::Error::from_errno(errno, "cannot open a descriptor");
     std::future<std::string> address = started_.get_future();
-    start_thread(kAgentThreadName, main, this);
+    start_thread(support::kAgentThreadName, main, this);
     address_ = address.get();
   }
 
@@ -77,7 +77,7 @@ class Thread {
   // Throws only before it keeps the promise.
   void serve(std::promise<std::string>& started) const {
     Sampler sampler(is_preloaded);
-    Settings tunables;
+    Tunables tunables;
     const std::unique_ptr<Server> server = [&] {
       const AgentExpense expense(AgentExpense::From::malloc);
       return Server::start(settings_, sampler, tunables);
@@ -119,7 +119,7 @@ class Thread {
 
   const ServerSettings settings_;
   const pid_t owner_ = getpid();
-  const Fd stop_;
+  const support::Fd stop_;
   std::promise<std::string> started_;
   std::promise<void> stopped_;
   std::future<void> has_stopped_ = stopped_.get_future();
@@ -145,8 +145,8 @@ Result<Agent> start_agent() {
     });
     return started;
   } catch (const std::exception& failure) {
-    const auto error = agent::Error::from(failure);
-    base::print("tern: the agent is not running: %s\n", agent::printable(error.what()).c_str());
+    const auto error = support::Error::from(failure);
+    base::print("tern: the agent is not running: %s\n", support::printable(error.what()).c_str());
     return error.code();
   }
 }

@@ -11,18 +11,20 @@
 #include <filesystem>
 #include <mutex>
 
-#include "census.h"
-#include "tern/agent/container.h"
-#include "tern/agent/error.h"
-#include "tern/agent/secrets.h"
-#include "tern/agent/text.h"
+#include "accounting/census.h"
+#include "accounting/container_memory.h"
 #include "tern/base/fatal.h"
+#include "tern/support/error.h"
+#include "tern/support/machine.h"
+#include "tern/support/secrets.h"
+#include "tern/support/text.h"
 #include "unix_listener.h"
 
 namespace tern::agent {
 namespace {
 
 namespace fs = std::filesystem;
+using proto::Track;
 
 // Apart, so that many short runs do not push out the one that was killed.
 constexpr size_t kDeathsKept = 8;
@@ -40,7 +42,7 @@ constexpr double kHorizon = 3.0 * base::kSecond;
 // The one recording of this process. A program may call exit() without stopping its agent.
 std::mutex start_mutex;
 std::mutex active_mutex;
-const RecordingWriter* active = nullptr;
+const proto::RecordingWriter* active = nullptr;
 std::atomic<pid_t> active_pid{0};
 
 void mark_active_exited() {
@@ -49,20 +51,20 @@ void mark_active_exited() {
   if (active != nullptr) active->mark_exited();
 }
 
-void set_active(const RecordingWriter* writer) {
+void set_active(const proto::RecordingWriter* writer) {
   [[maybe_unused]] static const int registered = std::atexit(mark_active_exited);
   const std::lock_guard lock(active_mutex);
   active = writer;
   active_pid = writer != nullptr ? getpid() : 0;
 }
 
-fs::path prepare_directory(const std::string& setting, const Address& address) {
+fs::path prepare_directory(const std::string& setting, const support::Address& address) {
   if (!setting.empty()) {
     mkdir(setting.c_str(), S_IRWXU);  // Creating the file reports a failure.
     return setting;
   }
   if (address.is_unix()) return fs::absolute(address.path).parent_path();
-  const std::string directory = default_socket_directory(geteuid());
+  const std::string directory = support::default_socket_directory(geteuid());
   prepare_socket_directory(directory);
   return directory;
 }
@@ -73,7 +75,7 @@ void prune(const fs::path& directory) {
   std::vector<std::pair<fs::file_time_type, fs::path>> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(directory, ignored)) {
     struct stat status{};
-    if (entry.path().extension() != kRecordingSuffix || lstat(entry.path().c_str(), &status) != 0) continue;
+    if (entry.path().extension() != proto::kRecordingSuffix || lstat(entry.path().c_str(), &status) != 0) continue;
     if (S_ISREG(status.st_mode) && status.st_uid == geteuid()) {
       files.emplace_back(entry.last_write_time(ignored), entry.path());
     }
@@ -82,7 +84,7 @@ void prune(const fs::path& directory) {
   size_t deaths = 0;
   size_t exits = 0;
   for (const auto& [time, path] : files) {
-    const auto state = recording_state(path);
+    const auto state = proto::recording_state(path);
     if ((state == v1::History::DIED && ++deaths > kDeathsKept) ||
         (state == v1::History::EXITED && ++exits > kExitsKept)) {
       unlink(path.c_str());
@@ -96,15 +98,15 @@ std::string file_name(const v1::Process& process) {
   std::ranges::replace_if(name, [](unsigned char c) { return c > 127 || std::isalnum(c) == 0; }, '_');
   const std::string when =
       absl::FormatTime("%Y%m%dT%H%M%SZ", absl::FromUnixNanos(base::unix_time()), absl::UTCTimeZone());
-  return format("%s-%d-%s-%.6s", name.c_str(), process.pid(), when.c_str(), random_id().c_str()) +
-         std::string(kRecordingSuffix);
+  return support::format("%s-%d-%s-%.6s", name.c_str(), process.pid(), when.c_str(), support::random_id().c_str()) +
+         std::string(proto::kRecordingSuffix);
 }
 
 v1::History identity(const v1::Process& process) {
   v1::History part;
   *part.mutable_process() = process;
   v1::Origin& origin = *part.mutable_origin();
-  origin.set_boot_id(boot_id());
+  origin.set_boot_id(support::boot_id());
   origin.set_cgroup(container_directory());
   if (struct stat status{}; stat(origin.cgroup().c_str(), &status) == 0) origin.set_cgroup_inode(status.st_ino);
   return part;
@@ -112,9 +114,9 @@ v1::History identity(const v1::Process& process) {
 
 }  // namespace
 
-std::unique_ptr<Recorder> Recorder::start(const Address& address, const Sampler& sampler) {
-  std::string setting = environment("TERN_RECORD");
-  const std::optional<bool> is_on = parse_switch(setting);
+std::unique_ptr<Recorder> Recorder::start(const support::Address& address, const Sampler& sampler) {
+  std::string setting = support::environment("TERN_RECORD");
+  const std::optional<bool> is_on = support::parse_switch(setting);
   const std::lock_guard lock(start_mutex);
   if (is_on == false || active_pid != 0) return nullptr;
   if (is_on == true) setting.clear();
@@ -125,7 +127,8 @@ std::unique_ptr<Recorder> Recorder::start(const Address& address, const Sampler&
     recorder->record();
     return recorder;
   } catch (const std::exception& error) {
-    base::print("tern: the flight recorder is off: %s\n", printable(Error::from(error).what()).c_str());
+    base::print("tern: the flight recorder is off: %s\n",
+                support::printable(support::Error::from(error).what()).c_str());
     return nullptr;
   }
 }

@@ -5,9 +5,9 @@
 #include <string>
 
 #include "sampler.h"
-#include "tern/agent/address.h"
-#include "tern/agent/recording.h"
-#include "watch.h"
+#include "tern/proto/recording.h"
+#include "tern/support/address.h"
+#include "watch_cursor.h"
 
 namespace tern::agent {
 
@@ -16,7 +16,7 @@ class Recorder {
  public:
   // Null if TERN_RECORD is off, if another agent of this process is recording, or after a failure, which goes to
   // stderr.
-  static std::unique_ptr<Recorder> start(const Address& address, const Sampler& sampler);
+  static std::unique_ptr<Recorder> start(const support::Address& address, const Sampler& sampler);
 
   Recorder(const std::string& path, const Sampler& sampler);
   ~Recorder();
@@ -29,13 +29,13 @@ class Recorder {
   base::Nanos next_due() const { return next_due_; }
 
  private:
-  void append(Track track, const v1::History& part);
+  void append(proto::Track track, const v1::History& part);
   void take_census_if_due(const v1::Sample& now);
   void follow_container(const v1::Sample& now);
 
   const Sampler& sampler_;
   WatchCursor cursor_;
-  RecordingWriter writer_;
+  proto::RecordingWriter writer_;
   bool has_warned_ = false;
   base::Nanos next_due_ = base::kForever;
   base::Nanos urgent_until_ = 0;

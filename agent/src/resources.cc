@@ -11,13 +11,15 @@
 #include <mutex>
 #include <vector>
 
-#include "tern/agent/error.h"
-#include "tern/agent/file.h"
 #include "tern/base/arch.h"
 #include "tern/base/os.h"
+#include "tern/support/error.h"
+#include "tern/support/file.h"
 
 namespace tern::agent {
 namespace {
+
+using support::Error;
 
 // gRPC 1.51 opens 4 descriptors, and starts 7 threads and a pool of one for each CPU. Each count here has a margin.
 constexpr int kDescriptors = 8;
@@ -38,7 +40,7 @@ auto hold_address_space(size_t size, const char* action) {
 }
 
 void check_descriptors() {
-  std::vector<Fd> taken;
+  std::vector<support::Fd> taken;
   for (int i = 0; i < kDescriptors; ++i) {
     if (!taken.emplace_back(eventfd(0, EFD_CLOEXEC))) throw Error::from_errno(errno, "cannot open gRPC's descriptors");
   }

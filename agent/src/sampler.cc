@@ -7,27 +7,27 @@
 #include <atomic>
 #include <cerrno>
 
+#include "accounting/container_memory.h"
 #include "malloc_link.h"
-#include "tern/agent/container.h"
-#include "tern/agent/secrets.h"
-#include "tern/agent/text.h"
 #include "tern/base/os.h"
 #include "tern/base/process.h"
 #include "tern/gc/stats.h"
 #include "tern/sched/inspect.h"
+#include "tern/support/secrets.h"
+#include "tern/support/text.h"
 
 namespace tern::agent {
 namespace {
 
 v1::Process describe_process(bool preloaded) {
   // Cycle numbers outlive an agent, so a second agent in this process must be the same run to its watchers.
-  static const std::string instance = random_id();
+  static const std::string instance = support::random_id();
   utsname system{};
   uname(&system);
   v1::Process process;
   process.set_instance(instance + '-' + std::to_string(getpid()));
-  process.set_name(valid_utf8(program_invocation_short_name));
-  process.set_host(valid_utf8(system.nodename));
+  process.set_name(support::valid_utf8(program_invocation_short_name));
+  process.set_host(support::valid_utf8(system.nodename));
   process.set_pid(getpid());
   process.set_start_unix_ns(base::unix_time() - (base::now() - base::start_time()));
   process.set_tern_version(TERN_VERSION);

@@ -5,7 +5,7 @@
 #include <deque>
 #include <mutex>
 
-#include "ledger.h"
+#include "accounting/bookkeeper.h"
 #include "tern/v1/runtime.pb.h"
 
 namespace tern::agent {

@@ -21,26 +21,30 @@
 #include <thread>
 #include <utility>
 
-#include "profile/take.h"
+#include "profile/kind.h"
+#include "profile/profiler.h"
 #include "resources.h"
-#include "settings.h"
-#include "snapshot/take.h"
-#include "tern/agent/error.h"
-#include "tern/agent/socket.h"
-#include "tern/agent/status.h"
-#include "tern/agent/text.h"
-#include "tern/agent/wire.h"
+#include "snapshot/capture.h"
 #include "tern/base/fatal.h"
 #include "tern/base/text.h"
 #include "tern/gc/control.h"
+#include "tern/proto/status.h"
+#include "tern/support/error.h"
+#include "tern/support/socket.h"
+#include "tern/support/text.h"
 #include "tern/v1/agent.grpc.pb.h"
+#include "tunables.h"
 #include "unix_listener.h"
-#include "watch.h"
+#include "watch_cursor.h"
 
 namespace tern::agent {
 namespace {
 
 using namespace std::chrono_literals;
+using support::Address;
+using support::bind_tcp;
+using support::BoundSocket;
+using support::Error;
 
 constexpr int kMaxCalls = 64;  // Each has a thread.
 constexpr int kMaxRequestBytes = 16 << 10;
@@ -58,12 +62,12 @@ constexpr base::Nanos kLongestProfile = 3600 * base::kSecond;
 std::string caller_of(const grpc::ServerContext& context) {
   const std::string peer = context.peer();
   if (peer.starts_with("unix")) return "a local client";
-  if (!peer.starts_with("fd:")) return printable(peer.substr(peer.find(':') + 1));
+  if (!peer.starts_with("fd:")) return support::printable(peer.substr(peer.find(':') + 1));
   ucred credentials{};
   socklen_t size = sizeof credentials;
   const int fd = base::to_integer<int>(peer.substr(3)).value_or(-1);
   if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) return "a local client";
-  return format("pid %d of uid %u", credentials.pid, credentials.uid);
+  return support::format("pid %d of uid %u", credentials.pid, credentials.uid);
 }
 
 // Every call goes through run(). gRPC's own hook for this, the auth metadata processor, aborts on plaintext.
@@ -83,7 +87,7 @@ class Guard {
       return call();
     } catch (const std::exception& failure) {
       const Error error = Error::from(failure);
-      return {status_code(error.kind()), error.what()};
+      return {proto::status_code(error.kind()), error.what()};
     }
   }
 
@@ -91,7 +95,7 @@ class Guard {
   bool has_token(const grpc::ServerContext& context) const {
     const auto header = context.client_metadata().find("authorization");
     return header != context.client_metadata().end() &&
-           token_matches(bearer_token({header->second.data(), header->second.size()}), token_);
+           support::token_matches(support::bearer_token({header->second.data(), header->second.size()}), token_);
   }
 
   const bool open_;  // The socket's mode has checked the caller.
@@ -101,7 +105,7 @@ class Guard {
 
 class Service final : public v1::Agent::Service {
  public:
-  Service(const ServerSettings& settings, const Sampler& sampler, Settings& tunables)
+  Service(const ServerSettings& settings, const Sampler& sampler, Tunables& tunables)
       : guard_(settings), control_(settings.control), sampler_(sampler), tunables_(tunables) {}
 
   void stop() { stopping_ = true; }
@@ -140,7 +144,7 @@ class Service final : public v1::Agent::Service {
     return guard_.run(*context, [&] {
       const ProfileOrder order = checked_order(*request);
       if (request->collect_first()) run_collection(*context, false);
-      const ProfileFile file = take(order, rest_for(*context, request->duration_ns()));
+      const ProfileFile file = run_profiler(order, rest_for(*context, request->duration_ns()));
       v1::ProfileChunk chunk;
       for (const std::string& note : file.notes) chunk.add_notes(note);
       for (size_t offset = 0; offset == 0 || offset < file.data.size(); offset += kChunkBytes) {
@@ -174,11 +178,13 @@ class Service final : public v1::Agent::Service {
     return guard_.run(*context, [&] {
       require_runtime();
       v1::SnapshotChunk chunk;
-      snapshot::take(sampler_.process(), sampler_.measure(), [&](snapshot::ChunkKind kind, std::string_view bytes) {
-        chunk.set_kind(static_cast<uint32_t>(kind));
-        chunk.set_data(bytes.data(), bytes.size());
-        if (stopping_ || !writer->Write(chunk)) throw Error("the agent has stopped", std::errc::operation_canceled);
-      });
+      snapshot::capture(sampler_.process(), sampler_.measure(),
+                        [&](proto::snapshot::ChunkKind kind, std::string_view bytes) {
+                          chunk.set_kind(static_cast<uint32_t>(kind));
+                          chunk.set_data(bytes.data(), bytes.size());
+                          if (stopping_ || !writer->Write(chunk))
+                            throw Error("the agent has stopped", std::errc::operation_canceled);
+                        });
       return grpc::Status::OK;
     });
   }
@@ -227,7 +233,7 @@ class Service final : public v1::Agent::Service {
   ProfileOrder checked_order(const v1::ProfileRequest& request) const {
     const ProfileKind kind = to_kind(request.kind());
     if (request.duration_ns() < 0 || request.duration_ns() > kLongestProfile) {
-      throw Error("a profile may last at most " + format_duration(kLongestProfile));
+      throw Error("a profile may last at most " + support::format_duration(kLongestProfile));
     }
     if (kind != ProfileKind::heap && kind != ProfileKind::allocs && kind != ProfileKind::cpu) require_runtime();
     return {.kind = kind, .timed = request.duration_ns() > 0, .debug = request.debug()};
@@ -247,7 +253,7 @@ class Service final : public v1::Agent::Service {
   Guard guard_;
   const bool control_;
   const Sampler& sampler_;
-  Settings& tunables_;
+  Tunables& tunables_;
   std::atomic<bool> stopping_ = false;
 };
 
@@ -274,7 +280,7 @@ void isolate_and_limit(grpc::ServerBuilder& builder) {
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1'000);
 }
 
-std::shared_ptr<grpc::ServerCredentials> credentials(const TlsFiles& tls) {
+std::shared_ptr<grpc::ServerCredentials> credentials(const support::TlsFiles& tls) {
   if (tls.certificate.empty()) return grpc::InsecureServerCredentials();
   grpc::SslServerCredentialsOptions options(tls.authority.empty()
                                                 ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
@@ -306,7 +312,7 @@ BoundSocket listen_as_grpc_would(const Address& address) {
 
 class GrpcServer final : public Server {
  public:
-  GrpcServer(const ServerSettings& settings, const Sampler& sampler, Settings& tunables)
+  GrpcServer(const ServerSettings& settings, const Sampler& sampler, Tunables& tunables)
       : address_(settings.address), service_(settings, sampler, tunables) {
     if (address_.is_unix()) unix_listener_.emplace(address_.path);
     check_room_for_grpc();
@@ -329,7 +335,7 @@ class GrpcServer final : public Server {
   int listener() const override { return unix_listener_ ? unix_listener_->fd() : tcp_listener_.get(); }
 
   void accept() override {
-    Fd connection(accept4(listener(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    support::Fd connection(accept4(listener(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!connection) {
       if (errno == EAGAIN || errno == ECONNABORTED) return;
       throw Error::from_errno(errno, "cannot accept a connection");
@@ -376,7 +382,7 @@ class GrpcServer final : public Server {
 
   Address address_;
   std::optional<UnixListener> unix_listener_;
-  Fd tcp_listener_;
+  support::Fd tcp_listener_;
   Service service_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;
@@ -384,7 +390,7 @@ class GrpcServer final : public Server {
 
 }  // namespace
 
-std::unique_ptr<Server> Server::start(const ServerSettings& settings, const Sampler& sampler, Settings& tunables) {
+std::unique_ptr<Server> Server::start(const ServerSettings& settings, const Sampler& sampler, Tunables& tunables) {
   return std::make_unique<GrpcServer>(settings, sampler, tunables);
 }
 

@@ -8,19 +8,19 @@
 namespace tern::agent {
 
 class Sampler;
-class Settings;
+class Tunables;
 
 // gRPC's threads inherit the signal mask of the thread that starts, feeds and destroys the server.
 class Server {
  public:
   // Throws Error.
-  static std::unique_ptr<Server> start(const ServerSettings& settings, const Sampler& sampler, Settings& tunables);
+  static std::unique_ptr<Server> start(const ServerSettings& settings, const Sampler& sampler, Tunables& tunables);
 
   // Gives watchers a moment to take the last cycles, then cuts them off.
   virtual ~Server() = default;
 
   // With the port that the kernel chose.
-  virtual const Address& address() const = 0;
+  virtual const support::Address& address() const = 0;
 
   // Call accept() whenever this descriptor is readable. It is -1 where gRPC accepts by itself.
   virtual int listener() const = 0;

@@ -2,17 +2,21 @@
 
 #include <unistd.h>
 
-#include "tern/agent/error.h"
-#include "tern/agent/text.h"
+#include "tern/support/error.h"
+#include "tern/support/text.h"
 #include "unix_listener.h"
 
 namespace tern::agent {
 namespace {
 
+using support::Address;
+using support::Error;
+using support::parse_switch;
+
 Address configured_address(const std::string& setting) {
   if (setting.empty() || parse_switch(setting) == true) {
-    prepare_socket_directory(default_socket_directory(geteuid()));
-    return Address::parse(default_socket_path(geteuid(), getpid()));
+    prepare_socket_directory(support::default_socket_directory(geteuid()));
+    return Address::parse(support::default_socket_path(geteuid(), getpid()));
   }
   try {
     return Address::parse(setting);
@@ -22,7 +26,7 @@ Address configured_address(const std::string& setting) {
 }
 
 bool control_is_on() {
-  const std::string value = environment("TERN_CONTROL");
+  const std::string value = support::environment("TERN_CONTROL");
   if (value.empty()) return false;
   if (const auto is_on = parse_switch(value)) return *is_on;
   throw Error("TERN_CONTROL must be 1 or 0, not \"" + value + '"');
@@ -31,8 +35,8 @@ bool control_is_on() {
 ServerSettings checked_settings(const Address& address) {
   if (address.is_unix()) return {.address = address, .token = {}, .tls = {}, .control = true};
   ServerSettings settings{.address = address,
-                          .token = token_from_environment(),
-                          .tls = TlsFiles::from_environment(),
+                          .token = support::token_from_environment(),
+                          .tls = support::TlsFiles::from_environment(),
                           .control = control_is_on()};
   std::string mend;
   if (settings.token.empty()) mend = "a token (set TERN_TOKEN or TERN_TOKEN_FILE)";
@@ -48,7 +52,7 @@ ServerSettings checked_settings(const Address& address) {
 }  // namespace
 
 std::optional<ServerSettings> ServerSettings::from_environment() {
-  const std::string setting = environment("TERN_AGENT");
+  const std::string setting = support::environment("TERN_AGENT");
   if (parse_switch(setting) == false) return std::nullopt;
   return checked_settings(configured_address(setting));
 }

@@ -4,16 +4,16 @@
 #include <optional>
 #include <string>
 
-#include "tern/agent/address.h"
-#include "tern/agent/secrets.h"
+#include "tern/support/address.h"
+#include "tern/support/secrets.h"
 
 namespace tern::agent {
 
 struct ServerSettings {
-  Address address;
-  std::string token;  // TCP only.
-  TlsFiles tls;       // TCP only.
-  bool control;       // Whether callers may collect and change settings.
+  support::Address address;
+  std::string token;      // TCP only.
+  support::TlsFiles tls;  // TCP only.
+  bool control;           // Whether callers may collect and change settings.
 
   // Nothing if the agent is off. Throws Error for what is malformed or unsafe.
   static std::optional<ServerSettings> from_environment();

@@ -11,13 +11,15 @@
 #include <filesystem>
 #include <thread>
 
-#include "tern/agent/error.h"
 #include "tern/base/text.h"
+#include "tern/support/error.h"
 
 namespace tern::agent {
 namespace {
 
 namespace fs = std::filesystem;
+using support::Error;
+using support::Fd;
 
 constexpr const char* kMend = "choose another path with TERN_AGENT=unix:PATH";
 
@@ -83,15 +85,15 @@ void prepare_socket_directory(const std::string& directory) {
   }
 }
 
-AddressLink::AddressLink(Address address) {
-  if (address.path == default_socket_path(geteuid(), getpid())) return;
+AddressLink::AddressLink(support::Address address) {
+  if (address.path == support::default_socket_path(geteuid(), getpid())) return;
   try {
-    prepare_socket_directory(default_socket_directory(geteuid()));
+    prepare_socket_directory(support::default_socket_directory(geteuid()));
   } catch (const std::exception&) {
     return;  // A read-only /tmp is a common reason for choosing another address.
   }
   if (address.is_unix()) address.path = fs::absolute(address.path);
-  path_ = address_link_path(geteuid(), getpid());
+  path_ = support::address_link_path(geteuid(), getpid());
   unlink(path_.c_str());
   if (symlink(address.text().c_str(), path_.c_str()) != 0) path_.clear();
 }

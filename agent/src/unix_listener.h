@@ -4,8 +4,8 @@
 
 #include <string>
 
-#include "tern/agent/address.h"
-#include "tern/agent/file.h"
+#include "tern/support/address.h"
+#include "tern/support/file.h"
 
 namespace tern::agent {
 
@@ -23,14 +23,14 @@ class UnixListener {
 
  private:
   std::string path_;  // Absolute, since the host may change its directory.
-  Fd fd_;
+  support::Fd fd_;
   struct stat file_{};
 };
 
 // Tells `tern ps` and pid targets where the agent is, if the user's directory of sockets can be had.
 class AddressLink {
  public:
-  explicit AddressLink(Address address);
+  explicit AddressLink(support::Address address);
   AddressLink(const AddressLink&) = delete;
   AddressLink& operator=(const AddressLink&) = delete;
   ~AddressLink();

@@ -1,6 +1,6 @@
 find_package(gRPC CONFIG REQUIRED)
 
-tern_test(agent_test agent_test.cc parsing_test.cc LIBRARIES tern::agent tern_proto gRPC::grpc++_reflection)
+tern_test(agent_test agent_test.cc LIBRARIES tern::agent tern_proto gRPC::grpc++_reflection)
 # These tests wait on sockets; optimising gRPC's templates for them would only slow the build.
 target_compile_options(agent_test PRIVATE -O0 -U_FORTIFY_SOURCE)
 tern_test(profile_test profile_test.cc LIBRARIES tern::agent)

@@ -13,7 +13,7 @@
 #include <list>
 
 #include "helpers/directory.h"
-#include "tern/agent/address.h"
+#include "tern/support/address.h"
 #include "tern/tern.h"
 #include "tern/v1/agent.grpc.pb.h"
 
@@ -148,7 +148,7 @@ class AgentTest : public testing::Test {
 };
 
 TEST_F(AgentTest, ListensByDefaultOnAnOwnerOnlySocketThatItRemoves) {
-  const fs::path socket = agent::default_socket_path(geteuid(), getpid());
+  const fs::path socket = support::default_socket_path(geteuid(), getpid());
   const mode_t mask = umask(0);
   {
     const auto agent = start();
@@ -165,7 +165,7 @@ TEST_F(AgentTest, OffIsASuccessThatServesNothing) {
   for (const char* off : {" Off ", "0", "false"}) {
     const auto agent = start({{"TERN_AGENT", off}});
     EXPECT_EQ(agent->address(), "");
-    EXPECT_FALSE(fs::exists(agent::default_socket_path(geteuid(), getpid())));
+    EXPECT_FALSE(fs::exists(support::default_socket_path(geteuid(), getpid())));
   }
 }
 

@@ -1,34 +1,28 @@
-// The recording's format and the analyses, on made-up histories.
+// The analyses, on made-up histories.
 #include <gmock/gmock.h>
 
 #include <random>
 
-#include "analysis/doctor.h"
-#include "analysis/postmortem.h"
-#include "analysis/spelling.h"
 #include "analysis/steady.h"
-#include "analysis/whatif.h"
-#include "helpers/directory.h"
-#include "tern/agent/container.h"
-#include "tern/agent/error.h"
-#include "tern/agent/recording.h"
-#include "tern/base/os.h"
+#include "spelling.h"
+#include "tern/analysis/doctor.h"
+#include "tern/analysis/postmortem.h"
+#include "tern/analysis/whatif.h"
+#include "tern/base/nanos.h"
+#include "tern/support/error.h"
 
 namespace tern::analysis_test {
 namespace {
 
-using agent::Track;
-using dashboards::diagnose;
-using dashboards::explain;
-using dashboards::predict;
-using test::contents;
-using test::TemporaryDirectory;
+using analysis::diagnose;
+using analysis::explain;
+using analysis::predict;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using v1::Finding;
 
-auto fails_with(const std::string& text) { return testing::ThrowsMessage<agent::Error>(HasSubstr(text)); }
+auto fails_with(const std::string& text) { return testing::ThrowsMessage<support::Error>(HasSubstr(text)); }
 
 template <typename Change>
 v1::History steady_but(Change change) {
@@ -37,77 +31,13 @@ v1::History steady_but(Change change) {
   return history;
 }
 
-// With a frame for each sample.
-std::string recorded(const v1::History& history) {
-  const TemporaryDirectory directory;
-  agent::RecordingWriter writer(directory / "file");
-  v1::History part;
-  *part.mutable_process() = history.process();
-  EXPECT_EQ(writer.append(Track::identity, part), 0);
-  for (const v1::Sample& sample : history.samples()) {
-    part.Clear();
-    *part.add_samples() = sample;
-    EXPECT_EQ(writer.append(Track::samples, part), 0);
-  }
-  return contents(directory / "file");
-}
-
-TEST(Recording, KeepsTheNewestSamplesInOrderAndNeverGrows) {
-  const std::string file = recorded(steady(40'000));
-  EXPECT_EQ(file.size(), agent::kRecordingSize);
-  const v1::History history = agent::parse_recording(file);
-  EXPECT_EQ(history.process().name(), "shop");
-  EXPECT_EQ(history.damaged_frames(), 0);
-  ASSERT_GT(history.samples_size(), 3600);
-  ASSERT_LT(history.samples_size(), 20'000);
-  uint64_t expected = 40'001 - history.samples_size();
-  for (const v1::Sample& sample : history.samples()) ASSERT_EQ(sample.number(), ++expected);
-}
-
-TEST(Recording, AWriteThatIsCutAtAnyByteLosesOnlyItsOwnFrame) {
-  const std::string before = recorded(steady(20'000));
-  const std::string after = recorded(steady(20'001));
-  const size_t first = std::ranges::mismatch(before, after).in1 - before.begin();
-  const int kept = agent::parse_recording(before).samples_size();
-  for (size_t cut = 0; cut < 64; cut += 7) {
-    const v1::History history = agent::parse_recording(after.substr(0, first + cut) + before.substr(first + cut));
-    EXPECT_EQ(history.samples().rbegin()->number(), 20'001);
-    EXPECT_GE(history.samples_size(), kept - 2);
-    EXPECT_EQ(history.damaged_frames(), 0);
-  }
-}
-
-TEST(Recording, ADamagedFrameIsLeftOutAndCounted) {
-  std::string file = recorded(steady());
-  file[9000] ^= 1;
-  const v1::History history = agent::parse_recording(file);
-  EXPECT_EQ(history.samples_size(), 60);
+TEST(Postmortem, NotesTheDamagedFramesOfARecording) {
+  v1::History history = steady();
+  history.set_damaged_frames(1);
   EXPECT_THAT(explain(history).notes(), ElementsAre(HasSubstr("1 of the recording's frames")));
 }
 
-TEST(Recording, AFileThatCannotBeReadSaysWhy) {
-  const std::string good = recorded(steady());
-  const auto with = [&](size_t offset, char byte) { return std::string(good).replace(offset, 1, 1, byte); };
-  std::string false_frames = good.substr(0, 24);
-  const std::string false_frame = agent::recording_frame(Track::samples, 0, std::string(kMiB, 'x')).substr(0, 16);
-  while (false_frames.size() < good.size()) false_frames += false_frame;
-  const std::pair<std::string, const char*> cases[] = {
-      {"", "not a Tern recording"},
-      {"\x7f"
-       "ELF, and so on",
-       "not a Tern recording"},
-      {good.substr(0, 12), "truncated inside its header"},
-      {good.substr(0, 100'000), "truncated, to 100000 of 2097152 bytes"},
-      {with(8, 2), "version 2 of the format"},
-      {with(22, 1), "header is corrupt"},
-      {with(52, '!'), "names the process is damaged"},
-      {recorded(steady(-1)), "no sample"},
-      {false_frames.substr(0, good.size()), "corrupt throughout"},
-  };
-  for (const auto& each : cases) EXPECT_THAT([&] { agent::parse_recording(each.first); }, fails_with(each.second));
-}
-
-TEST(Recording, ExtremeNumbersGetAnAnswer) {
+TEST(Postmortem, ExtremeNumbersGetAnAnswer) {
   std::mt19937_64 random(1);
   const auto garble = [&](google::protobuf::Message& message) {
     const auto* field =
@@ -130,29 +60,12 @@ TEST(Recording, ExtremeNumbersGetAnAnswer) {
 }
 
 TEST(Spelling, TypesAreNamedAsPeopleWriteThem) {
-  using dashboards::plain_type;
+  using analysis::plain_type;
   EXPECT_EQ(plain_type("std::vector<std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> > >"),
             "std::vector<std::string>");
   EXPECT_EQ(plain_type("tern::gc::(anonymous namespace)::ArrayOfData"), "array of data");
   EXPECT_EQ(plain_type("{anonymous}::ArrayOfData"), "array of data");
   EXPECT_EQ(plain_type("tern::sched::make_task<void (*)()>(void (*)())::Typed"), "callback of a timer or a context");
-}
-
-TEST(Container, ReadsBothVersionsAlike) {
-  const TemporaryDirectory v1;
-  std::ofstream(v1 / "memory.usage_in_bytes") << "1000\n";
-  std::ofstream(v1 / "memory.stat") << "rss 1\ntotal_cache 300\ntotal_rss_huge 2\ntotal_rss 600\ntotal_shmem 50\n";
-  std::ofstream(v1 / "memory.oom_control") << "oom_kill_disable 0\nunder_oom 0\noom_kill 3\n";
-  const TemporaryDirectory v2;
-  std::ofstream(v2 / "memory.current") << "1000\n";
-  std::ofstream(v2 / "memory.stat") << "anon 600\nfile 300\nkernel 90\nshmem 50\nfile_mapped 7\ninactive_anon 8\n";
-  std::ofstream(v2 / "memory.events") << "max 9\noom 4\noom_kill 3\noom_group_kill 1\n";
-  for (const std::string& directory : {v1.path(), v2.path()}) {
-    EXPECT_EQ(
-        agent::read_container(directory).value().ShortDebugString(),
-        "charge_bytes: 1000 anonymous_bytes: 600 cache_bytes: 250 shared_bytes: 50 kernel_bytes: 100 oom_kills: 3");
-  }
-  EXPECT_FALSE(agent::read_container(v1 / "missing"));
 }
 
 template <typename Change>
@@ -224,14 +137,14 @@ TEST(Doctor, TheVerdictIsTheWorstFinding) {
   larger.set_severity(Finding::WARNING);
   larger.set_bytes(1000 * kMiB);
   diagnosis.mutable_findings()->SwapElements(0, 1);
-  dashboards::conclude(diagnosis);
+  analysis::conclude(diagnosis);
   EXPECT_EQ(diagnosis.verdict(),
             "Live data needs 120 MiB of the memory limit's 110 MiB, which leaves the collector almost "
             "no room (and 1 more finding).");
 }
 
 v1::Prediction what_if(const v1::History& history, std::vector<std::string> words) {
-  return predict(history, dashboards::parse_tuning(words));
+  return predict(history, analysis::parse_tuning(words));
 }
 
 TEST(WhatIf, ThreeTimesTheHeadroomTakesAThirdOfTheCycles) {

@@ -4,13 +4,13 @@
 #include <map>
 #include <optional>
 
-#include "analysis/ledger.h"
 #include "examples/cgroup.h"
 #include "examples/server.h"
 #include "helpers/directory.h"
 #include "helpers/json.h"
-#include "tern/agent/recording.h"
+#include "tern/analysis/ledger_rows.h"
 #include "tern/base/sanitizer.h"
+#include "tern/proto/recording.h"
 
 namespace tern::analysis_test {
 namespace {
@@ -49,8 +49,8 @@ class Service {
     }
     close(input[0]);
     close(output[1]);
-    input_ = agent::Fd(input[1]);
-    output_ = agent::Fd(output[0]);
+    input_ = support::Fd(input[1]);
+    output_ = support::Fd(output[0]);
     for (char byte = 0; !greeting.ends_with("ready\n") && read(output[0], &byte, 1) == 1;) greeting += byte;
   }
   Service(const Service&) = delete;
@@ -70,7 +70,7 @@ class Service {
     return wait();
   }
   int stop() {
-    input_ = agent::Fd();
+    input_ = support::Fd();
     return wait();
   }
 
@@ -78,8 +78,8 @@ class Service {
 
  private:
   pid_t pid_ = 0;
-  agent::Fd input_;
-  agent::Fd output_;
+  support::Fd input_;
+  support::Fd output_;
   std::optional<int> status_;
 };
 
@@ -104,7 +104,7 @@ using Rss = Recorded;
 void expect_each_row_explained(const v1::Sample& sample) {
   const v1::Ledger& ledger = sample.ledger();
   int64_t sum = 0;
-  for (const auto& row : dashboards::ledger_rows(ledger)) sum += row.bytes;
+  for (const auto& row : analysis::ledger_rows(ledger)) sum += row.bytes;
   EXPECT_EQ(sum, sample.resident_bytes());
   EXPECT_NEAR(ledger.live_bytes(), 64 * kMiB, 2 * kMiB);
   EXPECT_NEAR(ledger.stack_bytes(), 64 * kMiB, 6 * kMiB);
@@ -148,12 +148,12 @@ TEST_F(FlightRecorder, SurvivesSigkillInAFileOfItsOwnerAloneWithoutTheEnvironmen
   Service service("trees", launch("umask 0; export PASSWORD=hunter2"));
   ASSERT_THAT(directory.files(), SizeIs(1));
   const std::filesystem::path file = directory.files()[0];
-  ASSERT_TRUE(eventually([&] { return agent::read_recording_file(file).cycles_size() > 8; }));
+  ASSERT_TRUE(eventually([&] { return proto::read_recording_file(file).cycles_size() > 8; }));
   EXPECT_EQ(ask<Postmortem>("postmortem " + file.string()).cause(), Postmortem::STILL_RUNNING);
   service.kill();
 
   EXPECT_EQ(std::filesystem::status(file).permissions(), std::filesystem::perms(0600));
-  EXPECT_EQ(std::filesystem::file_size(file), agent::kRecordingSize);
+  EXPECT_EQ(std::filesystem::file_size(file), proto::kRecordingSize);
   EXPECT_EQ(contents(file).find("hunter2"), std::string::npos);
   EXPECT_EQ(ask<Postmortem>("postmortem " + directory.path()).cause(), Postmortem::KILLED_OR_CRASHED);
   EXPECT_GT(ask<v1::Sample>("rss " + file.string()).ledger().live_bytes(), 30 * kMiB);
@@ -184,11 +184,11 @@ TEST_F(FlightRecorder, PrunesOldRunsButNoLiveOneAndNoOtherFile) {
   for (int i = 0; i < 10; ++i) Service("idle", launch()).kill();
   for (int i = 0; i < 6; ++i) Service("idle", launch()).stop();
   std::map<std::optional<v1::History::State>, int> counts;
-  for (const auto& file : directory.files()) ++counts[agent::recording_state(file)];
+  for (const auto& file : directory.files()) ++counts[proto::recording_state(file)];
   EXPECT_EQ(counts[v1::History::DIED], 8);
   EXPECT_EQ(counts[v1::History::EXITED], 4 + 1);
   EXPECT_EQ(counts[std::nullopt], 1);
-  EXPECT_EQ(agent::recording_state(live_file), v1::History::RUNNING);
+  EXPECT_EQ(proto::recording_state(live_file), v1::History::RUNNING);
   EXPECT_EQ(ask<Postmortem>("postmortem " + directory.path()).cause(), Postmortem::KILLED_OR_CRASHED);
 }
 

@@ -1,7 +1,7 @@
 // The made-up history of a healthy service.
 #pragma once
 
-#include "tern/base/os.h"
+#include "tern/base/nanos.h"
 #include "tern/base/settings.h"
 #include "tern/v1/analysis.pb.h"
 

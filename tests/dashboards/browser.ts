@@ -4,7 +4,7 @@ import { after, type TestContext } from "node:test";
 
 import { type BrowserContextOptions, chromium, type Page } from "playwright-core";
 
-import { PATIENCE_MS, tool, until } from "./harness";
+import { PATIENCE_MS, tool, until } from "../helpers/harness";
 
 const launched = chromium.launch({
   executablePath: tool("chromium") ?? assert.fail("chromium is not installed"),

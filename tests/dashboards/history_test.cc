@@ -1,4 +1,4 @@
-#include "web/history.h"
+#include "history/target_history.h"
 
 #include <gmock/gmock.h>
 #include <sqlite3.h>
@@ -8,7 +8,7 @@
 #include <random>
 
 #include "helpers/directory.h"
-#include "tern/agent/error.h"
+#include "tern/support/error.h"
 
 namespace tern::dashboards {
 namespace {
@@ -50,7 +50,7 @@ class HistoryTest : public testing::Test {
   const test::TemporaryDirectory directory;
   const std::string file = directory / "history.db";
   Store memory;
-  History history{{}, memory, "target"};
+  TargetHistory history{{}, memory, "target"};
 };
 
 TEST_F(HistoryTest, AReaderGetsEachEntryOnce) {
@@ -69,12 +69,12 @@ TEST_F(HistoryTest, AReaderGetsEachEntryOnce) {
 }
 
 TEST_F(HistoryTest, AReaderThatMissedDroppedEntriesStartsAfresh) {
-  history.received(cycles(1, History::kCycles + 10));
+  history.received(cycles(1, TargetHistory::kCycles + 10));
   for (const uint64_t position : {uint64_t{9}, uint64_t{10}, UINT64_MAX}) {
     v1::Feed feed;
     history.read(position, feed);
     EXPECT_EQ(feed.reset(), position != 10) << position;
-    ASSERT_EQ(feed.cycles_size(), int{History::kCycles});
+    ASSERT_EQ(feed.cycles_size(), int{TargetHistory::kCycles});
     EXPECT_EQ(feed.cycles(0).number(), 11U);
   }
 }
@@ -95,7 +95,7 @@ TEST_F(HistoryTest, APauseGoesToItsOwnSecondThoughABacklogsSamplesComeFirst) {
 
 TEST_F(HistoryTest, ATrendNeedsTheLowPointsToRise) {
   const auto trend = [&](const char* key, auto live_at) {
-    History fresh({}, memory, key);
+    TargetHistory fresh({}, memory, key);
     v1::WatchResponse batch;
     for (int second = 1; second <= 300; ++second) add_sample(batch, second).set_heap_live_bytes(live_at(second) << 20);
     fresh.received(batch);
@@ -107,7 +107,7 @@ TEST_F(HistoryTest, ATrendNeedsTheLowPointsToRise) {
 }
 
 TEST_F(HistoryTest, MallocMemoryAndGoroutinesHaveTrendsBeforeAnyCycle) {
-  History fresh({}, memory, "leak");
+  TargetHistory fresh({}, memory, "leak");
   v1::WatchResponse batch;
   for (uint64_t second = 1; second <= 30; ++second) {
     v1::Sample& sample = add_sample(batch, static_cast<int>(second));
@@ -131,14 +131,14 @@ TEST_F(HistoryTest, ANewServerGoesOnFromTheFileAndCountsNothingTwice) {
   };
   {
     Store store(file);
-    History first({}, store, "target");
+    TargetHistory first({}, store, "target");
     first.connected(process, false);
     first.received(seconds(1, 10));
     first.save();
     first.received(seconds(11, 15));
   }
   Store store(file);
-  History second({}, store, "target");
+  TargetHistory second({}, store, "target");
   EXPECT_EQ(second.position().instance(), "run");
   EXPECT_EQ(second.position().after_cycle(), 10U);
   second.received(seconds(11, 20));
@@ -201,7 +201,7 @@ TEST_F(HistoryTest, AFileOfTheFirstVersionOpensWhole) {
   fs::copy_file(FIXTURES "/v1.db", file);
   fs::permissions(file, fs::perms::owner_write, fs::perm_options::add);
   Store store(file);
-  const History kept({}, store, "shop");
+  const TargetHistory kept({}, store, "shop");
   EXPECT_EQ(kept.status().process().name(), "leaks");
   EXPECT_EQ(kept.health().sample().heap_live_bytes(), 34'328'976U);
   EXPECT_EQ(kept.recent().cycles_size(), 15);
@@ -219,7 +219,7 @@ TEST_F(HistoryTest, AFileOfTheFirstVersionOpensWhole) {
 
 TEST_F(HistoryTest, AFileThatIsNotThisVersionsIsRefusedAndLeftAlone) {
   const auto refusal = [&](const char* reason) {
-    EXPECT_THAT([&] { Store{file}; }, ThrowsMessage<agent::Error>(HasSubstr(reason)));
+    EXPECT_THAT([&] { Store{file}; }, ThrowsMessage<support::Error>(HasSubstr(reason)));
   };
   const auto tamper = [&](const char* sql) {
     sqlite3* database = nullptr;

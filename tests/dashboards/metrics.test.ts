@@ -21,7 +21,7 @@ import {
   TOKEN,
   until,
   WITH_TOKEN,
-} from "./harness";
+} from "../helpers/harness";
 
 const RULES = `${built("TEST_SOURCE")}/dashboards/prometheus/alerts.yml`;
 

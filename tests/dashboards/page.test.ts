@@ -17,7 +17,7 @@ import {
   temporaryDirectory,
   until,
   WITH_TOKEN,
-} from "./harness";
+} from "../helpers/harness";
 
 async function website(t: TestContext, listener: RequestListener): Promise<URL> {
   const server = createServer(listener);

@@ -3,14 +3,15 @@
 #include <cmath>
 #include <vector>
 
-#include "web/points.h"
-#include "web/store.h"
+#include "history/points.h"
+#include "history/store.h"
+#include "tern/support/machine.h"
 
 int main(int argc, char** argv) {
   using namespace tern;
   if (argc != 3) return 2;
   constexpr int kHour = 3600;
-  const base::Nanos now = base::unix_time();
+  const base::Nanos now = support::unix_time();
   dashboards::Store store(argv[1]);
   const int64_t id = store.open(argv[2]).id;
   std::vector<v1::Point> points;

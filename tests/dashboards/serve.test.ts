@@ -22,7 +22,7 @@ import {
   TOKEN,
   until,
   WITH_TOKEN,
-} from "./harness";
+} from "../helpers/harness";
 
 async function get(t: TestContext, url: URL, options: RequestOptions = {}): Promise<IncomingMessage> {
   const sent = request(url, { agent: false, ...options }).end();

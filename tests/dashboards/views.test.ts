@@ -7,7 +7,17 @@ import { gunzipSync } from "node:zlib";
 import type { Page } from "playwright-core";
 
 import { inkIn, open, statusIs } from "./browser";
-import { built, OVER_TCP, Program, serve, Service, temporaryDirectory, tern, until, WITH_TOKEN } from "./harness";
+import {
+  built,
+  OVER_TCP,
+  Program,
+  serve,
+  Service,
+  temporaryDirectory,
+  tern,
+  until,
+  WITH_TOKEN,
+} from "../helpers/harness";
 
 async function leaky(t: TestContext, faults: string[], environment = {}): Promise<Program> {
   const service = new Program(t, built("TEST_LEAKY"), faults, environment);

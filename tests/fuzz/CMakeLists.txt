@@ -6,9 +6,11 @@ if(TARGET cache_server)
   target_sources(fuzz_targets PRIVATE cache_targets.cc)
   target_link_libraries(fuzz_targets PUBLIC cache_server)
 endif()
-if(TARGET tern_command)
+if(TARGET tern_dashboards)
   target_sources(fuzz_targets PRIVATE agent_targets.cc file_targets.cc)
-  target_link_libraries(fuzz_targets PUBLIC tern_command)
+  set_property(SOURCE file_targets.cc PROPERTY INCLUDE_DIRECTORIES
+    ${PROJECT_SOURCE_DIR}/analysis/src ${PROJECT_SOURCE_DIR}/dashboards/src)
+  target_link_libraries(fuzz_targets PUBLIC tern_dashboards)
 endif()
 
 tern_test(fuzz_test fuzz_test.cc LIBRARIES fuzz_targets)

@@ -9,30 +9,30 @@
 
 #include "fuzz/registry.h"
 #include "helpers/directory.h"
-#include "target.h"
-#include "tern/agent/container.h"
-#include "tern/agent/error.h"
-#include "tern/agent/frames.h"
-#include "tern/agent/secrets.h"
-#include "tern/agent/text.h"
 #include "tern/base/process.h"
 #include "tern/base/text.h"
+#include "tern/client/target.h"
+#include "tern/support/cgroup_charge.h"
+#include "tern/support/error.h"
+#include "tern/support/frames.h"
+#include "tern/support/secrets.h"
+#include "tern/support/text.h"
 
 namespace tern::fuzz {
 namespace {
 
 // It only parses: no socket is opened.
 void check_address(std::string_view input) {
-  std::optional<agent::Address> address;
+  std::optional<support::Address> address;
   try {
-    address = agent::Address::parse(input);
-  } catch (const agent::Error&) {
+    address = support::Address::parse(input);
+  } catch (const support::Error&) {
     return;  // A clear error is a right answer.
   }
-  const dashboards::Target target(input);
+  const client::Target target(input);
   require(!target.is_pid() && target.is_tcp() != address->is_unix(), "every address is a target of its kind");
   require(address->text().find('\0') == std::string::npos, "the C library will see all of an address");
-  require(agent::Address::parse(address->text()).text() == address->text() || address->path.starts_with("///"),
+  require(support::Address::parse(address->text()).text() == address->text() || address->path.starts_with("///"),
           "an address reads back as printed");
   const std::string& host = address->host;
   require(!address->is_loopback() || host == "localhost" || host.starts_with("127.") || host.ends_with('1'),
@@ -44,9 +44,9 @@ Seeds address_seeds() {
 }
 
 void check_duration(std::string_view input) {
-  const std::optional<int64_t> duration = agent::parse_duration(input);
+  const std::optional<int64_t> duration = support::parse_duration(input);
   require(duration.value_or(1) > 0, "a duration is above zero");
-  require(!duration || agent::parse_duration(agent::format_duration(*duration)) == duration,
+  require(!duration || support::parse_duration(support::format_duration(*duration)) == duration,
           "a duration reads back as printed");
 }
 
@@ -65,15 +65,15 @@ bool is_utf8(std::string text) {
 
 void check_text(std::string_view input) {
   const std::string text(input);
-  const std::string valid = agent::valid_utf8(text);
+  const std::string valid = support::valid_utf8(text);
   require(is_utf8(valid) && (valid == text) == is_utf8(text), "text is changed only to make it UTF-8");
-  const std::string shown = agent::printable(text);
-  require(is_utf8(shown) && agent::printable(shown) == shown, "printable text stays as it is");
+  const std::string shown = support::printable(text);
+  require(is_utf8(shown) && support::printable(shown) == shown, "printable text stays as it is");
   require(std::ranges::none_of(shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }) &&
               shown.find("\xc2\x9b") == std::string::npos,
           "no control character reaches the terminal");
-  const std::string_view token = agent::bearer_token(input);
-  require(agent::token_matches(token, "secret") == (token == "secret"), "only the token matches");
+  const std::string_view token = support::bearer_token(input);
+  require(support::token_matches(token, "secret") == (token == "secret"), "only the token matches");
 }
 
 Seeds text_seeds() {
@@ -85,8 +85,8 @@ void check_symbol(std::string_view input) {
   // Demangling is the C++ library's work, and a made-up name can have it run for ever.
   if (input.starts_with("_Z")) return;
   const std::string symbol(input);
-  require(agent::function_name(symbol).size() <= symbol.size(), "a short name is no longer than the full one");
-  agent::owner_of(input, input);
+  require(support::function_name(symbol).size() <= symbol.size(), "a short name is no longer than the full one");
+  support::owner_of(input, input);
 }
 
 Seeds symbol_seeds() {
@@ -103,9 +103,8 @@ void check_container(std::string_view input) {
     std::filesystem::remove(cgroup / file);  // Truncating would have some file systems write it out.
     std::ofstream(cgroup / file) << base::take_field(input, '|');
   }
-  const auto found = agent::read_container(cgroup.path());
-  require(!found || std::max(found->cache_bytes(), found->kernel_bytes()) <= found->charge_bytes(),
-          "no part is larger than the charge");
+  const auto found = support::read_cgroup_charge(cgroup.path());
+  require(!found || std::max(found->cache, found->kernel) <= found->total, "no part is larger than the charge");
 }
 
 Seeds container_seeds() {
@@ -118,7 +117,7 @@ void check_process_name(std::string_view input) {
   std::array<char, 16> before{};
   prctl(PR_GET_NAME, before.data());
   prctl(PR_SET_NAME, std::string(input).c_str());
-  const auto process = dashboards::LocalProcess::find(getpid());
+  const auto process = client::LocalProcess::find(getpid());
   const int threads = base::os_thread_count();
   const bool asleep = base::is_thread_asleep(gettid());
   prctl(PR_SET_NAME, before.data());

@@ -7,19 +7,19 @@
 #include <cstdio>
 #include <random>
 
-#include "analysis/doctor.h"
-#include "analysis/postmortem.h"
+#include "analysis/graph_model.h"
 #include "analysis/steady.h"
-#include "analysis/whatif.h"
 #include "fuzz/registry.h"
-#include "heap/file.h"
-#include "heap/heap.h"
 #include "helpers/directory.h"
-#include "snapshot/model.h"
-#include "tern/agent/error.h"
-#include "tern/agent/recording.h"
+#include "routes/flame.h"
+#include "tern/analysis/doctor.h"
+#include "tern/analysis/heap_graph.h"
+#include "tern/analysis/postmortem.h"
+#include "tern/analysis/whatif.h"
+#include "tern/proto/recording.h"
+#include "tern/proto/snapshot_file.h"
+#include "tern/support/error.h"
 #include "tern/v1/pprof.pb.h"
-#include "web/flame.h"
 
 namespace tern::fuzz {
 namespace {
@@ -27,7 +27,7 @@ namespace {
 using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-void unless_refused(const auto& check) try { check(); } catch (const agent::Error&) {
+void unless_refused(const auto& check) try { check(); } catch (const support::Error&) {
   return;  // A clear error is a right answer.
 }
 
@@ -68,25 +68,25 @@ void add_garbled(Seeds& seeds, const auto& message) {
 }
 
 std::string recording_of(const std::string& frames) {
-  return agent::recording_header(agent::recording_header(0).size() + frames.size()) + frames;
+  return proto::recording_header(proto::recording_header(0).size() + frames.size()) + frames;
 }
 
 void check_recording(std::string_view input) {
   const std::string bytes(input);
   for (const std::string& file :
-       {bytes, recording_of(bytes), recording_of(agent::recording_frame(agent::Track::samples, 0, bytes))}) {
+       {bytes, recording_of(bytes), recording_of(proto::recording_frame(proto::Track::samples, 0, bytes))}) {
     unless_refused([&] {
-      v1::History history = agent::parse_recording(file);
+      v1::History history = proto::parse_recording(file);
       // Made-up input must not name files of this machine.
       history.clear_origin();
       for (v1::Census& census : *history.mutable_censuses()) {
         for (v1::Census::Module& module : *census.mutable_modules()) module.clear_path();
       }
-      const v1::Postmortem report = dashboards::explain(history);
+      const v1::Postmortem report = analysis::explain(history);
       for (const v1::Finding& finding : report.findings()) {
-        require(dashboards::show_finding(finding).find('\x1b') == std::string::npos, "no escape reaches the terminal");
+        require(analysis::show_finding(finding).find('\x1b') == std::string::npos, "no escape reaches the terminal");
       }
-      dashboards::predict(history, {.gc_percent = 300, .memory_limit = base::MemoryLimit{.bytes = int64_t{1} << 30}});
+      analysis::predict(history, {.gc_percent = 300, .memory_limit = base::MemoryLimit{.bytes = int64_t{1} << 30}});
     });
   }
 }
@@ -94,24 +94,24 @@ void check_recording(std::string_view input) {
 Seeds recording_seeds() {
   Seeds seeds;
   add_garbled(seeds, analysis_test::steady(5));
-  seeds.push_back(agent::recording_frame(agent::Track::samples, 0, seeds.front()));
+  seeds.push_back(proto::recording_frame(proto::Track::samples, 0, seeds.front()));
   seeds.push_back(recording_of(seeds.back()));
   return seeds;
 }
 
 // Input that does not start as a file does is chunks, unpacked: a byte for the kind, two for the length, and the data.
-dashboards::Snapshot parse_snapshot(std::string_view input) {
+analysis::Snapshot parse_snapshot(std::string_view input) {
   constexpr uint64_t kMaxBytes = uint64_t{32} << 20;
-  dashboards::SnapshotBuilder builder(kMaxBytes);
+  analysis::SnapshotBuilder builder(kMaxBytes);
   if (input.starts_with('T')) {
-    const dashboards::File file(fmemopen(const_cast<char*>(input.data()), input.size(), "r"), std::fclose);
-    dashboards::read_snapshot(file.get(), [&](auto kind, std::string_view bytes) { builder.add(kind, bytes); });
+    const proto::File file(fmemopen(const_cast<char*>(input.data()), input.size(), "r"), std::fclose);
+    proto::read_snapshot(file.get(), [&](auto kind, std::string_view bytes) { builder.add(kind, bytes); });
     input = {};
   }
   while (input.size() >= 3) {
     const std::string_view bytes =
         input.substr(3, static_cast<uint8_t>(input[1]) | static_cast<uint8_t>(input[2]) << 8);
-    builder.add(static_cast<agent::snapshot::ChunkKind>(input[0] & 3), bytes);
+    builder.add(static_cast<proto::snapshot::ChunkKind>(input[0] & 3), bytes);
     input.remove_prefix(3 + bytes.size());
   }
   return std::move(builder).finish();
@@ -119,14 +119,14 @@ dashboards::Snapshot parse_snapshot(std::string_view input) {
 
 void check_snapshot(std::string_view input) {
   unless_refused([&] {
-    const v1::HeapAnalysis analysis = dashboards::analyse(parse_snapshot(input));
+    const v1::HeapAnalysis analysis = analysis::analyse(parse_snapshot(input));
     const v1::HeapAnalysis series[] = {{}, analysis, analysis};
-    dashboards::heap_findings(series);
-    dashboards::diff(series[0], analysis);
-    dashboards::goroutine_growth(series[0], analysis);
-    const auto unchanged = dashboards::diff(analysis, analysis);
+    analysis::heap_findings(series);
+    analysis::diff(series[0], analysis);
+    analysis::goroutine_growth(series[0], analysis);
+    const auto unchanged = analysis::diff(analysis, analysis);
     for (const auto& type : unchanged.types()) require(type.bytes_growth() == 0, "a heap does not differ from itself");
-    for (const auto& type : analysis.heap().types()) dashboards::why(analysis, type.name());
+    for (const auto& type : analysis.heap().types()) analysis::why(analysis, type.name());
   });
 }
 
@@ -136,9 +136,9 @@ Seeds snapshot_seeds() {
   std::mt19937_64 garbling(2);
   const test::TemporaryDirectory directory;
   for (int i = 0; i < 50; ++i) {
-    dashboards::Model model = dashboards::random_model(random, dashboards::kMalloc);
+    analysis::Model model = analysis::random_model(random, analysis::kMalloc);
     model.goroutines = {{.edges = {0}, .needs_peer = i % 2 == 0}};
-    dashboards::Chunks chunks = model.encode();
+    analysis::Chunks chunks = model.encode();
     v1::SnapshotInfo info;
     info.ParseFromString(chunks.back().second);
     garble(info, 2 + i, garbling);
@@ -149,7 +149,7 @@ Seeds snapshot_seeds() {
       unpacked += bytes;
     }
     if (i != 0) continue;
-    dashboards::SnapshotWriter writer(directory / "seed");
+    proto::SnapshotWriter writer(directory / "seed");
     for (const auto& [kind, bytes] : chunks) writer.add(kind, bytes);
     writer.finish();
     seeds.push_back(test::contents(directory / "seed"));

@@ -1,4 +1,7 @@
-"""usage: layers_test.py TEST_CLASS [OBJECT...], with the runtime's object files."""
+"""usage: layers_test.py TEST_CLASS [OBJECT...], with the runtime's object files.
+
+For Command, the command and the library tern_pure come before those.
+"""
 
 import re
 import subprocess
@@ -9,11 +12,15 @@ from pathlib import Path
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 sys.path.insert(0, str(SCRIPTS))
-from check_layers import MODULES
+from check_layers import MAX_SOURCES_IN_A_FOLDER, MODULES
 
-TREE = [f"{module}/include/tern/{module}/api.h" for module in MODULES] + [
+TREE = [f"{module}/include/tern/{Path(module).name}/api.h" for module in MODULES] + [
     "gc/src/own.h",
     "gc/notes.txt",
+    "gc/include/tern/gc/pacer.h",
+    "cli/src/verb.h",
+    "cli/client/src/dialer.h",
+    "support/include/tern/support/notify.h",
     "heap/src/private.h",
     "sched/src/scheduler.h",
     "sched/include/tern/sched/time.h",
@@ -22,12 +29,13 @@ TREE = [f"{module}/include/tern/{module}/api.h" for module in MODULES] + [
 ]
 
 
-def check(text, path="gc/src/file.cc", link=False):
+def check(text, path="gc/src/file.cc", link=False, beside=()):
     with tempfile.TemporaryDirectory() as directory:
         root = Path(directory)
-        for name in TREE:
+        for name in [*TREE, *beside]:
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).touch()
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).symlink_to(text) if link else (root / path).write_text(text)
         return subprocess.run([sys.executable, SCRIPTS / "check_layers.py", root], capture_output=True, text=True)
 
@@ -43,6 +51,7 @@ class Includes(unittest.TestCase):
                 result = check(f'#include {line}\n// #include "tern/sched/api.h"\n')
                 self.assertEqual((result.returncode, result.stderr), (0, ""))
         self.assertEqual(check('#include "tern/v1/agent.grpc.pb.h"', "agent/file.cc").returncode, 0)
+        self.assertEqual(check('#include "tern/v1/agent.grpc.pb.h"', "proto/src/file.cc").returncode, 0)
 
     def test_no_spelling_reaches_a_later_or_private_header(self):
         for text in [
@@ -76,6 +85,41 @@ class Includes(unittest.TestCase):
                 self.assert_refused(check('#include "tern/sched/api.h"', path), path)
         self.assert_refused(check("../../sched/src/scheduler.h", "gc/src/link.h", link=True), "gc/src/link.h")
 
+    def assert_includes(self, module, allowed, refused):
+        path = f"{module}/src/file.cc"
+        result = check("".join(f"#include {operand}\n" for operand in allowed), path)
+        self.assertEqual((result.returncode, result.stderr), (0, ""))
+        for operand in refused:
+            with self.subTest(module=module, operand=operand):
+                self.assert_refused(check(f"#include {operand}", path), path)
+
+    def test_the_client_lies_below_the_server_and_the_verbs_above_it(self):
+        client, server = '"tern/client/api.h"', '"tern/dashboards/api.h"'
+        self.assert_includes("analysis", ['"tern/proto/api.h"', '"tern/support/api.h"'], [client, server])
+        self.assert_includes("cli/client", ['"dialer.h"', '"tern/analysis/api.h"'], [server, '"verb.h"'])
+        self.assert_includes("dashboards", [client], ['"tern/cli/api.h"', '"verb.h"', '"dialer.h"'])
+        self.assert_includes("cli", [client, server, '"verb.h"'], ['"dialer.h"'])
+
+    def test_the_command_takes_only_pure_headers_of_the_runtime_and_none_of_the_agent(self):
+        impure = [f'"tern/{module}/api.h"' for module in ["base", "heap", "gc", "sched", "agent"]]
+        for module in ["support", "proto", "analysis", "cli/client", "dashboards", "cli"]:
+            self.assert_includes(module, ['"tern/gc/pacer.h"'], impure)
+        self.assert_includes("agent", impure, ['"tern/analysis/api.h"'])
+
+    def test_analysis_has_no_terminal_and_no_http(self):
+        headers = ["<curses.h>", "<ncursesw/term.h>", "<termios.h>", "<iostream>", "<CLI/App.hpp>", "<event2/http.h>"]
+        headers += ["<grpcpp/channel.h>", '"tern/v1/agent.grpc.pb.h"', '"tern/support/notify.h"']
+        self.assert_includes("analysis", ["<elfutils/libdw.h>", '"tern/v1/agent.pb.h"'], headers)
+        self.assert_includes("cli", headers, [])
+
+    def test_a_folder_holds_few_sources(self):
+        for folder in ["gc/src", "cli/src/verbs", "cli/client/src"]:
+            with self.subTest(folder):
+                full = [f"{folder}/{number}.cc" for number in range(MAX_SOURCES_IN_A_FOLDER)]
+                self.assertEqual(check("", f"{folder}/more.h", beside=full).returncode, 0)
+                self.assertEqual(check("", f"{folder}/below/more.cc", beside=full).returncode, 0)
+                self.assert_refused(check("", f"{folder}/more.cc", beside=full), folder)
+
 
 # tern::gc::host(), the interface that gc declares for sched to define.
 HOST = "_ZN4tern2gc4hostEv"
@@ -99,6 +143,22 @@ class Symbols(unittest.TestCase):
 
     def test_the_opposite_order_fails(self):
         self.assertIn(("sched", "tern_fast_paths"), upward_uses(MODULES[::-1]))
+
+
+def symbols(kinds, *files):
+    listing = subprocess.check_output(["nm", "--portability", *files], text=True)
+    return set(re.findall(rf"^([^\s@]+)\S* [{kinds}] ", listing, re.MULTILINE))
+
+
+class Command(unittest.TestCase):
+    def test_it_has_the_pacer_and_no_other_part_of_the_runtime(self):
+        command, pure, *runtime = sys.argv[2:]
+        own = symbols("BDRT", *runtime)
+        taken = own & symbols("BDRTbdrt", command)
+        self.assertRegex(" ".join(taken), "Pacer")
+        self.assertEqual(taken - symbols("BDRT", pure), set())
+        # A shared runtime would leave them undefined.
+        self.assertEqual({name for name in symbols("U", command) if re.match("_ZNK?4tern", name)}, set())
 
 
 unittest.main(argv=sys.argv[:2])

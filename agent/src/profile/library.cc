@@ -3,13 +3,13 @@
 #include <future>
 
 #include "malloc_link.h"
-#include "profile/take.h"
+#include "profile/profiler.h"
 #include "resources.h"
-#include "tern/agent/error.h"
-#include "tern/agent/file.h"
 #include "tern/profile.h"
 #include "tern/sched/goroutine.h"
 #include "tern/sched/profiling.h"
+#include "tern/support/error.h"
+#include "tern/support/file.h"
 
 namespace tern {
 namespace {
@@ -25,13 +25,13 @@ auto attempt(Call call) -> Result<decltype(call())> {
       return blocking(call);
     }
   } catch (const std::exception& error) {
-    return agent::Error::from(error).code();
+    return support::Error::from(error).code();
   }
 }
 
 Result<void> save(const Result<std::string>& data, const std::string& path) {
   if (!data) return data.error();
-  return attempt([&] { agent::write_file(path, *data); });
+  return attempt([&] { support::write_file(path, *data); });
 }
 
 }  // namespace
@@ -68,13 +68,13 @@ class Recording::Job {
     const auto rest = [&](base::Nanos at_most) {
       if (!job.is_recording_.exchange(true)) job.started_.set_value();
       const bool goes_on = stop.wait_for(std::chrono::nanoseconds(at_most)) == std::future_status::timeout;
-      if (job.abandoned_) throw agent::Error("the recording was abandoned");
+      if (job.abandoned_) throw support::Error("the recording was abandoned");
       return goes_on;
     };
     std::string data;
     std::exception_ptr failure;
     try {
-      data = agent::take(job.order_, rest).data;
+      data = agent::run_profiler(job.order_, rest).data;
     } catch (...) {
       failure = std::current_exception();
     }
@@ -104,7 +104,7 @@ Result<Recording> Recording::start(ProfileKind kind, bool timed) {
 
 Result<std::string> Recording::finish() {
   return attempt([this] {
-    if (!job_) throw agent::Error("the recording has finished already; start another");
+    if (!job_) throw support::Error("the recording has finished already; start another");
     return std::exchange(job_, nullptr)->finish();
   });
 }
@@ -119,7 +119,7 @@ Result<std::string> take_profile(ProfileKind kind, Duration length) {
 }
 
 Result<void> write_profile(ProfileKind kind, const std::string& path, Duration length) {
-  if (const auto writable = attempt([&] { agent::check_writable(path); }); !writable) return writable;
+  if (const auto writable = attempt([&] { support::check_writable(path); }); !writable) return writable;
   return save(take_profile(kind, length), path);
 }
 

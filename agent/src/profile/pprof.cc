@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "profile/profile.h"
-#include "tern/agent/error.h"
+#include "tern/support/error.h"
 #include "tern/v1/pprof.pb.h"
 
 namespace tern::agent {
@@ -124,7 +124,7 @@ std::string to_pprof(const Profile& profile) {
   google::protobuf::io::StringOutputStream plain(&file);
   google::protobuf::io::GzipOutputStream zipped(&plain);
   if (!Builder(profile).message().SerializeToZeroCopyStream(&zipped) || !zipped.Close()) {
-    throw Error("the profile cannot be encoded: it is over 2 GiB, or zlib has run out of memory");
+    throw support::Error("the profile cannot be encoded: it is over 2 GiB, or zlib has run out of memory");
   }
   return file;
 }

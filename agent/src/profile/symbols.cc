@@ -6,18 +6,20 @@
 #include <string_view>
 #include <utility>
 
-#include "ledger.h"
-#include "tern/agent/text.h"
+#include "accounting/bookkeeper.h"
 #include "tern/base/backtrace.h"
+#include "tern/support/text.h"
 
 namespace tern::agent {
 namespace {
+
+using support::Owner;
 
 // The F of the runtime's wrappers Closure<F>::run and call_erased<F>, into which the program's lambda is inlined.
 std::string_view wrapped_function(std::string_view name) {
   if (!name.starts_with("tern::sched::Closure<") && !name.starts_with("void tern::sched::call_erased<")) return {};
   const size_t first = name.find('<') + 1;
-  return trim(name.substr(first, name.rfind('>') - first));
+  return support::trim(name.substr(first, name.rfind('>') - first));
 }
 
 // Debug information calls every inlined lambda "operator()", and a profile would merge them all.
@@ -45,9 +47,9 @@ const std::vector<Frame>& Symbols::at(uintptr_t address) {
   if (!frames.empty()) return frames;
   const Mapping* const mapping = code_.mapping_of(address);
   const std::string object = mapping != nullptr ? std::filesystem::path(mapping->file->path).filename().string() : "";
-  const std::string unnamed =
-      address == 0 ? "[no stack]"
-                   : format("%s+0x%zx", object.c_str(), address - (mapping != nullptr ? mapping->file->bias : 0));
+  const std::string unnamed = address == 0 ? "[no stack]"
+                                           : support::format("%s+0x%zx", object.c_str(),
+                                                             address - (mapping != nullptr ? mapping->file->bias : 0));
   std::array<base::SourceFrame, 64> buffer;
   const auto sources = [&] {
     const AgentExpense expense(AgentExpense::From::own_mappings);
@@ -58,12 +60,13 @@ const std::vector<Frame>& Symbols::at(uintptr_t address) {
     Frame& frame = frames.emplace_back(Frame{address,
                                              frames.size(),
                                              symbol,
-                                             function_name(symbol),
+                                             support::function_name(symbol),
                                              source.file != nullptr ? source.file : "",
                                              source.line,
                                              source.offset,
                                              {}});
-    frame.owner = object.starts_with("libtern_malloc.so") ? Owner::runtime : owner_of(frame.symbol, frame.file);
+    frame.owner =
+        object.starts_with("libtern_malloc.so") ? Owner::runtime : support::owner_of(frame.symbol, frame.file);
     // A stripped library for LD_PRELOAD has no names to tell the sampler by.
     if (source.function == nullptr && object.starts_with("libtern_")) frame.owner = Owner::runtime;
   }

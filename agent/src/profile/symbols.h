@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "loaded_files.h"
-#include "tern/agent/frames.h"
+#include "tern/support/frames.h"
 
 namespace tern::agent {
 
@@ -20,7 +20,7 @@ struct Frame {
   std::string file;
   int line;
   size_t offset;
-  Owner owner;
+  support::Owner owner;
 };
 
 // What to leave out at the inner end of a stack.

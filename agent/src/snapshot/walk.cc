@@ -23,6 +23,9 @@
 namespace tern::agent::snapshot {
 namespace {
 
+using proto::snapshot::Edge;
+using proto::snapshot::Root;
+
 using Bytes = std::span<const std::byte>;
 using Block = heap::Census::Block;
 
@@ -59,7 +62,7 @@ void call(Args... args, void* function) {
 }
 
 struct PipeSink {
-  void operator()(ChunkKind kind, std::string_view bytes) const {
+  void operator()(proto::snapshot::ChunkKind kind, std::string_view bytes) const {
     const ChunkHead head{kind, static_cast<uint32_t>(bytes.size())};
     for (std::string_view rest : {std::string_view(reinterpret_cast<const char*>(&head), sizeof head), bytes}) {
       while (!rest.empty()) {
@@ -240,7 +243,8 @@ class Walk {
       if ((block.flags & heap::kDestructors) == 0 ||
           heap::Lane::at(block.lane).life_of(block.start) != heap::kDestroyed) {
         const Bytes memory(block.start, block.size);
-        block.size > kMaxChunkBytes ? scan_written(memory, holds, place_of) : scan(memory, holds, place_of);
+        block.size > proto::snapshot::kMaxChunkBytes ? scan_written(memory, holds, place_of)
+                                                     : scan(memory, holds, place_of);
       }
       ++node_;
     });
@@ -343,7 +347,7 @@ class Walk {
   };
 
   const WalkOrder& order_;
-  Encoder<PipeSink> out_;
+  proto::snapshot::Encoder<PipeSink> out_;
   const heap::Census census_;
   const base::WrittenPages written_;
   List<Region> regions_;

@@ -5,15 +5,15 @@
 #include <cstdint>
 #include <span>
 
-#include "tern/agent/snapshot_records.h"
 #include "tern/base/handshake.h"
 #include "tern/heap/malloc_link.h"
+#include "tern/proto/snapshot_records.h"
 
 namespace tern::agent::snapshot {
 
 // What precedes each chunk in the pipe.
 struct ChunkHead {
-  ChunkKind kind;
+  proto::snapshot::ChunkKind kind;
   uint32_t size;
 };
 

@@ -1,0 +1,79 @@
+#include "accounting/bookkeeper.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdlib>
+
+#include "malloc_link.h"
+#include "tern/base/arch.h"
+#include "tern/base/process.h"
+
+namespace tern::agent {
+namespace {
+
+// A count is repeated when one part in this many of the resident size has moved, and takes as small a share of a CPU.
+constexpr int64_t kOneIn = 200;
+constexpr base::Nanos kOldestCount = 60 * base::kSecond;
+
+std::array<std::atomic<int64_t>, 2> expenses{};
+
+std::atomic<int64_t>& expense(AgentExpense::From source) { return expenses[static_cast<size_t>(source)]; }
+
+int64_t anonymous_bytes() { return static_cast<int64_t>(base::anonymous_resident_bytes()); }
+
+int64_t faulted_bytes() { return static_cast<int64_t>(base::thread_minor_faults() * base::kOsPageSize); }
+
+}  // namespace
+
+AgentExpense::AgentExpense(From source) : source_(source), faulted_(faulted_bytes()), anonymous_(anonymous_bytes()) {}
+
+// The faults include those of files, and the growth includes other threads'. So each is an upper bound.
+AgentExpense::~AgentExpense() {
+  expense(source_) += std::clamp<int64_t>(anonymous_bytes() - anonymous_, 0, faulted_bytes() - faulted_);
+}
+
+void Bookkeeper::fill(v1::Sample& sample, int64_t kept_bytes, bool fresh) {
+  const auto as_signed = [](uint64_t bytes) { return static_cast<int64_t>(bytes); };
+  const int64_t total = as_signed(sample.resident_bytes());
+  const int64_t anonymous = std::min(anonymous_bytes(), total);
+  const int64_t own_malloc = as_signed((is_preloaded ? malloc_link()->page_stats() : heap::page_stats()).malloc);
+  const int64_t managed = as_signed(sample.heap_inuse_bytes());
+  const int64_t heap_pages = managed + own_malloc + as_signed(sample.heap_idle_bytes());
+
+  const std::lock_guard lock(mutex_);
+  const base::Nanos age = base::now() - counted_at_;
+  const bool has_moved = std::abs(anonymous - heap_pages - outside_heap_) > total / kOneIn;
+  if (fresh || counted_at_ == 0 || (age >= cost_ * kOneIn && (has_moved || age >= kOldestCount))) {
+    const base::Nanos began = base::thread_cpu_time();
+    resident_ = count_resident_pages();
+    cost_ = base::thread_cpu_time() - began;
+    counted_at_ = base::now();
+    heap_pages_ = heap_pages;
+    outside_heap_ = anonymous - heap_pages;
+  }
+
+  // The heap has more than it knows of where a huge page, or MADV_FREE, keeps free pages resident.
+  const int64_t surplus = std::max(resident_.heap - heap_pages_, -heap_pages);
+  const int64_t objects = std::min(as_signed(sample.heap_alloc_bytes()), managed);
+  const int64_t malloc = own_malloc + resident_.glibc_malloc;
+  const int64_t agents_malloc = std::min(expense(AgentExpense::From::malloc) + kept_bytes, malloc);
+  const int64_t agents_mappings = expense(AgentExpense::From::own_mappings);
+
+  v1::Ledger& ledger = *sample.mutable_ledger();
+  ledger.set_live_bytes(std::min(as_signed(sample.heap_live_bytes()), objects));
+  ledger.set_garbage_bytes(objects - ledger.live_bytes());
+  ledger.set_fragmentation_bytes(managed - objects);
+  ledger.set_free_bytes(as_signed(sample.heap_idle_bytes()) + std::max<int64_t>(surplus, 0));
+  ledger.set_malloc_bytes(malloc - agents_malloc);
+  ledger.set_stack_bytes(resident_.stacks);
+  ledger.set_metadata_bytes(resident_.tables);
+  ledger.set_agent_bytes(agents_malloc + agents_mappings);
+  ledger.set_global_bytes(resident_.globals);
+  ledger.set_file_bytes(total - anonymous);
+  ledger.set_untouched_bytes(std::min<int64_t>(surplus, 0));
+  ledger.set_unexplained_bytes(anonymous - heap_pages - surplus - resident_.glibc_malloc - resident_.stacks -
+                               resident_.tables - resident_.globals - agents_mappings);
+}
+
+}  // namespace tern::agent

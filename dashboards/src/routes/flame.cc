@@ -1,0 +1,121 @@
+#include "routes/flame.h"
+
+#include <absl/strings/escaping.h>
+#include <google/protobuf/io/gzip_stream.h>
+#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
+
+#include <algorithm>
+#include <map>
+#include <stdexcept>
+#include <unordered_map>
+#include <vector>
+
+#include "tern/analysis/size_row.h"
+#include "tern/support/error.h"
+#include "tern/support/frames.h"
+#include "tern/support/text.h"
+#include "tern/v1/pprof.pb.h"
+
+namespace tern::dashboards {
+namespace {
+
+namespace pprof = v1::pprof;
+
+constexpr int64_t kSmallestShare = 2000;
+constexpr size_t kDeepest = 256;
+
+[[noreturn]] void refuse() { throw support::Error("the agent sent a malformed profile", std::errc::bad_message); }
+
+struct Node {
+  int64_t value = 0;
+  std::map<std::string_view, Node> callees;
+};
+
+void flatten(const Node& parent, uint32_t depth, v1::Flame& flame, std::unordered_map<std::string_view, int>& ids) {
+  std::vector<const std::pair<const std::string_view, Node>*> callees;
+  for (const auto& callee : parent.callees) {
+    if (callee.second.value >= flame.total() / kSmallestShare) callees.push_back(&callee);
+  }
+  std::ranges::sort(callees, {}, [](const auto* callee) { return std::pair(-callee->second.value, callee->first); });
+  for (const auto* callee : callees) {
+    const auto [id, is_new] = ids.try_emplace(callee->first, flame.names_size());
+    if (is_new) flame.add_names(std::string(callee->first));
+    v1::Flame::Node& node = *flame.add_nodes();
+    node.set_name(id->second);
+    node.set_depth(depth);
+    node.set_value(callee->second.value);
+    flatten(callee->second, depth + 1, flame, ids);
+  }
+}
+
+void add_size_classes(const pprof::Profile& profile, const std::vector<std::string>& strings, int type,
+                      v1::Flame& flame) {
+  std::map<uint64_t, v1::SizeClass> classes;
+  for (const pprof::Sample& sample : profile.sample()) {
+    uint64_t size = 0;
+    bool is_malloc = false;
+    for (const pprof::Label& label : sample.label()) {
+      size = std::max<uint64_t>(size, std::clamp<int64_t>(label.num(), 0, int64_t{1} << 62));
+      is_malloc = is_malloc || (label.num() == 0 && strings.at(label.str()) == "malloc");
+    }
+    if (size == 0 || type >= sample.value_size() || sample.value(type) <= 0) continue;
+    v1::SizeClass& sum = classes[analysis::size_row_of(size)];
+    is_malloc ? sum.set_malloc_bytes(sum.malloc_bytes() + sample.value(type))
+              : sum.set_managed_bytes(sum.managed_bytes() + sample.value(type));
+  }
+  for (const auto& [size, sum] : classes) (*flame.add_size_classes() = sum).set_size(size);
+}
+
+v1::Flame draw(const pprof::Profile& profile) try {
+  const std::vector<std::string> strings(profile.string_table().begin(), profile.string_table().end());
+  std::unordered_map<uint64_t, std::string> functions;
+  for (const pprof::Function& function : profile.function()) {
+    functions[function.id()] = support::valid_utf8(support::function_name(strings.at(function.name())));
+  }
+  std::unordered_map<uint64_t, const pprof::Location*> locations;
+  for (const pprof::Location& location : profile.location()) locations[location.id()] = &location;
+  int type = profile.sample_type_size() - 1;
+  for (int i = 0; i < profile.sample_type_size(); ++i) {
+    if (profile.sample_type(i).type() == profile.default_sample_type()) type = i;
+  }
+
+  Node root;
+  for (const pprof::Sample& sample : profile.sample()) {
+    if (type >= sample.value_size() || sample.value(type) <= 0) continue;
+    if (sample.value(type) > INT64_MAX - root.value) refuse();  // No other sum is larger.
+    std::vector<std::string_view> stack;
+    for (const uint64_t id : sample.location_id()) {
+      for (const pprof::Line& line : locations.at(id)->line()) stack.emplace_back(functions.at(line.function_id()));
+    }
+    Node* node = &root;
+    node->value += sample.value(type);
+    for (size_t depth = 0; depth < std::min(stack.size(), kDeepest); ++depth) {
+      node = &node->callees[stack[stack.size() - 1 - depth]];
+      node->value += sample.value(type);
+    }
+  }
+  v1::Flame flame;
+  flame.set_total(root.value);
+  flame.set_unit(support::valid_utf8(strings.at(profile.sample_type(type).unit())));
+  for (const int64_t comment : profile.comment()) flame.add_notes(support::valid_utf8(strings.at(comment)));
+  std::unordered_map<std::string_view, int> ids;
+  flatten(root, 0, flame, ids);
+  add_size_classes(profile, strings, type, flame);
+  return flame;
+} catch (const std::out_of_range&) {
+  refuse();  // It refers to a string, a function or a location that it lacks.
+}
+
+}  // namespace
+
+v1::Flame to_flame(const std::string& file) {
+  google::protobuf::io::ArrayInputStream zipped(file.data(), static_cast<int>(file.size()));
+  google::protobuf::io::GzipInputStream plain(&zipped);
+  pprof::Profile profile;
+  if (!profile.ParseFromZeroCopyStream(&plain) || profile.sample_type().empty()) refuse();
+  v1::Flame flame = draw(profile);
+  flame.set_pprof_base64(absl::Base64Escape(file));
+  return flame;
+}
+
+}  // namespace tern::dashboards
