@@ -21,7 +21,6 @@ tern_module(
   src/process/process_copy.cc
   src/process/process_directories.cc
   src/process/settings.cc
-  src/process/settings_syntax.cc
   src/threads/fiber_x86_64.S
   src/threads/handshake.cc
   src/threads/handshake_signal.cc
@@ -36,6 +35,7 @@ tern_module(
   src/tracing/stack_walk.cc
   src/tracing/unwind_table.cc
 )
+tern_pure_sources(src/process/settings_syntax.cc)
 
 # The C++ compiler assembles it, so that a project that adds Tern need not enable another language.
 set_source_files_properties(src/threads/fiber_x86_64.S TARGET_DIRECTORY tern_runtime PROPERTIES

@@ -23,10 +23,10 @@ tern_module(
   src/pacing/gctrace.cc
   src/pacing/governor.cc
   src/pacing/malloc_watch.cc
-  src/pacing/pacer.cc
   src/roots/cards.cc
-  src/roots/inspect.cc
+  src/roots/root_query.cc
   src/roots/stacks.cc
   src/roots/unmanaged_free.cc
   src/roots/unmanaged_roots.cc
 )
+tern_pure_sources(src/pacing/cycle_text.cc src/pacing/pacer.cc)

@@ -23,7 +23,7 @@ tern_module(
   src/report/wait_profile.cc
   src/sync/channel.cc
   src/sync/context.cc
-  src/sync/notify.cc
+  src/sync/signal_context.cc
   src/sync/result.cc
   src/sync/select.cc
   src/sync/sleeper.cc

@@ -9,8 +9,7 @@
 #include <fstream>
 
 #include "fuzz/registry.h"
-#include "net/socket_address.h"
-#include "support/directory.h"
+#include "helpers/directory.h"
 #include "tern/base/cgroup.h"
 #include "tern/base/fields.h"
 #include "tern/base/settings_syntax.h"

@@ -14,7 +14,7 @@
 #include "arena_tables.h"
 #include "tern/base/mappings.h"
 #include "tern/base/process_copy.h"
-#include "tern/gc/internal/inspect.h"
+#include "tern/gc/internal/root_query.h"
 #include "tern/heap/block_index.h"
 #include "tern/heap/lane.h"
 #include "tern/heap/sampling.h"
@@ -22,6 +22,9 @@
 
 namespace tern::agent::snapshot {
 namespace {
+
+using proto::snapshot::Edge;
+using proto::snapshot::Root;
 
 using Bytes = std::span<const std::byte>;
 using Block = heap::BlockIndex::Block;
@@ -59,7 +62,7 @@ void call(Args... args, void* function) {
 }
 
 struct PipeSink {
-  void operator()(ChunkKind kind, std::string_view bytes) const {
+  void operator()(proto::snapshot::ChunkKind kind, std::string_view bytes) const {
     const ChunkHead head{kind, static_cast<uint32_t>(bytes.size())};
     for (std::string_view rest : {std::string_view(reinterpret_cast<const char*>(&head), sizeof head), bytes}) {
       while (!rest.empty()) {
@@ -240,7 +243,8 @@ class Walk {
       if ((block.flags & heap::kDestructors) == 0 ||
           heap::Lane::at(block.lane).life_of(block.start) != heap::kDestroyed) {
         const Bytes memory(block.start, block.size);
-        block.size > kMaxChunkBytes ? scan_written(memory, holds, place_of) : scan(memory, holds, place_of);
+        block.size > proto::snapshot::kMaxChunkBytes ? scan_written(memory, holds, place_of)
+                                                     : scan(memory, holds, place_of);
       }
       ++node_;
     });
@@ -343,7 +347,7 @@ class Walk {
   };
 
   const WalkOrder& order_;
-  Encoder<PipeSink> out_;
+  proto::snapshot::Encoder<PipeSink> out_;
   const heap::BlockIndex blocks_;
   const base::WrittenPages written_;
   List<Region> regions_;

@@ -1,7 +1,7 @@
 // Code that dlopen brings in.
 #include <dlfcn.h>
 
-#include "support/collector.h"
+#include "helpers/collector.h"
 
 namespace tern::test {
 namespace {

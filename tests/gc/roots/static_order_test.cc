@@ -1,7 +1,7 @@
 // Managed memory before the runtime's own initialisers and those of the globals that hold it, and after main.
 #include <vector>
 
-#include "support/collector.h"
+#include "helpers/collector.h"
 #include "tern/tern.h"
 
 namespace tern::test {
