@@ -98,7 +98,7 @@ class Builder {
   }
 
   uint64_t function(const Frame& frame) {
-    const std::pair key(string(untagged_symbol(frame.symbol)), string(frame.file));
+    const std::pair key(string(support::untagged_symbol(frame.symbol)), string(frame.file));
     const auto [entry, is_new] = functions_.try_emplace(key, out_.function_size() + 1);
     if (!is_new) return entry->second;
     pprof::Function& out = *out_.add_function();

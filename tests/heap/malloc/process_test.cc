@@ -12,8 +12,8 @@
 #include <random>
 #include <thread>
 
+#include "heap/malloc/support.h"
 #include "helpers/key_destructors.h"
-#include "malloc/support.h"
 
 namespace tern::test {
 namespace {
