@@ -10,6 +10,7 @@
 
 #include "fuzz/registry.h"
 #include "helpers/directory.h"
+#include "net/socket_address.h"
 #include "tern/base/cgroup.h"
 #include "tern/base/fields.h"
 #include "tern/base/settings_syntax.h"
