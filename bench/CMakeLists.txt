@@ -29,14 +29,15 @@ set(owning cpp/parser.cc cpp/trees.cc)
 set(sharing ${owning} cpp/persistent_map.cc)
 set(cyclic ${sharing} cpp/graph.cc)
 
-bench_workloads(workloads_tern tern ${cyclic} cpp/collector.cc cpp/containers.cc cpp/goroutines.cc)
+bench_workloads(workloads_tern tern ${cyclic} cpp/collector.cc cpp/containers.cc cpp/goroutines.cc cpp/holders.cc)
 target_link_libraries(workloads_tern PUBLIC tern::runtime)
 bench_program(bench_tern workloads_tern $<TARGET_NAME_IF_EXISTS:tern::malloc>)
 
 bench_workloads(workloads_boehm boehm ${cyclic})
 bench_program(bench_boehm workloads_boehm gc)
 
-bench_workloads(workloads_shared shared ${sharing})
+bench_workloads(workloads_shared shared ${sharing} cpp/holders.cc)
+bench_program(bench_shared_glibc workloads_shared)
 bench_program(bench_shared_mimalloc workloads_shared mimalloc)
 bench_program(bench_shared_jemalloc workloads_shared jemalloc)
 

@@ -3,7 +3,10 @@ tern_module(
   src/collections/hash.cc
   src/collections/pool.cc
   src/destroy/destructors.cc
-  src/destroy/dying.cc
+  src/destroy/graph.cc
+  src/destroy/ordering.cc
+  src/destroy/queue.cc
+  src/destroy/unwinding.cc
   src/destroy/weak.cc
   src/mark/background.cc
   src/mark/barrier.cc

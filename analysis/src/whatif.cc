@@ -235,11 +235,11 @@ class Replay {
                       .background_time = whole(cost - assists - idle),
                       .idle_time = whole(idle),
                       .procs = workload_.procs});
+    pacer_.settle({});
     if (minor) {
       ++minors_;
     } else {
       last_minors_ = std::exchange(minors_, 0);
-      pacer_.settle(0);
       last_full_ = time_;
     }
     kept_ = old_ + marking.allocated + dying_;

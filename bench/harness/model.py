@@ -46,6 +46,7 @@ class Beat:
     metric: str
     ratio: float
     peers: Sequence[str] = ("Go",)
+    grace: float = 0  # Comes off Tern's figure first.
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ SHARED_PTR = (
     Peer("shared_ptr-mimalloc", built("bin/bench_shared_mimalloc"), expect={"allocator": "libmimalloc.so.2"}),
     Peer("shared_ptr-jemalloc", built("bin/bench_shared_jemalloc"), expect={"allocator": "libjemalloc"}),
 )
+SHARED_PTR_GLIBC = Peer("shared_ptr-glibc", built("bin/bench_shared_glibc"), expect={"allocator": "libstdc++"})
 MALLOC_FREE = (
     Peer("free-mimalloc2", built("bin/bench_unique_mimalloc"), expect={"allocator": "libmimalloc.so.2"}),
     Peer("free-mimalloc3", on_mimalloc3, expect={"allocator": "bench_unique_mimalloc3"}),

@@ -26,20 +26,20 @@ class Result:
         # Of two runs the cheaper counts: the other was more disturbed.
         return statistics.median_low(values) if values else None
 
-    def ratio(self, peers: Sequence[str], metric: str) -> float | None:
+    def ratio(self, peers: Sequence[str], metric: str, grace: float = 0) -> float | None:
         """The best peer's cost over Tern's. None unless all of them were measured."""
         ours = self.median(self.subject, metric)
         theirs = [cost for peer in peers if (cost := self.median(peer, metric)) is not None]
         if ours is None or len(theirs) < len(peers):
             return None
-        if ours == 0:
+        if ours <= grace:
             return math.inf if min(theirs) > 0 else 1
-        return min(theirs) / ours
+        return min(theirs) / (ours - grace)
 
     def meets(self, target: Beat | Under) -> bool | None:
         """None if what the target needs was not measured."""
         if isinstance(target, Beat):
-            ratio = self.ratio(target.peers, target.metric)
+            ratio = self.ratio(target.peers, target.metric, target.grace)
             return None if ratio is None else ratio >= target.ratio
         ours = self.median(self.subject, target.metric)
         return None if ours is None else ours <= target.limit

@@ -31,7 +31,8 @@ def describe(target: Beat | Under) -> str:
     if isinstance(target, Under):
         return f"{target.metric} ≤ {quantity(target.metric, target.limit)}"
     peers = target.peers[0] if len(target.peers) == 1 else f"the best of {len(target.peers)}"
-    return f"{target.metric} ≥ {rounded(target.ratio)}× against {peers}"
+    grace = f" less {quantity(target.metric, target.grace)}" if target.grace else ""
+    return f"{target.metric}{grace} ≥ {rounded(target.ratio)}× against {peers}"
 
 
 def cell(result: Result, peer: str, metric: str) -> str:

@@ -1,5 +1,16 @@
 tern_test(collector_test pacing/latency_test.cc destroy/lifetime_test.cc mark/marking_test.cc pacing/memory_test.cc mark/objects_test.cc pacing/pacer_test.cc roots/roots_test.cc)
 
+add_library(destroy_cases OBJECT destroy/backlog_test.cc destroy/order_test.cc destroy/unwinding_test.cc)
+target_include_directories(destroy_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/gc/src)
+target_link_libraries(destroy_cases PUBLIC tern::runtime GTest::gmock)
+tern_test(destroy_test LIBRARIES destroy_cases)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  add_executable(destroy_malloc_test)
+  target_link_libraries(destroy_malloc_test PRIVATE destroy_cases tern::malloc GTest::gtest_main)
+  gtest_discover_tests(destroy_malloc_test TEST_PREFIX WithMalloc DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT 180)
+endif()
+
 find_package(Boost REQUIRED COMPONENTS context)
 tern_test(edges_test roots/closures_test.cc roots/other_stacks_test.cc roots/thread_exit_test.cc LIBRARIES Boost::context)
 

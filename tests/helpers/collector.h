@@ -151,10 +151,15 @@ class HaltedCycle {
     EXPECT_TRUE(eventually([] { return halted.load(); }));
   }
 
-  void finish() {
-    if (!thread_.joinable()) return;
+  // Without waiting for it.
+  static void let_go() {
     free_to_go = true;
     halted = false;
+  }
+
+  void finish() {
+    if (!thread_.joinable()) return;
+    let_go();
     thread_.join();
     gc::testing::set_checkpoint_hook(nullptr);
   }

@@ -3,7 +3,7 @@
 # Each "fails:" line takes one rule away, and must then lose an object, which shows that the model can tell.
 set -euo pipefail
 models=$(dirname "$(realpath "${BASH_SOURCE[0]}")")
-(($#)) || set -- "$models/marking.pml" "$models/remembering.pml"
+(($#)) || set -- "$models/marking.pml" "$models/remembering.pml" "$models/unwinding.pml"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

@@ -102,6 +102,16 @@ void* try_map_zeroed(size_t size) {
   return memory;
 }
 
+void* try_remap_zeroed(void* table, size_t old_size, size_t size) {
+  if (table == nullptr) return try_map_zeroed(size);
+  const KeepErrno keep;
+  forget_mapping(table);  // First, since another thread may map the same address at once.
+  const long moved = syscall(SYS_mremap, table, old_size, size, long{MREMAP_MAYMOVE});
+  moved != -1 ? note_table(reinterpret_cast<std::byte*>(moved), size)
+              : note_table(static_cast<std::byte*>(table), old_size);
+  return moved != -1 ? reinterpret_cast<void*>(moved) : nullptr;
+}
+
 void* map_zeroed(size_t size) {
   if (void* const memory = try_map_zeroed(size)) {
     spare.refill();

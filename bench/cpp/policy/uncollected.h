@@ -8,6 +8,8 @@ namespace bench {
 template <typename T>
 using Array = std::vector<T>;
 
+inline constexpr bool kCollected = false;
+
 inline void host(const std::function<void()>& work) { work(); }
 
 inline void parallel(int64_t workers, const std::function<void(int64_t)>& work) { on_threads(workers, work); }

@@ -1,11 +1,12 @@
 """Every suite, in the order in which they run."""
 
-from harness.suites import collector, containers, goroutines, malloc, services, throughput
+from harness.suites import collector, containers, goroutines, holders, malloc, services, throughput
 
 SUITES = [
     throughput.SUITE,
     throughput.VARIANTS,
     containers.SUITE,
+    holders.SUITE,
     goroutines.SUITE,
     collector.SUITE,
     services.SUITE,

@@ -1,242 +1,406 @@
 #include "destroy/destructors.h"
 
 #include <algorithm>
-#include <limits>
-#include <utility>
 
-#include "mark/mutator.h"
+#include "destroy/queue.h"
+#include "destroy/runner_pool.h"
 #include "mark/phase.h"
 #include "pacing/collector.h"
 #include "roots/stacks.h"
+#include "tern/base/process.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/internal/host.h"
 #include "tern/heap/free_observer.h"
 
 namespace tern::gc {
-
-// Objects that wait in the queue are traced as dying. Once a chunk is active they are roots, because a goroutine may
-// be moving their members about. Any goroutine may take the next object, so a blocked one holds up no others.
-struct DestructorChunk {
-  static constexpr size_t kCapacity = 507;
-
-  DestructorChunk* next = nullptr;
-  uint64_t cycle = 0;
-  size_t count = 0;
-  std::atomic<size_t> taken{0};
-  int runners = 0;
-  std::byte* slots[kCapacity];  // Null once destroyed.
-};
-
 namespace {
 
-constexpr base::Nanos kTendInterval = 4 * base::kMillisecond;
-// Goroutines that start fewer destructors than this in an interval, each, are slow or blocked.
-constexpr uint64_t kBriskRate = 64;
-constexpr int kMaxRunners = 4096;
-constexpr uint64_t kNoCycle = std::numeric_limits<uint64_t>::max();
+using base::kMillisecond;
+using base::Nanos;
 
-using Chunk = DestructorChunk;
+// A destructor that takes this long is blocked, or slow enough that the others should not wait for it.
+constexpr Nanos kTendInterval = 4 * kMillisecond;
+// The last goroutine stays this long. In a busy service it then never queues for a processor to start on.
+constexpr Nanos kLinger = 100 * kMillisecond;
 
-constinit Recycler<Chunk> chunks;
-constinit base::Lock lock;
-Chunk* queue_head TERN_GUARDED_BY(lock) = nullptr;
-Chunk* queue_tail TERN_GUARDED_BY(lock) = nullptr;
-Chunk* active TERN_GUARDED_BY(lock) = nullptr;
-int runners = 0;  // Changed under the lock. A goroutine that is one of them needs none to see that it is not zero.
-int runners_not_begun TERN_GUARDED_BY(lock) = 0;
+// What the objects of each type turn out to own, learnt from a series of them.
+class OwnedBytes {
+ public:
+  TERN_INLINE void add(heap::Lane& lane, size_t bytes) {
+    Series& series = series_[static_cast<size_t>(lane.id()) % std::size(series_)];
+    if (series.lane != &lane || series.objects == kSeries) [[unlikely]] {
+      learn(series);
+      series.lane = &lane;
+    }
+    ++series.objects;
+    series.bytes += bytes;
+  }
+  void flush() { std::ranges::for_each(series_, learn); }
 
-std::atomic<uint64_t> oldest_cycle{kNoCycle};
-std::atomic<uint64_t> queued_count{0};
-std::atomic<uint64_t> run_count{0};
-std::atomic<size_t> bytes_freed{0};
-std::atomic<size_t> roots_freed{0};
+ private:
+  static constexpr size_t kSeries = 128;
+  static constexpr size_t kMemory = 8;  // The old estimate weighs as much as this many objects.
+
+  struct Series {
+    heap::Lane* lane = nullptr;
+    size_t objects = 0;
+    size_t bytes = 0;
+  };
+
+  static void learn(Series& series) {
+    if (series.objects == 0) return;
+    const size_t old = series.lane->owned_bytes.load(std::memory_order_relaxed);
+    const size_t estimate =
+        old == 0 ? series.bytes / series.objects : (old * kMemory + series.bytes) / (kMemory + series.objects);
+    if (estimate != old) series.lane->owned_bytes.store(estimate, std::memory_order_relaxed);
+    series = {};
+  }
+
+  Series series_[8];
+};
+
+// It lies on its goroutine's stack.
+struct Runner {
+  Hand hand;
+  DestructorTally tally;
+  OwnedBytes owned;
+  size_t bytes_freed = 0;  // Since it last took the lock.
+
+  // Under the lock.
+  Runner* next = nullptr;
+  const StackRoot* stack = nullptr;
+  base::Thread* thread = nullptr;  // That it was on when it took its hand.
+  uint64_t hands = 0;
+  bool is_blocked = false;
+  // What the collector saw at its last look.
+  uint64_t progress_seen = 0;
+  Nanos cpu_seen = 0;
+};
+
+constinit DestructorQueue queue;
+Runner* runners TERN_GUARDED_BY(destructor_lock) = nullptr;
+int runner_count = 0;  // Changed under the lock. A goroutine that is one of them needs none to see that it is not zero.
+int runners_not_begun TERN_GUARDED_BY(destructor_lock) = 0;
+int runners_at_work TERN_GUARDED_BY(destructor_lock) = 0;  // With a hand, and not known to be blocked.
+bool has_idle_runner TERN_GUARDED_BY(destructor_lock) = false;
+
+std::atomic<size_t> bytes_freed{0};  // Changed under the lock.
+
+// Hints for allocations, which the lock's holder writes.
+struct alignas(base::kCacheLine) Hints {
+  std::atomic<bool> has_work{false};
+  std::atomic<bool> has_backlog{false};
+  std::atomic<bool> are_stalled{false};  // None has ended since the last look, and none is using the CPU.
+  std::atomic<bool> allocation_waits{false};
+};
+constinit Hints hints;
+
 std::atomic<bool> stopped{false};
+std::atomic<uint64_t> calls_to_work{0};
+constinit base::Signal called_to_work;
 constinit base::Signal progress;
 
-heap::Lane& lane_of(const std::byte* slot) {
-  return heap::Lane::at(heap::page_entry(heap::arena.offset_of(slot) >> heap::kPageShift).lane());
+void set_hint(std::atomic<bool>& hint, bool value) {
+  if (hint.load(std::memory_order_relaxed) != value) hint.store(value, std::memory_order_relaxed);
 }
 
-void update_oldest_cycle() TERN_REQUIRES(lock) {
-  uint64_t oldest = queue_head != nullptr ? queue_head->cycle : kNoCycle;
-  for (const Chunk* chunk = active; chunk != nullptr; chunk = chunk->next) oldest = std::min(oldest, chunk->cycle);
-  oldest_cycle = oldest;
+void update_hints() TERN_REQUIRES(destructor_lock) {
+  set_hint(hints.has_work, !stopped && (queue.size() != 0 || (runners_at_work != 0 && unwinding.has_edges())));
+  set_hint(hints.has_backlog, !stopped && queue.backlog_size() != 0);
 }
 
-// Only the newest active chunk can have objects left, as no other is activated until it has none.
-bool active_has_untaken() TERN_REQUIRES(lock) { return active != nullptr && active->taken < active->count; }
-bool none_can_begin() TERN_REQUIRES(lock) { return stopped || (queue_head == nullptr && !active_has_untaken()); }
-
-Chunk* enter_chunk(base::Thread& thread) TERN_REQUIRES(lock) {
-  if (!active_has_untaken()) {
-    // In a RuntimeScope, a cycle that is marking cannot close without this thread's next handshake. One that is
-    // further on is about to trace the queue, and starts new goroutines afterwards.
-    const Phase now = phase;
-    if (queue_head == nullptr || (now != Phase::idle && now != Phase::marking)) return nullptr;
-    Chunk* chunk = std::exchange(queue_head, queue_head->next);
-    chunk->next = std::exchange(active, chunk);
-    if (now == Phase::marking) {
-      for (const std::byte* slot : std::span(chunk->slots, chunk->count)) Mutator::of(thread).shaded.shade(slot);
-    }
+void apply_releases(Runner& runner) TERN_REQUIRES(destructor_lock) {
+  for (const DestructorTally::Release& release : runner.tally.releases.items()) {
+    release.held != kNoNode ? unwinding.release_hold(release.held, release.cycle)
+                            : unwinding.release_roots(release.roots, release.cycle);
   }
-  ++active->runners;
-  return active;
+  runner.tally.releases.truncate(0);
 }
 
-void leave_chunk(Chunk* chunk) TERN_REQUIRES(lock) {
-  if (--chunk->runners > 0 || chunk->taken < chunk->count) return;
-  Chunk** link = &active;
-  while (*link != chunk) link = &(*link)->next;
-  *link = chunk->next;
-  chunks.give(chunk);
-  update_oldest_cycle();
+// Returns whether others may be waiting to hear of the hand that it has finished.
+bool change_hands(Runner& runner, base::Thread& thread) TERN_REQUIRES(destructor_lock) {
+  Hand& hand = runner.hand;
+  const uint64_t cycle = hand.cycle;
+  const bool was_blocked = std::exchange(runner.is_blocked, false);
+  if (hand.count != 0 && !was_blocked) --runners_at_work;
+  bytes_freed.store(bytes_freed.load(std::memory_order_relaxed) + std::exchange(runner.bytes_freed, 0),
+                    std::memory_order_relaxed);
+  const size_t due_before = queue.size();
+  apply_releases(runner);
+  queue.release(hand, hand.count);
+  std::fill_n(hand.slots, hand.count, nullptr);
+  // What an object owned goes next, and alone. Blocks are then freed in the order that shared_ptr would free them in,
+  // where taking turns among chains would shuffle malloc's free lists a little more in each cycle.
+  const size_t most =
+      queue.size() > due_before ? 1 : std::min<size_t>(2 * hand.count, queue.size() / (2 * runner_count)) + 1;
+  queue.deal(hand, stopped ? 0 : most);
+  if (hand.count != 0) ++runners_at_work;
+  runner.thread = &thread;
+  ++runner.hands;
+  update_hints();
+  return was_blocked || hand.cycle != cycle;
 }
 
-// Learns what the objects of a type own, from a series of them.
-void learn_owned_bytes(heap::Lane& lane, size_t objects, size_t bytes) {
-  constexpr size_t kMemory = 8;  // The old estimate weighs as much as this many objects.
-  const size_t old = lane.owned_bytes.load(std::memory_order_relaxed);
-  const size_t estimate = old == 0 ? bytes / objects : (old * kMemory + bytes) / (kMemory + objects);
-  if (estimate != old) lane.owned_bytes.store(estimate, std::memory_order_relaxed);
-}
-
-void run_chunk(Chunk& chunk, DestructorTally& tally) {
-  constexpr size_t kPrefetchDistance = 8;
-  heap::Lane* series_lane = nullptr;
-  size_t series_length = 0;
-  const auto end_series = [&] {
-    if (series_length == 0) return;
-    learn_owned_bytes(*series_lane, std::exchange(series_length, 0), tally.bytes_freed);
-    bytes_freed += std::exchange(tally.bytes_freed, 0);
-    roots_freed += std::exchange(tally.roots_freed, 0);
-  };
-  for (size_t index = 0; !stopped && (index = chunk.taken++) < chunk.count;) {
-    std::byte* const slot = chunk.slots[index];
-    __builtin_prefetch(chunk.slots[std::min(index + kPrefetchDistance, chunk.count - 1)]);
-    heap::Lane& lane = lane_of(slot);
-    if (&lane != series_lane) end_series();
-    series_lane = &lane;
-    ++series_length;
+void run_hand(Runner& runner) {
+  Hand& hand = runner.hand;
+  const uint32_t count = hand.count;  // Or fewer by now, but then `begun` says so.
+  for (uint32_t index = 0; !stopped && index < count; index = hand.begun++) {
+    std::byte* const slot = hand.slots[index];
+    heap::Lane& lane = heap::Lane::at(heap::page_entry(heap::arena.offset_of(slot) >> heap::kPageShift).lane());
+    base::race_acquire(&progress);
+    lane.life_of(slot) = heap::kDue;
     heap::free_interest()->every_block = 1;
     lane.kind().destroy(lane.object_in(slot));
     heap::free_interest()->every_block = 0;
     lane.life_of(slot) = heap::kDestroyed;
-    base::store_release<std::byte*>(chunk.slots[index], nullptr);
-    ++run_count;
+    base::race_release(&progress);
+    runner.owned.add(lane, runner.tally.bytes_freed);
+    runner.bytes_freed += std::exchange(runner.tally.bytes_freed, 0);
+    if (index + 1 == count) return;
+    if (runner.tally.releases.empty()) continue;
+    const base::RuntimeScope scope;  // Now, since the next one may block.
+    const base::LockGuard guard(destructor_lock);
+    apply_releases(runner);
   }
-  end_series();
+}
+
+// Not inlined, so that an idle goroutine's frames hold no trace of the objects.
+[[gnu::noinline]] void run_while_any_is_due(Runner& runner) {
+  base::race_acquire(&phase);
+  for (bool more = true; more;) {
+    host().step_aside();
+    bool is_news = false;
+    {
+      const base::RuntimeScope scope;
+      const base::LockGuard guard(destructor_lock);
+      is_news = change_hands(runner, scope.thread());
+      more = !stopped && (runner.hand.count != 0 || queue.size() != 0);
+    }
+    if (is_news || !more) {
+      runner.owned.flush();
+      progress.notify_all();
+      wake_collector();
+    }
+    if (is_news) base::race_acquire(&phase);
+    run_hand(runner);
+  }
+}
+
+// Returns false if the goroutine is to end, and has left the list.
+bool await_work(Runner& runner) {
+  for (bool has_waited = false;; has_waited = true) {
+    uint64_t calls = 0;
+    {
+      const base::RuntimeScope scope;
+      const base::LockGuard guard(destructor_lock);
+      if (has_waited) has_idle_runner = false;
+      if (!stopped && queue.size() != 0) return true;
+      if (has_waited || has_idle_runner || stopped) {
+        Runner** link = &runners;
+        while (*link != &runner) link = &(*link)->next;
+        *link = runner.next;
+        --runner_count;
+        return false;
+      }
+      has_idle_runner = true;
+      calls = calls_to_work;
+    }
+    const base::RuntimeScope scope;
+    scope.thread().while_safe(
+        [&] { called_to_work.wait([&] { return calls_to_work != calls; }, base::now() + kLinger); });
+  }
 }
 
 void run_destructors() {
-  DestructorTally tally;
+  Runner runner;
   DestructorTally*& registered = Stacks::tally_of(*base::Thread::current()->stack_root);
-  registered = &tally;
-  for (Chunk* chunk = nullptr;;) {
-    {
-      const base::RuntimeScope scope;
-      const base::LockGuard guard(lock);
-      if (chunk != nullptr) {
-        leave_chunk(chunk);
-      } else {
-        --runners_not_begun;
-      }
-      chunk = stopped ? nullptr : enter_chunk(scope.thread());
-      if (chunk == nullptr) --runners;
-    }
-    progress.notify_all();
-    if (chunk == nullptr) break;
-    base::race_acquire(&phase);
-    run_chunk(*chunk, tally);
-    base::race_release(&progress);
+  registered = &runner.tally;
+  {
+    const base::RuntimeScope scope;
+    const base::LockGuard guard(destructor_lock);
+    --runners_not_begun;
+    runner.stack = scope.thread().stack_root;
+    runner.next = std::exchange(runners, &runner);
   }
+  do {
+    run_while_any_is_due(runner);
+  } while (await_work(runner));
   registered = nullptr;
-  wake_collector();
+  runner.tally.releases.unmap();
+}
+
+// The collector's look at one goroutine that has a hand.
+void look_at(Runner& runner, RunnersSeen& seen, Nanos& cpu_time) TERN_REQUIRES(destructor_lock) {
+  const uint64_t place = runner.hands * (Hand::kCapacity + 1) + std::min(runner.hand.begun.load(), runner.hand.count);
+  const bool has_advanced = std::exchange(runner.progress_seen, place) != place;
+  const bool is_parked = base::load_relaxed(runner.thread->stack_root) != runner.stack;
+  seen.advancing += has_advanced ? 1 : 0;
+  seen.parked += is_parked ? 1 : 0;
+  // Once found blocked, it counts as that until it has finished. Asking again would cost with thousands of them.
+  if (runner.is_blocked) return;
+  const Nanos used = is_parked ? 0 : base::cpu_time_of(runner.thread->os_id());
+  cpu_time += std::clamp<Nanos>(used - std::exchange(runner.cpu_seen, used), 0, kTendInterval);
+  const bool is_awake = !is_parked && !base::is_thread_asleep(runner.thread->os_id());
+  seen.awake += is_awake ? 1 : 0;
+  if (has_advanced && is_awake)
+    return queue.release(runner.hand, std::min(runner.hand.begun.load(), runner.hand.count) - 1);
+  queue.take_back(runner.hand);
+  runner.progress_seen = runner.hands * (Hand::kCapacity + 1) + runner.hand.count;
+  if (has_advanced || is_awake) return;
+  runner.is_blocked = true;
+  --runners_at_work;
 }
 
 }  // namespace
 
 DestructorTally* running_destructor_tally() {
-  if (base::load_relaxed(runners) == 0) return nullptr;
+  if (base::load_relaxed(runner_count) == 0) return nullptr;
   const base::Thread* thread = base::Thread::current();
   if (thread == nullptr || thread->stack_root == nullptr) return nullptr;
   return Stacks::tally_of(*thread->stack_root);
 }
 
-DestructorCounts destructor_counts() {
-  const uint64_t run = run_count;
-  return {queued_count, run, {bytes_freed, roots_freed}};
-}
+DestructorCounts destructor_counts() { return {queue.destroyed(), bytes_freed}; }
 
-void add_destructor_roots(Marker& marker) {
-  const base::LockGuard guard(lock);
-  for (const Chunk* chunk = active; chunk != nullptr; chunk = chunk->next) {
-    for (size_t i = 0; i < chunk->count; ++i) {
-      if (const uintptr_t slot = base::racy_load(&chunk->slots[i])) marker.add(slot);
-    }
+uint64_t pending_destructors() {
+  const base::LockGuard guard(destructor_lock);
+  uint64_t pending = queue.size();
+  for (const Runner* runner = runners; runner != nullptr; runner = runner->next) {
+    pending += runner->hand.count - runner->hand.released;
   }
+  return pending;
 }
 
-void DestructorBatch::add(std::byte* slot) {
-  if (tail_ == nullptr || tail_->count == Chunk::kCapacity) {
-    Chunk* chunk = chunks.take();
-    chunk->cycle = cycle_;
-    (tail_ != nullptr ? tail_->next : head_) = chunk;
-    tail_ = chunk;
-  }
-  tail_->slots[tail_->count++] = slot;
-  ++count_;
+void start_destructors(uint64_t cycle) {
+  const base::LockGuard guard(destructor_lock);
+  queue.open(cycle);
+  unwinding.start(cycle);
+  update_hints();
 }
 
-void DestructorBatch::enqueue() {
-  if (head_ == nullptr) return;
-  queued_count += count_;
-  const base::LockGuard guard(lock);
-  (queue_head != nullptr ? queue_tail->next : queue_head) = head_;
-  queue_tail = tail_;
-  update_oldest_cycle();
-}
-
-// Without the lock, which goroutines need meanwhile. They only read the queue in this phase.
-void for_each_queued(FunctionRef<void(std::span<std::byte* const>)> visit) TERN_UNCHECKED_LOCKING {
-  for (const Chunk* chunk = queue_head; chunk != nullptr; chunk = chunk->next) visit({chunk->slots, chunk->count});
-}
-
-base::Nanos tend_destructors() {
-  static base::Nanos next_look = 0;
-  static uint64_t run_at_last_look = 0;
-  const base::Nanos time = base::now();
+Nanos tend_destructors() {
+  static RunnerPool pool;
+  static Nanos last_look = 0;
+  const Nanos time = base::now();
   int wanted = 0;
+  bool calls = false;
   {
-    const base::LockGuard guard(lock);
-    if (none_can_begin()) return base::kForever;
-    if (runners > 0 && time < next_look) return next_look;
-    const bool sluggish = runners_not_begun == 0 && run_count - run_at_last_look < kBriskRate * runners;
-    wanted = runners == 0 ? 1 : sluggish ? std::min(runners, kMaxRunners - runners) : 0;
-    runners += wanted;
+    const base::LockGuard guard(destructor_lock);
+    if (stopped || (queue.size() == 0 && runners_at_work == 0)) {
+      pool.reset();
+      last_look = 0;
+      set_hint(hints.are_stalled, false);
+      return base::kForever;
+    }
+    if (last_look == 0) last_look = time;
+    RunnersSeen seen{.runners = runner_count, .procs = host().max_procs()};
+    const bool looks = time >= last_look + kTendInterval;
+    if (looks) {
+      Nanos cpu_time = 0;
+      for (Runner* runner = runners; runner != nullptr; runner = runner->next) {
+        if (runner->hand.count != 0) look_at(*runner, seen, cpu_time);
+      }
+      seen.cpus = static_cast<double>(cpu_time) / static_cast<double>(time - std::exchange(last_look, time));
+      seen.allocation_waits = hints.allocation_waits.exchange(false);
+      set_hint(hints.are_stalled, seen.advancing + seen.awake == 0 && runners_not_begun == 0 && !has_idle_runner);
+      update_hints();
+    }
+    if (queue.size() != 0 && runners_not_begun == 0) {
+      calls = has_idle_runner;
+      if (!calls && (looks || runner_count == 0)) wanted = pool.grow(seen);
+    }
+    runner_count += wanted;
     runners_not_begun += wanted;
+    calls_to_work += calls ? 1 : 0;
   }
-  run_at_last_look = run_count;
-  next_look = time + kTendInterval;
+  if (calls) called_to_work.notify_all();
+  if (wanted == 0) return last_look + kTendInterval;
   while (wanted-- > 0) host().spawn("destructors", run_destructors);
   base::Thread::detach();
-  return next_look;
+  return last_look + kTendInterval;
 }
 
-bool destructors_have_all_begun() {
-  const base::LockGuard guard(lock);
-  return none_can_begin();
+Unwound stop_unwinding() {
+  bool complete = false;
+  {
+    const base::LockGuard guard(destructor_lock);
+    for (Runner* runner = runners; runner != nullptr; runner = runner->next) queue.take_back(runner->hand);
+    complete = !unwinding.has_edges() || (unwinding.dead_count() == 0 && runners_at_work == 0);
+    queue.close();
+    unwinding.stop();
+    update_hints();
+  }
+  Unwound unwound = unwinding.settle();
+  unwound.complete = complete;
+  return unwound;
+}
+
+void add_destructor_roots(Marker& marker, bool minor) {
+  const base::LockGuard guard(destructor_lock);
+  queue.add_roots(marker, minor);
+}
+
+void release_destructor_memory() {
+  unwinding.release_memory();
+  const base::LockGuard guard(destructor_lock);
+  queue.release_memory();
 }
 
 void stop_destructors() { stopped = true; }
 
-bool destructors_are_done(uint64_t cycle) { return oldest_cycle > cycle || stopped; }
+bool destructors_are_done(uint64_t cycle) {
+  const base::LockGuard guard(destructor_lock);
+  uint64_t oldest = queue.oldest_cycle();
+  for (const Runner* runner = runners; runner != nullptr; runner = runner->next) {
+    if (runner->hand.count != 0) oldest = std::min(oldest, runner->hand.cycle);
+  }
+  return oldest > cycle || stopped;
+}
 
-void wait_for_destructors(uint64_t cycle, base::Nanos patience, base::Nanos deadline) {
-  for (uint64_t seen = kNoCycle; seen != run_count && base::now() < deadline;) {
-    seen = run_count;
-    if (progress.wait([&] { return destructors_are_done(cycle); }, std::min(base::now() + patience, deadline))) break;
+bool destructors_have_work() { return hints.has_work.load(std::memory_order_relaxed); }
+bool destructors_have_backlog() { return hints.has_backlog.load(std::memory_order_relaxed); }
+
+bool wait_for_destructors(uint64_t cycle, Nanos patience, Nanos deadline) {
+  const auto done = [&] {
+    const base::ScopeIfAttached scope;
+    return destructors_are_done(cycle);
+  };
+  bool are_done = false;
+  for (uint64_t seen = UINT64_MAX; !are_done && seen != queue.destroyed() && base::now() < deadline;) {
+    seen = queue.destroyed();
+    are_done = progress.wait(done, std::min(base::now() + patience, deadline));
   }
   base::race_acquire(&progress);
+  return are_done;
+}
+
+bool keep_pace_with_destructors(base::Thread& thread, uint64_t objects) {
+  // The caller may hold a lock that a destructor spins for.
+  constexpr Nanos kLongestWait = 100 * kMillisecond;
+  // About what a destructor that frees a block takes. The nap is only a guess at when to look again.
+  constexpr Nanos kPerDestructor = 40;
+  // Each that must run first adds this to the wait, so that thousands of threads can still take turns.
+  constexpr Nanos kPerDestructorAtWorst = 10 * base::kMicrosecond;
+  if (!destructors_have_work() || hints.are_stalled || running_destructor_tally() != nullptr) return true;
+  // By all who wait now. Each waits behind the others, so together they allocate no faster than one.
+  static constinit std::atomic<uint64_t> claimed{0};
+  const uint64_t ahead = claimed += 2 * objects;
+  const uint64_t turn = queue.destroyed() + ahead;
+  set_hint(hints.allocation_waits, true);
+  const Nanos begin = base::now();
+  const Nanos deadline = begin + kLongestWait + static_cast<Nanos>(ahead) * kPerDestructorAtWorst;
+  bool in_time = true;
+  thread.while_throttled([&] {
+    for (uint64_t run = 0;
+         in_time && (run = queue.destroyed()) < turn && destructors_have_work() && !hints.are_stalled;) {
+      const Nanos time = base::now();
+      base::nap_until(
+          std::min(time + std::max(static_cast<Nanos>(turn - run) * kPerDestructor, (time - begin) / 2), deadline));
+      in_time = base::now() < deadline;
+    }
+  });
+  claimed -= 2 * objects;
+  return in_time;
 }
 
 }  // namespace tern::gc

@@ -1,67 +1,55 @@
-// The queue of dead objects whose destructors are due, and the runtime goroutines that run them.
+// The runtime goroutines that run destructors, and waiting for them.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "mark/marker.h"
-#include "roots/function_ref.h"
 #include "tern/base/internal/os.h"
+#include "tern/base/internal/thread.h"
+#include "tern/gc/internal/pacer.h"
 
 namespace tern::gc {
 
-// The unmanaged memory that destructors have freed.
-struct DestructorTally {
-  size_t bytes_freed = 0;
-  size_t roots_freed = 0;
-};
-
-// Null unless the caller is a goroutine that runs destructors.
-DestructorTally* running_destructor_tally();
-
 struct DestructorCounts {
-  uint64_t queued = 0;
   uint64_t run = 0;
-  DestructorTally freed;
+  size_t bytes_freed = 0;  // Of unmanaged memory.
 };
 // Since the start.
 DestructorCounts destructor_counts();
+// Those that are running, or are due and have no owner left to wait for. An attached thread is in a RuntimeScope.
+uint64_t pending_destructors();
 
-struct DestructorChunk;
+// The collector's thread calls these four.
 
-// Collects the dying objects of one cycle, for the end of the queue.
-class DestructorBatch {
- public:
-  explicit DestructorBatch(uint64_t cycle) : cycle_(cycle) {}
-
-  void add(std::byte* slot);
-  void enqueue();
-
- private:
-  uint64_t cycle_;
-  uint64_t count_ = 0;
-  DestructorChunk* head_ = nullptr;
-  DestructorChunk* tail_ = nullptr;
-};
-
-// The collector's thread calls these three.
-
-// Early in marking: objects that a goroutine has taken for destruction are roots.
-void add_destructor_roots(Marker& marker);
-// While finishing, when nothing leaves the queue.
-void for_each_queued(FunctionRef<void(std::span<std::byte* const> slots)> visit);
+// As the cycle ends, with its graph sealed.
+void start_destructors(uint64_t cycle);
 // Starts a goroutine if destructors are due, and more if those are slow or blocked. Returns when to call again.
 base::Nanos tend_destructors();
+// Ends the last cycle's unwinding. Destructors that are due stay so.
+Unwound stop_unwinding();
+// Early in marking.
+void add_destructor_roots(Marker& marker, bool minor);
+
+// While all are done: gives back what the graph and the queue have kept for the next cycle.
+void release_destructor_memory();
 
 // From now on no destructor starts: the globals that they might use are being destroyed.
 void stop_destructors();
 
-// Whether the destructors that cycles up to `cycle` found have all run.
+// Whether the destructors that cycles up to `cycle` found have all run. An attached thread is in a RuntimeScope.
 bool destructors_are_done(uint64_t cycle);
-// None waits in the queue, although some may be running or blocked.
-bool destructors_have_all_begun();
-// Blocks the thread until they have, or none has finished for `patience`, or `deadline`. Not in a RuntimeScope.
-void wait_for_destructors(uint64_t cycle, base::Nanos patience, base::Nanos deadline = base::kForever);
+// Whether some are due, or those that are running get on and may lead to more. Blocked ones do not count.
+bool destructors_have_work();
+// Whether some are left from a cycle before the last.
+bool destructors_have_backlog();
+
+// Blocks the thread until they are done, or none has finished for `patience`, or `deadline`. Not in a RuntimeScope.
+// Returns whether they are done.
+bool wait_for_destructors(uint64_t cycle, base::Nanos patience, base::Nanos deadline = base::kForever);
+
+// For a thread that is about to allocate `objects` with destructors, in a RuntimeScope: waits until twice as many have
+// run for it. It gives up on blocked ones, and returns false if the others were too slow.
+bool keep_pace_with_destructors(base::Thread& thread, uint64_t objects);
 
 }  // namespace tern::gc

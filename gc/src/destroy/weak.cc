@@ -5,16 +5,13 @@
 #include <deque>
 #include <unordered_map>
 
+#include "destroy/unwinding.h"
 #include "destroy/weak_table.h"
 #include "mark/mutator.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/make.h"
 
 namespace tern::gc {
-
-struct WeakHandle {
-  void* target = nullptr;
-};
 
 namespace {
 
@@ -41,10 +38,16 @@ std::span<Shard> shards() {
   return {all, kShards};
 }
 
+Shard& shard_of(const void* address) {
+  return shards()[(reinterpret_cast<uintptr_t>(address) >> heap::kPageShift) % kShards];
+}
+
 // Returns whether the entry stays.
 bool settle(Hidden target, Hidden hidden_handle) {
   auto* handle = reveal<WeakHandle>(hidden_handle);
-  if (!is_marked(reveal<void>(target))) {
+  if (is_suspect(reveal<void>(target))) {
+    unwinding.note_weak(*handle, reveal<void>(target));
+  } else if (!is_marked(reveal<void>(target))) {
     base::store_release<void*>(handle->target, nullptr);
     return false;
   }
@@ -59,7 +62,8 @@ bool settle(Hidden target, Hidden hidden_handle) {
 Ptr<WeakHandle> weak_handle_for(const void* address) {
   if (address == nullptr) return nullptr;
   const base::RacesIgnored ignored;
-  Shard& shard = shards()[(reinterpret_cast<uintptr_t>(address) >> heap::kPageShift) % kShards];
+  remember_value(address);  // A suspect must not die with a Weak that the graph does not know of.
+  Shard& shard = shard_of(address);
   any_handle = true;
   Ptr<WeakHandle> handle;
   for (;;) {
@@ -87,18 +91,27 @@ void lock_weak(const WeakHandle& handle, Ptr<void>& result) {
     const Phase seen = phase;
     void* const target = __atomic_load_n(&handle.target, __ATOMIC_ACQUIRE);
     if (target == nullptr) return;
-    if (seen == Phase::idle || seen == Phase::marking) {
-      result = Ptr<void>(Adopt{}, target);
-      return;
-    }
-    const bool marked = is_marked(target);
+    const heap::Slot slot = heap::find_slot(target);
+    const uint8_t mark = slot ? base::load_relaxed(*slot.mark) : uint8_t{heap::kFree};
     std::atomic_thread_fence(std::memory_order_acquire);  // The mark is read before the phase is read again.
+    const bool marked = heap::survives(mark, current_mark());
     if (!marked && seen == Phase::closing) veto_close();
     // Once finishing is over the slot may be reused, and its mark says nothing.
     if (phase != seen || (!marked && seen == Phase::closing)) continue;
-    if (marked) result = Ptr<void>(Adopt{}, target);
+    if (mark == heap::kSuspect && seen != Phase::marking) {
+      result = Ptr<void>(Adopt{}, unwinding.pin_target(scope.thread(), handle));
+    } else if (marked || seen != Phase::finishing) {
+      // A suspect that died after the load has had its handle emptied before its mark changed.
+      result = Ptr<void>(Adopt{}, __atomic_load_n(&handle.target, __ATOMIC_ACQUIRE));
+    }
     return;
   }
+}
+
+void forget_weak_handle(const void* address) {
+  Shard& shard = shard_of(address);
+  const base::LockGuard guard(shard.lock);
+  shard.handles.erase(hide(address));
 }
 
 // Allocates nothing, because memory may have run out.

@@ -1,5 +1,6 @@
 #include "tern/gc/internal/barrier.h"
 
+#include "destroy/unwinding.h"
 #include "mark/checkpoint.h"
 #include "mark/mutator.h"
 #include "mark/verifier.h"
@@ -39,16 +40,19 @@ void remember_slot(base::Thread& thread, const void* slot, Words words) {
   }
 }
 
-TERN_INLINE void shade_if_marking(base::Thread& thread, const void* value) {
-  if ((base::load_relaxed(barrier_state.flags) & kBarrierShades) != 0 && is_marking(phase) && !shading_is_disabled) {
-    Mutator::of(thread).shaded.shade(value);
+TERN_INLINE void remember_value(base::Thread& thread, const void* slot, const void* value) {
+  const uint8_t flags = base::load_relaxed(barrier_state.flags);
+  if ((flags & kBarrierShades) != 0 && is_marking(phase)) {
+    if (!shading_is_disabled) Mutator::of(thread).shaded.shade(value);
+  } else if ((flags & kBarrierWatches) != 0 && is_suspect(value) && !shading_is_disabled) {
+    unwinding.watch(thread, slot, value);
   }
 }
 
 [[gnu::noinline]] void run_whole_barrier(const void* slot, const void* value) {
   const base::RuntimeScope scope;
   remember_slot(scope.thread(), slot, Words::ptrs);
-  shade_if_marking(scope.thread(), value);
+  remember_value(scope.thread(), slot, value);
   if ((barrier_state.flags & kBarrierRecords) != 0) record_store(scope.thread(), slot, value);
 }
 
@@ -70,7 +74,8 @@ void write_barrier_slow(const void* slot, const void* value) noexcept {
   if (on_own_stack(slot) ||
       (is_remembered(slot) && base::fast_paths().load<size_t, offsetof(base::FastPaths, stack_size)>() != 0)) {
     const uint8_t flag = base::load_relaxed(barrier_state.flags);
-    const bool done = flag == 0 || (flag == kBarrierShades && is_marked(value));
+    const bool done =
+        flag == 0 || (flag == kBarrierWatches ? !is_suspect(value) : (flag & kBarrierRecords) == 0 && is_marked(value));
     base::escape(value);
     if (done) return;
   }
@@ -90,9 +95,14 @@ void remember_words(const void* start, size_t size) noexcept {
   }
   visit_pointers(memory, words, [&](const std::byte* slot, const void* value) {
     remember_slot(scope.thread(), slot, words);
-    shade_if_marking(scope.thread(), value);
+    remember_value(scope.thread(), slot, value);
     scope.thread().poll();
   });
+}
+
+void remember_value(const void* value) noexcept {
+  const base::RuntimeScope scope;
+  remember_value(scope.thread(), nullptr, value);
 }
 
 base::Thread* RegisterScope::enter() {

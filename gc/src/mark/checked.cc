@@ -1,5 +1,5 @@
 // Reports of a misused Ptr. Only a checked build calls check_usable.
-#include "destroy/destructors.h"
+#include "destroy/tally.h"
 #include "mark/misuse.h"
 #include "tern/gc/ptr.h"
 #include "tern/heap/lane.h"

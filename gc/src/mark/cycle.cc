@@ -11,7 +11,7 @@
 
 #include "collections/pool_ageing.h"
 #include "destroy/destructors.h"
-#include "destroy/dying.h"
+#include "destroy/unwinding.h"
 #include "destroy/weak_table.h"
 #include "mark/background.h"
 #include "mark/checkpoint.h"
@@ -48,7 +48,7 @@ void change_colours(Change change) {
 
 class Cycle {
  public:
-  Cycle(Trigger trigger, bool minor) {
+  Cycle(Trigger trigger, bool minor, bool unwinds) : unwinds_(unwinds) {
     record_.number = cycles_ended() + 1;
     record_.trigger = trigger;
     record_.minor = minor;
@@ -60,6 +60,7 @@ class Cycle {
   void run() {
     start();
     scan_roots();
+    if (unwinds_) record_suspects();
     do {
       mark_until_drained(marker_, [] { governor().update_limiter(); });
       pass(Checkpoint::drained);
@@ -86,7 +87,7 @@ class Cycle {
     Stacks::begin_round(true, !record_.minor);
     phase = Phase::marking;
     set_barrier_flag(kBarrierShades, true);
-    begin_card_stamp(record_.minor);
+    begin_card_stamp(record_.minor, !unwinds_);
     change_colours([](heap::Colours& now) { now.black = true; });
     record_.start_pause = base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
       retire_cache(thread, snapshot);
@@ -99,6 +100,7 @@ class Cycle {
   }
 
   void scan_roots() {
+    if (unwinds_) unwinding.begin(record_.number);
     begin_background_marking();
     const base::Nanos begin = base::thread_cpu_time();
     marker_.join();
@@ -107,9 +109,19 @@ class Cycle {
     marker_.finish();
     marker_.join();
     work_pool.open();
-    add_destructor_roots(marker_);
-    scan_roots_outside_arena(marker_, record_.minor);
+    add_destructor_roots(marker_, record_.minor);
+    scan_roots_outside_arena(marker_, record_.minor, !unwinds_);
     cpu_totals.background += base::thread_cpu_time() - begin;
+  }
+
+  void record_suspects() {
+    mark_until_drained(marker_, [] { governor().update_limiter(); });
+    const base::Nanos begin = base::thread_cpu_time();
+    suspects_ = unwinding.record_suspects(collectors_shaded, record_.minor);
+    mark_totals.marked += suspects_;
+    mark_totals.heap_scanned += suspects_;
+    cpu_totals.background += base::thread_cpu_time() - begin;
+    pass(Checkpoint::suspects_recorded);
   }
 
   bool try_close() {
@@ -140,8 +152,9 @@ class Cycle {
     const base::Nanos weak_time = base::thread_cpu_time() - begin;
     if (base::debug_settings().gccheckmark != 0) verify_marks(record_.minor);
     const base::Nanos resumed = base::thread_cpu_time();
-    dying_ = find_dying_objects(marker_, record_.number);
     heap::review_samples(record_.minor);
+    if (heap::Lane::any_has_destructors()) dying_ = unwinding.record_dying(marker_);
+    unwinding.seal();
     cpu_totals.background += weak_time + base::thread_cpu_time() - resumed;
 
     // Lanes catch up with one epoch at a time, which the sweep after each cycle makes sure of.
@@ -153,11 +166,11 @@ class Cycle {
     });
     const base::Nanos pause = base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
       retire_cache(thread, snapshot);
-      Mutator::of(thread).shaded.discard();
+      Mutator::of(thread).shaded.flush();
     });
     record_.end_pause = std::max(record_.end_pause, pause);
-    work_pool.discard();
-    collectors_shaded.discard();
+    work_pool.discard([](Work value) { unwinding.pin_queued(reinterpret_cast<const void*>(value)); });
+    start_destructors(record_.number);
   }
 
   void report() {
@@ -196,6 +209,8 @@ class Cycle {
                           .allocated_during = allocated_during,
                           .marked = marked,
                           .dying = dying_,
+                          .unwinds = unwinds_,
+                          .suspects = suspects_,
                           .heap_work = mark_totals.heap_scanned,
                           .root_work = mark_totals.stacks_scanned + mark_totals.unmanaged_scanned,
                           .duration = ended - began_,
@@ -223,16 +238,18 @@ class Cycle {
   }
 
   Marker& marker_ = collectors_marker();
+  bool unwinds_;
   CycleRecord record_;
   base::Nanos began_ = base::now();
   int64_t black_before_ = 0;
   int64_t white_total_ = 0;
   int64_t heap_start_ = 0;
+  int64_t suspects_ = 0;
   int64_t dying_ = 0;
 };
 
 }  // namespace
 
-void run_cycle(Trigger trigger, bool minor) { Cycle(trigger, minor).run(); }
+void run_cycle(Trigger trigger, bool minor, bool unwinds) { Cycle(trigger, minor, unwinds).run(); }
 
 }  // namespace tern::gc

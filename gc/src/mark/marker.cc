@@ -129,10 +129,10 @@ void Marker::run_job(Work work) {
   effort_ += kEffortPerRootJob;
 }
 
-void Marker::mark_large(heap::PageEntry page, heap::Mark marked, heap::Mark with) {
+void Marker::mark_large(heap::PageEntry page, heap::Mark marked) {
   uint8_t& mark = *heap::marks_of(page.first_page, heap::kLarge);
   if (!is_unmarked(base::load_relaxed(mark), marked)) return;
-  base::store_release<uint8_t>(mark, with);
+  base::store_release<uint8_t>(mark, marked);
   const heap::Span& span = heap::arena.spans[page.first_page];
   marked_ += static_cast<int64_t>(span.managed.object_size);
   if ((page.flags & heap::kScanned) != 0) add(Job::piece, reinterpret_cast<uintptr_t>(span.start()));
@@ -140,7 +140,7 @@ void Marker::mark_large(heap::PageEntry page, heap::Mark marked, heap::Mark with
 
 // A pipeline: find the slots of one batch and prefetch their marks; scan the objects of the batch before, which have
 // arrived by now; then mark this batch and prefetch its objects.
-void Marker::step(heap::Mark marked, heap::Mark with) {
+void Marker::step(heap::Mark marked) {
   if (size_ > 0 && stack_[size_ - 1] >> kJobShift != 0) return run_job(stack_[--size_]);
   const uintptr_t base = heap::arena.base;
   const size_t extent = heap::arena.size;
@@ -172,7 +172,7 @@ void Marker::step(heap::Mark marked, heap::Mark with) {
   }
   effort_ += (stack_ + size_ - top) * kEffortPerAddress;
   size_ = top - stack_;
-  if (large.flags != 0) mark_large(large, marked, with);
+  if (large.flags != 0) mark_large(large, marked);
 
   scan_objects(ready_, ready_count_);
 
@@ -180,7 +180,7 @@ void Marker::step(heap::Mark marked, heap::Mark with) {
   size_t bytes = 0;
   for (size_t i = 0; i < count; ++i) {
     if (!is_unmarked(base::load_relaxed(*marks[i]), marked)) continue;
-    __atomic_store_n(marks[i], with, __ATOMIC_RELAXED);
+    __atomic_store_n(marks[i], marked, __ATOMIC_RELAXED);
     const size_t size = objects[i] >> kSizeShift;
     const auto* const start = reinterpret_cast<const std::byte*>(objects[i] - (size << kSizeShift));
     bytes += size;
@@ -199,7 +199,7 @@ int64_t Marker::drain(int64_t budget) {
   const heap::Mark marked = current_mark();
   effort_ = 0;
   for (int steps = 1; effort_ < budget && (size_ + ready_count_ > 0 || refill()); ++steps) {
-    step(marked, marked);
+    step(marked);
     if (steps % kStepsBetweenSharing == 0 && size_ > 1 && !work_pool.has_work()) {
       give_away(std::min(size_ / 2, WorkBlock::kCapacity));
     }
@@ -208,11 +208,10 @@ int64_t Marker::drain(int64_t budget) {
   return effort_;
 }
 
-int64_t Marker::drain_dying() {
+void Marker::drain_privately() {
   const heap::Mark marked = current_mark();
-  while (size_ + ready_count_ > 0 || refill()) step(marked, heap::kDying);
-  scanned_ = 0;
-  return std::exchange(marked_, 0);
+  while (size_ + ready_count_ > 0 || refill()) step(marked);
+  report();
 }
 
 }  // namespace tern::gc

@@ -52,9 +52,8 @@ class Marker {
   // than the budget only if work ran out.
   int64_t drain(int64_t budget);
 
-  // For the trace from dying objects: drains all work, gives unmarked objects the mark kDying, and shares nothing.
-  // Returns their bytes.
-  int64_t drain_dying();
+  // While finishing: drains all work, and shares nothing.
+  void drain_privately();
   // Where work that overflows goes from now on: to the pool, or to a list of its own.
   void keep_work_private(bool keep) { private_ = keep; }
 
@@ -78,9 +77,9 @@ class Marker {
   bool refill();
   void run_job(Work work);
   void report();
-  void step(heap::Mark marked, heap::Mark with);
+  void step(heap::Mark marked);
   void scan_objects(const uintptr_t* objects, size_t count);
-  void mark_large(heap::PageEntry page, heap::Mark marked, heap::Mark with);
+  void mark_large(heap::PageEntry page, heap::Mark marked);
 
   size_t size_ = 0;
   size_t ready_count_ = 0;

@@ -22,10 +22,6 @@ void ShadeBuffer::flush() {
   if (kept > 0) work_pool.put(std::exchange(block_, nullptr));
 }
 
-void ShadeBuffer::discard() {
-  if (block_ != nullptr) block_->count = 0;
-}
-
 Mutator& Mutator::create(base::Thread& thread) {
   auto* mutator = new (base::map_zeroed(sizeof(Mutator))) Mutator;
   thread.mutator = mutator;

@@ -20,7 +20,6 @@ class ShadeBuffer {
 
   // Hands what is still unmarked to the markers.
   void flush();
-  void discard();
 
  private:
   void push(const void* address);

@@ -40,6 +40,11 @@ TERN_INLINE bool is_marked(const void* address) {
   return slot && heap::survives(base::load_relaxed(*slot.mark), current_mark());
 }
 
+TERN_INLINE bool is_suspect(const void* address) {
+  const heap::Slot slot = heap::find_slot(address);
+  return slot && base::load_relaxed(*slot.mark) == heap::kSuspect;
+}
+
 // Whether `address` is in an allocated slot that this cycle has yet to mark.
 TERN_INLINE bool needs_marking(const void* address) {
   const heap::Slot slot = heap::find_slot(address);
@@ -49,6 +54,7 @@ TERN_INLINE bool needs_marking(const void* address) {
 // The bits of BarrierState::flags.
 inline constexpr uint8_t kBarrierShades = 1;
 inline constexpr uint8_t kBarrierRecords = 2;  // For the verifier.
+inline constexpr uint8_t kBarrierWatches = 4;  // For stores of suspects: see unwinding.h.
 
 void set_barrier_flag(uint8_t flag, bool on);
 

@@ -55,7 +55,7 @@ struct Description {
 // Follows an edge if its target is marked, and says whether it is.
 bool follow(const void* value) {
   const heap::Slot slot = heap::find_slot(value);
-  if (!slot || !heap::survives(*slot.mark, current_mark())) return false;
+  if (!slot || !(heap::survives(*slot.mark, current_mark()) || *slot.mark == heap::kSuspect)) return false;
   if (std::exchange(reached.touch(slot.start), verification) == verification) return true;
   if ((slot.page.flags & heap::kScanned) == 0) return true;
   if (pending == nullptr || pending->count == WorkBlock::kCapacity) {

@@ -29,9 +29,11 @@ WorkBlock* WorkPool::take(bool holds_work) {
   return block;
 }
 
-void WorkPool::discard() {
-  for (WorkBlock* block = head_.exchange(nullptr); block != nullptr;)
+void WorkPool::discard(FunctionRef<void(Work)> visit) {
+  for (WorkBlock* block = head_.exchange(nullptr); block != nullptr;) {
+    for (size_t i = 0; i < block->count; ++i) visit(block->items[i]);
     work_blocks.give(std::exchange(block, block->next));
+  }
 }
 
 void WorkPool::join() {

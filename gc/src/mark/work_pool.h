@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "mark/recycler.h"
+#include "roots/function_ref.h"
 #include "tern/base/lock.h"
 
 namespace tern::gc {
@@ -31,8 +32,8 @@ class WorkPool {
   void open() { open_ = true; }
   bool is_open() const { return open_; }
   void close() { open_ = false; }
-  // Drops what a thread queued for a stale word just as marking ended.
-  void discard();
+  // Empties it of what threads queued as marking ended, and since.
+  void discard(FunctionRef<void(Work)> visit);
 
   // Null if there is none. Otherwise the caller counts as holding work, if it did not yet, until it leaves.
   WorkBlock* take(bool holds_work);

@@ -38,6 +38,7 @@ constexpr ArrayKinds kinds_like(heap::Kind model) {
 constinit ArrayKinds pointer_arrays = kinds_like({.scanned = true, .signature = &signature_of<ArrayOfPointers>});
 constinit ArrayKinds data_arrays = kinds_like({.exact_fit = true, .signature = &signature_of<ArrayOfData>});
 constinit ArrayKinds destructible_arrays = kinds_like({.scanned = true,
+                                                       .member = true,
                                                        .life_offset = offsetof(ArrayHeader, life),
                                                        .destroy = destroy_array,
                                                        .signature = &signature_of<ArrayWithDestructors>});
@@ -58,7 +59,7 @@ std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sam
   heap::Lane& lane = heap::Lane::of(kind);
   const bool large = kind.size_class == heap::kLarge;
   // First, so that a large object can take the place of those that a cycle frees.
-  pace(thread, large ? static_cast<int64_t>(size) : 0, kind.destroy != nullptr);
+  pace(thread, lane, large ? static_cast<int64_t>(size) : 0);
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
   std::byte* const object = large ? cache.allocate_large(thread, lane, size, zero) : cache.allocate_small(lane);
   if (large) cache.report();

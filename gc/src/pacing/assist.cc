@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "destroy/destructors.h"
+#include "destroy/tally.h"
 #include "mark/background.h"
 #include "mark/mutator.h"
 #include "pacing/collector.h"
@@ -40,7 +42,7 @@ int64_t mark(base::Thread& thread, int64_t owed, base::Nanos deadline) {
   return owed;
 }
 
-void help(base::Thread& thread, int64_t bytes, int64_t upcoming) {
+void help(base::Thread& thread, int64_t bytes, int64_t upcoming, bool malloc_is_overdue) {
   Governor& pacing = governor();
   const uint64_t cycle = cycles_ended() + 1;
   if (thread.stack_root == nullptr && std::exchange(Mutator::of(thread).counted_in_cycle, cycle) != cycle) {
@@ -48,30 +50,33 @@ void help(base::Thread& thread, int64_t bytes, int64_t upcoming) {
   }
   const Schedule schedule = pacing.schedule();
   const int64_t heap = pacing.heap_size() + upcoming;
-  const bool overdue = heap >= schedule.hard_goal() || pacing.malloc_is_overdue();
+  const bool overdue = heap >= schedule.hard_goal() || malloc_is_overdue;
   int64_t owed = overdue ? INT64_MAX : work_pool.is_open() ? schedule.assist_work(bytes, heap, mark_totals.work()) : 0;
   if (owed == 0) return;
 
   const base::LoggedWork logged(base::Work::assist);
   const base::Nanos begin = base::now();
-  const int64_t steps = pacing.malloc_is_runaway() ? kMaxSteps : std::clamp<int64_t>(bytes / kReportStep, 1, kMaxSteps);
-  const base::Nanos deadline = begin + (overdue ? kLongAssist : kShortAssist) * steps;
-  const auto relieved = [&] {
-    return (!pacing.cycle_is_due() || cycles_ended() >= cycle) && !pacing.malloc_is_overdue();
-  };
+  const base::Nanos allowed =
+      (overdue ? kLongAssist : kShortAssist) * std::clamp<int64_t>(bytes / kReportStep, 1, kMaxSteps);
+  // A run of objects may own any amount of unmanaged memory, so no bounded wait would hold many threads to it. None is
+  // needed: marking takes no lock of the program's.
+  const base::Nanos deadline = malloc_is_overdue ? base::kForever : begin + allowed;
+  const auto relieved = [&] { return !pacing.cycle_is_due() || cycles_ended() >= cycle; };
   for (;;) {
-    if (work_pool.is_open()) owed = mark(thread, owed, deadline);
+    if (work_pool.is_open()) owed = mark(thread, owed, std::min(deadline, base::now() + allowed));
+    thread.poll();
     if (!overdue || relieved() || base::now() >= deadline) break;
-    thread.while_safe([&] {
+    thread.while_throttled([&] {
       work_pool.changed.wait([&] { return relieved() || (work_pool.is_open() && work_pool.has_work()); }, deadline);
     });
   }
-  cpu_totals.assist += std::min(base::now() - begin, kMostOverrun * (deadline - begin));
+  cpu_totals.assist += std::min(base::now() - begin, kMostOverrun * allowed);
 }
 
 }  // namespace
 
-void pace(base::Thread& thread, int64_t upcoming, bool may_own_memory) {
+void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming) {
+  const bool may_own_memory = lane.kind().destroy != nullptr;
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
   const bool step_is_full = cache.unreported().managed() + cache.unreported().owned + upcoming >= kReportStep;
   // A thread may exit before it fills a step, so each also looks on its first allocation.
@@ -80,13 +85,26 @@ void pace(base::Thread& thread, int64_t upcoming, bool may_own_memory) {
   if (base::has_started_runtime_thread()) start_collector();
   Governor& pacing = governor();
   const int64_t bytes = upcoming + (step_is_full ? cache.report().managed() : 0);
-  const int64_t heap = pacing.heap_size() + upcoming;
-  if (pacing.review_is_due(heap, may_own_memory)) {
-    if (may_own_memory) cache.report();
-    start_collector();
-    if (pacing.review(heap)) wake_collector();
+  // A destructor does not wait, since the cycle may be waiting for it.
+  const bool may_wait = may_own_memory && running_destructor_tally() == nullptr;
+  for (bool has_waited = false;; has_waited = true) {
+    const int64_t heap = pacing.heap_size() + upcoming;
+    if (has_waited || pacing.review_is_due(heap, may_own_memory)) {
+      if (may_own_memory) cache.report();
+      start_collector();
+      if (pacing.review(heap)) wake_collector();
+    }
+    if (!may_wait || !pacing.malloc_is_overdue() || !pacing.cycle_is_due()) break;
+    // Again after each cycle: all who were waiting would otherwise take another run at once.
+    help(thread, bytes, upcoming, true);
+    cache.shorten_run(lane);
   }
-  if ((step_is_full && pacing.cycle_is_due()) || pacing.malloc_is_overdue()) help(thread, bytes, upcoming);
+  // The next cycle is due before the last one's destructors are through. So the backlog stays within two cycles'
+  // garbage.
+  const bool is_ahead =
+      destructors_have_backlog() || (destructors_have_work() && (pacing.cycle_is_due() || pacing.malloc_is_due()));
+  if (may_wait && is_ahead && !keep_pace_with_destructors(thread, cache.next_run_length(lane))) cache.shorten_run(lane);
+  if (pacing.cycle_is_due() && step_is_full) help(thread, bytes, upcoming, false);
 }
 
 }  // namespace tern::gc

@@ -6,6 +6,8 @@
 #include <cstdlib>
 
 #include "destroy/destructors.h"
+#include "destroy/tally.h"
+#include "destroy/unwinding.h"
 #include "mark/cycle.h"
 #include "mark/mutator.h"
 #include "pacing/cycle_log.h"
@@ -28,11 +30,14 @@ constexpr base::Nanos kPressureInterval = base::kSecond;
 // Unmanaged memory can grow without any allocation that Tern sees. It is looked at often while it changes.
 constexpr base::Nanos kShortestWatch = 10 * base::kMillisecond;
 constexpr base::Nanos kLongestWatch = 500 * base::kMillisecond;
-// A cycle that finds destructors still due frees less, so it waits a little for them, and allocation with it.
-constexpr base::Nanos kDestructorStall = 2 * base::kMillisecond;
-constexpr base::Nanos kMaxDestructorWait = 50 * base::kMillisecond;
-// After this, a full cycle's baselines are taken although some destructor is still running.
+// A cycle cuts the last one's unwinding short, and takes the objects that are still due for live. So it waits for them:
+// this long, and beyond that while the heap has room and they get on.
+constexpr base::Nanos kDestructorWait = 50 * base::kMillisecond;
+constexpr base::Nanos kDestructorLook = 500 * base::kMicrosecond;
+// A cycle settles although a destructor is still running, once none has ended for this long.
 constexpr base::Nanos kMaxSettleTime = base::kSecond;
+// The graph's memory is kept this long for the next cycle. As long as the heap keeps idle pages.
+constexpr base::Nanos kKeepGraph = 3 * base::kSecond;
 constexpr base::Nanos kCollectPatience = base::kSecond;
 // Pages are released in steps this large, so that a request for a cycle does not wait long.
 constexpr size_t kReleaseStep = size_t{4} << 20;
@@ -47,6 +52,9 @@ struct Tickets {
 constinit Tickets tickets[3];  // By Forced.
 constinit base::Signal tickets_served;
 constinit base::Signal wake_up;
+std::atomic<uint64_t> cycles_settled{0};
+// The last cycle to settle did not unwind all that it could have.
+std::atomic<bool> may_have_missed_garbage{false};
 std::atomic<bool> woken{false};
 std::atomic<bool> started{false};
 
@@ -56,6 +64,7 @@ class Collector {
  public:
   [[noreturn]] void run() {
     base::prepare_fault_safe_reads();
+    unwinding.prepare();
     for (;;) {
       woken = false;
       run_due_cycle();
@@ -72,37 +81,58 @@ class Collector {
       return cycle({forced ? Trigger::forced : Trigger::out_of_memory, false}, {Forced::full, Forced::out_of_memory});
     }
     if (tickets_for(Forced::minor).waiting()) return cycle({Trigger::forced, true}, {Forced::minor});
-    if (std::optional<Request> request = governor().take_request()) {
+    if (governor().has_request()) {
       give_destructors_time();
-      return cycle(*request, {});
+      settle();
+      if (const std::optional<Request> request = governor().take_request()) return cycle(*request, {});
     }
     if (last_full_ != 0 && base::now() >= last_full_time_ + kPeriod && !governor().gc_is_off()) {
       cycle({Trigger::periodic, false}, {});
     }
   }
 
-  // Those that have begun and stall may be blocked. While others have yet to begin, it is more likely that the machine
-  // is busy, and cycles that ran ahead of them would take their garbage for live data.
-  static void give_destructors_time() {
-    const base::Nanos deadline = base::now() + kMaxDestructorWait;
-    do {
+  void give_destructors_time() const {
+    const base::Nanos deadline = base::now() + kDestructorWait;
+    uint64_t run = destructor_counts().run;
+    for (base::Nanos stall = deadline; !settled_ && destructors_have_work() && !destructors_have_backlog();) {
+      const base::Nanos time = base::now();
+      if (const uint64_t now = destructor_counts().run; std::exchange(run, now) != now) stall = time + kDestructorWait;
+      const bool has_room =
+          governor().heap_size() < governor().schedule().goal && std::ranges::none_of(tickets, &Tickets::waiting);
+      if (time >= (has_room ? stall : deadline)) return;
       tend_destructors();
-      wait_for_destructors(cycles_ended(), kDestructorStall, deadline);
-    } while (!destructors_have_all_begun() && base::now() < deadline);
+      wait_for_destructors(cycles_ended(), kDestructorLook, time + kDestructorLook);
+    }
+  }
+
+  void settle() {
+    if (std::exchange(settled_, true)) return;
+    const bool all_begun = !destructors_have_work();
+    const Unwound unwound = stop_unwinding();
+    governor().settle(unwound, all_begun);
+    work_pool.changed.notify_all();
+    may_have_missed_garbage = !unwound.complete || (unwound.roots_missed != 0 && !last_unwound_);
+    cycles_settled = cycles_ended();
+    tickets_served.notify_all();
   }
 
   void cycle(Request request, std::initializer_list<Forced> serves) {
     // As late as it can be, since exit() destroys first what was constructed last.
     if (cycles_ended() == 0) std::atexit(stop_destructors);
-    governor().settle(destructors_have_all_begun());
+    give_destructors_time();
+    settle();
     uint64_t drawn[std::size(tickets)];
     std::ranges::transform(tickets, drawn, [](const Tickets& kind) { return kind.drawn.load(); });
-    run_cycle(request.trigger, request.minor);
+    last_unwound_ = governor().unwinds(request.trigger, request.minor);
+    run_cycle(request.trigger, request.minor, last_unwound_);
+    settled_ = false;
+    last_progress_ = base::now();
+    release_graph_at_ = last_progress_ + kKeepGraph;
     if (!request.minor) {
       last_full_ = cycles_ended();
       last_full_time_ = base::now();
-      if (destructors_are_done(last_full_)) governor().settle(true);
     }
+    if (destructors_are_done(cycles_ended())) settle();
     for (const Forced kind : serves) tickets_for(kind).served = drawn[static_cast<size_t>(kind)];
     tickets_served.notify_all();
   }
@@ -111,13 +141,13 @@ class Collector {
   base::Nanos do_chores() {
     const base::Nanos time = base::now();
     base::Nanos next = tend_destructors();
-    if (!governor().is_settled()) {
-      const bool done = destructors_are_done(last_full_);
-      if (done || time >= last_full_time_ + kMaxSettleTime) {
-        governor().settle(destructors_have_all_begun());
-        work_pool.changed.notify_all();
-      }
-      next = std::min(next, last_full_time_ + kMaxSettleTime);
+    if (const uint64_t run = destructor_counts().run; std::exchange(destructors_run_, run) != run)
+      last_progress_ = time;
+    if (!settled_ && (destructors_are_done(cycles_ended()) || time >= last_progress_ + kMaxSettleTime)) settle();
+    if (!settled_) next = std::min(next, last_progress_ + kMaxSettleTime);
+    if (time >= release_graph_at_ && settled_ && destructors_are_done(cycles_ended())) {
+      release_destructor_memory();
+      release_graph_at_ = base::kForever;
     }
     if (time >= next_container_check_) {
       governor().follow_container_limit();
@@ -154,6 +184,11 @@ class Collector {
     return heap::release_idle_pages(kReleaseStep);
   }
 
+  bool settled_ = true;
+  bool last_unwound_ = false;
+  uint64_t destructors_run_ = 0;
+  base::Nanos last_progress_ = 0;
+  base::Nanos release_graph_at_ = base::kForever;
   uint64_t last_full_ = 0;
   base::Nanos last_full_time_ = 0;
   base::Nanos next_container_check_ = 0;
@@ -165,7 +200,7 @@ class Collector {
 
 void after_fork_in_child() {
   if (!started) return;
-  set_barrier_flag(kBarrierShades | kBarrierRecords, false);
+  set_barrier_flag(kBarrierShades | kBarrierRecords | kBarrierWatches, false);
   if (base::Thread* thread = base::Thread::current()) thread->set_lanes(base::closed_lanes);
 }
 
@@ -203,10 +238,17 @@ struct StopsDestructors {
   const auto wait = [](void* erased) {
     const Wait& what = *static_cast<Wait*>(erased);
     Tickets& mine = tickets_for(what.kind);
-    const uint64_t ticket = ++mine.drawn;
-    wake_up.notify_all();
-    tickets_served.wait([&] { return mine.served >= ticket; });
-    if (what.for_destructors) wait_for_destructors(cycles_ended(), kCollectPatience);
+    // The first cycle may only show that destructors free roots, or be cut short by another thread's.
+    constexpr int kMaxCycles = 3;
+    for (int cycles = 1;; ++cycles) {
+      const uint64_t ticket = ++mine.drawn;
+      wake_up.notify_all();
+      tickets_served.wait([&] { return mine.served >= ticket; });
+      const uint64_t cycle = cycles_ended();
+      if (!what.for_destructors || !wait_for_destructors(cycle, kCollectPatience)) return;
+      tickets_served.wait([&] { return cycles_settled >= cycle; }, base::now() + kCollectPatience);
+      if (what.kind == Forced::minor || cycles == kMaxCycles || !may_have_missed_garbage) return;
+    }
   };
   if (kind == Forced::out_of_memory) {
     const base::BlockingScope scope;

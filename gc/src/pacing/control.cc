@@ -89,12 +89,11 @@ MemStats mem_stats() {
     base::Thread* thread = base::Thread::current();
     const bool allocates = thread != nullptr && thread->cache != nullptr;
     governor.add_stats(from_governor, allocates ? heap::ThreadCache::of(*thread).unreported().managed() : 0);
+    from_governor.destructors_pending = gc::pending_destructors();
     return from_governor;
   });
   gc::add_cycle_totals(stats);
-  const gc::DestructorCounts destructors = gc::destructor_counts();
-  stats.destructors_run = destructors.run;
-  stats.destructors_pending = destructors.queued - destructors.run;
+  stats.destructors_run = gc::destructor_counts().run;
   stats.gc_cpu_total = gc::cpu_totals.charged();
   stats.gc_idle_cpu_total = gc::cpu_totals.idle;
   stats.gc_assist_cpu_total = gc::cpu_totals.assist;

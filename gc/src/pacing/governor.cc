@@ -6,6 +6,7 @@
 
 #include "destroy/destructors.h"
 #include "mark/background.h"
+#include "mark/checkpoint.h"
 #include "tern/base/fatal.h"
 #include "tern/base/limits.h"
 #include "tern/gc/internal/host.h"
@@ -23,7 +24,6 @@ constexpr int64_t kMinReviewStep = 1 << 20;
 constexpr int64_t kLimitMarginShare = 20;
 
 int64_t signed_size(size_t size) { return static_cast<int64_t>(size); }
-int64_t roots_freed() { return signed_size(destructor_counts().freed.roots_freed); }
 
 }  // namespace
 
@@ -120,8 +120,8 @@ bool Governor::needs_watching() const {
 }
 
 bool Governor::review(int64_t heap) {
-  if (!lock_.try_lock()) return false;
-  const base::LockGuard guard(lock_, base::LockGuard::kAlreadyHeld);
+  // It waits for the lock, whose holder may be off its CPU for as long as the others go on allocating.
+  const base::LockGuard guard(lock_);
   if (needs_watching()) {
     measure(kMeasureInterval);
     reviewed_at_ = measured_at_;
@@ -130,7 +130,8 @@ bool Governor::review(int64_t heap) {
   if (heap >= plan_.trigger) ask({plan_.limited ? Trigger::memory_limit : Trigger::heap, plan_.minor});
   if (heap::Lane::any_has_destructors()) {
     malloc_urgency_ = malloc_.review(malloc_bytes(), measured_at_, pacer_);
-    if (malloc_urgency_ != Urgency::none && !settling_) ask({Trigger::malloc_growth, false});
+    // Until the last cycle has settled, its garbage counts too. But allocation must have a cycle to wait for.
+    if (malloc_urgency_ >= (settling_ ? Urgency::overdue : Urgency::due)) ask({Trigger::malloc_growth, false});
   }
   return has_request_;
 }
@@ -141,6 +142,11 @@ std::optional<Request> Governor::take_request() {
   return std::exchange(request_, std::nullopt);
 }
 
+bool Governor::unwinds(Trigger trigger, bool minor) {
+  const base::LockGuard guard(lock_);
+  return always_unwinds || pacer_.unwinds(minor, trigger == Trigger::forced || trigger == Trigger::out_of_memory);
+}
+
 int64_t Governor::begin_cycle(Trigger trigger, bool minor) {
   const base::LockGuard guard(lock_);
   if (!cycle_due_) heap_start_ = heap_size();
@@ -148,7 +154,10 @@ int64_t Governor::begin_cycle(Trigger trigger, bool minor) {
   has_request_ = false;
   cycle_due_ = true;
   minor_ = minor;
-  if (!minor) malloc_.begin_full_cycle(trigger == Trigger::malloc_growth);
+  if (!minor) {
+    if (needs_watching()) measure(kMeasureInterval);
+    malloc_.begin_full_cycle(malloc_bytes(), trigger == Trigger::malloc_growth);
+  }
   replan(heap_size());
   if (base::debug_settings().gcpacertrace > 0) {
     const double ratio =
@@ -178,9 +187,7 @@ void Governor::end_cycle(const CycleResult& result, int64_t freed_total) {
   sweeping_ = true;
   cycle_due_ = false;
   if (!result.minor) {
-    if (needs_watching()) measure(kMeasureInterval);
-    malloc_.end_full_cycle(malloc_bytes(), result.background_time + result.idle_time);
-    roots_freed_before_ = roots_freed();
+    malloc_.end_full_cycle(result.background_time + result.idle_time);
     settling_ = true;
   }
   replan(heap_size());
@@ -196,18 +203,23 @@ void Governor::end_sweep() {
   replan(heap_at_replan_);
 }
 
-void Governor::settle(bool complete) {
-  if (!settling_) return;
-  if (complete && malloc_.growth_is_unexplained()) base::trim_malloc();
+void Governor::settle(const Unwound& unwound, bool all_begun) {
+  if (settling_ && all_begun && malloc_.wants_trim()) base::trim_malloc();
   const base::LockGuard guard(lock_);
-  if (needs_watching()) measure(malloc_.cycle_was_for_growth() ? 0 : kMeasureInterval);
-  malloc_.settle(malloc_bytes(), complete, pacer_);
-  settling_ = false;
-  malloc_urgency_ = Urgency::none;
-  const bool follow_up = pacer_.settle(roots_freed() - roots_freed_before_, complete);
+  pacer_.settle(unwound);
+  marked_ -= std::min<int64_t>(unwound.bytes, marked_);
+  const bool was_full = settling_.exchange(false);
+  if (was_full) {
+    if (needs_watching()) measure(malloc_.cycle_was_for_growth() ? 0 : kMeasureInterval);
+    malloc_.settle(malloc_bytes(), all_begun, pacer_);
+    malloc_urgency_ = malloc_.review(malloc_bytes(), measured_at_, pacer_);
+    if (malloc_urgency_ == Urgency::none && request_ && request_->trigger == Trigger::malloc_growth) {
+      request_.reset();
+      has_request_ = cycle_due_ = false;
+    }
+  }
   replan(heap_size());
-  limit_lost_ = plan_.limit_lost;
-  if (follow_up) ask({Trigger::follow_up, false});
+  if (was_full) limit_lost_ = plan_.limit_lost;
 }
 
 void Governor::update_limiter() {

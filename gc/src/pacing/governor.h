@@ -36,19 +36,20 @@ class Governor {
   Schedule schedule() const;
   // Unmanaged memory is far past its allowance, and destructors have yet to free it.
   bool malloc_is_overdue() const { return malloc_urgency_ >= Urgency::overdue; }
-  bool malloc_is_runaway() const { return malloc_urgency_ == Urgency::runaway; }
+  bool malloc_is_due() const { return malloc_urgency_ >= Urgency::due; }
 
   // For the collector's thread.
   std::optional<Request> take_request();
   bool has_request() const { return has_request_; }
+  // Whether the cycle that is about to begin should look for garbage behind unmanaged blocks.
+  bool unwinds(Trigger trigger, bool minor);
   // Returns the cycle's goal.
   int64_t begin_cycle(Trigger trigger, bool minor);
   // `freed_total` is all the bytes that cycles have found dead, this one included.
   void end_cycle(const CycleResult& result, int64_t freed_total);
   void end_sweep();
-  // Takes the baselines that wait for a full cycle's destructors. They are not `complete` if the next one cannot wait.
-  void settle(bool complete);
-  bool is_settled() const { return !settling_; }
+  // Takes the baselines that wait for a cycle's destructors. They have not `all_begun` if the next one cannot wait.
+  void settle(const Unwound& unwound, bool all_begun);
   void update_limiter();
   void follow_container_limit();
   // Resident bytes above what the limit allows, less a margin.
@@ -94,7 +95,6 @@ class Governor {
   int64_t pages_at_replan_ TERN_GUARDED_BY(lock_) = 0;
 
   MallocWatch malloc_;
-  int64_t roots_freed_before_ TERN_GUARDED_BY(lock_) = 0;
 
   // For the collector's thread alone.
   base::Nanos limiter_time_ = 0;

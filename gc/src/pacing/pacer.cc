@@ -1,6 +1,7 @@
 #include "tern/gc/internal/pacer.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tern::gc {
 namespace {
@@ -25,11 +26,14 @@ constexpr double kFall = 0.9;
 // Only this share of the holes is counted on: they may be of the wrong sizes.
 constexpr double kTrustInHoles = 0.75;
 
-// Live data may grow by this factor in a cycle with destructors, without a follow-up.
+// Growth by less than this factor may be noise, and wastes little memory if it is garbage.
 constexpr double kUnremarkableGrowth = 1.25;
-// Follow-ups go on until one frees this share of the most roots that any of them freed.
-constexpr double kPeeled = 0.25;
-constexpr int kMaxFollowUps = 62;
+// Unwinding pays if it frees this share of the suspects. Recording one costs about as much as marking this many.
+constexpr int64_t kSuspectsPerUnwound = 8;
+// A chain that is dropped while unwinding has not paid waits this many cycles at most. About as long as any old object.
+constexpr int kMaxUnwindingPause = 32;
+// Longer than that pause, and than the cycles that it takes to build a heap of any size by doubling.
+constexpr int kRememberFreedRoots = 64;
 // A cycle is planned for this much more work than the last one did.
 constexpr double kWorkMargin = 1.125;
 
@@ -85,19 +89,19 @@ double Pacer::cons_mark(bool minor) const { return std::ranges::max(history_[min
 
 Plan Pacer::plan(const Overhead& overhead) const {
   const int64_t kept = marked_ + dying_;
-  // Each follow-up halves it, or new garbage would keep pace with the peeling.
-  const double assured = kAssuredRunway / static_cast<double>(int64_t{1} << std::max(peeling_.follow_ups - 1, 0));
   const bool minor_failed = minors_in_a_row_ > 0 && !last_minor_paid_;
   const int64_t by_limit = limit_goal(overhead);
 
   Plan plan;
-  plan.percent_goal = std::max({peeling_.follow_ups > 1 ? 0 : live_ + headroom(),
-                                kept + scaled(headroom(), minor_failed ? assured / 3 : assured), kept + kMinRunway});
+  plan.percent_goal =
+      std::max({live_ + headroom(), kept + scaled(headroom(), minor_failed ? kAssuredRunway / 3 : kAssuredRunway),
+                kept + kMinRunway});
   plan.limited = by_limit < plan.percent_goal;
   // Holes may yet be filled. If they cannot be, the CPU limiter will say so.
   plan.limit_lost = limit_goal({.fixed = overhead.fixed}) <= full_marked_;
   plan.goal = std::max(std::min(by_limit, plan.percent_goal), kept + kMinRunway);
   plan.minor = generations && fulls_before_minor_ == 0 && minors_in_a_row_ < kMaxMinorsInARow && !unsettled_ &&
+               !unwinding_.wants_full_cycle() &&
                old_ - live_ < scaled(std::min(by_limit - live_, headroom()), kMaxPromoted);
 
   const int64_t room = plan.goal - kept;
@@ -129,20 +133,19 @@ void Pacer::end_cycle(const CycleResult& cycle) {
     std::shift_right(history.cons_mark.begin(), history.cons_mark.end(), 1);
     history.cons_mark[0] = ratio(cycle.allocated_during, history.work) * marking / (1 - busy);
   }
-  const base::Nanos cost = cycle.assist_time + cycle.background_time + cycle.idle_time;
-  if (peeling_.follow_ups > 0) peeling_.allocated += cycle.heap_start + cycle.allocated_during - marked_ - dying_;
   if (cycle.forced) lives_ = {};
   old_ = cycle.marked - cycle.allocated_during;
-  cycle.minor ? judge_minor(cycle, cost) : end_full(cycle, cost);
+  last_cycle_ = cycle;
+  cycle.minor ? void(++minors_in_a_row_) : end_full(cycle);
+  if (cycle.minor && cycle.suspects == 0) judge_minor(cycle);
   marked_ = cycle.marked;
   dying_ = cycle.dying;
 }
 
-void Pacer::judge_minor(const CycleResult& cycle, base::Nanos cost) {
-  ++minors_in_a_row_;
+void Pacer::judge_minor(const CycleResult& cycle) {
   const int64_t freed = cycle.heap_start + cycle.allocated_during - cycle.marked;
   const int64_t full_would_free = std::min(headroom(), cycle.heap_start - live_);
-  last_minor_paid_ = ratio(cost, freed) <= kMinorMustCost * ratio(full_cost_, full_would_free);
+  last_minor_paid_ = ratio(cycle.cost(), freed) <= kMinorMustCost * ratio(full_cost_, full_would_free);
   if (last_minor_paid_) {
     minor_backoff_ = std::max(minor_backoff_ / 2, 1);
     return;
@@ -151,51 +154,68 @@ void Pacer::judge_minor(const CycleResult& cycle, base::Nanos cost) {
   minor_backoff_ = std::min(2 * minor_backoff_, kMaxMinorBackoff);
 }
 
-void Pacer::end_full(const CycleResult& cycle, base::Nanos cost) {
-  const bool grew = old_ > scaled(std::max(proven_live_, kMinHeap / 4), kUnremarkableGrowth);
+void Pacer::end_full(const CycleResult& cycle) {
+  const bool grew = old_ > scaled(std::max(live_, kMinHeap / 4), kUnremarkableGrowth);
   // While most of what is allocated stays, a minor cycle would trace it only for a full one to trace it again.
   // A forced cycle tends to come at the end of such a phase.
-  const bool mostly_survived = 2 * (old_ - marked_) > cycle.heap_start - marked_;
+  const bool mostly_survived = 2 * (old_ - cycle.suspects - marked_) > cycle.heap_start - marked_;
   fulls_before_minor_ = std::max(fulls_before_minor_ - 1, mostly_survived && !cycle.forced ? 1 : 0);
   minors_in_a_row_ = 0;
-  full_cost_ = cost;
+  full_cost_ = cycle.cost();
   full_marked_ = old_;
   full_roots_ = cycle.root_work;
   unsettled_ = true;
-  if (cycle.dying == 0) {
-    settle(0);
-  } else if (!grew && peeling_.follow_ups == 0) {
-    accept_live(full_marked_);
-  }
+  if (cycle.dying == 0 || !grew) accept_live(full_marked_);
 }
 
 void Pacer::accept_live(int64_t live) {
   std::shift_right(lives_.begin(), lives_.end(), 1);
   lives_[0] = live_ = live;
   roots_ = scaled(full_roots_, full_marked_ > 0 ? ratio(live, full_marked_) : 1);
-  proven_live_ = std::min(proven_live_, live_);
-  unsettled_ = false;
-  peeling_ = {};
+  unsettled_ = doubted_ = false;
 }
 
-bool Pacer::settle(int64_t roots_freed, bool complete) {
-  if (!unsettled_) return false;
-  peeling_.most_roots = std::max(peeling_.most_roots, roots_freed);
-  // Destructors that have yet to begin may free any number. The next cycle decides.
-  if (!complete && ++peeling_.postponed < kMaxFollowUps) return false;
-  const bool fruitful = roots_freed > scaled(peeling_.most_roots, kPeeled);
-  if (fruitful) peeling_.depth = peeling_.follow_ups + 1;
-  // The top of a dead tree frees few roots, so a lull proves nothing before the depth that garbage had the last time.
-  const bool go_on = fruitful || (roots_freed > 0 && peeling_.follow_ups < garbage_depth_);
-  if (go_on && peeling_.follow_ups < kMaxFollowUps && gc_percent >= 0) {
-    ++peeling_.follow_ups;
-    return true;
+void Pacer::settle(const Unwound& unwound) {
+  CycleResult& cycle = last_cycle_;
+  const int64_t dead = std::min(unwound.bytes, old_);
+  for (int64_t* size : {&marked_, &old_, &cycle.marked}) *size -= dead;
+  dying_ += dead;
+  unwinding_.learn(cycle, unwound);
+  if (cycle.minor) {
+    if (cycle.suspects != 0) judge_minor(cycle);
+    return;
   }
-  garbage_depth_ = std::max(peeling_.depth, garbage_depth_ - 1);
-  // What was allocated meanwhile may be garbage of the same kind.
-  proven_live_ = std::max(full_marked_ - peeling_.allocated, std::min(proven_live_, full_marked_));
-  accept_live(proven_live_);
-  return false;
+  full_marked_ = old_;
+  const bool hides_garbage = cycle.unwinds ? !unwound.complete : unwinding_.wants_full_cycle();
+  if (!unsettled_) {
+    lives_[0] = live_ = std::min(live_, full_marked_);
+  } else if (!hides_garbage || std::exchange(doubted_, false)) {
+    accept_live(full_marked_);
+  } else {
+    doubted_ = true;
+  }
+}
+
+bool UnwindingChoice::unwinds(bool minor, bool forced, int64_t live) const {
+  if (cycles_left_ == 0) return false;
+  if (forced || kinds_[minor ? 1 : 0].pause == 0) return true;
+  // What is being built may be dropped at any time, and growth may be garbage.
+  return !minor && (suspects_grow_ || live > scaled(live_when_unwound_, kUnremarkableGrowth));
+}
+
+void UnwindingChoice::learn(const CycleResult& cycle, const Unwound& unwound) {
+  cycles_left_ = unwound.roots_freed != 0 ? kRememberFreedRoots : std::max(cycles_left_ - 1, 0);
+  for (Kind& kind : kinds_) kind.pause = std::max(kind.pause - 1, 0);
+  const bool saw_all = cycle.unwinds && !cycle.minor;
+  has_missed_ = cycles_left_ != 0 && (!unwound.complete || (!saw_all && (has_missed_ || unwound.roots_missed != 0)));
+  if (!cycle.unwinds) return;
+
+  Kind& kind = kinds_[cycle.minor ? 1 : 0];
+  const bool paid = !unwound.complete || unwound.bytes * kSuspectsPerUnwound > cycle.suspects;
+  kind.pause = kind.last_pause = paid ? 0 : std::clamp(2 * kind.last_pause, 1, kMaxUnwindingPause);
+  if (cycle.minor) return;
+  suspects_grow_ = cycle.suspects > scaled(std::exchange(kind.suspects, cycle.suspects), kUnremarkableGrowth);
+  live_when_unwound_ = cycle.marked;
 }
 
 int64_t Pacer::malloc_allowance(int64_t baseline) const {

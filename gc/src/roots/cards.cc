@@ -16,6 +16,7 @@ static_assert(kCardsPerPage == base::kByteVectorSize);
 constexpr size_t kBytesPerJob = size_t{1} << 20;
 
 bool minor_cycle = false;
+bool scans_blocks = true;
 uint8_t last_stamp = 0;
 
 // A Ptr was constructed in what was taken for plain data, such as a byte buffer. A marker may have passed its object
@@ -66,7 +67,8 @@ void scan_stamped_page(Marker& marker, size_t index, uint32_t stamped) {
 
 }  // namespace
 
-void begin_card_stamp(bool minor) {
+void begin_card_stamp(bool minor, bool with_blocks) {
+  scans_blocks = with_blocks;
   minor_cycle = minor;
   last_stamp = heap::card_stamp;
   heap::card_stamp.store(last_stamp == heap::kLastStamp ? heap::kFirstStamp : last_stamp + 1);
@@ -81,7 +83,7 @@ void scan_arena_cards(Marker& marker, size_t offset) {
   int64_t unmanaged = 0;
   for (size_t first = offset >> kCardShift; first < end; first += kCardsPerPage) {
     const base::ByteVector cards = base::load_bytes(arena.cards + first);
-    uint32_t roots = base::true_lanes((cards > int8_t{heap::kCardClean}) & (cards < int8_t{heap::kFirstStamp}));
+    uint32_t roots = scans_blocks ? unmanaged_cards_among(cards) : 0;
     for (; roots != 0; roots &= roots - 1)
       unmanaged += scan_malloc_card(marker, first + std::countr_zero(roots), minor_cycle);
     const uint32_t stamped = base::true_lanes((cards == stamp) | (cards == stamp_before));

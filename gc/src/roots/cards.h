@@ -8,7 +8,8 @@
 namespace tern::gc {
 
 // Changes the stamp. Call it once the barrier is on, and before any object is born fresh.
-void begin_card_stamp(bool minor);
+// Unless `with_blocks`, the cycle sees to malloc's pages itself.
+void begin_card_stamp(bool minor, bool with_blocks);
 // Job::cards. Covers malloc's pages of the arena too.
 void scan_arena_cards(Marker& marker, size_t offset);
 

@@ -1,4 +1,5 @@
 #include "roots/unmanaged_roots.h"
+#include "tern/base/elf_note.h"
 #include "tern/base/fault_safe.h"
 
 #include <algorithm>
@@ -59,10 +60,10 @@ uint64_t visit_roots(const std::byte* address, const std::byte* memory, Visit vi
 }
 
 // Returns the work done. That raises the heap's goal, so a card whose blocks have been freed counts for nothing.
-int64_t scan_card(Marker& marker, const std::byte* address, const std::byte* memory, uint8_t found) {
+template <typename Visit>
+int64_t scan_card(const std::byte* address, const std::byte* memory, uint8_t found, Visit visit) {
   const int64_t work = base::load_relaxed(*root_words.find(address)) != 0 ? kCardSize : 0;
-  const uint64_t empty =
-      visit_roots(address, memory, [&](const void*, const void* value) { marker.add(reinterpret_cast<Work>(value)); });
+  const uint64_t empty = visit_roots(address, memory, visit);
   if (found != kCardHeld) return work;
   uint64_t& bits = *root_words.find(address);
   uint8_t& card = *find_card(address);
@@ -71,6 +72,18 @@ int64_t scan_card(Marker& marker, const std::byte* address, const std::byte* mem
                                                 : __atomic_load_n(&card, __ATOMIC_SEQ_CST) == kCardHeld;
   if (!unwritten) __atomic_fetch_or(&bits, before & empty, __ATOMIC_SEQ_CST);
   return work;
+}
+
+template <typename Visit>
+int64_t scan_arena_card(size_t card, bool minor, Visit visit) {
+  const std::byte* const address = arena.at(card << kCardShift);
+  const uint8_t found = claim_card(arena.cards[card], minor);
+  // A stamp is that of a managed span which has taken the page since.
+  return found == kCardClean || found >= heap::kFirstStamp ? 0 : scan_card(address, address, found, visit);
+}
+
+auto add_to(Marker& marker) {
+  return [&marker](const void* /*word*/, const void* value) { marker.add(reinterpret_cast<Work>(value)); };
 }
 
 // Calls `visit(address, cards)` for each region outside the arena that has had a dirty card.
@@ -120,16 +133,29 @@ class CardReader {
   alignas(void*) std::byte copy_[kBatch * kCardSize];
 };
 
-// Reads each card outside the arena for which `choose(card)` gives a state other than clean.
+// Reads each card outside the arena for which `choose(address, card)` gives a state other than clean.
 template <typename Choose>
 void read_outside_cards(Choose choose, CardReader::Visit visit) {
   CardReader reader(visit);
   for_each_region([&](const std::byte* address, uint8_t* cards) {
     for (size_t i = 0; (i = base::find_byte<false>(cards, i, kCardsPerRegion, kCardClean)) < kCardsPerRegion; ++i) {
-      if (const uint8_t found = choose(cards[i]); found != kCardClean) reader.add(address + i * kCardSize, found);
+      if (const uint8_t found = choose(address + i * kCardSize, cards[i]); found != kCardClean)
+        reader.add(address + i * kCardSize, found);
     }
   });
   reader.flush();
+}
+
+// Those that `is_wanted(address)` says yes to. Returns the work done.
+template <typename Wanted, typename Visit>
+int64_t scan_outside_cards(bool minor, Wanted is_wanted, Visit visit) {
+  int64_t scanned = 0;
+  read_outside_cards([&](const std::byte* address,
+                         uint8_t& card) { return is_wanted(address) ? claim_card(card, minor) : uint8_t{kCardClean}; },
+                     [&](const std::byte* address, const std::byte* copy, uint8_t found) {
+                       scanned += scan_card(address, copy, found, visit);
+                     });
+  return scanned;
 }
 
 }  // namespace
@@ -148,8 +174,7 @@ void remember_root(const void* slot, Words words) {
   }
 }
 
-size_t forget_roots(const std::byte* start, size_t size) {
-  size_t roots = 0;
+void forget_roots(const std::byte* start, size_t size, FunctionRef<void(FreedRoots)> visit) {
   for (const std::byte* const end = start + size; start < end;) {
     // By the cards, which are denser. The bits of a clean one are clear.
     const std::byte* const region_end =
@@ -164,27 +189,33 @@ size_t forget_roots(const std::byte* start, size_t size) {
       const uint64_t inside = base::load_relaxed(bits) & ((word_bit(to - 1) << 1) - word_bit(from));
       if (inside == 0) continue;
       __atomic_fetch_and(&bits, ~inside, __ATOMIC_RELAXED);
-      roots += std::popcount(inside);
+      visit({first + i * kCardSize, inside});
     }
     start = region_end;
   }
-  return roots;
 }
 
 int64_t scan_malloc_card(Marker& marker, size_t card, bool minor) {
-  const std::byte* const address = arena.at(card << kCardShift);
-  const uint8_t found = claim_card(arena.cards[card], minor);
-  // A stamp is that of a managed span which has taken the page since.
-  if (found == kCardClean || found >= heap::kFirstStamp) return 0;
-  return scan_card(marker, address, address, found);
+  return scan_arena_card(card, minor, add_to(marker));
 }
 
-void scan_roots_outside_arena(Marker& marker, bool minor) {
-  int64_t scanned = 0;
-  read_outside_cards([&](uint8_t& card) { return claim_card(card, minor); },
-                     [&](const std::byte* address, const std::byte* copy, uint8_t found) {
-                       scanned += scan_card(marker, address, copy, found);
-                     });
+void scan_roots_outside_arena(Marker& marker, bool minor, bool with_blocks) {
+  const auto is_wanted = [&](const std::byte* card) { return with_blocks || base::is_in_loaded_file(card); };
+  mark_totals.unmanaged_scanned += scan_outside_cards(minor, is_wanted, add_to(marker));
+}
+
+void scan_roots_in_blocks(bool minor, FunctionRef<void(const void*, const void*)> visit) {
+  const void* last_word = nullptr;
+  const auto visit_once = [&](const void* word, const void* value) {
+    visit(std::exchange(last_word, word) != word ? word : nullptr, value);
+  };
+  const auto is_wanted = [](const std::byte* card) { return !base::is_in_loaded_file(card); };
+  int64_t scanned = scan_outside_cards(minor, is_wanted, visit_once);
+  for (size_t first = 0, end = arena.size >> kCardShift; first < end; first += base::kByteVectorSize) {
+    for (uint32_t left = unmanaged_cards_among(base::load_bytes(arena.cards + first)); left != 0; left &= left - 1) {
+      scanned += scan_arena_card(first + std::countr_zero(left), minor, visit_once);
+    }
+  }
   mark_totals.unmanaged_scanned += scanned;
 }
 
@@ -192,7 +223,7 @@ void for_each_unmanaged_root(FunctionRef<void(const void*, const void*, bool)> v
   const auto visit_card = [&](const std::byte* address, const std::byte* copy, uint8_t found) {
     visit_roots(address, copy, [&](const void* slot, const void* value) { visit(slot, value, found == kCardHeld); });
   };
-  read_outside_cards([](uint8_t card) { return card; }, visit_card);
+  read_outside_cards([](const std::byte* /*address*/, uint8_t card) { return card; }, visit_card);
   const size_t end = arena.size >> kCardShift;
   for (size_t card = 0; (card = base::find_byte<false>(arena.cards, card, end, kCardClean)) < end; ++card) {
     if (arena.cards[card] >= heap::kFirstStamp) continue;

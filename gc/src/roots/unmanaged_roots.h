@@ -53,12 +53,27 @@ TERN_INLINE bool is_remembered(const void* slot) {
 // The barrier's part, for a slot that is in no managed object and on no stack. In a RuntimeScope.
 void remember_root(const void* slot, Words words);
 
-// The block is being freed. Returns how many of its words were roots.
-size_t forget_roots(const std::byte* start, size_t size);
+// A bit for each of the arena's cards that is not clean and lies in no managed span.
+TERN_INLINE uint32_t unmanaged_cards_among(base::ByteVector cards) {
+  return base::true_lanes((cards > int8_t{heap::kCardClean}) & (cards < int8_t{heap::kFirstStamp}));
+}
 
-// Scans a card of the arena that is not clean and lies in no managed span. Returns the work done.
+// Some of a card's roots.
+struct FreedRoots {
+  const std::byte* card;
+  uint64_t words;
+};
+
+// The block is being freed. Calls `visit` with the roots that it had.
+void forget_roots(const std::byte* start, size_t size, FunctionRef<void(FreedRoots)> visit);
+
+// Scans one of those cards. Returns the work done.
 int64_t scan_malloc_card(Marker& marker, size_t card, bool minor);
-void scan_roots_outside_arena(Marker& marker, bool minor);
+// Unless `with_blocks`, only the static data of loaded files.
+void scan_roots_outside_arena(Marker& marker, bool minor, bool with_blocks);
+// The rest of the roots, for a cycle that has left them out: those that a free may end. The word is null for a value
+// that an end pointer may stand for.
+void scan_roots_in_blocks(bool minor, FunctionRef<void(const void* word, const void* value)> visit);
 
 // With the world stopped: each root that points into the managed heap, and whether a cycle has seen its last store.
 void for_each_unmanaged_root(FunctionRef<void(const void* slot, const void* value, bool held)> visit);

@@ -90,7 +90,11 @@ Followed& take_unused() TERN_REQUIRES(lock) {
 void review(List list, const Colours& now) {
   while (Followed* node = list.pop()) {
     const Slot slot = find_slot(node->object);
-    if (!slot || !survives(*slot.mark, now.marked)) {
+    if (slot && *slot.mark == kSuspect) {
+      // Whether it lives is decided later, so it counts from the second cycle that finds it.
+      if (node->first_epoch < now.epoch && !std::exchange(node->counted, true)) node->ticket.add_to(kInUse);
+      young.push(*node);
+    } else if (!slot || !survives(*slot.mark, now.marked)) {
       if (node->counted) node->ticket.add_to(kInUse, -1);
       const base::LockGuard guard(lock);
       unused.push(*node);

@@ -15,7 +15,7 @@ alignas(base::kCacheLine) std::atomic<int64_t> objects_freed{0};
 void spoil_dead(const Span& span, const SpanLayout& layout, const uint8_t* marks, Mark marked) {
   const size_t size = layout.size != 0 ? layout.size : span.managed.object_size;
   for (size_t slot = 0; slot < layout.slots; ++slot) {
-    if (marks[slot] == kFree || survives(marks[slot], marked) || marks[slot] == kDying) continue;
+    if (marks[slot] == kFree || marks[slot] == marked || marks[slot] >= kDying) continue;
     base::poison(span.start() + slot * size, size);
     if (base::debug_settings().clobberfree == 0) continue;
     auto* words = reinterpret_cast<volatile uint32_t*>(span.start() + slot * size);
@@ -41,7 +41,8 @@ Swept sweep(Span& span, SizeClass size_class) {
     const base::ByteVector before = base::load_bytes(marks + slot);
     const base::ByteVector old = before == static_cast<int8_t>(now.marked);
     const base::ByteVector spared = before >= static_cast<int8_t>(kDying);
-    base::store_bytes(marks + slot, (before & old) | (spared & static_cast<int8_t>(kYoung)));
+    const base::ByteVector stays = old | (before == static_cast<int8_t>(kSuspect));
+    base::store_bytes(marks + slot, (before & stays) | (spared & static_cast<int8_t>(kYoung)));
     old_by_lane -= old;
     spared_by_lane -= spared;
     used_by_lane -= before != static_cast<int8_t>(kFree);

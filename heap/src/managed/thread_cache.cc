@@ -100,7 +100,8 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
     most += layout.slot_at(kFirstRunBytes);
   }
   size_t end = base::find_byte<false>(marks, first + 1, std::min<size_t>(first + most, layout.slots), kFree);
-  entry.run_slots = std::min<size_t>(std::max(most, 2 * (end - first)), layout.slots);
+  entry.run_slots = std::min<size_t>(std::max(most, 2 * (end - first)),
+                                     kind.destroy != nullptr ? kMaxRunWithDestructors : layout.slots);
   end = first + cut_at_sample(entry, end - first, layout.size);
   entry.next_slot = end;
 

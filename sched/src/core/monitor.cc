@@ -152,7 +152,8 @@ class Monitor {
     constexpr unsigned kLongestGap = 16;
     const bool overdue = wanted && length >= kTimeSlice;
     const bool asks = overdue || std::has_single_bit(turn.rounds) || turn.rounds % kLongestGap == 0;
-    if (asks && (wanted || length >= kBlockedLimit) && worker.depth == 0 && base::is_thread_asleep(worker.os_id)) {
+    if (asks && (wanted || length >= kBlockedLimit) && worker.depth == 0 && !worker.thread->is_throttled() &&
+        base::is_thread_asleep(worker.os_id)) {
       take_processor(worker);
     } else if (overdue && !worker.yield_wanted.exchange(true)) {
       urgent_ = true;
@@ -184,7 +185,7 @@ class Monitor {
       bool any_undeclared = false;
       for (size_t i = 0; i < scheduler.workers.size(); ++i) {
         Worker& worker = scheduler.workers[i];
-        if (!worker.adrift || worker.in_blocking) continue;
+        if (!worker.adrift || worker.aside || worker.in_blocking) continue;
         any_undeclared = true;
         const Nanos cpu_time = base::cpu_time_of(worker.os_id);
         if (std::exchange(worker.cpu_time_seen, cpu_time) == cpu_time || base::is_thread_asleep(worker.os_id)) continue;

@@ -76,7 +76,8 @@ class Detour {
     thread_state()->worker = &worker_;
     enter_scheduler(worker_);
     worker_.goroutine.load(std::memory_order_relaxed)->on_run();
-    if (worker_.processor == nullptr || worker_.yield_wanted) yield_thread(worker_, scheduler.waiting);
+    if (!worker_.aside && (worker_.processor == nullptr || worker_.yield_wanted))
+      yield_thread(worker_, scheduler.waiting);
     leave_scheduler(worker_);
   }
 
@@ -96,13 +97,29 @@ void on_interrupt(base::Thread& /*thread*/, void* context) {
   // Someone wants a look at the stack, and may call malloc meanwhile. Resting ends when they have had it.
   if (worker->goroutine.load()->stack->holds != 0 && (is_preemptible || base::was_asleep(context)))
     rest(*worker, [] {});
-  if (!worker->adrift || !is_preemptible) return;
+  if (!worker->adrift || worker->aside || !is_preemptible) return;
   enter_scheduler(*worker);
   if (worker->processor == nullptr) yield_thread(*worker, scheduler.preempted);
   leave_scheduler(*worker);
 }
 
+void step_aside() {
+  Worker& worker = *current_worker();
+  if (worker.aside) return;
+  enter_scheduler(worker);
+  {
+    SchedulerLock lock;
+    if (std::exchange(worker.processor, nullptr) != nullptr) lock.release(worker);
+    if (!worker.adrift) lock.set_adrift(worker);
+    worker.aside = true;
+    worker.yield_wanted = false;
+    lock.dispatch();
+  }
+  leave_scheduler(worker);
+}
+
 Processor* recover_processor(Worker& worker) {
+  if (worker.aside) return nullptr;
   SchedulerLock lock;
   if (worker.owned == nullptr) lock.acquire(worker);
   return worker.owned;
@@ -138,7 +155,7 @@ void park_pinned(Worker& worker) {
 }
 
 void give_way(Worker& worker, MayBlock may_block) {
-  if (worker.thread->in_runtime()) return;
+  if (worker.thread->in_runtime() || worker.aside) return;
   if (may_block == MayBlock::yes) return yield();
   enter_scheduler(worker);
   // One that is adrift has more likely come back from a blocking call than run too long.

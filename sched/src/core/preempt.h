@@ -5,6 +5,9 @@
 
 namespace tern::sched {
 
+// gc::Host::step_aside.
+void step_aside();
+
 // Supervisor::on_interrupt.
 void on_interrupt(base::Thread& thread, void* context);
 

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/monitor.h"
+#include "core/preempt.h"
 #include "core/scheduler.h"
 #include "tern/base/limits.h"
 #include "tern/base/settings.h"
@@ -21,6 +22,7 @@ class SchedulerHost final : public gc::Host {
     SchedulerLock().set_limits(scheduler.max_procs, count);
   }
   void spawn(const char* name, void (*body)()) override { spawn_runtime_goroutine(name, body); }
+  void step_aside() override { sched::step_aside(); }
   void block(void (*wait)(void*), void* argument) override { run_blocking(wait, argument); }
 };
 

@@ -101,6 +101,12 @@ class Fifo {
   bool empty() const { return size() == 0; }
 
   void push(T& record) { append(record, record, 1); }
+  void push_front(T& record) {
+    if (empty()) return push(record);
+    record.next = std::exchange(head_, &record);
+    size_.store(size() + 1, std::memory_order_relaxed);
+  }
+
   void append(Fifo& other) {
     if (!other.empty()) append(*other.head_, *other.tail_, other.size_.exchange(0, std::memory_order_relaxed));
   }

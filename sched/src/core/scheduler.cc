@@ -137,7 +137,7 @@ void SchedulerLock::set_adrift(Worker& worker) {
 
 void SchedulerLock::end_drift(Worker& worker) {
   if (!worker.adrift) return;
-  worker.adrift = false;
+  worker.adrift = worker.aside = false;
   --scheduler.adrift_count;
 }
 
@@ -293,6 +293,14 @@ void push_overflowing(Processor& processor, Goroutine& goroutine) {
   TERN_CHECK(processor.queue.try_push(goroutine));
   const SchedulerLock lock;
   scheduler.queue.append(oldest);
+}
+
+void enqueue_first(Goroutine& goroutine) {
+  SchedulerLock lock;
+  scheduler.queue.push_front(goroutine);
+  ++scheduler.urgent;
+  lock.wake_worker();
+  for_each_processor([](Processor& processor) { processor.chores_wanted = true; });
 }
 
 void enqueue_shared(Goroutine& goroutine) {

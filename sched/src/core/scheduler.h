@@ -106,7 +106,8 @@ struct alignas(base::kCacheLine) Worker {
   std::atomic<Processor*> owned{nullptr};
   std::atomic<uint32_t> granted{0};  // A futex: it may go on.
   std::atomic<bool> adrift{false};
-  bool spinning = false;  // Also written by the thread, while it has a processor.
+  std::atomic<bool> aside{false};  // Adrift by choice: it wants no processor, and is not stopped for lack of one.
+  bool spinning = false;           // Also written by the thread, while it has a processor.
   bool parked_pinned = false;
   bool woken_early = false;
   Worker* next = nullptr;
@@ -125,6 +126,7 @@ struct Scheduler {
   // The rest is written under the lock.
   alignas(base::kCacheLine) base::Lock lock;
   Fifo<Goroutine> queue;
+  std::atomic<int> urgent{0};  // How many at its head should not wait behind a processor's own.
   // Goroutines that can go on only on their own threads: pinned or back from a blocking call, and preempted.
   Fifo<Worker> waiting;
   Fifo<Worker> preempted;
@@ -235,6 +237,8 @@ enum class Turn : uint8_t {
 
 // Queues a runnable goroutine. `processor` is the caller's, or null.
 void enqueue_shared(Goroutine& goroutine);
+// Ahead of all others, for a new goroutine that allocations may be waiting for.
+void enqueue_first(Goroutine& goroutine);
 TERN_INLINE void enqueue(Processor* processor, Goroutine& goroutine, Turn turn) {
   if (processor == nullptr || goroutine.is_pinned) [[unlikely]] {
     return enqueue_shared(goroutine);

@@ -130,7 +130,12 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
     move_closure(type, goroutine.closure, closure, copy);
   }
   goroutine.on_create();
-  enqueue(caller.processor(), goroutine, Turn::newborn);
+  is_runtime ? enqueue_first(goroutine) : enqueue(caller.processor(), goroutine, Turn::newborn);
+}
+
+size_t thread_sized_stack() {
+  constexpr size_t kThreadStack = size_t{8} << 20;  // What Linux gives a main thread by default.
+  return std::max(kThreadStack, stack_class_size(kDefaultStackClass) / 2);
 }
 
 template <typename Sum>
@@ -154,13 +159,12 @@ void Goroutine::set_name(std::string_view text) {
 }
 
 [[gnu::noinline]] void spawn_runtime_goroutine(const char* name, void (*body)()) {
-  const GoOptions options{.name = name};
+  const GoOptions options{.stack_size = thread_sized_stack(), .name = name};
   start(Closure<void (*)()>::kType, &body, &options, nullptr, __builtin_return_address(0), true);
 }
 
 [[gnu::noinline]] void run_main(void (*body)(void*), void* argument) {
-  constexpr size_t kMainStack = size_t{8} << 20;  // What Linux gives a main thread by default.
-  const GoOptions options{.stack_size = std::max(kMainStack, stack_class_size(kDefaultStackClass) / 2), .name = "main"};
+  const GoOptions options{.stack_size = thread_sized_stack(), .name = "main"};
   auto main = [body, argument] {
     const DeadlockWatch watch;
     body(argument);

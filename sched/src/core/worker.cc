@@ -33,9 +33,21 @@ void take_shared(Processor& processor, size_t limit) {
   const size_t room = 2 * Processor::Queue::kHalf - processor.queue.size();
   const SchedulerLock lock;
   const size_t size = scheduler.queue.size();
+  if (scheduler.urgent != 0) {
+    processor.chores_wanted = true;
+    return;
+  }
   for (size_t count = std::min({limit, room, size, size / scheduler.max_procs + 1}); count > 0; --count) {
     processor.queue.try_push(*scheduler.queue.pop());
   }
+}
+
+Goroutine* take_urgent() {
+  if (scheduler.urgent.load(std::memory_order_relaxed) == 0) return nullptr;
+  const SchedulerLock lock;
+  if (scheduler.urgent == 0) return nullptr;
+  --scheduler.urgent;
+  return scheduler.queue.pop();
 }
 
 // The last worker to stop looking passes the duty on, if there is more to find.
@@ -114,6 +126,7 @@ Goroutine* search(Worker& worker, bool just_started) {
   Processor& processor = *worker.processor;
   if (scheduler.available < 0) return nullptr;
   if (just_started || processor.until_chores <= 0 || processor.chores_wanted.load(std::memory_order_relaxed)) {
+    if (Goroutine* urgent = take_urgent()) return urgent;
     if (!do_chores(worker, just_started)) return nullptr;
     // First come, first served, or either the ring or the next slot could keep the other waiting.
     if (Goroutine* next = processor.queue.take_next()) push_local(processor, *next);

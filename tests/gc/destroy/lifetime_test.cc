@@ -129,11 +129,11 @@ TEST(Destructor, SeesWhatItsObjectReachesThoughCyclesPassWhileItBlocks) {
     a->box = make<Box>(1, make<Box>(2));
     a->peer->box = make<Box>(1, make<Box>(2));
   });
-  for (const uint64_t start = mem_stats().num_gc; waiting < 2 || mem_stats().num_gc < start + 40;) {
+  for (const uint64_t start = mem_stats().num_gc; waiting == 0 || mem_stats().num_gc < start + 40;) {
     for (int i = 0; i < 10'000; ++i) make<Box>();
   }
   go_on.close();
-  collect();
+  EXPECT_TRUE(eventually([&] { return collect(), waiting == 2; }));
   EXPECT_EQ(intact, 2);
 }
 

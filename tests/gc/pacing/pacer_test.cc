@@ -4,8 +4,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <deque>
-#include <numeric>
 
 namespace tern::gc {
 namespace {
@@ -26,21 +24,25 @@ struct Simulation {
   double allocated_per_work = 0.1;  // While the marker scans a byte.
   double survival = 0;              // Of young objects, in a minor cycle.
   double dying = 0;                 // The share of garbage that has a destructor.
-  size_t hidden_depth = 0;          // Garbage lies this deep behind unmanaged blocks.
+  bool is_chained = false;          // Garbage lies in deep chains behind unmanaged blocks.
+  int64_t live_suspects = 0;        // The part of `live` that does.
 
-  std::deque<int64_t> hidden{};
+  int64_t hidden = 0;
+  int unwinding_cycles = 0;
   int64_t kept = 0;
   int64_t old = 0;
-  bool follow_up = false;
 
   Simulation() { pacer.generations = false; }
 
   Outcome cycle() {
     Outcome outcome{.plan = pacer.plan(overhead)};
-    const bool minor = outcome.plan.minor && !follow_up;
-    const int64_t start = follow_up ? kept : std::max(outcome.plan.trigger, kept);
+    const bool minor = outcome.plan.minor;
+    const bool unwinds = pacer.unwinds(minor, false);
+    unwinding_cycles += unwinds ? 1 : 0;
+    const int64_t start = std::max(outcome.plan.trigger, kept);
     const auto promoted = static_cast<int64_t>(survival * static_cast<double>(start - kept));
-    const int64_t behind = std::accumulate(hidden.begin(), hidden.end(), int64_t{0});
+    if (is_chained) hidden += std::max<int64_t>(start - std::max(kept, live), 0);
+    const int64_t behind = hidden;
     const int64_t work = std::max<int64_t>(minor ? promoted : std::min(live, start) + behind, 64 << 10);
     const Schedule schedule = pacer.schedule(outcome.plan.goal, start, minor);
 
@@ -56,28 +58,26 @@ struct Simulation {
     }
     background = work - assisted;
 
-    const int64_t garbage = std::max<int64_t>(heap - std::max(kept, live), 0);
-    int64_t roots_freed = 0;
-    if (hidden_depth > 0) {
-      hidden.push_back(garbage);
-      roots_freed = behind / 64;
-      if (hidden.size() > hidden_depth) hidden.pop_front();
-    }
     old = minor ? old + promoted : std::min(live, start) + behind;
-    const int64_t marked = old + (hidden_depth > 0 ? garbage : heap - start);
+    const int64_t marked = old + heap - start;
     const auto dead = static_cast<int64_t>(dying * static_cast<double>(std::max<int64_t>(start - kept, 0))) +
-                      (hidden_depth > 0 ? 64 : 0);
+                      (is_chained || live_suspects != 0 ? 64 : 0);
     pacer.end_cycle({.minor = minor,
                      .heap_start = start,
                      .allocated_during = heap - start,
                      .marked = marked,
                      .dying = dead,
+                     .unwinds = unwinds,
+                     .suspects = unwinds ? behind + live_suspects : 0,
                      .heap_work = work,
                      .duration = background + assisted / 3 + 1,
                      .assist_time = assisted,
                      .background_time = background,
                      .procs = 4});
-    follow_up = !minor && pacer.settle(roots_freed + (hidden_depth > 0 ? garbage / 64 : 0));
+    const int64_t roots = is_chained || live_suspects != 0 ? 1 : 0;
+    pacer.settle(
+        {.bytes = unwinds ? behind : 0, .roots_freed = roots, .roots_missed = unwinds && is_chained ? 0 : roots});
+    if (is_chained) hidden = (unwinds ? 0 : hidden) + heap - start;
     kept = marked + dead;
     outcome.peak = heap;
     outcome.assist_share = static_cast<double>(assisted) / static_cast<double>(work);
@@ -180,14 +180,23 @@ TEST(Pacer, GarbageThatWaitsForDestructorsDoesNotRaiseTheGoal) {
 }
 
 TEST(Pacer, GarbageBehindUnmanagedBlocksStaysBounded) {
-  for (const size_t depth : {1, 4, 12, 40}) {
-    Simulation simulation;
-    simulation.live = 100 * kMiB;
-    simulation.hidden_depth = depth;
-    const int64_t early = simulation.run(300).peak;
-    EXPECT_LT(early, 900 * kMiB) << depth;
-    EXPECT_LE(simulation.run(600).peak, early * 11 / 10) << depth;
-  }
+  Simulation simulation;
+  simulation.live = 100 * kMiB;
+  simulation.run(30);
+  simulation.is_chained = true;
+  EXPECT_LT(simulation.run(300).peak, 280 * kMiB);
+  EXPECT_LT(simulation.run(300).peak, 240 * kMiB);
+}
+
+TEST(Pacer, SeldomUnwindsWhileTheSuspectsStayLiveAndStartsAgainWhenTheyGrow) {
+  Simulation simulation;
+  simulation.live = simulation.live_suspects = 100 * kMiB;
+  simulation.run(320);
+  EXPECT_GT(simulation.unwinding_cycles, 5);
+  EXPECT_LT(simulation.unwinding_cycles, 25);
+  simulation.is_chained = true;
+  EXPECT_LT(simulation.run(100).peak, 450 * kMiB);
+  EXPECT_LT(simulation.run(100).peak, 240 * kMiB);
 }
 
 TEST(Pacer, TheLimitCapsTheGoalEvenWithGogcOff) {

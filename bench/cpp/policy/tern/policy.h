@@ -19,6 +19,8 @@ using Array = tern::Vector<T>;
 
 using tern::make;
 
+inline constexpr bool kCollected = true;
+
 inline bool on_plain_threads() { return std::getenv("BENCH_PLAIN_THREADS") != nullptr; }
 
 inline void host(const std::function<void()>& work) {

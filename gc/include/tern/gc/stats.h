@@ -43,7 +43,7 @@ enum class Trigger : uint8_t {
   heap,           // The heap neared GOGC's goal.
   memory_limit,   // The heap neared the goal that the memory limit set.
   malloc_growth,  // Unmanaged memory grew, and destructors may free some.
-  follow_up,      // The last cycle's destructors freed unmanaged blocks that held Ptrs.
+  follow_up,      // Only in what Tern 0.1 recorded.
   periodic,       // Two minutes passed without a full cycle.
   forced,         // collect() or free_os_memory().
   out_of_memory,  // An allocation failed.

@@ -80,8 +80,10 @@ enum Mark : uint8_t {
   kEven = 1,
   kOdd = 2,
   kYoung = kEven | kOdd,  // Allocated, and not marked since. It has both bits, so one test finds all that is unmarked.
-  kDying = 4,             // Unreachable, but a destructor may yet read it. Sweeping makes it young.
   kFresh = 8,             // Born during this cycle, which neither frees nor traces it. Sweeping makes it young.
+  // These two are unmarked as well, so a marker that reaches one marks it.
+  kDying = 4 | kYoung,     // Unreachable, but a destructor may yet read it. Sweeping makes it young.
+  kSuspect = 16 | kYoung,  // In the collector's graph of what may be dead. Sweeping leaves it for that to decide.
 };
 
 // Whether the cycle whose mark is `marked` has found the object alive.

@@ -41,6 +41,10 @@ class ThreadCache {
   // the cache may be retired during the call. Null if memory has run out.
   std::byte* allocate_large(base::Thread& thread, Lane& lane, size_t size, bool zero);
 
+  // The most objects that the lane's next run may have, and making that one.
+  size_t next_run_length(const Lane& lane) { return std::max<size_t>(entry_of(lane.id()).run_slots, 1); }
+  void shorten_run(const Lane& lane) { entry_of(lane.id()).run_slots = 0; }
+
   // Gives every span back to its lane. If the thread was `interrupted`, it may be in the middle of taking a slot.
   void retire(bool interrupted);
 

@@ -57,7 +57,7 @@ class Chan {
   // Throws ChannelError if the channel is closed, or closes during the wait.
   void send(T value) const {
     if constexpr (sched::kBoxed<T>) {
-      Carried box = std::make_unique<T>(std::move(value));
+      Carried box(std::in_place, std::move(value));
       sched::send(channel_.get(), &box);
     } else {
       sched::send(channel_.get(), std::addressof(value));

@@ -26,6 +26,13 @@ TERN_INLINE void compiler_fence() { asm volatile("" ::: "memory"); }
 // `address` is in a register here, and what it points to is in memory.
 TERN_INLINE void escape(const volatile void* address) { asm volatile("" ::"r"(address) : "memory"); }
 
+// Baseline x86-64 has no such instruction, and GCC would make std::popcount a call.
+TERN_INLINE int count_bits(uint64_t word) {
+  word -= word >> 1 & 0x5555555555555555;
+  word = (word & 0x3333333333333333) + (word >> 2 & 0x3333333333333333);
+  return static_cast<int>(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
+}
+
 // Whether `address` is a multiple of 8, whatever its type promises.
 TERN_INLINE bool is_word_aligned(const void* address) {
 #ifdef __clang__

@@ -45,6 +45,9 @@ inline constexpr const char* kMemoryLimits = "see ulimit -d, ulimit -v and vm.ma
 void* map_zeroed(size_t size);
 // For tables that can be done without: null when the kernel refuses.
 void* try_map_zeroed(size_t size);
+// Gives such a table, or null, a new size. It may move. When the kernel refuses, this is null and the table is as it
+// was.
+void* try_remap_zeroed(void* table, size_t old_size, size_t size);
 // Gives pages back to the kernel. Unless `lazily` (MADV_FREE), they read as zero afterwards. False if they are locked.
 bool discard(std::byte* start, size_t size, bool lazily = false);
 // Whether faults in the range may take huge pages. Pages that are already huge stay so.

@@ -85,6 +85,7 @@ class alignas(kCacheLine) Thread {
   std::byte* deepest_ptr() const { return deepest_ptr_; }
   bool in_runtime() const { return depth_ != 0; }
   bool in_blocking_scope() const { return blocking_; }
+  bool is_throttled() const { return throttled_.load(std::memory_order_relaxed); }
 
   // The methods from here to answer() are for the thread itself.
 
@@ -122,6 +123,15 @@ class alignas(kCacheLine) Thread {
     become_safe(Snapshot::here());
     wait();
     become_running();
+  }
+
+  // Likewise, for an allocation that the collector holds up. The next goroutine would be held up too, so this one keeps
+  // its processor as if it were running.
+  template <typename Wait>
+  void while_throttled(Wait&& wait) {
+    throttled_.store(true, std::memory_order_relaxed);
+    while_safe(wait);
+    throttled_.store(false, std::memory_order_relaxed);
   }
 
   // Likewise, for a thread whose stack and registers keep nothing alive.
@@ -192,6 +202,7 @@ class alignas(kCacheLine) Thread {
   bool blocking_ = false;
   std::atomic<Request> requested_{kNone};
   std::atomic<bool> interrupted_{false};
+  std::atomic<bool> throttled_{false};
   std::atomic<uint32_t> state_{kSafe};
   StackBounds stack_;
 

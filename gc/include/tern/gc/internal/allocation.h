@@ -60,6 +60,10 @@ template <typename T>
 concept PlainData = kPointerFree<T> || (__has_trivial_copy(T) && std::is_copy_constructible_v<T>);
 #pragma GCC diagnostic pop
 
+// A base for the managed part of a value such as a Chan. In a cycle it is destroyed after the object that has the
+// value.
+struct MemberState {};
+
 // A container of an incomplete type has a destructor that does nothing, so two source files can disagree on whether
 // its owner has one. They then get separate kinds.
 template <typename T, bool kDestructor = !std::is_trivially_destructible_v<T>, bool kClosure = false>
@@ -76,6 +80,7 @@ struct KindOf {
       .zeroed = kScanned || sizeof(T) <= kMaxPrezeroedData,
       .exact_fit = kClass != heap::kLarge && heap::class_size(kClass) == sizeof(T),
       .closure = kClosure,
+      .member = kClosure || std::is_base_of_v<MemberState, T>,
       .alignment = alignof(T),
       .life_offset = sizeof(T),
       .destroy = kDestructor ? &destroy : nullptr,

@@ -72,17 +72,20 @@ TERN_INLINE void write_barrier_for_new(const void* slot, const void* value) noex
   }
 }
 
-// Has the collector scan a local of raw pointers as it would a Ptr there, even from beneath a fiber.
-TERN_INLINE void hold_on_stack(const void* local) noexcept {
-  base::escape(local);
-  if (!on_own_stack(local)) [[unlikely]] {
-    write_barrier_slow(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(local) & -alignof(void*)), local);
-  }
-}
-
 // Runs the barrier on every word of the range that points into the managed heap, as if each were a Ptr that had just
 // been stored: after memcpy, or for a `go` closure's raw pointers. The source must stay reachable until it returns.
 void remember_words(const void* start, size_t size) noexcept;
+
+// The same for a local, which the collector then scans as it would a Ptr there, even from beneath a fiber.
+TERN_INLINE void hold_on_stack(const void* local, size_t size) noexcept {
+  base::escape(local);
+  if (!on_own_stack(local) || barrier_state.flags != 0) [[unlikely]] {
+    remember_words(local, size);
+  }
+}
+
+// Runs the barrier for a pointer that is kept where the collector does not look.
+void remember_value(const void* value) noexcept;
 
 // Call it when an unmanaged block is done with, so that its Ptrs and remembered words retain nothing.
 void forget_words(void* start, size_t size) noexcept;

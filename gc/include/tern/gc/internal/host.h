@@ -19,8 +19,12 @@ class Host {
   virtual int busy_procs() = 0;
   // Markers now stand in for `count` processors (less than GOMAXPROCS), which should stop at their next switch.
   virtual void set_marker_procs(int count) = 0;
-  // Starts a runtime goroutine, which num_goroutines() leaves out. Attaches the calling thread.
+  // Starts a runtime goroutine, which num_goroutines() leaves out. It goes ahead of those that wait, and has a thread's
+  // stack. Attaches the calling thread.
   virtual void spawn(const char* name, void (*body)()) = 0;
+  // The calling goroutine gives up its processor, and runs on beside GOMAXPROCS others until it next waits. Cheap if
+  // it does so already.
+  virtual void step_aside() = 0;
   // Runs `wait` as blocking() does, from a goroutine or a plain thread.
   virtual void block(void (*wait)(void*), void* argument) = 0;
 

@@ -22,6 +22,8 @@ struct CycleResult {
   int64_t allocated_during = 0;
   int64_t marked = 0;  // All marked objects, those of earlier cycles and those allocated during this one included.
   int64_t dying = 0;   // Unreachable, but kept for destructors.
+  bool unwinds = false;
+  int64_t suspects = 0;  // Of `marked`: only unmanaged blocks lead to them.
   int64_t heap_work = 0;
   int64_t root_work = 0;
   base::Nanos duration = 0;
@@ -29,6 +31,40 @@ struct CycleResult {
   base::Nanos background_time = 0;
   base::Nanos idle_time = 0;
   int procs = 1;
+
+  base::Nanos cost() const { return assist_time + background_time + idle_time; }
+};
+
+// What a cycle's destructors did to the garbage behind unmanaged blocks.
+struct Unwound {
+  int64_t bytes = 0;         // Suspects that they showed to be dead.
+  int64_t roots_freed = 0;   // Ptrs in the blocks that they freed.
+  int64_t roots_missed = 0;  // Those of them that led to no suspect.
+  bool complete = true;      // They were not cut short by the next cycle.
+};
+
+// Whether a cycle should unwind. Recording a suspect costs several times what marking it does, so cycles do that only
+// once destructors are seen to free roots, and ever less often while the suspects turn out to be live.
+class UnwindingChoice {
+ public:
+  // `live` is what the last full cycle marked.
+  bool unwinds(bool minor, bool forced, int64_t live) const;
+  // Old objects may have lost their last root, and only a full cycle can tell.
+  bool wants_full_cycle() const { return has_missed_ && kinds_[0].pause == 0; }
+  void learn(const CycleResult& cycle, const Unwound& unwound);
+
+ private:
+  struct Kind {
+    int pause = 0;  // In cycles.
+    int last_pause = 0;
+    int64_t suspects = 0;
+  };
+
+  std::array<Kind, 2> kinds_{};  // Full, minor.
+  int cycles_left_ = 0;          // Until the last free of a root is forgotten.
+  bool has_missed_ = false;
+  bool suspects_grow_ = true;
+  int64_t live_when_unwound_ = 0;
 };
 
 // Memory beside the managed objects.
@@ -70,12 +106,10 @@ class Pacer {
   Schedule schedule(int64_t goal, int64_t heap_start, bool minor) const;
   void end_cycle(const CycleResult& cycle);
 
-  // Call it once a full cycle's destructors have run (or, not `complete`, when the next cycle cannot wait), with the
-  // number of Ptrs in unmanaged blocks that they freed. Returns whether a follow-up cycle is due.
-  //
-  // What those Ptrs reached was garbage, yet it was marked. Taking it for live data would raise the goal, which makes
-  // more such garbage, without end. So the goal does not rise until follow-ups have peeled that garbage away.
-  bool settle(int64_t roots_freed, bool complete = true);
+  bool unwinds(bool minor, bool forced) const { return unwinding_.unwinds(minor, forced, full_marked_); }
+  // Call it once the cycle's destructors have run, or the next cycle cannot wait. Until then its marks may include
+  // garbage behind unmanaged blocks. Taking that for live data would raise the goal, and so make more of it.
+  void settle(const Unwound& unwound);
 
   // How far malloc memory may grow past `baseline` before it is worth a cycle.
   int64_t malloc_allowance(int64_t baseline) const;
@@ -91,21 +125,12 @@ class Pacer {
     int64_t work = 0;
   };
 
-  // A series of follow-up cycles.
-  struct Peeling {
-    int follow_ups = 0;
-    int postponed = 0;
-    int depth = 0;  // The last cycle that freed many roots.
-    int64_t most_roots = 0;
-    int64_t allocated = 0;
-  };
-
   int64_t grown(int64_t bytes) const;
   int64_t headroom() const;
   int64_t limit_goal(const Overhead& overhead) const;
-  void judge_minor(const CycleResult& cycle, base::Nanos cost);
+  void judge_minor(const CycleResult& cycle);
   void accept_live(int64_t live);
-  void end_full(const CycleResult& cycle, base::Nanos cost);
+  void end_full(const CycleResult& cycle);
 
   int64_t marked_ = 0;
   int64_t old_ = 0;  // Without the fresh objects.
@@ -117,10 +142,10 @@ class Pacer {
 
   int64_t full_marked_ = 0;
   int64_t full_roots_ = 0;
-  int64_t proven_live_ = 0;  // The least that was marked since follow-ups last showed that no garbage was.
-  bool unsettled_ = false;
-  Peeling peeling_;
-  int garbage_depth_ = 0;
+  bool unsettled_ = false;  // The last full cycle's marks have not been taken for live data.
+  bool doubted_ = false;    // Nor were those of the one before. A second time they are, or live data could never grow.
+  CycleResult last_cycle_;
+  UnwindingChoice unwinding_;
 
   base::Nanos full_cost_ = 0;
   int minors_in_a_row_ = 0;

@@ -23,6 +23,8 @@ struct Kind {
   bool zeroed = true;
   bool exact_fit = false;
   bool closure = false;
+  bool member =
+      false;  // It stands behind a value such as a Function, and outlasts the destructors of its cycle's others.
   size_t alignment = 1;
   size_t life_offset = 0;
   void (*destroy)(void*) = nullptr;

@@ -22,8 +22,36 @@ namespace tern::sched {
 template <typename T>
 inline constexpr bool kBoxed = !std::is_nothrow_move_constructible_v<T> ||
                                (std::is_nothrow_copy_constructible_v<T> && !std::is_trivially_destructible_v<T>);
+
+// It owns its value as a unique_ptr would, but in managed memory, so that a cycle through a channel is collected.
 template <typename T>
-using Carried = std::conditional_t<kBoxed<T>, std::unique_ptr<T>, T>;
+class Box {
+ public:
+  Box() = default;
+  template <typename Value>
+  Box(std::in_place_t /*tag*/, Value&& value) {
+    std::byte* const slot = gc::KindOf<T, false>::allocate();
+    Ptr<T> held(gc::AdoptNew{}, reinterpret_cast<T*>(slot));
+    ::new (slot) T(std::forward<Value>(value));
+    value_ = std::move(held);
+  }
+  Box(Box&&) noexcept = default;
+  Box& operator=(Box&& other) noexcept {
+    value_.swap(other.value_);
+    return *this;
+  }
+  ~Box() {
+    if (value_) value_->~T();
+  }
+
+  T& operator*() const { return *value_; }
+
+ private:
+  Ptr<T> value_;
+};
+
+template <typename T>
+using Carried = std::conditional_t<kBoxed<T>, Box<T>, T>;
 
 struct ElementType {
   size_t size;
@@ -79,7 +107,7 @@ struct Channel {
 
 // Destroys the values that nobody received.
 template <typename T>
-struct OwningChannel : Channel {
+struct OwningChannel : Channel, gc::MemberState {
   using Channel::Channel;
   ~OwningChannel() {
     for (size_t position = 0; position < count; ++position) Element<T>::destroy(slot(position));

@@ -32,7 +32,7 @@ struct Closure {
   static void run(void* closure) {
     F* stored = static_cast<F*>(closure);
     F local(std::move(*stored));
-    if constexpr (!std::is_empty_v<F>) gc::hold_on_stack(std::addressof(local));
+    if constexpr (!std::is_empty_v<F>) gc::hold_on_stack(std::addressof(local), sizeof(F));
     stored->~F();
     if constexpr (!std::is_empty_v<F>) gc::forget_words(closure, sizeof(F));
     static_cast<void>(local());

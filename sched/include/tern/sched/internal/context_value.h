@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "tern/gc/internal/allocation.h"
 #include "tern/gc/ptr.h"
 
 namespace tern::sched {
@@ -16,7 +17,7 @@ struct ContextValue {
 };
 
 template <typename T>
-struct TypedContextValue : ContextValue {
+struct TypedContextValue : ContextValue, gc::MemberState {
   explicit TypedContextValue(T&& from) : value(std::move(from)) {}
 
   // Visible, so that a program and its plugins agree on the address.

@@ -59,7 +59,7 @@ class SendCase : public CaseBase {
 
   Operation operation() {
     if constexpr (kBoxed<T>) {
-      box_ = std::make_unique<T>(static_cast<std::conditional_t<kLends, T&&, const T&>>(value()));
+      box_ = Box<T>(std::in_place, static_cast<std::conditional_t<kLends, T&&, const T&>>(value()));
       return {.channel = channel_.get(), .slot = &box_, .sends = true};
     } else {
       return {.channel = channel_.get(), .slot = std::addressof(value()), .sends = true};
@@ -87,7 +87,7 @@ class SendCase : public CaseBase {
   Handler handler_;
   T* borrowed_ = nullptr;
   std::optional<T> owned_;
-  [[no_unique_address]] std::conditional_t<kBoxed<T>, std::unique_ptr<T>, Unit> box_;
+  [[no_unique_address]] std::conditional_t<kBoxed<T>, Box<T>, Unit> box_;
 };
 
 template <typename Handler>

@@ -1,0 +1,49 @@
+// How many goroutines should run destructors. It is arithmetic on what the collector sees of them every few
+// milliseconds, while more destructors are due.
+//
+// One is enough, unless it is blocked or cannot keep up. More threads help only with waiting, so they come freely while
+// the runners leave the CPU idle, and otherwise only up to the number of processors.
+#pragma once
+
+#include <algorithm>
+
+namespace tern::gc {
+
+struct RunnersSeen {
+  int runners = 0;
+  int parked = 0;     // In one of Tern's waits, where a goroutine takes no thread.
+  int awake = 0;      // Not asleep in the kernel either.
+  int advancing = 0;  // Has begun another destructor since the last look.
+  double cpus = 0;    // That all of them have used since then.
+  bool allocation_waits = false;
+  int procs = 1;
+};
+
+class RunnerPool {
+ public:
+  static constexpr int kMaxRunners = 4096;
+
+  // How many to start.
+  int grow(const RunnersSeen& seen) {
+    int wanted = 0;
+    if (seen.awake == 0 && seen.cpus < kBusy) {
+      // Threads come slowly, since a lock that is held for a moment can block every destructor.
+      wanted = 1 + seen.parked + (seen.runners - seen.parked) / 8;
+    } else if ((seen.advancing == 0 || seen.allocation_waits) && for_speed_ < std::max(seen.procs - 1, 1)) {
+      wanted = 1;
+      ++for_speed_;
+    }
+    return std::min(wanted, kMaxRunners - seen.runners);
+  }
+
+  // Nothing more is due, so all but one go.
+  void reset() { for_speed_ = 0; }
+
+ private:
+  // Runners that queue for one lock are all asleep at times, but keep a CPU busy between them.
+  static constexpr double kBusy = 0.5;
+
+  int for_speed_ = 0;
+};
+
+}  // namespace tern::gc

@@ -1,0 +1,144 @@
+// Destructors keep up with allocation, on few threads.
+#include <gtest/gtest.h>
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "destroy/runner_pool.h"
+#include "helpers/collector.h"
+#include "tern/base/process.h"
+#include "tern/sched/internal/inspect.h"
+#include "tern/tern.h"
+
+namespace tern::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Request {
+  std::string url = std::string(100, 'x');
+  std::map<int, std::string> headers{{1, url}, {2, url}, {3, url}, {4, url}};
+};
+
+struct Crowd {
+  int allocators;
+  bool are_threads;
+};
+class Backlog : public testing::TestWithParam<Crowd> {};
+
+TEST_P(Backlog, StaysBoundedWhoeverAllocates) {
+  const auto [allocators, are_threads] = GetParam();
+  const long total = base::is_sanitized() ? 200'000 : 4'000'000;  // Over 3 GB, with what they own.
+  std::atomic<long> made = 0;
+  std::atomic<long> most_waiting = 0;
+  const auto allocate = [&] {
+    for (constexpr long kBurst = 1000; made < total; yield()) {
+      for (long i = 0; i < kBurst; ++i) make<Request>();
+      const long waiting = (made += kBurst) - static_cast<long>(mem_stats().destructors_run);
+      most_waiting = std::max(most_waiting.load(), waiting);
+    }
+  };
+  {
+    std::vector<std::jthread> threads;
+    WaitGroup group;
+    for (int i = 0; i < allocators; ++i) are_threads ? void(threads.emplace_back(allocate)) : group.go(allocate);
+  }
+  EXPECT_LT(most_waiting, 200'000) << "about 150 MB";
+}
+
+INSTANTIATE_TEST_SUITE_P(Destructors, Backlog,
+                         testing::Values(Crowd{1, false}, Crowd{200, false}, Crowd{2000, false}, Crowd{200, true}),
+                         [](const testing::TestParamInfo<Crowd>& test) {
+                           return std::to_string(test.param.allocators) +
+                                  (test.param.are_threads ? "Threads" : "Goroutines");
+                         });
+
+void compute_for(base::Nanos time) {
+  for (const base::Nanos end = base::thread_cpu_time() + time; base::thread_cpu_time() < end;) base::cpu_relax();
+}
+
+// Returns the most threads that ran goroutines while `count` such destructors did.
+int threads_for(long count, void (*destructor)()) {
+  static std::atomic<long> left;
+  struct Slow {
+    ~Slow() {
+      body();
+      --left;
+    }
+    void (*body)();
+  };
+  left = count;
+  const ManualCycles manual;
+  without_a_trace([&] {
+    for (long i = 0; i < count; ++i) make<Slow>(destructor);
+  });
+  const std::jthread collector(collect);
+  int most = 0;
+  EXPECT_TRUE(eventually([&] { return most = std::max(most, sched::scheduler_stats().threads), left == 0; }, 150s));
+  return most;
+}
+
+TEST(Destructors, ThatComputeStartNoStormOfThreads) {
+  for (const long count : {4000, 40'000}) {
+    EXPECT_LE(threads_for(count, [] { compute_for(100 * base::kMicrosecond); }), 2 * max_procs() + 4);
+  }
+}
+
+TEST(Destructors, ThatComputeUnderOneLockStartNoStormOfThreads) {
+  static std::mutex mutex;
+  const auto locked = [] {
+    const std::lock_guard guard(mutex);
+    compute_for(100 * base::kMicrosecond);
+  };
+  EXPECT_LE(threads_for(10'000, locked), 2 * max_procs() + 8);
+}
+
+TEST(Destructors, ThatWaitInTernsPrimitivesAllBeginAndTakeNoThreads) {
+  constexpr long kCount = 1000;
+  static WaitGroup all_begun;
+  all_begun.add(kCount);
+  EXPECT_LE(threads_for(kCount, [] { all_begun.done(), all_begun.wait(); }), kCount / 4);
+}
+
+TEST(Destructors, ThatAreDueAreNotTracedByEveryCycle) {
+  static std::atomic<bool> hurry = false;
+  struct Heavy {
+    ~Heavy() { compute_for(hurry ? 0 : base::kMillisecond); }
+    Ptr<Box> links[1000];
+  };
+  const ManualCycles manual;
+  constexpr size_t kCount = 10'000;
+  without_a_trace([] {
+    for (size_t i = 0; i < kCount; ++i) make<Heavy>();
+  });
+  // Each call returns only once the destructors have run.
+  std::vector<std::jthread> callers;
+  CycleRecord cycle;
+  for (uint64_t number = mem_stats().num_gc; callers.size() < 4; ++number) {
+    callers.emplace_back(gc::testing::collect_minor);
+    ASSERT_TRUE(eventually([&] { return read_cycles(number, {&cycle, 1}) == 1; }));
+  }
+  EXPECT_GT(mem_stats().destructors_pending, kCount / 2);
+  EXPECT_LT(cycle.heap_scanned + cycle.heap_dying, kCount * sizeof(Heavy) / 10);
+  hurry = true;
+  EXPECT_TRUE(eventually([] { return mem_stats().destructors_run == kCount; }));
+}
+
+TEST(RunnerPool, GrowsFreelyOnlyWhileTheRunnersLeaveTheCpuIdle) {
+  gc::RunnerPool pool;
+  EXPECT_EQ(pool.grow({.runners = 0}), 1);
+  EXPECT_EQ(pool.grow({.runners = 1, .awake = 1, .advancing = 1, .cpus = 1, .procs = 4}), 0) << "it keeps up";
+  EXPECT_EQ(pool.grow({.runners = 16, .parked = 16}), 17);
+  EXPECT_EQ(pool.grow({.runners = 16}), 3);
+  EXPECT_EQ(pool.grow({.runners = gc::RunnerPool::kMaxRunners}), 0);
+  int runners = 1;
+  for (int look = 0; look < 100; ++look) {
+    runners += pool.grow({.runners = runners, .advancing = 1, .cpus = 1, .allocation_waits = true, .procs = 4});
+  }
+  EXPECT_EQ(runners, 4);
+}
+
+}  // namespace
+}  // namespace tern::test
