@@ -1,6 +1,7 @@
 #include "destroy/graph.h"
 
 #include "mark/phase.h"
+#include "tern/heap/cards.h"
 
 namespace tern::gc {
 namespace {
@@ -183,9 +184,11 @@ NodeId Graph::leader_at(const heap::Slot& slot) const {
 int64_t Graph::settle_marks(heap::Mark marked) const {
   size_t dead_bytes = 0;
   for (const uint32_t page : labelled_spans_.items()) {
-    const heap::SizeClass size_class = heap::page_entry(page).size_class;
+    const heap::PageEntry page_entry = heap::page_entry(page);
+    const heap::SizeClass size_class = page_entry.size_class;
     const heap::SpanLayout& layout = heap::kSpanLayouts[size_class];
     heap::ManagedSpan& span = heap::arena.spans[page].managed;
+    const size_t size = size_class != heap::kLarge ? layout.size : span.object_size;
     uint8_t* const marks = heap::marks_of(page, size_class);
     const Label* const labels = &labels_[span_labels_[page]];
     for (size_t slot = 0; slot < layout.slots; ++slot) {
@@ -193,8 +196,12 @@ int64_t Graph::settle_marks(heap::Mark marked) const {
       const bool is_dead =
           marks[slot] == heap::kSuspect && (flags_[leader_of(labels[slot] & kNodeBits)] & Node::kDead) != 0;
       __atomic_store_n(&marks[slot], is_dead ? heap::kYoung : marked, __ATOMIC_RELAXED);
-      if (is_dead) dead_bytes += size_class != heap::kLarge ? layout.size : span.object_size;
+      if (is_dead) dead_bytes += size;
       span.has_old = span.has_old || !is_dead;
+      // Its plain data has no label, and is young. So the next minor cycle must look at it.
+      if (!is_dead && (labels[slot] & kNodeBits) >= first_dying_ && (page_entry.flags & heap::kScanned) != 0) {
+        heap::stamp_cards(heap::arena.spans[page].start() + slot * layout.size, size);
+      }
     }
   }
   return static_cast<int64_t>(dead_bytes);
@@ -206,6 +213,7 @@ void Graph::clear() {
   for_each_array([](auto& array) { array.truncate(0); });
   span_labels_.truncate(pages);
   bytes_ = 0;
+  first_dying_ = UINT32_MAX;
 }
 
 void Graph::release_memory() {

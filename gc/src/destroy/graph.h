@@ -55,6 +55,8 @@ class Graph {
   // Records what `value` leads to, marks those objects as suspects, and returns its node. That is kNoNode if it
   // is marked as live, or `keep_alive` has been asked to see to that.
   NodeId record(const void* value, KeepAlive keep_alive);
+  // The marks are final, so what is recorded from now on is unreachable.
+  void begin_dying() { first_dying_ = end(); }
   // The size of what has been recorded.
   int64_t bytes() const { return bytes_; }
 
@@ -133,6 +135,7 @@ class Graph {
   GrowingArray<NodeId> work_list_;
   size_t node_capacity_ = 0;
   int64_t bytes_ = 0;
+  NodeId first_dying_ = UINT32_MAX;
 };
 
 }  // namespace tern::gc

@@ -65,6 +65,7 @@ void Unwinding::note_weak(WeakHandle& handle, const void* target) {
 int64_t Unwinding::record_dying(Marker& marker) {
   const int64_t suspect_bytes = graph_.bytes();
   const auto keep_alive = [&](const void* object) { marker.add(reinterpret_cast<Work>(object)); };
+  graph_.begin_dying();
   marker.keep_work_private(true);
   for (size_t index = 0, end = heap::arena.size >> heap::kPageShift; index < end; ++index) {
     const heap::PageEntry page = heap::page_entry(index);

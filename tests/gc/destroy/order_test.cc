@@ -224,5 +224,28 @@ TEST(Destructor, ThatBlocksDelaysOnlyWhatItOwns) {
   EXPECT_EQ(destroyed, 2 * kPairs);
 }
 
+TEST(Destructor, ThatBlocksKeepsAllThatItOwnsThroughMinorCycles) {
+  static std::atomic<bool> is_blocked = false;
+  static std::atomic<int> found_whole = 0;
+  static const Chan<Unit> release(0);
+  struct Link {
+    ~Link() {
+      if (next) is_blocked = true, release.recv();
+      if (gc::testing::is_allocated(data.get())) ++found_whole;
+    }
+    Ptr<Link> next;
+    Ptr<long> data;
+  };
+  const ManualCycles manual;
+  without_a_trace([] { make<Link>(make<Link>(nullptr, make<long>()), make<long>()); });
+  const std::jthread collector(collect);
+  ASSERT_TRUE(eventually([] { return is_blocked.load(); }));
+  gc::testing::collect_minor();
+  gc::testing::collect_minor();
+  release.close();
+  collect_thoroughly();
+  EXPECT_EQ(found_whole, 2);
+}
+
 }  // namespace
 }  // namespace tern::test
