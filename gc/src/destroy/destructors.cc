@@ -134,6 +134,7 @@ bool change_hands(Runner& runner, base::Thread& thread) TERN_REQUIRES(destructor
   const size_t most =
       queue.size() > due_before ? 1 : std::min<size_t>(2 * hand.count, queue.size() / (2 * runner_count)) + 1;
   queue.deal(hand, stopped ? 0 : most);
+  runner.tally.has_objects = hand.count != 0;
   if (hand.count != 0) ++runners_at_work;
   runner.thread = &thread;
   ++runner.hands;
@@ -164,8 +165,7 @@ void run_hand(Runner& runner) {
   }
 }
 
-// Not inlined, so that an idle goroutine's frames hold no trace of the objects.
-[[gnu::noinline]] void run_while_any_is_due(Runner& runner) {
+void run_while_any_is_due(Runner& runner) {
   base::race_acquire(&phase);
   for (bool more = true; more;) {
     host().step_aside();

@@ -26,6 +26,8 @@ struct DestructorTally {
 
   GrowingArray<Release> releases;
   size_t bytes_freed = 0;  // Of unmanaged memory.
+  // Otherwise its stack holds only traces of objects that are gone, whose slots others have by now. It is not scanned.
+  bool has_objects = false;
 };
 
 // Null unless the caller is a goroutine that runs destructors.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "destroy/tally.h"
 #include "tern/base/fatal.h"
 #include "tern/base/fault_safe.h"
 #include "tern/base/sanitizer.h"
@@ -78,7 +79,9 @@ std::byte* depth_of(const void* slot, base::StackBounds stack) {
 
 void Stacks::for_each_thread_range(base::Thread& thread, const base::Snapshot& snapshot,
                                    FunctionRef<void(std::span<const std::byte>)> visit) {
-  if (snapshot.low == nullptr) return;
+  auto* const root = thread.stack_root;
+  if (snapshot.low == nullptr || (root != nullptr && tally_of(*root) != nullptr && !tally_of(*root)->has_objects))
+    return;
   const void* const exposed = thread.exposed_object();
   visit(std::as_bytes(std::span(&exposed, 1)));
   visit_with_fake_frames(std::as_bytes(std::span(snapshot.registers.registers)), thread.fake_stack, visit);
@@ -94,7 +97,6 @@ void Stacks::for_each_thread_range(base::Thread& thread, const base::Snapshot& s
     visit_foreign_frames(snapshot.low, visit);
   }
 
-  auto* const root = thread.stack_root;
   // The frames of a BlockingScope lie below its snapshot, and others may store Ptrs there.
   if (root != nullptr && thread.in_blocking_scope()) {
     low = std::min<const std::byte*>(low, root->high_ - root->deepest_written_ * sizeof(void*));
