@@ -42,7 +42,7 @@ long real_readv(long id, const iovec* to, const iovec* from, long count) {
 }  // namespace
 
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-extern "C" [[gnu::no_sanitize("address", "thread")]] long syscall(long number, ...) noexcept {
+extern "C" __attribute__((no_sanitize("address", "thread"))) long syscall(long number, ...) noexcept {
   va_list list;
   va_start(list, number);
   long arguments[6];
