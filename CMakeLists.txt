@@ -12,7 +12,7 @@ cmake_dependent_option(TERN_COMMAND "Build the tern command and its page (needs 
 option(TERN_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TERN_BENCHMARKS "Build the benchmarks" OFF)
 option(TERN_INSTALL "Add Tern's install rules" ${PROJECT_IS_TOP_LEVEL})
-option(TERN_CHECKED "Report use of dead objects, resurrection and Ptrs to unmanaged memory" OFF)
+option(TERN_CHECKED "Report use of dead objects, resurrection, Ptrs to unmanaged memory and a damaged heap" OFF)
 option(TERN_WERROR "Treat warnings in Tern's own code as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -1,10 +1,14 @@
 tern_module(
   src/managed/lane.cc
+  src/managed/lane_invariants.cc
   src/managed/sampling.cc
   src/managed/sweep.cc
+  src/managed/sweep_invariants.cc
   src/managed/thread_cache.cc
+  src/managed/thread_cache_invariants.cc
   src/pages/address_space.cc
   src/pages/block_index.cc
+  src/pages/free_runs_invariants.cc
   src/pages/page_heap.cc
   src/pages/size_class.cc
 )

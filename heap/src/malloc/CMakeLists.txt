@@ -1,5 +1,6 @@
 include_directories(..)
-set(sources allocator.cc block_cache.cc extensions.cc overrides.cc scavenger.cc shard.cc statistics.cc)
+set(sources allocator.cc block_cache.cc block_cache_invariants.cc extensions.cc overrides.cc scavenger.cc shard.cc
+  shard_invariants.cc slab_invariants.cc statistics.cc)
 
 # tern::malloc shares the runtime's page heap.
 add_library(tern_malloc STATIC ${sources} new_failure.cc)
@@ -32,12 +33,12 @@ target_link_options(tern_malloc INTERFACE
 # libtern_malloc.so has a page heap of its own, and needs only libc: optimised, its code has no call to libstdc++ left.
 set(base ${PROJECT_SOURCE_DIR}/base)
 add_library(tern_malloc_preload SHARED ${sources} new_failure_preload.cc ../pages/address_space.cc
-  ../pages/page_heap.cc
+  ../pages/free_runs_invariants.cc ../pages/page_heap.cc
   ${base}/src/os/fatal.cc ${base}/src/os/mappings.cc ${base}/src/os/memory.cc ${base}/src/os/os.cc ${base}/src/os/page_faults.cc
   ${base}/src/process/settings.cc ${base}/src/process/settings_syntax.cc)
 target_sources(tern_malloc_preload PRIVATE load_agent.cc)
 target_include_directories(tern_malloc_preload PRIVATE ${base}/include ${base}/src ../../include)
-target_compile_definitions(tern_malloc_preload PRIVATE TERN_MALLOC_ALONE)
+target_compile_definitions(tern_malloc_preload PRIVATE TERN_MALLOC_ALONE $<$<BOOL:${TERN_CHECKED}>:TERN_CHECKED>)
 target_compile_options(tern_malloc_preload PRIVATE -fvisibility=hidden -fno-plt -fno-exceptions -fno-threadsafe-statics
   -ffunction-sections -fdata-sections -fno-sanitize=all -O2 -U_GLIBCXX_ASSERTIONS)
 target_link_options(tern_malloc_preload PRIVATE -fno-sanitize=all -nodefaultlibs

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "malloc/shard.h"
+#include "tern/base/fatal.h"
 
 TERN_DEFINE_THREAD_LOCAL(tern::heap::MallocThread, tern_malloc_thread)
 
@@ -126,6 +127,7 @@ void* BlockCache::allocate(SizeClass size_class) {
   if (bin.top == end) {
     const size_t depth = deepen(size_class);
     bin.top -= shard_->take_blocks(size_class, {end - (keeps_going(size_class, 1) ? depth : depth / 2), end});
+    TERN_ASSERT(stack_is_valid(size_class));
     if (bin.top == end) return nullptr;
   }
   return *bin.top++;
@@ -144,6 +146,8 @@ void BlockCache::free(SizeClass size_class, void* block) {
     const size_t kept = keeps_going(size_class, -1) ? 0 : (end - bin.top) / 2;
     shard_->free_blocks(size_class, {bin.top + kept, end});
     bin.top = std::copy_backward(bin.top, bin.top + kept, end);
+    // A block that the program freed twice would fail the assertion. Its bit is set, or its span has gone.
+    TERN_ASSERT(stack_is_valid(size_class) && "perhaps a double free");
   }
   *--bin.top = block;
 }

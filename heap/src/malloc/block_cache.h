@@ -167,6 +167,9 @@ class BlockCache {
   }
   void flush_large();
 
+  // Whether each stack is within its bounds, and lists only slots of its class that no shard has.
+  bool is_valid();
+
  private:
   enum State : uint8_t { kOpen, kRaiding, kRaided };
   // Above this, filling a block costs far more than getting it.
@@ -208,6 +211,7 @@ class BlockCache {
   void** stack_end(SizeClass size_class);
   size_t deepen(SizeClass size_class);
   bool keeps_going(SizeClass size_class, int direction);
+  bool stack_is_valid(SizeClass size_class);
   void open();
   void close();
   void unlist() TERN_REQUIRES(registry_lock);

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "malloc/scavenger.h"
+#include "tern/base/fatal.h"
 
 namespace tern::heap {
 namespace {
@@ -105,6 +106,7 @@ class Shard::Hold {
 
   ~Hold() TERN_UNCHECKED_LOCKING {
     if (!held_) return;
+    TERN_ASSERT(!shard_.walk_budget_.allows(page_stats().malloc / kPageSize) || shard_.lists_are_valid());
     const bool report = shard_.traffic_pages_ >= kTrafficPerReport;
     if (report) shard_.traffic_pages_ = 0;
     shard_.lock_.unlock();
@@ -170,6 +172,7 @@ size_t Shard::take_from_stock(SizeClass size_class, std::span<void*> out) {
   out = out.last(std::min(out.size(), stock.available));
   base::store_release(stock.available, stock.available - out.size());
   for (size_t done = 0; done < out.size();) {
+    TERN_ASSERT(owns(stock.head));
     Span& span = *stock.head;
     Slab& slab = slab_of(span);
     const size_t count = std::min<size_t>(slab.available, out.size() - done);
@@ -238,6 +241,7 @@ void Shard::credit(Span& span, size_t slots) {
   if (slab.available == 0) stock.append(span);
   slab.available += slots;
   base::store_release(stock.available, stock.available + slots);
+  TERN_ASSERT(owns(&span));
   if (slab.available == kBlockClasses[slab.size_class].slots) [[unlikely]] {
     stock.remove(span);
     base::store_release(stock.available, stock.available - slab.available);
@@ -322,6 +326,7 @@ Span* Shard::take_from_page_heap(size_t pages, Source source) {
 }
 
 void Shard::retire(Span& span) {
+  TERN_ASSERT(owns(&span));
   const size_t room = std::max(kMaxSparePages / shards_in_use().size(), kMinSparePages);
   // A span that is open to huge pages must not become one of small blocks, which may stay mostly empty.
   if (spare_pages_ + span.pages > room || span.huge_pages) return give_to_page_heap(span);

@@ -23,6 +23,7 @@
 #include "malloc/slab.h"
 #include "tern/base/lock.h"
 #include "tern/heap/page_heap.h"
+#include "tern/heap/walk_budget.h"
 
 namespace tern::heap {
 
@@ -58,6 +59,9 @@ class alignas(base::kCacheLine) Shard {
   // The same for this one.
   bool try_tidy();
 
+  // Whether the stocks, the spares and the inbox agree with their spans. Takes the lock, and walks them all.
+  bool is_valid();
+
  private:
   class Hold;
 
@@ -91,6 +95,11 @@ class alignas(base::kCacheLine) Shard {
   void retire(Span& span);
   void give_to_page_heap(Span& span);
   bool tidy();
+  bool owns(Span* span) const;
+  bool stock_is_valid(SizeClass size_class) const;
+  bool spares_are_valid() const;
+  bool inbox_is_valid() const;
+  bool lists_are_valid() const;
 
   base::Lock lock_;
   uint32_t threads_ = 0;
@@ -98,6 +107,7 @@ class alignas(base::kCacheLine) Shard {
   size_t spare_pages_ = 0;
   Stock stocks_[kSizeClassCount];
   Span* spares_[kSizeClassCount] = {};  // Empty spans by length, kept to spare the page heap's lock.
+  WalkBudget walk_budget_;
 
   alignas(base::kCacheLine) std::atomic<Span*> inbox_{nullptr};
   std::atomic<size_t> inbox_pages_{0};

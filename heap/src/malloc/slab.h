@@ -63,6 +63,12 @@ TERN_INLINE bool concerns_collector(size_t offset, size_t size) {
   return base::find_byte<false>(arena.cards, first, last + 1, kCardClean) <= last;
 }
 
+// Whether the entries of `span`, which may be any word, lead to it, and its bitmap has each slot that it counts as
+// free. Under its shard's lock, or for whoever has its large block.
+bool is_valid_slab(Span* span);
+// Whether `block`, which may be any word, starts a slot of that class which the program or a cache has.
+bool is_taken_slot(const void* block, SizeClass size_class);
+
 [[noreturn, gnu::cold]] void report_double_free(const void* block);
 [[noreturn, gnu::cold]] void report_invalid_block(const void* block);
 

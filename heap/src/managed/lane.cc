@@ -114,9 +114,12 @@ void Lane::catch_up() {
 }
 
 void Lane::file(Span& span, List& list) {
+  TERN_ASSERT(owns(&span));
+  TERN_ASSERT(&list == &with_room_ || is_full(span, kind_.size_class));
   const base::LockGuard guard(lock_);
   catch_up();
   (span.managed.epoch == epoch_ ? list : unswept_).push(span);
+  TERN_ASSERT(!walk_budget_.allows(page_stats().managed / kPageSize) || lists_are_valid());
 }
 
 void Lane::put_span(Span& span, bool has_room) { file(span, has_room ? with_room_ : full_); }
@@ -125,6 +128,7 @@ void Lane::put_span(Span& span, bool has_room) { file(span, has_room ? with_room
 Span* Lane::take_unswept() {
   Span* span = unswept_.pop();
   if (span == nullptr) return nullptr;
+  TERN_ASSERT(owns(span));
   __builtin_prefetch(unswept_.head);
   ++sweeps_in_flight;
   return span;

@@ -1,5 +1,6 @@
 #include "managed/sweep.h"
 
+#include "tern/base/fatal.h"
 #include "tern/base/sanitizer.h"
 #include "tern/base/settings.h"
 #include "tern/heap/lane.h"
@@ -28,6 +29,7 @@ void spoil_dead(const Span& span, const SpanLayout& layout, const uint8_t* marks
 int64_t objects_swept_away() { return objects_freed; }
 
 Swept sweep(Span& span, SizeClass size_class) {
+  TERN_ASSERT(has_legal_marks(span, size_class));
   const Colours now = colours.load();
   const SpanLayout& layout = kSpanLayouts[size_class];
   uint8_t* const marks = marks_of(span.first_page(), size_class);
@@ -51,6 +53,7 @@ Swept sweep(Span& span, SizeClass size_class) {
 
   const size_t old = base::sum_lanes(old_by_lane);
   span.managed.has_old = old != 0;
+  TERN_ASSERT(is_swept(span, size_class));
   const size_t kept = old + base::sum_lanes(spared_by_lane);
   if (const size_t freed = base::sum_lanes(used_by_lane) - kept) objects_freed += static_cast<int64_t>(freed);
   if (kept == 0) return Swept::empty;

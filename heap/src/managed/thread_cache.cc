@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "tern/base/fatal.h"
 #include "tern/heap/cards.h"
 #include "tern/heap/page_heap.h"
 
@@ -117,6 +118,7 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
   entry.black = colour != kYoung;
   entry.run = {start, start + bytes};
   count(lane, entry.black, static_cast<int64_t>(end - first), layout.size);
+  TERN_ASSERT(is_valid_entry(entry, lane));
   return true;
 }
 
@@ -162,6 +164,7 @@ std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t 
 }
 
 void ThreadCache::retire(bool interrupted) {
+  TERN_ASSERT(!is_active() || is_valid());
   while (active_ != LaneId::none) {
     Lane& lane = Lane::at(active_);
     Entry& entry = entry_of(active_);

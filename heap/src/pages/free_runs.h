@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "pages/address_space.h"
+#include "tern/base/fatal.h"
 #include "tern/heap/span.h"
 
 namespace tern::heap {
@@ -21,6 +22,7 @@ class FreeRuns {
   size_t run_at(size_t page) const { return run_tags[page].set == id_ ? run_tags[page].pages : 0; }
 
   void insert(size_t first, size_t count) {
+    TERN_ASSERT(run_tags[first].pages == 0 && run_tags[first + count - 1].pages == 0);
     if (const size_t after = run_at(first + count)) {
       unlink(arena.spans[first + count]);
       count += after;
@@ -31,6 +33,7 @@ class FreeRuns {
       unlink(arena.spans[first]);
     }
     link(first, count);
+    TERN_ASSERT(is_valid_run(&arena.spans[first]));
   }
 
   // Removes `count` pages from `first` on, which lie within `run`.
@@ -62,6 +65,11 @@ class FreeRuns {
     return nullptr;
   }
 
+  // Whether the run is tagged, linked, and merged with its neighbours. In constant time.
+  bool is_valid_run(const Span* run) const;
+  // Walks every run, and the tags of the whole arena.
+  bool is_valid() const;
+
  private:
   static constexpr size_t kExactBins = 128;
   static constexpr size_t kBins = 320;
@@ -88,6 +96,7 @@ class FreeRuns {
   }
 
   void unlink(Span& run) {
+    TERN_ASSERT(is_valid_run(&run));
     const size_t bin = bin_of(run.pages);
     (run.previous != nullptr ? run.previous->next : bins_[bin]) = run.next;
     if (run.next != nullptr) run.next->previous = run.previous;

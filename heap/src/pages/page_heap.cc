@@ -9,9 +9,12 @@
 
 #include "pages/fill_forecast.h"
 #include "pages/free_runs.h"
+#include "pages/span_invariants.h"
+#include "tern/base/fatal.h"
 #include "tern/base/lock.h"
 #include "tern/base/settings.h"
 #include "tern/heap/free_observer.h"
+#include "tern/heap/walk_budget.h"
 
 TERN_DEFINE_THREAD_LOCAL(tern::heap::FreeInterest, tern_free_interest)
 
@@ -37,7 +40,9 @@ constinit base::Lock lock;
 // These three change under the lock. page_stats() reads their sizes without it.
 constinit FreeRuns resident{1};
 constinit FreeRuns released{2};
-size_t used_pages[2];  // By Use.
+size_t used_pages[2];                               // By Use.
+size_t pages_in_transit TERN_GUARDED_BY(lock) = 0;  // Free, but in neither set.
+constinit WalkBudget walk_budget TERN_GUARDED_BY(lock);
 
 constinit FillForecast forecast TERN_GUARDED_BY(lock);
 size_t peak_used_pages TERN_GUARDED_BY(lock) = 0;
@@ -51,6 +56,12 @@ base::Nanos interval_end TERN_GUARDED_BY(lock) = 0;
 
 size_t total_used() TERN_REQUIRES(lock) { return used_pages[0] + used_pages[1]; }
 
+bool is_valid() TERN_REQUIRES(lock) {
+  const size_t usable = std::max<size_t>(arena_pages(), 1) - 1;  // All but page 0.
+  return total_used() + resident.pages() + released.pages() + pages_in_transit == usable && resident.is_valid() &&
+         released.is_valid();
+}
+
 void note_resident_shrank() TERN_REQUIRES(lock) {
   fewest_resident_free = std::min(fewest_resident_free, resident.pages());
   idle_pages = std::min(idle_pages, resident.pages());
@@ -61,6 +72,7 @@ void add_used(Use use, ptrdiff_t pages) TERN_REQUIRES(lock) {
   base::store_release(used, used + pages);
   peak_used_pages = std::max(peak_used_pages, total_used());
   note_resident_shrank();
+  TERN_ASSERT(!walk_budget.allows(arena_pages()) || is_valid());
 }
 
 std::byte* page_address(size_t page) { return arena.at(page << kPageShift); }
@@ -86,10 +98,12 @@ size_t release(size_t pages) TERN_REQUIRES(lock) {
     const size_t wanted = std::min({pages - done, kMaxPagesPerRelease, size_t{run->pages}});
     const size_t first = std::max(run->first_page(), base::align_down(end - wanted, kHugePages));
     resident.remove(*run, first, end - first);
+    pages_in_transit += end - first;
     lock.unlock();
     const bool discarded = base::discard(page_address(first), (end - first) << kPageShift, releases_lazily());
     lock.lock();
     if (discarded) {
+      pages_in_transit -= end - first;
       released.insert(first, end - first);
       done += end - first;
     } else {
@@ -100,8 +114,10 @@ size_t release(size_t pages) TERN_REQUIRES(lock) {
   }
   while (locked != nullptr) {
     const Span& piece = *std::exchange(locked, locked->next);
+    pages_in_transit -= piece.pages;
     resident.insert(piece.first_page(), piece.pages);
   }
+  TERN_ASSERT(!walk_budget.allows(arena_pages()) || is_valid());
   return done;
 }
 
@@ -138,6 +154,7 @@ bool fault_in_huge_pages(Span& run, size_t pages) TERN_REQUIRES(lock) {
   if (first + count > run.first_page() + run.pages) return false;
   if (total_used() + resident.pages() + count > ceiling_pages) return false;
   released.remove(run, first, count);
+  pages_in_transit += count;
   lock.unlock();
   base::allow_huge_pages(page_address(first), count << kPageShift, true);
   for (size_t page = first; page < first + count; page += kHugePages) {
@@ -145,6 +162,7 @@ bool fault_in_huge_pages(Span& run, size_t pages) TERN_REQUIRES(lock) {
   }
   base::allow_huge_pages(page_address(first), count << kPageShift, false);
   lock.lock();
+  pages_in_transit -= count;
   resident.insert(first, count);
   return true;
 }
@@ -269,6 +287,11 @@ PageStats page_stats() {
   return {base::load_relaxed(used_pages[static_cast<size_t>(Use::managed)]) << kPageShift,
           base::load_relaxed(used_pages[static_cast<size_t>(Use::malloc)]) << kPageShift,
           resident.pages() << kPageShift, released.pages() << kPageShift};
+}
+
+bool page_heap_is_valid() {
+  const base::LockGuard guard(lock);
+  return is_valid();
 }
 
 void lock_page_heap() TERN_ACQUIRES(lock) { lock.lock(); }

@@ -16,3 +16,10 @@ namespace tern::base {
   (__builtin_expect(static_cast<bool>(condition), 1) \
        ? void()                                      \
        : ::tern::base::fatal("%s:%d: check failed: %s", __FILE_NAME__, __LINE__, #condition))
+
+// An invariant that only the checked build tests. Other builds compile the condition, and emit nothing for it.
+#ifdef TERN_CHECKED
+#define TERN_ASSERT(condition) TERN_CHECK(condition)
+#else
+#define TERN_ASSERT(condition) static_cast<void>(false && (condition))
+#endif

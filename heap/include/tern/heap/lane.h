@@ -12,6 +12,7 @@
 #include "tern/base/lock.h"
 #include "tern/heap/internal/kind.h"
 #include "tern/heap/span.h"
+#include "tern/heap/walk_budget.h"
 
 namespace tern::heap {
 
@@ -56,6 +57,11 @@ class alignas(base::kCacheLine) Lane {
   // Sweeps one span. False if none is left.
   bool sweep_one();
 
+  // Whether `span`, which may be any word, is one that this lane has published.
+  bool owns(const Span* span) const;
+  // Whether each list is whole, and holds only spans that belong on it. Takes the lock, and walks them all.
+  bool is_valid();
+
   // Unmanaged bytes that a destructor of this kind has lately freed, on average.
   std::atomic<size_t> owned_bytes{0};
 
@@ -72,6 +78,7 @@ class alignas(base::kCacheLine) Lane {
   void catch_up() TERN_REQUIRES(lock_);
   Span* take_unswept() TERN_REQUIRES(lock_);
   void file(Span& span, List& list);
+  bool lists_are_valid() const TERN_REQUIRES(lock_);
 
   Kind kind_;
   base::Lock lock_;  // Never held across a call into the page heap, because handshakes take it.
@@ -81,6 +88,7 @@ class alignas(base::kCacheLine) Lane {
   List with_room_;
   List full_;
   List old_;  // Full of marked objects, so a minor cycle need not sweep them.
+  WalkBudget walk_budget_ TERN_GUARDED_BY(lock_);
 };
 
 // Returns once every span that no thread's cache holds is swept. For the collector's thread.

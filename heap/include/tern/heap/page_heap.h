@@ -47,6 +47,9 @@ struct PageStats {
 // Takes no lock.
 PageStats page_stats();
 
+// Whether the free runs are whole, and every page is counted once. Walks the whole arena.
+bool page_heap_is_valid();
+
 // For pthread_atfork: the child of a threaded process must find the page heap whole.
 void lock_page_heap();
 void unlock_page_heap();

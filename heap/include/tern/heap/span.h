@@ -75,6 +75,7 @@ static_assert(sizeof(Span) == kSpanRecordSize);
 
 // A mark byte. Bytes rather than bits let markers run in parallel without atomic instructions: at worst, two scan
 // the same object. A full cycle swaps the meaning of kEven and kOdd, which unmarks everything at no cost.
+// Each value has a row in managed/mark_rules.h.
 enum Mark : uint8_t {
   kFree = 0,
   kEven = 1,

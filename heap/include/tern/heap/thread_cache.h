@@ -54,6 +54,9 @@ class ThreadCache {
   // Whether it has allocated since it was last retired.
   bool is_active() const { return active_ != LaneId::none; }
 
+  // Whether each run is allocated slots of its lane's span, and retiring would find every span.
+  bool is_valid();
+
  private:
   struct Entry {
     base::BumpRange run;
@@ -70,6 +73,7 @@ class ThreadCache {
 
   static ThreadCache& create(base::Thread& thread);
   Entry& entry_of(LaneId lane) { return reinterpret_cast<Entry*>(table_)[static_cast<size_t>(lane)]; }
+  static bool is_valid_entry(const Entry& entry, const Lane& lane);
   bool next_run(Entry& entry, Lane& lane);
   size_t cut_at_sample(Entry& entry, size_t slots, size_t slot_size);
   void count(const Lane& lane, bool black, int64_t slots, size_t slot_size);

@@ -1,0 +1,41 @@
+// What holds of a thread's cache outside its own calls, even at a signal in the middle of the inline path.
+#include "tern/heap/thread_cache.h"
+
+namespace tern::heap {
+
+bool ThreadCache::is_valid_entry(const Entry& entry, const Lane& lane) {
+  if (entry.span == nullptr) return entry.run.size() == 0;
+  const SpanLayout& layout = kSpanLayouts[lane.kind().size_class];
+  if (!entry.listed || !lane.owns(entry.span) || entry.next_slot > layout.slots) return false;
+  if (entry.run.size() == 0) return true;
+
+  // Retiring finds what is left of the run by counting back from `next_slot`.
+  const size_t left = entry.run.size() / layout.size;
+  if (entry.run.size() % layout.size != 0 || left > entry.next_slot ||
+      entry.run.limit != entry.span->start() + size_t{entry.next_slot} * layout.size) {
+    return false;
+  }
+  // A white run may have been marked since, through a stale word.
+  const uint8_t* const marks = marks_of(entry.span->first_page(), lane.kind().size_class);
+  for (size_t slot = entry.next_slot - left; slot < entry.next_slot; ++slot) {
+    const uint8_t mark = base::load_relaxed(marks[slot]);
+    if (mark == kFree || (mark == kFresh) != entry.black) return false;
+  }
+  return true;
+}
+
+bool ThreadCache::is_valid() {
+  const size_t lanes = Lane::count();
+  size_t listed = 0;
+  for (size_t index = 1; index < lanes; ++index) {
+    const auto lane = static_cast<LaneId>(index);
+    if (!is_valid_entry(entry_of(lane), Lane::at(lane))) return false;
+    listed += entry_of(lane).listed ? 1 : 0;
+  }
+  for (LaneId lane = active_; lane != LaneId::none; lane = entry_of(lane).next_active) {
+    if (listed-- == 0 || static_cast<size_t>(lane) >= lanes || !entry_of(lane).listed) return false;
+  }
+  return listed == 0;
+}
+
+}  // namespace tern::heap
