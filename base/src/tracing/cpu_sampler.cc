@@ -11,6 +11,7 @@
 #include "tern/base/internal/os.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/process.h"
+#include "tern/base/sanitizer.h"
 #include "threads/handshake_signal.h"
 
 namespace tern::base {
@@ -20,9 +21,18 @@ std::atomic<StackTable*> table{nullptr};
 std::atomic<int> handlers_running{0};
 CpuSampler::GoroutineName name_of_goroutine = nullptr;
 
+size_t capture_sample(std::span<uintptr_t> frames, const void* context) {
+  if (!has_tsan()) return capture_interrupted_stack(frames, context);
+  // ThreadSanitizer runs the handler at the thread's next call into it, when the frames that were interrupted may be
+  // gone. So only the instruction comes from the context, and its callers are the handler's own.
+  const size_t count = capture_stack(frames);
+  capture_interrupted_stack(frames.first(1), context);
+  return count;
+}
+
 void take_sample(StackTable& samples, const void* context, int periods) {
   std::array<uintptr_t, StackRecord::kMaxFrames> buffer;
-  const std::span frames = std::span(buffer).first(capture_interrupted_stack(buffer, context));
+  const std::span frames = std::span(buffer).first(capture_sample(buffer, context));
 
   std::string_view name;
   std::array<char, 16> thread_name{};
