@@ -13,6 +13,9 @@
 
 #include "tern/base/handshake.h"
 
+// glibc's own. TSan's sigaction replaces the mask with one that sigfillset cannot make, which has Tern's signal too.
+extern "C" int __sigaction(int signal, const struct sigaction* action, struct sigaction* before);
+
 namespace tern::base {
 namespace {
 
@@ -53,9 +56,9 @@ TEST(HostSignals, AHandlerGetsEachOfItsOwnSigurgsAndNoOther) {
     std::signal(SIGURG, [](int) { ++received; });
     int sent = 0;
     for (; handshakes < 500; sent += 3) {
+      pthread_sigqueue(pthread_self(), SIGURG, {});  // First, since TSan holds this one back until the next call.
       raise(SIGURG);
       pthread_kill(pthread_self(), SIGURG);
-      pthread_sigqueue(pthread_self(), SIGURG, {});
     }
     spin_through(handshakes, 5);
     EXPECT_EQ(received, sent);
@@ -95,7 +98,7 @@ TEST(HostSignals, AHandlerThatBlocksEverythingStillAnswers) {
     struct sigaction action{};
     action.sa_handler = [](int) { spin_through(*counter, 5); };
     sigfillset(&action.sa_mask);
-    sigaction(SIGUSR1, &action, nullptr);
+    __sigaction(SIGUSR1, &action, nullptr);
     raise(SIGUSR1);
     EXPECT_GE(handshakes, 5);
   });

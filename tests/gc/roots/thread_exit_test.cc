@@ -3,6 +3,9 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
+#include <fstream>
+#include <string>
+
 #include "support/collector.h"
 #include "support/key_destructors.h"
 #include "tern/gc/atomic_ptr.h"
@@ -62,12 +65,19 @@ TEST_P(ThreadExit, RacesWithCycles) {
 INSTANTIATE_TEST_SUITE_P(Round, ThreadExit, testing::Range(1, kDestructorRounds + 1),
                          testing::PrintToStringParamName());
 
+// Not by pthread_join, which TSan cannot do for the main thread.
+bool main_thread_has_exited() {
+  std::string stat;
+  std::getline(std::ifstream("/proc/self/stat"), stat);
+  return stat.find(") Z ") != std::string::npos;
+}
+
 // Its id stays valid, so signals to it are accepted and never answered.
 TEST(MainThread, CyclesGoOnAfterItHasExited) {
   const FreshProcess fresh;
   const auto exit_main = [] {
-    std::thread([main = pthread_self()] {
-      pthread_join(main, nullptr);
+    std::thread([] {
+      if (!eventually(main_thread_has_exited)) _exit(1);
       collect_thoroughly();
       _exit(7);
     }).detach();
