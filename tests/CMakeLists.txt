@@ -10,6 +10,14 @@ function(tern_test name)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 180)
 endfunction()
 
+# tern_unit_test(NAME MODULE SOURCES...): a test of a module's private parts. It does what the runtime does, so it is
+# compiled as that is, unseen by these sanitizers.
+function(tern_unit_test name module)
+  tern_test(${name} ${ARGN})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/${module}/src)
+  target_compile_options(${name} PRIVATE -fno-sanitize=address,thread)
+endfunction()
+
 add_subdirectory(base)
 
 add_subdirectory(heap)

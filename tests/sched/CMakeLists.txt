@@ -3,10 +3,17 @@ tern_test(sched_test
   core/goroutine_test.cc
   net/net_test.cc
   core/preempt_test.cc
+  core/run_queue_test.cc
   core/stress_test.cc
   sync/sync_test.cc
   time/time_test.cc
 )
+target_include_directories(sched_test PRIVATE ${PROJECT_SOURCE_DIR}/sched/src)
+tern_unit_test(timer_heap_test sched time/timer_heap_test.cc)
+# It replaces base::now() for steal.cc, which the linker can do only outside a shared runtime.
+tern_unit_test(steal_test sched core/steal_test.cc "$<FILTER:$<TARGET_OBJECTS:tern_runtime>,INCLUDE,/steal[.]cc>")
+target_link_options(steal_test PRIVATE LINKER:--wrap=_ZN4tern4base3nowEv)
+set_target_properties(steal_test PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
 # Apart, because it replaces connect.
 tern_test(self_connect_test net/self_connect_test.cc)
 

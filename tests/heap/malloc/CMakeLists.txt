@@ -8,6 +8,10 @@ target_compile_options(malloc_sanitized PRIVATE -fsanitize=address)
 target_link_options(malloc_sanitized PRIVATE -fsanitize=address)
 set_tests_properties(Malloc.StepsAsideUnderASanitizer PROPERTIES ENVIRONMENT "LD_PRELOAD=;ASAN_OPTIONS=detect_leaks=0")
 
+# With malloc's parts but not its entry points, so that nothing else in the process uses them.
+tern_unit_test(malloc_parts_test heap block_cache_test.cc shard_test.cc
+  "$<FILTER:$<TARGET_OBJECTS:tern_malloc>,EXCLUDE,/(extensions|new_failure|overrides|statistics)[.]cc>")
+
 include_directories(${PROJECT_SOURCE_DIR}/tests)
 set(CMAKE_ENABLE_EXPORTS ON) # The tests find tern_malloc_owns with dlsym.
 set(library $<TARGET_FILE:tern_malloc_preload>)

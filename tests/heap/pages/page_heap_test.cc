@@ -87,6 +87,7 @@ TEST(PageHeap, RandomCallsKeepSpansApartAndEveryPageCounted) {
   Model model(1);
   for (int step = 0; step < 10'000 && !HasFailure(); ++step) {
     model.step();
+    ASSERT_TRUE(step % 20 != 0 || page_heap_is_valid());
     const PageStats stats = page_stats();
     ASSERT_EQ(stats.malloc, model.bytes());
     if (arena.size != 0) {
@@ -114,6 +115,7 @@ TEST(PageHeap, ThreadsNeverGetTheSamePage) {
   }
   threads.clear();
   EXPECT_EQ(page_stats().malloc, 0);
+  EXPECT_TRUE(page_heap_is_valid());
 }
 
 // Returns how many of 100 buffers came in pages that the heap had faulted in beforehand.

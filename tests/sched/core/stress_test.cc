@@ -9,7 +9,6 @@
 #include <thread>
 #include <vector>
 
-#include "../../sched/src/core/run_queue.h"
 #include "sched/support.h"
 #include "tern/gc/testing.h"
 
@@ -247,33 +246,6 @@ TEST_P(Stress, EveryContextEndsAndEveryCallbackRunsOrIsStopped) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Processors, Stress, testing::Values(1, 2, 8), testing::PrintToStringParamName());
-
-TEST(RunQueue, GivesEachItemToOneTaker) {
-  using Queue = sched::RunQueue<std::atomic<int>, 8>;
-  Queue queue;
-  std::vector<std::atomic<int>> items(500'000);
-  const auto take = [](std::atomic<int>* item) {
-    if (item != nullptr) ++*item;
-    return item != nullptr;
-  };
-  {
-    const auto steal = [&](const std::stop_token& stop) {
-      for (std::array<std::atomic<int>*, Queue::kHalf> taken; !stop.stop_requested(); take(queue.take_next())) {
-        std::for_each_n(taken.begin(), queue.take_half(taken), take);
-      }
-    };
-    const std::jthread thieves[] = {std::jthread(steal), std::jthread(steal)};
-    Random random(1);
-    for (std::atomic<int>& item : items) {
-      std::atomic<int>* const last = random() % 2 == 0 ? queue.swap_next(item) : &item;
-      while (last != nullptr && !queue.try_push(*last)) take(queue.pop_oldest());
-      if (random() % 3 == 0) take(queue.pop());
-    }
-  }
-  while (take(queue.pop())) {
-  }
-  EXPECT_EQ(std::count(items.begin(), items.end(), 1), items.size());
-}
 
 }  // namespace
 }  // namespace tern::test
