@@ -29,7 +29,8 @@ set(owning cpp/parser.cc cpp/trees.cc)
 set(sharing ${owning} cpp/persistent_map.cc)
 set(cyclic ${sharing} cpp/graph.cc)
 
-bench_workloads(workloads_tern tern ${cyclic} cpp/collector.cc cpp/containers.cc cpp/goroutines.cc)
+bench_workloads(workloads_tern tern ${cyclic} cpp/collector.cc cpp/containers.cc cpp/goroutines.cc
+  cpp/wake_ups.cc)
 target_link_libraries(workloads_tern PUBLIC tern::runtime)
 bench_program(bench_tern workloads_tern $<TARGET_NAME_IF_EXISTS:tern::malloc>)
 

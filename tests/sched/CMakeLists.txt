@@ -24,6 +24,7 @@ endif()
 
 add_executable(sched_scenarios report/scenarios.cc)
 target_link_libraries(sched_scenarios PRIVATE tern::runtime)
+target_include_directories(sched_scenarios PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/sched/src)
 target_compile_options(sched_scenarios PRIVATE -g)
 
 foreach(sanitizer IN ITEMS address thread)

@@ -8,6 +8,8 @@
 #include <chrono>
 #include <string_view>
 
+#include "support/goroutines.h"
+#include "support/threads.h"
 #include "tern/base/sanitizer.h"
 #include "tern/sched/internal/inspect.h"
 #include "tern/tern.h"
@@ -61,36 +63,9 @@ template <typename Condition>
   return true;
 }
 
-template <typename Visit>
-void visit_goroutines(Visit visit) {
-  blocking([&] {
-    sched::for_each_goroutine(
-        [](const sched::GoroutineInfo& goroutine, void* visitor) { (*static_cast<Visit*>(visitor))(goroutine); },
-        &visit);
-  });
-}
-
 // Waits until `count` goroutines have `status`, such as "chan send".
 inline void await_status(std::string_view status, int count = 1) {
-  const auto reached = [&] {
-    int found = 0;
-    visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
-      found += !goroutine.is_runtime && goroutine.status() == status ? 1 : 0;
-    });
-    return found == count;
-  };
-  ASSERT_TRUE(eventually(reached)) << count << " in " << status;
-}
-
-// Whether `measure` ever returns less than `limit`. A busy machine only adds to a latency, so its least value is the
-// runtime's own.
-template <typename Measure>
-[[nodiscard]] testing::AssertionResult can_beat(Clock::duration limit, Measure measure) {
-  Clock::duration least = Clock::duration::max();
-  for (const Time deadline = Clock::now() + kPatience; least >= limit && Clock::now() < deadline;) {
-    least = std::min<Clock::duration>(least, measure());
-  }
-  return testing::AssertionResult(least < limit) << "the least was " << least.count() << " ns";
+  ASSERT_TRUE(eventually([&] { return count_goroutines(status) == count; })) << count << " in " << status;
 }
 
 // Goroutines that repeat `work` until this is destroyed.

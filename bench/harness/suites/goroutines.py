@@ -1,11 +1,15 @@
 """The scheduler and its primitives."""
 
 from harness.model import Beat, Case, Suite, Under
-from harness.peers import TWINS
+from harness.peers import TERN, TWINS
 
 
 def twice_go(name: str, arguments: str, tiny: str) -> Case:
     return Case(name, TWINS, f"{name} {arguments}", f"{name} {tiny}", [Beat("wall", 2)])
+
+
+def wake_up(name: str, arguments: str, tiny: str, limit: float) -> Case:
+    return Case(name, [TERN], f"{name} {arguments}", f"{name} {tiny}", [Under("delay", limit)], env={"GOMAXPROCS": "2"})
 
 
 SUITE = Suite(
@@ -46,5 +50,9 @@ SUITE = Suite(
             "collect-beside-hogs 3 1",
             [Under("delay", 0.1)],
         ),
+        wake_up("short-sleep", "2000", "3", 300e-6),
+        wake_up("short-sleep-thread", "2000", "3", 300e-6),
+        wake_up("wake-after-rally", "5000 200", "10 3", 1e-3),
+        wake_up("echo-beside-yields", "4 1000", "4 3", 2e-3),
     ],
 )

@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "support/threads.h"
+
 namespace tern::base {
 namespace {
 
@@ -66,12 +68,14 @@ sigset_t block_every_signal() {
   return all;
 }
 
-void expect_one_thread_answers() {
+enum class Posture : bool { running, waiting };
+
+void expect_one_thread_answers(Posture posture) {
   for (int round = 0; round < 20; ++round) {
+    ASSERT_TRUE(posture == Posture::running || test::await_sleeping_threads());
     live_stacks_seen = 0;
     handshake(count_live_stack);
     ASSERT_EQ(live_stacks_seen, 1);
-    usleep(100);
   }
 }
 
@@ -85,14 +89,18 @@ void expect_wait_undisturbed(int (*wait)(const sigset_t& signals)) {
     EXPECT_EQ(wait(all), SIGUSR1);
   });
   while (!blocked) std::this_thread::yield();
-  expect_one_thread_answers();
+  expect_one_thread_answers(Posture::waiting);
   pthread_kill(host.native_handle(), SIGUSR1);
   host.join();
 }
 
 TEST(Handshake, ReachesAThreadThatBlocksEverySignalAfterAttaching) {
-  const Workers spinning(1, [] { [[maybe_unused]] thread_local const sigset_t all = block_every_signal(); });
-  expect_one_thread_answers();
+  static std::atomic<bool> blocked = false;
+  const Workers spinning(1, [] {
+    if (!blocked) block_every_signal(), blocked = true;
+  });
+  while (!blocked) std::this_thread::yield();
+  expect_one_thread_answers(Posture::running);
 }
 
 TEST(Handshake, IsNotHeardByAThreadThatWaitsForEverySignal) {
@@ -121,13 +129,13 @@ TEST(Handshake, GoesOnAfterAThreadWasCancelledInSigwait) {
   pthread_t waiter{};
   ASSERT_EQ(pthread_create(&waiter, nullptr, wait, nullptr), 0);
   while (!attached) std::this_thread::yield();
-  expect_one_thread_answers();
+  expect_one_thread_answers(Posture::waiting);
   pthread_cancel(waiter);
   void* result = nullptr;
   pthread_join(waiter, &result);
   EXPECT_EQ(result, PTHREAD_CANCELED);
   const Workers spinning(1, [] {});
-  expect_one_thread_answers();
+  expect_one_thread_answers(Posture::running);
 }
 
 TEST(Handshake, WaitsForTheEndOfARuntimeScope) {
@@ -179,7 +187,7 @@ TEST(Handshake, StoppedWorldHoldsEveryThread) {
   for (int round = 0; round < 10; ++round) {
     const StoppedWorld world;
     const long before = steps;
-    usleep(500);
+    ASSERT_TRUE(test::await_sleeping_threads());
     live_stacks_seen = 0;
     world.for_each_thread(count_live_stack);
     ASSERT_EQ(steps, before);

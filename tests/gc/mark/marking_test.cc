@@ -1,5 +1,6 @@
 // The races that concurrent and generational marking must survive, each made to happen with the collector halted.
 #include "support/collector.h"
+#include "support/goroutines.h"
 #include "tern/gc/weak.h"
 #include "tern/tern.h"
 
@@ -81,6 +82,11 @@ TEST_F(Marking, AStoreAfterAClosingRoundsLastScanReopensMarking) {
   EXPECT_GE(HaltedCycle::closing_rounds, 2);
 }
 
+// Until the test's one goroutine has parked in a receive. Looking at its stack may copy its registers.
+void await_parking() {
+  without_a_trace([] { EXPECT_TRUE(eventually([] { return count_goroutines("chan receive") == 1; })); });
+}
+
 // A goroutine that runs one order at a time, and is parked in between.
 class Puppet {
  public:
@@ -104,7 +110,7 @@ class Puppet {
   void perform(const std::function<void(Locals&)>& order) {
     orders_.send(&order);
     done_.recv();
-    usleep(2000);  // Lets it park. If it has not, the test only proves less.
+    await_parking();
   }
 
  private:
@@ -130,15 +136,13 @@ TEST_F(Marking, AGoroutineThatWasRunningAtItsScanIsScannedAgainOnceParked) {
   group.go([&] {
     for (step = 1; step == 1;) usleep(50);
     const Box* raw = box.reveal<Box>();
-    step = 3;
     wake.recv();
     keep_alive(raw);
   });
   ASSERT_TRUE(eventually([&] { return step == 1; }));
   HaltedCycle cycle(Checkpoint::drained);
   step = 2;
-  ASSERT_TRUE(eventually([&] { return step == 3; }));
-  usleep(2000);
+  await_parking();
   cycle.finish();
   EXPECT_TRUE(box.is_allocated());
   wake.close();

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "heap/malloc/support.h"
+#include "support/threads.h"
 #include "tern/base/internal/os.h"
 #include "tern/base/internal/thread.h"
 #include "tern/heap/free_observer.h"
@@ -66,12 +67,11 @@ TEST(Managed, MemStatsCountsMallocAndTheHeapReusesItsPages) {
 }
 
 TEST(Managed, MallocGrowthStartsCycles) {
-  // These objects alone would never reach the heap's goal. The pauses leave time for the collector's thread.
+  // These objects alone would never reach the heap's goal.
   for (int count = 0; mem_stats().num_gc < 3; ++count) {
     ASSERT_LT(count, 2000);
     make<std::string>(kMiB, 'x');
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    make<std::string>(kMiB, 'x');
+    ASSERT_TRUE(await_sleeping_threads());  // A cycle that this called for has had its turn.
   }
 }
 

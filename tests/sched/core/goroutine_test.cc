@@ -446,16 +446,21 @@ TEST(Inspect, SeesWhereAGoroutineHasBlockedItsThread) {
   std::mutex mutex;
   int ends[2];
   ASSERT_EQ(pipe(ends), 0);
+  std::atomic<int> started = 0;
   WaitGroup group;
   const std::lock_guard held(mutex);
   // The kernel restarts one of these calls after a signal, and fails the other.
-  group.go({.name = "blocked"}, [&] { const std::lock_guard guard(mutex); });
   group.go({.name = "blocked"}, [&] {
+    ++started;
+    const std::lock_guard guard(mutex);
+  });
+  group.go({.name = "blocked"}, [&] {
+    ++started;
     for (pollfd request{ends[0], POLLIN, 0}; poll(&request, 1, -1) != 1;) {
     }
     close(ends[0]);
   });
-  sleep(20ms);
+  EXPECT_TRUE(eventually([&] { return started == 2; }) && await_sleeping_threads());
   EXPECT_TRUE(eventually([&] {
     int seen = 0;
     visit_goroutines([&](const sched::GoroutineInfo& goroutine) {

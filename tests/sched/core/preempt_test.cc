@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <ctime>
@@ -61,12 +62,15 @@ TEST(Preemption, GoroutinesMayYieldHoldingAStdMutex) {
 
 TEST(Preemption, AStaticsConstructorMaySleep) {
   const Procs procs(1);
+  std::atomic<int> arrived = 0;
   std::atomic<int> sum = 0;
   run([&] {
     WaitGroup group;
     for (int i = 0; i < 100; ++i) {
       group.go([&] {
-        static const int value = (sleep(20ms), 3);
+        ++arrived;
+        // The others block their threads at its guard.
+        static const int value = eventually([&] { return arrived == 100; }) ? 3 : 0;
         sum += value;
       });
     }
@@ -160,7 +164,11 @@ TEST(Preemption, AHogThatHoldsALockWhichTheRuntimeNeedsGoesOn) {
     WaitGroup group;
     group.go([&] {
       const std::lock_guard guard(mutex);
-      group.go([&] { sleep(20ms), chan.send({}); });
+      group.go([&, hog = gettid()] {
+        // Until the hog is paused, which it never is under ThreadSanitizer.
+        EXPECT_TRUE(base::has_tsan() || spin_until([&] { return base::is_thread_asleep(hog); }));
+        chan.send({});
+      });
       while (!wanted) {
       }
     });
@@ -189,26 +197,23 @@ TEST(Preemption, AGoroutineThatSpinsAfterATimerStopsNoTimerOrSocket) {
 }
 
 TEST(Fairness, AnIdleProcessorTakesOverFromAWakerThatSpins) {
-  const Procs procs(2);
+  // With processors to spare, nobody preempts the waker. So only a theft can start the other.
+  const Procs procs(8);
   run([] {
-    // After a rally, the scheduler expects the two to go on sharing a processor.
-    for (const int rally : {0, 5000}) {
-      EXPECT_TRUE(can_beat(1ms, [&] {
-        const Chan<bool> ball(0);
-        std::atomic<bool> started = false;
-        WaitGroup group;
-        group.go([&] {
-          while (*ball.recv()) {
-          }
-          started = true;
-        });
-        sleep(2ms);
-        for (int i = 0; i < rally; ++i) ball.send(true);
-        const Time start = Clock::now();
-        ball.send(false);
-        EXPECT_TRUE(spin_until([&] { return started.load(); }));
-        return Clock::now() - start;
-      }));
+    for (int round = 0; round < 10; ++round) {
+      const Chan<bool> ball(0);
+      std::atomic<bool> started = false;
+      WaitGroup group;
+      group.go([&] {
+        while (*ball.recv()) {
+        }
+        started = true;
+      });
+      await_status("chan receive");
+      // After a rally, the scheduler expects the two to go on sharing a processor.
+      for (int i = 0; i < round % 2 * 5000; ++i) ball.send(true);
+      ball.send(false);
+      ASSERT_TRUE(spin_until([&] { return started.load(); }));
     }
   });
 }
@@ -241,16 +246,42 @@ TEST(Fairness, TalkativeGroupsThatAreStrangersGetAProcessorEach) {
   });
 }
 
+// A busy processor does its chores every 61 switches. Those include sockets and other processors' timers, once 200 us
+// have passed since the last look. What they find then waits its turn in the queue.
+constexpr auto kPollInterval = 200us;
+constexpr int kMostLateSwitches = 61 + 10;
+
+// For the only processor. Calls `cause`, which returns when its event is due, and yields until the event has
+// `happened`. Returns the median of the switches made after the look at it was due. A busy machine makes time pass in
+// fewer switches, and raises a count only if it stops another thread that has the event in hand.
+template <typename Cause, typename Happened>
+uint64_t median_late_switches(Cause cause, Happened happened) {
+  std::array<uint64_t, 21> counts{};
+  for (uint64_t& count : counts) {
+    const Time look = cause() + kPollInterval;
+    while (!happened() && Clock::now() < look) yield();
+    const uint64_t before = scheduler_stats().switches;
+    EXPECT_TRUE(spin_until([&] { return happened() || (yield(), false); }));
+    count = scheduler_stats().switches - before;
+  }
+  std::ranges::sort(counts);
+  return counts[counts.size() / 2];
+}
+
 TEST(Fairness, YieldLoopsDoNotDelaySockets) {
-  const Procs procs(2);
+  const Procs procs(1);
   run([] {
-    const Echo echo;
-    const Loops loops(4, [](int) { yield(); });
-    EXPECT_TRUE(can_beat(10 * 2ms, [&] {
-      const Time start = Clock::now();
-      for (int i = 0; i < 10; ++i) echo.round_trip();
-      return Clock::now() - start;
-    }));
+    const net::Listener listener = *net::listen("127.0.0.1:0");
+    std::atomic<int> unread = 0;
+    WaitGroup reader;
+    const net::Conn client = *net::dial(listener.address());
+    reader.go([&, conn = *listener.accept()] {
+      for (char byte[1]; conn.read(byte).value_or(0) == 1;) --unread;
+    });
+    const Loops loops(3, [](int) { yield(); });
+    const auto send = [&] { return ++unread, client.write("x").value(), Clock::now(); };
+    EXPECT_LE(median_late_switches(send, [&] { return unread == 0; }), kMostLateSwitches);
+    client.close();
   });
 }
 
@@ -259,16 +290,21 @@ TEST(Fairness, ARallyDoesNotStarveTheRest) {
   run([] {
     const Chan<int> ball(0);
     std::atomic<int> served = 0;
+    std::atomic<bool> rallying = false;
     WaitGroup group;
     group.go([&] { ++served; });
     group.go([&] { sleep(1ms), ++served; });
-    group.go([&] { blocking([] { usleep(5000); }), ++served; });
+    group.go([&] {
+      // The rally can go on only once this has lost the processor.
+      EXPECT_TRUE(blocking([&] { return rallying = false, eventually([&] { return rallying.load(); }); }));
+      ++served;
+    });
     group.go([&] {
       while (ball.recv()) {
       }
     });
     const std::jthread outsider([&] { group.go([&] { ++served; }); });
-    EXPECT_TRUE(spin_until([&] { return ball.send(0), served == 4; }));
+    EXPECT_TRUE(spin_until([&] { return ball.send(0), rallying = true, served == 4; }));
     ball.close();
   });
 }
@@ -308,26 +344,27 @@ TEST(Fairness, TheTimersOfAnIdleProcessorFire) {
     }
   }
   set_max_procs(1);
-  const Loops loops(2, [](int) { compute_for(50us), yield(); });
-  EXPECT_TRUE(can_beat(5 * 10ms, [&] {
-    const Time start = Clock::now();
-    for (int round = 0; round < 5; ++round) {
+  run([&] {
+    const Loops loops(2, [](int) { yield(); });
+    const auto set_both = [&] {
       fired = 0;
       for (const std::optional<Timer>& timer : timers) timer->reset(2ms);
-      EXPECT_TRUE(eventually([&] { return fired == 2; }));
-    }
-    return Clock::now() - start;
-  }));
+      return Clock::now() + 2ms;
+    };
+    EXPECT_LE(median_late_switches(set_both, [&] { return fired == 2; }), kMostLateSwitches);
+  });
 }
 
 TEST(Blocking, PassesResultsErrnoAndExceptionsOnTheSameThread) {
   const Procs procs(1);
-  const Loops rivals(2, [](int) { errno = 0, yield(); });
-  on_both([] {
+  std::atomic<int> turns = 0;
+  const Loops rivals(2, [&](int) { errno = 0, ++turns, yield(); });
+  const auto await_rivals = [&] { EXPECT_TRUE(eventually([&, before = turns.load()] { return turns > before + 2; })); };
+  on_both([&] {
     const int thread = gettid();
     int number = 0;
     EXPECT_EQ(&blocking([&]() -> int& { return number; }), &number);
-    EXPECT_EQ(blocking([] { return usleep(20'000), close(-1); }), -1);
+    EXPECT_EQ(blocking([&] { return await_rivals(), close(-1); }), -1);
     EXPECT_EQ(errno, EBADF);
     EXPECT_EQ(*blocking([] { return blocking([] { return make<int>(gettid()); }); }), thread);
     EXPECT_THROW(blocking([] { throw std::runtime_error("from inside"); }), std::runtime_error);
@@ -385,7 +422,9 @@ TEST(Blocking, AtTheThreadCapGoroutinesWait) {
   WaitGroup group;
   for (int i = 0; i < 20; ++i) group.go([&] { blocking([&] { ++entered, gate.wait(); }); });
   EXPECT_TRUE(eventually([&] { return entered >= 5; }));
-  sleep(50ms);
+  // The processors are idle beside runnable goroutines, so the scheduler has tried for a thread and gone without.
+  EXPECT_TRUE(eventually([] { return scheduler_stats().busy_procs == 0 && scheduler_stats().runnable == 15; }));
+  EXPECT_EQ(scheduler_stats().threads, 5);
   EXPECT_EQ(entered, 5);
   set_max_threads(8);
   EXPECT_TRUE(eventually([&] { return entered == 8; }));

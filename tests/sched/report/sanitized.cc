@@ -1,5 +1,6 @@
 // Built with a sanitizer, against the ordinary runtime. With "race" or "overrun" it has that fault; otherwise none.
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
@@ -86,7 +87,14 @@ void use_every_primitive() {
 int main(int argc, char** argv) {
   const std::string fault = argc == 2 ? argv[1] : "";
   return run([&] {
-    if (fault == "race") hand_over([] {}, [] { sleep(1ms); });
+    if (fault == "race") {
+      // One after the other, since TSan can miss two accesses at once. A relaxed flag does not order them.
+      std::atomic<bool> written = false;
+      hand_over([&] { written.store(true, std::memory_order_relaxed); },
+                [&] {
+                  while (!written.load(std::memory_order_relaxed)) yield();
+                });
+    }
     if (fault == "overrun") {
       WaitGroup().go([argc] {
         volatile char local[2] = {};

@@ -19,6 +19,8 @@
 #include <string_view>
 #include <thread>
 
+#include "core/monitor.h"
+#include "support/goroutines.h"
 #include "tern/sched/internal/inspect.h"
 #include "tern/tern.h"
 
@@ -60,30 +62,16 @@ using namespace std::chrono_literals;
   NO_TAIL_CALL();
 }
 
-void await_count(sched::GoroutineState state, int count) {
-  for (struct {
-         sched::GoroutineState state;
-         int count;
-       } seen{state, 0};
-       seen.count < count; sleep(1ms)) {
-    seen.count = 0;
-    blocking([&] {
-      sched::for_each_goroutine(
-          [](const sched::GoroutineInfo& goroutine, void* argument) {
-            auto& tally = *static_cast<decltype(seen)*>(argument);
-            tally.count += goroutine.state == tally.state && !goroutine.is_runtime ? 1 : 0;
-          },
-          &seen);
-    });
-  }
+void await_status(std::string_view status, int count) {
+  while (test::count_goroutines(status) < count) sleep(1ms);
 }
 
 [[gnu::noinline]] void start_bystanders() {
   static std::atomic<bool> spinning = false;
   go({.name = "clerk"}, [] { await_job(Chan<int>(0)); });
-  await_count(sched::GoroutineState::waiting, 1);
+  await_status("chan receive", 1);
   go({.name = "caller"}, call_library);
-  await_count(sched::GoroutineState::syscall, 2);
+  await_status("syscall", 2);
   go({.name = "hog"}, [] { spin(spinning); });
   while (!spinning) sleep(1ms);
 }
@@ -123,18 +111,26 @@ void deadlock() {
   await_job(Chan<int>(0));
 }
 
+// The monitor goes to sleep only when no goroutine runs, and looks for a deadlock first.
+void await_deadlock_check() {
+  while (sched::monitor_vigilance != static_cast<uint32_t>(sched::Vigilance::asleep)) std::this_thread::sleep_for(1ms);
+}
+
 // The thread touches Tern only after the monitor has looked twice.
 void rescue() {
   static const Chan<int> jobs(0);
   std::thread([] {
-    std::this_thread::sleep_for(1200ms);
+    await_deadlock_check();
+    std::this_thread::sleep_for(100ms);  // A second look confirms the first only if 20 ms lie between them.
+    sched::rouse_monitor(sched::Vigilance::normal);
+    await_deadlock_check();
     jobs.send(1);
   }).detach();
   await_job(jobs);
 }
 
 void abandon() {
-  std::thread([] { std::this_thread::sleep_for(100ms); }).detach();
+  std::thread(await_deadlock_check).detach();
   await_job(Chan<int>(0));
 }
 
@@ -215,7 +211,7 @@ void exit_while_busy() {
       for (;;) WaitGroup().go([text = make<std::string>(100, 'x')] { sleep(10us); });
     });
   }
-  sleep(20ms);
+  while (sched::scheduler_stats().goroutines_created < 200) sleep(1ms);
   collect();
 }
 
@@ -241,7 +237,9 @@ void follow_affinity() {
   CPU_ZERO(&one);
   CPU_SET(sched_getcpu(), &one);
   sched_setaffinity(getpid(), sizeof one, &one);
-  for (int i = 0; i < 150 && max_procs() != 1; ++i) sleep(10ms);
+  // The monitor looks once a second. Where nothing is to change, only time can show that.
+  const Time deadline = Clock::now() + (std::getenv("GOMAXPROCS") != nullptr ? 1500ms : 60s);
+  while (max_procs() != 1 && Clock::now() < deadline) sleep(10ms);
   std::printf("max_procs=%d\n", max_procs());
 }
 
@@ -255,7 +253,7 @@ void wait_for_signal() {
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   kill(getpid(), SIGTERM);
-  std::this_thread::sleep_for(20ms);
+  collect();  // Takes the runtime's threads through their waits and handlers, where one might unblock the signal.
   int signal = 0;
   sigwait(&signals, &signal);
   std::printf("signal=%d\n", signal);
@@ -265,7 +263,7 @@ void wait_while_pinned(bool refuse_threads) {
   int ends[2];
   if (pipe(ends) != 0) std::abort();
   const Chan<Unit> slept(1);
-  const std::jthread writer([&] { slept.recv(), sleep(20ms), close(ends[1]); });
+  const std::jthread writer([&] { slept.recv(), await_status("IO wait", 1), close(ends[1]); });
   run([&] {
     threads_are_refused = refuse_threads;
     const ThreadPin pin;

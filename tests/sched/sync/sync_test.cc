@@ -226,9 +226,12 @@ TEST(Once, RunsOnceWhileTheOthersWait) {
   Once once;
   int calls = 0;
   EXPECT_THROW(once.call([] { throw std::runtime_error("try again"); }), std::runtime_error);
+  std::atomic<int> arrived = 0;
   in_a_crowd([&] {
+    ++arrived;
     once.call([&] {
-      sleep(5ms);
+      // This may be one of the six goroutines.
+      EXPECT_TRUE(eventually([&] { return arrived == 8 && count_goroutines("sync.Mutex.Lock") >= 5; }));
       ++calls;
     });
     EXPECT_EQ(calls, 1);

@@ -2,6 +2,9 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
 #include <random>
 #include <stdexcept>
 #include <string>
@@ -30,14 +33,35 @@ TEST(Sleep, NeverEndsEarly) {
   }
 }
 
-TEST(Sleep, AShortOneOnAnIdleRuntimeIsShort) {
-  on_both([] {
-    EXPECT_TRUE(can_beat(10 * 400us, [] {
-      const Time start = Clock::now();
-      for (int i = 0; i < 10; ++i) sleep(100us);
-      return Clock::now() - start;
-    }));
-  });
+// How long the process's timerfd has yet to run. Zero if it is not armed.
+Clock::duration kernel_timer_left() {
+  for (const auto& descriptor : std::filesystem::directory_iterator("/proc/self/fdinfo")) {
+    std::ifstream info(descriptor.path());
+    long seconds = 0, nanoseconds = 0;
+    for (std::string line; std::getline(info, line);) {
+      if (sscanf(line.c_str(), "it_value: (%ld, %ld)", &seconds, &nanoseconds) != 2) continue;
+      return std::chrono::seconds(seconds) + std::chrono::nanoseconds(nanoseconds);
+    }
+  }
+  return {};
+}
+
+// So a short sleep is short, where epoll's own timeout would round it up to a millisecond.
+TEST(Sleep, AnIdleRuntimeHasTheKernelWakeItAtTheVeryDeadline) {
+  // Each is earlier than the last, so the timer must move.
+  Time due = std::chrono::ceil<std::chrono::seconds>(Clock::now()) + 600s;
+  for (int round = 0; round < 10; ++round) {
+    due -= 300us;
+    const Context context = Context().with_deadline(due);
+    ASSERT_TRUE(eventually([] { return kernel_timer_left() > 0s; }));
+    ASSERT_TRUE(await_sleeping_threads());
+    // A busy machine only widens these bounds.
+    const Time before = Clock::now();
+    const Clock::duration left = kernel_timer_left();
+    EXPECT_LE(before + left, due);
+    EXPECT_GE(Clock::now() + left, due);
+    context.cancel();
+  }
 }
 
 TEST(Duration, SaturatesAndRoundsUp) {
@@ -89,10 +113,14 @@ TEST(Timer, StillFiresWhenTheFirstWaiterHasLeft) {
   std::atomic<int> delivered = 0;
   WaitGroup group;
   const Context give_up = Context().with_cancel();
+  // On a busy machine the timer may come first.
+  const auto have_queued = [&](int count) {
+    return eventually([&] { return count_goroutines("select") == count || delivered != 0; });
+  };
   group.go([&] { select(on_recv(timer.chan(), [&] { ++delivered; }), on_recv(leave)); });
-  sleep(5ms);
+  EXPECT_TRUE(have_queued(1));
   group.go([&] { select(on_recv(timer.chan(), [&] { ++delivered; }), on_recv(give_up.done())); });
-  sleep(5ms);
+  EXPECT_TRUE(have_queued(2));
   leave.close();
   EXPECT_TRUE(eventually([&] { return delivered == 1; }));
   give_up.cancel();
@@ -247,11 +275,15 @@ TEST(Context, ACancelThatComesSecondReturnsOnlyOnceAllDescendantsAreCancelled) {
     gate.channel()->lock.lock();  // Holds the first call up half way.
     const std::jthread first([&] { root.cancel(); });
     EXPECT_TRUE(spin_until([&] { return root.err(); }));
+    std::atomic<bool> calling = false;
     const std::jthread second([&] {
+      attach_thread();
+      calling = true;
       (second_is_ancestors ? top : root).cancel(Error::closed);
       EXPECT_EQ(leaf.cause(), Error::canceled);
     });
-    std::this_thread::sleep_for(50ms);  // Time for it to return too early.
+    // By then it waits at the gate too, or has returned too early.
+    EXPECT_TRUE(eventually([&] { return calling.load(); }) && await_sleeping_threads());
     gate.channel()->lock.unlock();
   }
 }
