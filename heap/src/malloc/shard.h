@@ -21,9 +21,9 @@
 #include <span>
 
 #include "malloc/slab.h"
+#include "pages/walk_budget.h"
 #include "tern/base/lock.h"
 #include "tern/heap/page_heap.h"
-#include "tern/heap/walk_budget.h"
 
 namespace tern::heap {
 

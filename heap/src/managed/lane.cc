@@ -4,6 +4,7 @@
 #include <new>
 
 #include "managed/sweep.h"
+#include "pages/walk_budget.h"
 #include "tern/base/fatal.h"
 #include "tern/base/sanitizer.h"
 #include "tern/heap/page_heap.h"
@@ -27,6 +28,8 @@ std::atomic<bool> destructors_exist{false};
 std::atomic<uint64_t> sweep_cursor{0};
 // Spans that are on no list, because someone is sweeping them.
 std::atomic<int> sweeps_in_flight{0};
+// Each under its lane's lock. A Lane has no room to spare, and only the checked build uses these.
+constinit WalkBudget walk_budgets[Lane::kMaxLanes];
 
 // Once the arena has an address.
 void prepare_arena() {
@@ -119,7 +122,7 @@ void Lane::file(Span& span, List& list) {
   const base::LockGuard guard(lock_);
   catch_up();
   (span.managed.epoch == epoch_ ? list : unswept_).push(span);
-  TERN_ASSERT(!walk_budget_.allows(page_stats().managed / kPageSize) || lists_are_valid());
+  TERN_ASSERT(!walk_budgets[this - lanes].allows(page_stats().managed / kPageSize) || lists_are_valid());
 }
 
 void Lane::put_span(Span& span, bool has_room) { file(span, has_room ? with_room_ : full_); }

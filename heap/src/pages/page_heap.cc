@@ -10,11 +10,11 @@
 #include "pages/fill_forecast.h"
 #include "pages/free_runs.h"
 #include "pages/span_invariants.h"
+#include "pages/walk_budget.h"
 #include "tern/base/fatal.h"
 #include "tern/base/lock.h"
 #include "tern/base/settings.h"
 #include "tern/heap/free_observer.h"
-#include "tern/heap/walk_budget.h"
 
 TERN_DEFINE_THREAD_LOCAL(tern::heap::FreeInterest, tern_free_interest)
 

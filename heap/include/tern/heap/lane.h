@@ -12,7 +12,6 @@
 #include "tern/base/lock.h"
 #include "tern/heap/internal/kind.h"
 #include "tern/heap/span.h"
-#include "tern/heap/walk_budget.h"
 
 namespace tern::heap {
 
@@ -88,7 +87,6 @@ class alignas(base::kCacheLine) Lane {
   List with_room_;
   List full_;
   List old_;  // Full of marked objects, so a minor cycle need not sweep them.
-  WalkBudget walk_budget_ TERN_GUARDED_BY(lock_);
 };
 
 // Returns once every span that no thread's cache holds is swept. For the collector's thread.
