@@ -328,18 +328,18 @@ TEST(Fairness, LongTurnsBetweenYieldsDoNotStarveANewGoroutine) {
 }
 
 TEST(Fairness, TheTimersOfAnIdleProcessorFire) {
-  const Procs procs(2);
+  const Procs procs(8);
   std::atomic<int> fired = 0;
   std::optional<Timer> timers[2];
   {
-    // A timer stays with the processor that made it.
-    std::atomic<int> running = 0;
+    // A timer stays with the processor that made it. With some to spare, neither maker loses its own to the other.
+    std::atomic<int> made = 0;
     WaitGroup makers;
     for (std::optional<Timer>& timer : timers) {
       makers.go([&] {
-        ++running;
-        EXPECT_TRUE(spin_until([&] { return running == 2; }));
         timer.emplace(1h, [&] { ++fired; });
+        ++made;
+        EXPECT_TRUE(spin_until([&] { return made == 2; }));
       });
     }
   }
