@@ -36,6 +36,13 @@ add_subdirectory(base)
 add_subdirectory(heap)
 add_subdirectory(gc)
 add_subdirectory(sched)
+
+# What most programs link. Under a sanitizer, tern::malloc steps aside by itself.
+add_library(tern_tern INTERFACE)
+add_library(tern::tern ALIAS tern_tern)
+set_target_properties(tern_tern PROPERTIES EXPORT_NAME tern)
+target_link_libraries(tern_tern INTERFACE tern_malloc tern_runtime)
+
 if(TERN_AGENT)
   add_subdirectory(support)
   add_subdirectory(proto)

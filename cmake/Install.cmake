@@ -49,7 +49,7 @@ function(tern_install_pkg_config name)
 endfunction()
 
 set(headers tern/tern.h tern/fwd.h tern/malloc.h)
-set(libraries tern_runtime tern_plugin tern_malloc tern_malloc_preload)
+set(libraries tern_tern tern_runtime tern_plugin tern_malloc tern_malloc_preload)
 
 set(compile_flags -I\${includedir} -fstack-clash-protection)
 if(TERN_CHECKED)
@@ -59,10 +59,13 @@ set(link_flags -L\${libdir} -ltern_runtime -pthread -Wl,-z,nodelete -Wl,--eh-fra
 if(NOT BUILD_SHARED_LIBS)
   list(APPEND link_flags -lbacktrace)
 endif()
-tern_install_pkg_config(tern DESCRIPTION ${PROJECT_DESCRIPTION} CFLAGS ${compile_flags} LIBS ${link_flags})
+tern_install_pkg_config(tern DESCRIPTION ${PROJECT_DESCRIPTION} REQUIRES tern-malloc)
+tern_install_pkg_config(tern-runtime DESCRIPTION "Tern's collector and goroutines"
+  CFLAGS ${compile_flags} LIBS ${link_flags})
 # -ltern_malloc would find the library for LD_PRELOAD.
 tern_install_pkg_config(tern-malloc DESCRIPTION "Tern as the process's malloc and new"
-  REQUIRES tern LIBS -L\${libdir} -L\${libdir}/tern -Wl,-u,malloc,-u,calloc -ltern_malloc_static -l:libtern_malloc.a)
+  REQUIRES tern-runtime
+  LIBS -L\${libdir} -L\${libdir}/tern -Wl,-u,malloc,-u,calloc -ltern_malloc_static -l:libtern_malloc.a)
 install(FILES $<TARGET_FILE:tern_malloc_static> $<TARGET_FILE_DIR:tern_malloc_static>/libtern_malloc_static.so
         DESTINATION ${CMAKE_INSTALL_LIBDIR}/tern)
 install(FILES sched/gdb/tern-gdb.py DESTINATION ${data_dir})
@@ -71,7 +74,7 @@ if(TERN_AGENT)
   list(APPEND headers tern/agent.h tern/profile.h)
   list(APPEND libraries tern_agent tern_proto tern_support)
   tern_install_pkg_config(tern-agent DESCRIPTION "Lets the tern command watch the process"
-    REQUIRES tern grpc++ protobuf libcrypto zlib
+    REQUIRES tern-runtime grpc++ protobuf libcrypto zlib
     LIBS -L\${libdir} -Wl,-u,tern_agent_is_linked,--export-dynamic-symbol=tern_agent_is_linked
          -ltern_agent -ltern_proto -ltern_support)
   tern_set_rpath(tern_agent_preload ${CMAKE_INSTALL_FULL_LIBDIR})
@@ -80,7 +83,7 @@ if(TERN_AGENT)
 endif()
 
 if(TERN_COMMAND)
-  set_target_properties(tern PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(tern PROPERTIES EXPORT_NAME command INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS tern EXPORT tern)
   install(DIRECTORY dashboards/grafana dashboards/prometheus DESTINATION ${data_dir})
 endif()

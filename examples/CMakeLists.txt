@@ -1,9 +1,9 @@
 add_executable(tour tour/tour.cc)
-target_link_libraries(tour PRIVATE tern::runtime)
+target_link_libraries(tour PRIVATE tern::tern)
 
 add_library(example_service STATIC common/service.cc)
 target_include_directories(example_service PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(example_service PUBLIC tern::runtime $<TARGET_NAME_IF_EXISTS:tern::malloc>)
+target_link_libraries(example_service PUBLIC tern::tern)
 if(TARGET tern::agent)
   target_link_libraries(example_service PRIVATE tern::agent)
   target_compile_definitions(example_service PRIVATE WITH_AGENT)
@@ -21,6 +21,6 @@ target_link_libraries(http PRIVATE example_service ${HTTP_PARSER_LIBRARY})
 
 if(TARGET tern::agent)
   add_executable(leaks leaks/leaks.cc)
-  target_link_libraries(leaks PRIVATE tern::agent tern::malloc)
+  target_link_libraries(leaks PRIVATE tern::tern tern::agent)
   target_compile_options(leaks PRIVATE -g2)  # For the names of members.
 endif()

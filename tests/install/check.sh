@@ -72,7 +72,7 @@ scenario_find_package() {
   check_headers
   configure_consumer -DCMAKE_DISABLE_FIND_PACKAGE_gRPC=ON -DAGENT=OFF
   expect_failure "needs gRPC|no component 'agent'" configure_consumer -DAGENT=ON
-  build_consumer with_runtime with_malloc
+  build_consumer with_runtime with_malloc with_tern
   expect_job programs
   check_service
   check_preloading
@@ -97,12 +97,13 @@ check_pkg_config() {
   LD_LIBRARY_PATH=$(pkg-config --variable=libdir tern)
   cd consumer
   "$CXX" -std=c++20 -c main.cc $(pkg-config --cflags tern)
-  "$CXX" main.o $(pkg-config --libs tern) -o with_runtime
+  "$CXX" main.o $(pkg-config --libs tern-runtime) -o with_runtime
+  "$CXX" main.o $(pkg-config --libs tern) -o with_tern
   "$CXX" main.o $(pkg-config --libs tern tern-malloc) -o with_malloc
   expect_job .
   if [[ -f $LD_LIBRARY_PATH/libtern_runtime.a ]]; then
-    "$CXX" -static -fuse-ld=mold main.o $(pkg-config --libs tern tern-malloc) -o static_with_malloc
-    expect_output "^Tern's malloc$" ./static_with_malloc
+    "$CXX" -static -fuse-ld=mold main.o $(pkg-config --libs tern) -o static_with_tern
+    expect_output "^Tern's malloc$" ./static_with_tern
   fi
   if ((AGENT)); then
     cat agent.cc >>main.cc
@@ -133,7 +134,7 @@ scenario_deb() {
 
   dpkg-deb --extract "$package" root
   prefix=$work/root/usr
-  build_consumer with_runtime with_malloc
+  build_consumer with_runtime with_malloc with_tern
   expect_job programs
   check_service
 }
@@ -179,7 +180,7 @@ scenario_fetch_content() {
   install_and_move "$work/fetched" prefix
   rm -r fetched
   expect_output 'soname: \[libtern_runtime\.so\.[0-9]+\.[0-9]+\]' readelf -d "$prefix"/lib*/libtern_runtime.so
-  build_consumer with_runtime with_malloc
+  build_consumer with_runtime with_malloc with_tern
   expect_job programs
   check_pkg_config
 }

@@ -30,6 +30,9 @@ expect_failure() {
 expect_job() {
   expect_output '^another malloc$' "$1/with_runtime"
   ((sanitized)) || expect_output "^Tern's malloc$" "$1/with_malloc"
+  local whose="Tern's"
+  ((!sanitized)) || whose=another
+  expect_output "^$whose malloc$" "$1/with_tern"
 }
 
 # expect_watchable LINE COMMAND...: once it has printed the line, the installed tern can watch it.

@@ -1,15 +1,18 @@
-# The programs that need only the runtime, however the project came by it.
+# The programs that need no agent, however the project came by it.
 add_library(job OBJECT ${CMAKE_CURRENT_LIST_DIR}/main.cc)
 target_link_libraries(job PUBLIC tern::runtime)
 add_executable(with_runtime)
 target_link_libraries(with_runtime PRIVATE job)
 add_executable(with_malloc)
 target_link_libraries(with_malloc PRIVATE job tern::malloc)
+# From source, so that tern::tern alone has to supply the headers and the flags.
+add_executable(with_tern ${CMAKE_CURRENT_LIST_DIR}/main.cc)
+target_link_libraries(with_tern PRIVATE tern::tern)
 
 add_library(loading OBJECT ${CMAKE_CURRENT_LIST_DIR}/plugin_host.cc)
 target_link_libraries(loading PUBLIC tern::runtime)
 add_executable(host)
-target_link_libraries(host PRIVATE loading tern::malloc)
+target_link_libraries(host PRIVATE loading tern::tern)
 tern_host_plugins(host)
 add_executable(unprepared_host)
 target_link_libraries(unprepared_host PRIVATE loading)
