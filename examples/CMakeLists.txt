@@ -19,6 +19,12 @@ find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
 add_executable(http http/main.cc http/server.cc)
 target_link_libraries(http PRIVATE example_service ${HTTP_PARSER_LIBRARY})
 
+add_executable(interpreter
+  interpreter/interpreter.cc interpreter/lexer.cc interpreter/main.cc interpreter/natives.cc interpreter/parser.cc
+  interpreter/value.cc)
+target_include_directories(interpreter PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(interpreter PRIVATE tern::tern)
+
 if(TARGET tern::agent)
   add_executable(leaks leaks/leaks.cc)
   target_link_libraries(leaks PRIVATE tern::tern tern::agent)
