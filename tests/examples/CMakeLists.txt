@@ -12,3 +12,8 @@ $")
 tern_test(examples_test cache_test.cc http_test.cc memory_limit_test.cc)
 add_dependencies(examples_test cache http)
 target_compile_definitions(examples_test PRIVATE CACHE_PROGRAM="$<TARGET_FILE:cache>" HTTP_PROGRAM="$<TARGET_FILE:http>")
+
+tern_test(interpreter_test interpreter/errors_test.cc interpreter/language_test.cc interpreter/scripts_test.cc)
+add_dependencies(interpreter_test interpreter)
+target_compile_definitions(interpreter_test PRIVATE
+  INTERPRETER_PROGRAM="$<TARGET_FILE:interpreter>" SCRIPTS_DIRECTORY="${PROJECT_SOURCE_DIR}/examples/interpreter/scripts")
