@@ -31,7 +31,7 @@ set(cyclic ${sharing} cpp/graph.cc)
 
 bench_workloads(workloads_tern tern ${cyclic} cpp/collector.cc cpp/containers.cc cpp/goroutines.cc)
 target_link_libraries(workloads_tern PUBLIC tern::runtime)
-bench_program(bench_tern workloads_tern $<TARGET_NAME_IF_EXISTS:tern::malloc>)
+bench_program(bench_tern workloads_tern tern::tern)
 
 bench_workloads(workloads_boehm boehm ${cyclic})
 bench_program(bench_boehm workloads_boehm gc)
@@ -47,11 +47,21 @@ bench_program(bench_unique_mimalloc workloads_unique mimalloc)
 add_executable(bench_unique_mimalloc3 EXCLUDE_FROM_ALL cpp/mimalloc3.cc)
 target_link_libraries(bench_unique_mimalloc3 PRIVATE workloads_unique ${TERN_PEERS}/lib/libmimalloc.so.3)
 
+# The sources of examples/interpreter, on std::shared_ptr.
+if(TARGET interpreter)
+  get_target_property(interpreter_sources interpreter SOURCES)
+  list(TRANSFORM interpreter_sources PREPEND ${PROJECT_SOURCE_DIR}/examples/)
+  add_executable(bench_interpreter_shared_mimalloc ${interpreter_sources} cpp/report_allocator.cc)
+  target_include_directories(bench_interpreter_shared_mimalloc PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+  target_compile_definitions(bench_interpreter_shared_mimalloc PRIVATE WITH_SHARED_PTR)
+  target_link_libraries(bench_interpreter_shared_mimalloc PRIVATE bench_workload mimalloc)
+endif()
+
 bench_workloads(workloads_cache_load unique cpp/cache_load.cc)
 bench_program(bench_cache_load workloads_cache_load)
 
 find_package(benchmark REQUIRED)
 add_executable(bench_micro cpp/micro.cc)
-target_link_libraries(bench_micro PRIVATE tern::runtime tern::malloc benchmark::benchmark)
+target_link_libraries(bench_micro PRIVATE tern::tern benchmark::benchmark)
 
 add_subdirectory(cpp/malloc)

@@ -26,12 +26,6 @@ double read_clock(clockid_t clock) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) * 1e-9;
 }
 
-// The file that supplies operator new, so that the harness can tell whether the intended allocator answered.
-const char* allocator() {
-  Dl_info info{};
-  return dladdr(dlsym(RTLD_DEFAULT, "_Znwm"), &info) != 0 ? info.dli_fname : "unknown";
-}
-
 int usage(const char* program) {
   fprintf(stderr, "usage, with a positive integer for each parameter:\n");
   for (const Workload& workload : registry()) {
@@ -56,11 +50,16 @@ int dispatch(int argc, char** argv, void (*host)(const std::function<void()>&)) 
   host([&] { printf("checksum=%" PRIu64 "\n", workload->body(arguments)); });
   report("wall", measured_wall);
   report("cpu", measured_cpu);
-  printf("allocator=%s\n", allocator());
+  report_allocator();
   return 0;
 }
 
 void report(const char* name, double value) { printf("%s=%.9g\n", name, value); }
+
+void report_allocator() {
+  Dl_info info{};
+  printf("allocator=%s\n", dladdr(dlsym(RTLD_DEFAULT, "_Znwm"), &info) != 0 ? info.dli_fname : "unknown");
+}
 
 double now() { return read_clock(CLOCK_MONOTONIC); }
 

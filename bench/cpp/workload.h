@@ -29,6 +29,9 @@ int dispatch(int argc, char** argv, void (*host)(const std::function<void()>&));
 // Prints a result for the harness. Times are in seconds and sizes in bytes.
 void report(const char* name, double value);
 
+// Prints which file supplies operator new, so that the harness can tell whether the intended allocator answered.
+void report_allocator();
+
 double now();
 double resident_bytes();
 double percentile(std::vector<double> samples, double fraction);

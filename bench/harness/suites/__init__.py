@@ -1,11 +1,13 @@
 """Every suite, in the order in which they run."""
 
-from harness.suites import collector, containers, goroutines, malloc, services, throughput
+from harness.suites import collector, containers, goroutines, interpreter, malloc, services, throughput
 
 SUITES = [
     throughput.SUITE,
     throughput.VARIANTS,
     containers.SUITE,
+    interpreter.SUITE,
+    interpreter.CYCLES,
     goroutines.SUITE,
     collector.SUITE,
     services.SUITE,
