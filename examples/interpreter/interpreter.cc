@@ -40,7 +40,7 @@ auto Interpreter::walk(const Tree& tree) {
                                      " statements and expressions may be under way");
   }
   try {
-    auto result = std::visit([this](const auto& node) { return visit(node); }, tree.node);
+    auto result = std::visit([this](const auto& node) { return this->visit(node); }, tree.node);
     --depth_;
     return result;
   } catch (const BadOperation& error) {
