@@ -174,7 +174,7 @@ scenario_fetch_content() {
   expect_job fetched
   expect_plugins fetched shared
   # tern::malloc is in the program, and the runtime must see what it defines.
-  expect_output free_observer.on_free nm --dynamic --defined-only fetched/with_malloc
+  expect_output free_observer nm --dynamic --defined-only fetched/with_malloc
   expect_output tern_no_preempt_code nm --dynamic --defined-only fetched/with_malloc
   AGENT=0 COMMAND=0
   install_and_move "$work/fetched" prefix
