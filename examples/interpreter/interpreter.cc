@@ -12,8 +12,9 @@ using ast::Flow;
 using ast::Operator;
 
 // How many statements and expressions may be under way at once. Counting calls alone would not bound the stack, since
-// each may lie deep in its function. A plain recursive call takes two to five, and all of them fit in 8 MiB of stack.
-constexpr int kMaxDepth = 5000;
+// each may lie deep in its function. A plain recursive call takes two to five. This many fit on the main goroutine's
+// stack even unoptimised and under ASan, where 5,000 do not.
+constexpr int kMaxDepth = 2500;
 
 bool is_less(const Value& left, const Value& right, bool or_equal) {
   const auto* text = std::get_if<std::string>(&left);

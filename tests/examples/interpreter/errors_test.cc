@@ -92,7 +92,7 @@ TEST(InterpreterErrors, StopDeepCodeBeforeTheStackOverflows) {
 }
 
 TEST(InterpreterErrors, StopEndlessRecursionBeforeTheStackOverflows) {
-  const std::string message = "calls nest too deeply: at most 5000 statements and expressions may be under way";
+  const std::string message = "calls nest too deeply: at most 2500 statements and expressions may be under way";
   expect_error("fn f() { f(); } f();", message);
   expect_error("class A { init() { A(); } } A();", message);
   expect_error("fn f() { " + repeat("print(", 40) + "f()" + repeat(")", 40) + "; } f();", message);
