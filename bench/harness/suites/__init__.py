@@ -1,12 +1,14 @@
 """Every suite, in the order in which they run."""
 
-from harness.suites import collector, containers, goroutines, holders, malloc, services, throughput
+from harness.suites import collector, containers, goroutines, holders, interpreter, malloc, services, throughput
 
 SUITES = [
     throughput.SUITE,
     throughput.VARIANTS,
     containers.SUITE,
     holders.SUITE,
+    interpreter.SUITE,
+    interpreter.CYCLES,
     goroutines.SUITE,
     collector.SUITE,
     services.SUITE,
