@@ -1,4 +1,6 @@
 tern_module(
+  src/collections/allocator.cc
+  src/collections/blocks.cc
   src/collections/elements.cc
   src/collections/hash.cc
   src/collections/pool.cc

@@ -6,8 +6,8 @@ agent_packages=(libgrpc++-dev libprotobuf-dev libssl-dev libutfcpp-dev protobuf-
 dashboard_packages=(libcli11-dev libdw-dev libevent-dev libncurses-dev libsqlite3-dev libzstd-dev nlohmann-json3-dev
   pkg-config)
 example_packages=(curl libhttp-parser-dev redis-tools)
-runtime_test_packages=(gdb git libboost-context-dev libgmock-dev libgtest-dev python3 python3-markdown-it python3-yaml
-  redis-server)
+runtime_test_packages=(gdb git libabsl-dev libboost-container-dev libboost-context-dev libgmock-dev libgtest-dev python3
+  python3-markdown-it python3-yaml redis-server)
 test_packages=(bsdutils chromium dpkg-dev file openssl)
 bench_packages=(libbenchmark-dev libgc-dev libjemalloc-dev libmimalloc-dev python3-matplotlib time wrk)
 lint_packages=(clang-format-19 clang-tidy-19 mypy python3-typeshed shellcheck spin)

@@ -24,3 +24,8 @@ set_tests_properties(Stress.TheInlineBarrierMissesNothing PROPERTIES ENVIRONMENT
 set_tests_properties(Stress.FailsWithoutTheBarrier PROPERTIES
   PASS_REGULAR_EXPRESSION "checkmark found an unmarked object|the graph differs from the model")
 tern_test(containers_test collections/function_pool_test.cc collections/map_test.cc collections/sequence_test.cc)
+
+find_package(absl REQUIRED)
+tern_test(std_containers_test collections/allocator_test.cc collections/std/lifetime_test.cc
+  LIBRARIES absl::btree absl::flat_hash_map absl::inlined_vector absl::node_hash_map Boost::headers)
+add_subdirectory(collections/std)

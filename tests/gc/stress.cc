@@ -3,11 +3,15 @@
 //   gc_stress SECONDS SEED [no-barrier]
 //
 // Run it with GOGC=1 and GODEBUG=gccheckmark=1,clobberfree=1. With no-barrier it must fail.
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
+#include <deque>
+#include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <random>
 #include <string>
@@ -32,10 +36,17 @@ constexpr int kGoroutines = 6;
 constexpr int kThreads = 2;
 constexpr int kStepsPerRound = 3000;
 
+// A node keeps its edges in an array, unless it is one of the kinds below.
 struct Node {
-  Id id;
+  Node() = default;
+  explicit Node(Ptr<Node>& (*find)(Node&, size_t)) : find_edge(find) {}
+
+  Ptr<Node>& edge(size_t index) { return find_edge != nullptr ? find_edge(*this, index) : edges[index]; }
+
+  Id id = 0;
   Ptr<Id> payload;  // A pointer-free object that repeats the id.
   std::array<Ptr<Node>, kEdges> edges;
+  Ptr<Node>& (*find_edge)(Node&, size_t) = nullptr;
 };
 struct WideNode : Node {
   char padding[1500];
@@ -50,6 +61,51 @@ struct MortalNode : Node {
     id = 0;
   }
 };
+
+// Each of these finds an edge in a standard container, after moving its raw links about without storing the edge.
+using Edge = std::pair<const size_t, Ptr<Node>>;
+
+template <typename Map>
+Ptr<Node>& shuffle_and_find(Map& map, size_t index) {
+  auto node = map.extract(index);
+  Map aside;
+  aside.merge(map);
+  aside.insert(std::move(node));
+  map = std::move(aside);
+  return map[index];
+}
+Ptr<Node>& shuffle_and_find(std::list<Edge>& list, size_t index) {
+  while (list.size() < kEdges) list.emplace_back(list.size(), nullptr);
+  std::list<Edge> aside;
+  aside.splice(aside.end(), list, std::ranges::find(list, index, &Edge::first));
+  list.splice(list.begin(), aside);
+  return list.front().second;
+}
+Ptr<Node>& shuffle_and_find(std::deque<Edge>& deque, size_t index) {
+  while (deque.size() < kEdges) deque.emplace_back(deque.size(), nullptr);
+  deque = std::deque<Edge>(std::move(deque));
+  return deque[index].second;
+}
+Ptr<Node>& shuffle_and_find(std::vector<Edge>& vector, size_t index) {
+  while (vector.size() <= index) vector.emplace_back(vector.size(), nullptr);
+  return vector[index].second;
+}
+
+template <typename Container>
+struct ContainerNode : Node {
+  ContainerNode() : Node(&find) {}
+  static Ptr<Node>& find(Node& node, size_t index) {
+    return shuffle_and_find(static_cast<ContainerNode&>(node).container, index);
+  }
+
+  Container container;
+};
+
+template <typename... Containers>
+Ptr<Node> make_container_node(unsigned dice) {
+  constexpr std::array kMakers{+[]() -> Ptr<Node> { return tern::make<ContainerNode<Containers>>(); }...};
+  return kMakers[dice % kMakers.size()]();
+}
 
 // A reference, and what the model says it leads to.
 struct Ref {
@@ -79,6 +135,9 @@ class Graph {
       node = tern::make<WideNode>();
     } else if (dice % 16 == 3) {
       node = tern::make<MortalNode>();
+    } else if (dice % 16 >= 12) {
+      node = make_container_node<std::map<size_t, Ptr<Node>>, std::unordered_map<size_t, Ptr<Node>>, std::list<Edge>,
+                                 std::deque<Edge>, std::vector<Edge>>(dice / 16);
     } else {
       node = tern::make<Node>();
     }
@@ -93,14 +152,14 @@ class Graph {
 
   Ref read(const Ref& from, size_t edge) {
     const std::lock_guard guard(stripe(from.id).lock);
-    Ref to{from.node->edges[edge], stripe(from.id).edges.at(from.id)[edge]};
+    Ref to{from.node->edge(edge), stripe(from.id).edges.at(from.id)[edge]};
     verify(to.node.get(), to.id);
     return to;
   }
 
   void exchange(const Ref& from, size_t edge, Ref& with) {
     const std::lock_guard guard(stripe(from.id).lock);
-    swap(from.node->edges[edge], with.node);
+    swap(from.node->edge(edge), with.node);
     std::swap(stripe(from.id).edges.at(from.id)[edge], with.id);
     verify(with.node.get(), with.id);
   }
@@ -108,8 +167,8 @@ class Graph {
   // Cuts an edge without a barrier ever seeing its target, which only the caller's raw pointer then holds.
   Node* cut(const Ref& from, size_t edge, Id& id) {
     const std::lock_guard guard(stripe(from.id).lock);
-    Node* raw = from.node->edges[edge].get();
-    from.node->edges[edge] = nullptr;
+    Node* raw = from.node->edge(edge).get();
+    from.node->edge(edge) = nullptr;
     id = std::exchange(stripe(from.id).edges.at(from.id)[edge], 0);
     return raw;
   }
@@ -165,7 +224,7 @@ class Worker {
   void take_step() {
     const Ref at = wander();
     const size_t edge = any_edge();
-    switch (random_() % 12) {
+    switch (random_() % 13) {
       case 0:
         return graph_.exchange(at, edge, held_);
       case 1:
@@ -184,6 +243,8 @@ class Worker {
         if (Ref other = shrink_ ? Ref{} : wander(); shrink_ || !graph_.read(at, edge).node)
           graph_.exchange(at, edge, other);
         return;
+      case 8:
+        return graph_.exchange(at, edge, (*managed_)[random_() % 8]);
       default:
         return insert(at, edge);
     }
@@ -244,6 +305,9 @@ class Worker {
   bool shrink_;
   Ref held_;
   std::map<size_t, Ref> unmanaged_;
+  // In malloc's memory, with its nodes in the managed heap.
+  using ManagedRefs = std::map<size_t, Ref, std::less<>, tern::Allocator<std::pair<const size_t, Ref>>>;
+  std::unique_ptr<ManagedRefs> managed_ = std::make_unique<ManagedRefs>();
   std::array<std::pair<tern::Weak<Node>, Id>, 32> weak_;
 };
 

@@ -1,5 +1,5 @@
 // Declares Tern's types, for a header that only names them. Do not declare them by hand: for Ptr that is an error.
-// A std::vector<Ptr<T>> is incomplete too, until tern/tern.h is included.
+// A standard container of Ptr, or of a type that holds one, is incomplete too, until tern/tern.h is included.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +12,10 @@ struct GoOptions;
 class ThreadPin;
 
 template <typename T>
-class TERN_NEVER_PACKED Chan;
+class TERN_HOLDS_PTR Chan;
 class ChannelError;
 struct Unit;
-class SelectCase;
+class TERN_HOLDS_PTR SelectCase;
 
 class Mutex;
 class RwMutex;
@@ -24,12 +24,12 @@ class Once;
 class WaitGroup;
 
 class Duration;
-class TERN_NEVER_PACKED Timer;
-class TERN_NEVER_PACKED Ticker;
+class TERN_HOLDS_PTR Timer;
+class TERN_HOLDS_PTR Ticker;
 
-class TERN_NEVER_PACKED Context;
-class TERN_NEVER_PACKED CancelCallback;
-class TERN_NEVER_PACKED CancelGuard;
+class TERN_HOLDS_PTR Context;
+class TERN_HOLDS_PTR CancelCallback;
+class TERN_HOLDS_PTR CancelGuard;
 
 enum class Error;
 template <typename T>
@@ -52,4 +52,22 @@ class Agent;
 class Recording;
 enum class ProfileKind : uint8_t;
 
+namespace gc {
+
+template <typename T>
+struct HoldsPtr<Chan<T>> : std::true_type {};
+template <>
+struct HoldsPtr<SelectCase> : std::true_type {};
+template <>
+struct HoldsPtr<Timer> : std::true_type {};
+template <>
+struct HoldsPtr<Ticker> : std::true_type {};
+template <>
+struct HoldsPtr<Context> : std::true_type {};
+template <>
+struct HoldsPtr<CancelCallback> : std::true_type {};
+template <>
+struct HoldsPtr<CancelGuard> : std::true_type {};
+
+}  // namespace gc
 }  // namespace tern

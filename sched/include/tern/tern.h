@@ -6,6 +6,7 @@
 #else
 
 #include "tern/fwd.h"
+#include "tern/gc/allocator.h"
 #include "tern/gc/atomic_ptr.h"
 #include "tern/gc/control.h"
 #include "tern/gc/function.h"

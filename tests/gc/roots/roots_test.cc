@@ -17,6 +17,11 @@
 namespace tern::test {
 namespace {
 
+// A standard container of these is unmanaged, as its arguments name no Ptr.
+struct Held {
+  Ptr<Box> box;
+};
+
 Ptr<Box> global_box;
 thread_local Ptr<Box> thread_box;
 
@@ -53,14 +58,14 @@ TEST(Roots, AGlobal) {
 }
 
 TEST(Roots, StandardContainersAndFunctions) {
-  std::map<int, Ptr<Box>> map;
-  std::deque<Ptr<Box>> deque;
+  std::map<int, Held> map;
+  std::deque<Held> deque;
   std::function<long()> function;
   std::any any;
   std::shared_ptr<Ptr<Box>> shared;
   const Hidden boxes[] = {
-      kept_by([&](auto& box) { map[1] = box; }),
-      kept_by([&](auto& box) { deque.push_back(box); }),
+      kept_by([&](auto& box) { map[1] = {box}; }),
+      kept_by([&](auto& box) { deque.push_back({box}); }),
       kept_by([&](auto& box) { function = [box] { return box->value; }; }),
       kept_by([&](auto& box) { any = box; }),
       kept_by([&](auto& box) { shared = std::make_shared<Ptr<Box>>(box); }),
@@ -70,8 +75,8 @@ TEST(Roots, StandardContainersAndFunctions) {
 }
 
 TEST(Roots, AnErasedNodeOfAStandardMapIsNone) {
-  std::map<int, Ptr<Box>> map;
-  const Hidden box = kept_by([&](auto& box) { map[1] = box; });
+  std::map<int, Held> map;
+  const Hidden box = kept_by([&](auto& box) { map[1] = {box}; });
   collect();
   map.clear();
   collect();
@@ -80,14 +85,14 @@ TEST(Roots, AnErasedNodeOfAStandardMapIsNone) {
 
 TEST(Roots, ANodeThatPointsBackIntoItsContainersOwnerIsNone) {
   struct Owner {
-    std::map<int, Ptr<Box>> map;
-    std::list<Ptr<Box>> list;
+    std::map<int, Held> map;
+    std::list<Held> list;
   };
   Hidden box;
   without_a_trace([&] {
     const Ptr<Owner> owner = make<Owner>();
-    owner->list.push_back(owner->map[0] = make<Box>());
-    box = Hidden(owner->list.back().get());
+    owner->list.push_back(owner->map[0] = {make<Box>()});
+    box = Hidden(owner->list.back().box.get());
   });
   collect_thoroughly();
   EXPECT_FALSE(box.is_allocated());

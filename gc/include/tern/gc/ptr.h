@@ -179,4 +179,7 @@ struct std::hash<tern::Ptr<T>> {
   size_t operator()(const tern::Ptr<T>& pointer) const noexcept { return std::hash<T*>{}(pointer.get()); }
 };
 
-#include "tern/gc/internal/std_vector.h"  // IWYU pragma: export
+// Wherever Ptr is known, so are the standard containers of it.
+#include "tern/gc/internal/std_associative.h"  // IWYU pragma: export
+#include "tern/gc/internal/std_sequences.h"    // IWYU pragma: export
+#include "tern/gc/internal/std_vector.h"       // IWYU pragma: export

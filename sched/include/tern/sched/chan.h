@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "tern/fwd.h"
 #include "tern/gc/make.h"
 #include "tern/gc/ptr.h"
 #include "tern/sched/internal/channel.h"

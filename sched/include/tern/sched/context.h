@@ -7,6 +7,7 @@
 #include <system_error>
 #include <utility>
 
+#include "tern/fwd.h"
 #include "tern/gc/make.h"
 #include "tern/gc/ptr.h"
 #include "tern/sched/chan.h"

@@ -17,6 +17,7 @@
 #include <span>
 #include <utility>
 
+#include "tern/fwd.h"
 #include "tern/sched/chan.h"
 #include "tern/sched/internal/select_cases.h"
 

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <utility>
 
+#include "tern/fwd.h"
 #include "tern/gc/ptr.h"
 #include "tern/sched/chan.h"
 #include "tern/sched/internal/closure.h"

@@ -151,7 +151,7 @@ struct BumpRange {
     return true;
   }
 
-  size_t size() const { return next < limit ? limit - next : 0; }
+  size_t size() const { return next < limit ? static_cast<size_t>(limit - next) : 0; }
 };
 
 }  // namespace tern::base

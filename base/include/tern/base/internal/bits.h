@@ -56,13 +56,13 @@ TERN_INLINE void store_bytes(void* address, ByteVector bytes) { *static_cast<Byt
 
 // Bit i is set where element i of a comparison holds.
 TERN_INLINE uint32_t true_lanes(ByteVector comparison) {
-  return _mm_movemask_epi8(reinterpret_cast<__m128i>(comparison));
+  return static_cast<uint32_t>(_mm_movemask_epi8(reinterpret_cast<__m128i>(comparison)));
 }
 
 // The sum of the elements, taken as unsigned.
 TERN_INLINE uint32_t sum_lanes(ByteVector bytes) {
   const __m128i halves = _mm_sad_epu8(reinterpret_cast<__m128i>(bytes), _mm_setzero_si128());
-  return _mm_cvtsi128_si32(halves) + _mm_extract_epi16(halves, 4);
+  return static_cast<uint32_t>(_mm_cvtsi128_si32(halves) + _mm_extract_epi16(halves, 4));
 }
 
 // The first index in [from, to) whose byte equals `value` (or differs, if not kEqual), else `to`.

@@ -138,7 +138,7 @@ class alignas(kCacheLine) Thread {
     deepest_ptr_ = deepest_ptr;
     FastPaths* paths = fast_paths().operator->();
     paths->stack_low = deepest_ptr;
-    paths->stack_size = stack.high - deepest_ptr;
+    paths->stack_size = static_cast<size_t>(stack.high - deepest_ptr);
   }
 
   // In a RuntimeScope: Ptrs may now lie this deep in the stack.

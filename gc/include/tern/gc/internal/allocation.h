@@ -1,15 +1,19 @@
 // Room in the managed heap, for make<T>() and for the containers' arrays. Not for users.
+// ptr.h includes this, so Ptr is only declared here.
 #pragma once
 
 #include <array>
 #include <bit>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <new>
 #include <type_traits>
 #include <utility>
 
-#include "tern/gc/ptr.h"
+#include "tern/gc/internal/barrier.h"
+#include "tern/gc/internal/fwd.h"
+#include "tern/gc/internal/ptr_support.h"
 #include "tern/heap/internal/kind.h"
 
 namespace tern::gc {
@@ -108,8 +112,8 @@ TERN_INLINE Ptr<T> allocate_array(size_t count, Contents contents = kContentsOf<
 }
 
 // Room for `count` elements, at `elements`. Those that are counted as constructed are destroyed when the array dies.
-template <typename T>
-Ptr<ArrayHeader> allocate_destructible_array(size_t count) {
+template <typename T, std::same_as<ArrayHeader> Header = ArrayHeader>
+Ptr<Header> allocate_destructible_array(size_t count) {
   return {AdoptNew{}, allocate_with_header(count, sizeof(T), alignof(T), [](ArrayHeader& header) {
             for (size_t i = header.constructed; i-- > 0;) static_cast<T*>(header.elements)[i].~T();
           })};

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <type_traits>
 
 #include "tern/gc/internal/barrier.h"
@@ -49,7 +50,9 @@ struct IsComplete<Slice<T>> : HasSize<Slice<T>> {};
 // Whether a container of T can do without a destructor. One of an incomplete type gets a destructor, which does
 // nothing if the type turns out not to need it. Neither its layout nor its behaviour depends on the answer.
 template <typename T>
-inline constexpr bool kDiesUntouched = std::conjunction_v<IsComplete<T>, std::is_trivially_destructible<T>>;
+struct DiesUntouched : std::conjunction<IsComplete<T>, std::is_trivially_destructible<T>> {};
+template <typename T>
+inline constexpr bool kDiesUntouched = DiesUntouched<T>::value;
 
 // Whether copying a T's bytes and then running the barrier on them is as good as its copy constructor.
 template <typename T>
@@ -73,7 +76,7 @@ template <typename T>
 TERN_INLINE void vacate(T* first, size_t count) noexcept {
   if constexpr (!kPointerFree<T>) {
     if (count == 0) return;
-    for (size_t i = 0; i < count; ++i) first[i].~T();
+    for (size_t i = 0; i < count; ++i) std::destroy_at(first + i);
     std::memset(static_cast<void*>(first), 0, count * sizeof(T));
     base::escape(first);  // Or a constructor that follows lets the compiler drop the zeroing.
   }

@@ -74,9 +74,9 @@ class Sequence {
   }
 
   iterator begin() noexcept { return iterator(self().data()); }
-  iterator end() noexcept { return begin() + self().size(); }
+  iterator end() noexcept { return iterator(self().data() + self().size()); }
   Iterator<Viewed> begin() const noexcept { return Iterator<Viewed>(self().data()); }
-  Iterator<Viewed> end() const noexcept { return begin() + self().size(); }
+  Iterator<Viewed> end() const noexcept { return Iterator<Viewed>(self().data() + self().size()); }
   const_iterator cbegin() const noexcept { return begin(); }
   const_iterator cend() const noexcept { return end(); }
   reverse_iterator rbegin() noexcept { return reverse_iterator(end()); }

@@ -86,7 +86,7 @@ class TableIterator {
     for (size_t skipped = 0;; skipped += kGroupSize) {
       const base::ByteVector bytes = base::load_bytes(control_ + skipped);
       if (const uint32_t stops = base::true_lanes((bytes < 0) | (bytes == kEndOfTable))) {
-        skipped += std::countr_zero(stops);
+        skipped += static_cast<size_t>(std::countr_zero(stops));
         control_ += skipped;
         slot_ = *control_ == kEndOfTable ? nullptr : slot_ + skipped;
         return;

@@ -1,4 +1,5 @@
-// The definition of Vector. Include tern/gc/vector.h, which has its contract.
+// The definition of Vector, and of all that std::vector shares with it. Include tern/gc/vector.h, which has its
+// contract.
 //
 // The collector may scan the array at any moment. Elements that move within it do so one by one, through their own
 // barriers: after a memmove, a Ptr could have passed from the unscanned part to the scanned one with nothing else
@@ -9,113 +10,180 @@
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
-#include <new>
+#include <memory>
 #include <type_traits>
 #include <utility>
 
 #include "tern/gc/internal/bounds.h"
 #include "tern/gc/internal/elements.h"
+#include "tern/gc/internal/ptr_support.h"
 #include "tern/gc/internal/sequence.h"
+#include "tern/gc/internal/std_elements.h"
 
 namespace tern {
+namespace gc {
 
+// An array, and how much of it is in use. It counts, since a pointer to the end of a pointer-free array would keep its
+// neighbour alive.
 template <typename T>
-class Vector : public gc::Sequence<Vector<T>, T, const T>, gc::ComparedByElements<Vector<T>> {
+class ExtentByCounts {
+ public:
+  T* data() const { return array_.get(); }
+  T* end() const { return data() + size_; }
+  size_t size() const { return size_; }
+  size_t capacity() const { return capacity_; }
+  bool is_full() const { return size_ == capacity_; }
+  void grow(size_t count) { size_ += count; }
+  void shrink(size_t count) { size_ -= count; }
+
+  TERN_INLINE void reset(Ptr<T>&& array, size_t size, size_t capacity) {
+    array_ = std::move(array);
+    size_ = size;
+    capacity_ = capacity;
+  }
+  TERN_INLINE void take(ExtentByCounts& other) {
+    reset(std::move(other.array_), std::exchange(other.size_, 0), std::exchange(other.capacity_, 0));
+  }
+
+ private:
+  Ptr<T> array_;
+  size_t size_ = 0;
+  size_t capacity_ = 0;
+};
+
+// The same with the members of libstdc++'s vector, which gdb's printer reads.
+template <typename T>
+class ExtentByEnds {
+ public:
+  constexpr ExtentByEnds() noexcept : array_() {}
+
+  T* data() const { return array_.get(); }
+  T* end() const { return _M_finish; }
+  size_t size() const { return static_cast<size_t>(_M_finish - data()); }
+  size_t capacity() const { return static_cast<size_t>(_M_end_of_storage - data()); }
+  bool is_full() const { return _M_finish == _M_end_of_storage; }
+  void grow(size_t count) { _M_finish += count; }
+  void shrink(size_t count) { _M_finish -= count; }
+
+  TERN_INLINE void reset(Ptr<T>&& array, size_t size, size_t capacity) {
+    _M_finish = array.get() + size;
+    _M_end_of_storage = array.get() + capacity;
+    array_ = std::move(array);
+  }
+  TERN_INLINE void take(ExtentByEnds& other) {
+    _M_finish = std::exchange(other._M_finish, nullptr);
+    _M_end_of_storage = std::exchange(other._M_end_of_storage, nullptr);
+    array_ = std::move(other.array_);
+  }
+
+ private:
+  // NOLINTBEGIN(readability-identifier-naming)
+  union {
+    Ptr<T> array_;
+    T* _M_start;
+  };
+  T* _M_finish = nullptr;
+  T* _M_end_of_storage = nullptr;
+  // NOLINTEND(readability-identifier-naming)
+};
+
+// `kStandard` is for the base of a std::vector.
+template <typename T, bool kStandard>
+class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
   static_assert(!std::is_const_v<T>,
                 "a Vector's elements cannot be const: make the Vector const, or use Slice<const T>");
-  using Base = gc::Sequence<Vector, T, const T>;
+  using Access = Sequence<BasicVector, T, const T>;
+  using Extent = std::conditional_t<kStandard, ExtentByEnds<T>, ExtentByCounts<T>>;
+  using Untouched = std::conditional_t<kStandard, SurelyDiesUntouched<T>, DiesUntouched<T>>;
 
  public:
-  using typename Base::const_iterator;
-  using typename Base::iterator;
+  using typename Access::const_iterator;
+  using typename Access::iterator;
 
-  constexpr Vector() noexcept = default;
-  explicit Vector(size_t count) { resize(count); }
-  Vector(size_t count, const T& value) { resize(count, value); }
-  template <gc::LegacyIterator I>
-  Vector(I first, I last) : Vector() {
-    append(first, last);
+  constexpr BasicVector() noexcept = default;
+  explicit BasicVector(size_t count) { start_with(count, copies(count)); }
+  BasicVector(size_t count, const T& value) { start_with(count, copies(count, value)); }
+  template <LegacyIterator I>
+  BasicVector(I first, I last) : BasicVector() {
+    if constexpr (kIsCountable<I, I>) {
+      const size_t count = count_of(first, last);
+      start_with(count, elements<I, I>(first, count));
+    } else {
+      append(first, last);
+    }
   }
-  Vector(std::initializer_list<T> values) : Vector(values.begin(), values.end()) {}
-  Vector(const Vector& other) : Vector(other.begin(), other.end()) {}
-  Vector(Vector&& other) noexcept
-      : data_(std::move(other.data_)),
-        size_(std::exchange(other.size_, 0)),
-        capacity_(std::exchange(other.capacity_, 0)) {}
+  BasicVector(std::initializer_list<T> values) : BasicVector(values.begin(), values.end()) {}
+  BasicVector(const BasicVector& other) : BasicVector(other.begin(), other.end()) {}
+  BasicVector(BasicVector&& other) noexcept { _M_impl.take(other._M_impl); }
 
   // Both work if `other` lies inside one of this vector's elements.
-  Vector& operator=(const Vector& other) {
+  BasicVector& operator=(const BasicVector& other) {
     if (this != &other) assign(other.begin(), other.end());
     return *this;
   }
-  Vector& operator=(Vector&& other) noexcept {
-    Vector(std::move(other)).swap(*this);
-    return *this;
-  }
-  Vector& operator=(std::initializer_list<T> values) {
-    assign(values);
+  BasicVector& operator=(BasicVector&& other) noexcept {
+    BasicVector(std::move(other)).swap(*this);
     return *this;
   }
 
-  ~Vector()
-    requires gc::kDiesUntouched<T>
+  ~BasicVector()
+    requires Untouched::value
   = default;
-  ~Vector() {
+  ~BasicVector() {
     if constexpr (!std::is_trivially_destructible_v<T>) {
       clear();
-      data_ = nullptr;
+      _M_impl.reset(nullptr, 0, 0);
     }
   }
 
-  T* data() noexcept { return data_.get(); }
-  const T* data() const noexcept { return data_.get(); }
-  size_t size() const noexcept { return size_; }
-  size_t capacity() const noexcept { return capacity_; }
+  T* data() noexcept { return _M_impl.data(); }
+  const T* data() const noexcept { return _M_impl.data(); }
+  size_t size() const noexcept { return _M_impl.size(); }
+  size_t capacity() const noexcept { return _M_impl.capacity(); }
 
   void reserve(size_t count) {
-    if (count > capacity_) reallocate(count, 0, [](T*) {});
+    if (count > capacity()) reallocate(count, 0, [](T*) {});
   }
   void shrink_to_fit() {
-    if (size_ == 0) {
-      *this = Vector();
-    } else if (size_ < capacity_) {
-      reallocate(size_, 0, [](T*) {});
+    if (size() == 0) {
+      *this = BasicVector();
+    } else if (size() < capacity()) {
+      reallocate(size(), 0, [](T*) {});
     }
   }
 
   template <typename... Args>
   TERN_INLINE T& emplace_back(Args&&... args) {
-    const size_t size = size_;
-    if (size == capacity_) [[unlikely]] {
+    if (_M_impl.is_full()) [[unlikely]] {
       return grow_and_emplace(std::forward<Args>(args)...);
     }
-    T* const element = ::new (static_cast<void*>(data() + size)) T(std::forward<Args>(args)...);
-    size_ = size + 1;
+    T* const element = std::construct_at(_M_impl.end(), std::forward<Args>(args)...);
+    _M_impl.grow(1);
     return *element;
   }
   TERN_INLINE void push_back(const T& value) { emplace_back(value); }
   TERN_INLINE void push_back(T&& value) { emplace_back(std::move(value)); }
   void pop_back() {
-    gc::check_not_empty("pop_back", size_);
-    truncate(size_ - 1);
+    check_not_empty("pop_back", size());
+    drop_last(1);
   }
   void clear() noexcept { truncate(0); }
 
   void resize(size_t count) { resize_with(count); }
   void resize(size_t count, const T& value) { resize_with(count, value); }
 
-  template <gc::RangeOf<T> R>
+  template <RangeOf<T> R>
   void append_range(R&& range) {
     append(std::ranges::begin(range), std::ranges::end(range));
   }
 
   template <typename... Args>
   iterator emplace(const_iterator position, Args&&... args) {
-    const ptrdiff_t index = position - this->cbegin();
-    gc::check_position("insert", index, size_);
+    const size_t index = index_of(position);
+    check_position("insert", index, size());
     emplace_back(std::forward<Args>(args)...);
     T* const place = data() + index;
-    if (T* const last = data() + size_ - 1; place != last) {
+    if (T* const last = _M_impl.end() - 1; place != last) {
       T value(std::move(*last));
       std::move_backward(place, last, last + 1);
       *place = std::move(value);
@@ -127,133 +195,182 @@ class Vector : public gc::Sequence<Vector<T>, T, const T>, gc::ComparedByElement
   iterator insert(const_iterator position, size_t count, const T& value) {
     return insert_appended(position, [&] { append_copies(count, value); });
   }
-  template <gc::LegacyIterator I>
+  template <LegacyIterator I>
   iterator insert(const_iterator position, I first, I last) {
     return insert_appended(position, [&] { append(first, last); });
   }
   iterator insert(const_iterator position, std::initializer_list<T> values) { return insert_range(position, values); }
-  template <gc::RangeOf<T> R>
+  template <RangeOf<T> R>
   iterator insert_range(const_iterator position, R&& range) {
     return insert_appended(position, [&] { append_range(range); });
   }
 
   void assign(size_t count, const T& value) {
-    if (count > capacity_) return Vector(count, value).swap(*this);
+    if (count > capacity()) return BasicVector(count, value).swap(*this);
     const T copy(value);
     clear();
     append_copies(count, copy);
   }
-  template <gc::LegacyIterator I>
+  template <LegacyIterator I>
   void assign(I first, I last) {
     replace_with(first, last);
   }
   void assign(std::initializer_list<T> values) { assign_range(values); }
-  template <gc::RangeOf<T> R>
+  template <RangeOf<T> R>
   void assign_range(R&& range) {
     replace_with(std::ranges::begin(range), std::ranges::end(range));
   }
 
   iterator erase(const_iterator position) {
-    gc::check_index("erase", position - this->cbegin(), size_);
+    check_index("erase", index_of(position), size());
     return erase(position, position + 1);
   }
   iterator erase(const_iterator first, const_iterator last) {
-    gc::check_range("erase", first - this->cbegin(), last - this->cbegin(), size_);
-    T* const gap = data() + (first - this->cbegin());
-    if (first != last) truncate(std::move(gap + (last - first), data() + size_, gap) - data());
+    check_range("erase", index_of(first), index_of(last), size());
+    T* const gap = data() + index_of(first);
+    if (first != last) {
+      std::move(data() + index_of(last), _M_impl.end(), gap);
+      drop_last(count_of(first, last));
+    }
     return iterator(gap);
   }
 
-  void swap(Vector& other) noexcept {
-    data_.swap(other.data_);
-    std::swap(size_, other.size_);
-    std::swap(capacity_, other.capacity_);
+  void swap(BasicVector& other) noexcept {
+    Extent held;
+    held.take(_M_impl);
+    _M_impl.take(other._M_impl);
+    other._M_impl.take(held);
   }
-  friend void swap(Vector& a, Vector& b) noexcept { a.swap(b); }
 
  private:
   template <typename I, typename End>
   static constexpr bool kIsArray = std::contiguous_iterator<I> && std::sized_sentinel_for<End, I> &&
                                    std::is_same_v<std::remove_cvref_t<std::iter_reference_t<I>>, T>;
 
-  void truncate(size_t count) noexcept { gc::vacate(data() + count, std::exchange(size_, count) - count); }
+  template <typename I, typename End>
+  static constexpr bool kIsCountable = std::forward_iterator<I> || std::sized_sentinel_for<End, I>;
+
+  template <typename I, typename End>
+  static size_t count_of(const I& first, const End& last) {
+    if constexpr (std::sized_sentinel_for<End, I>) {
+      return static_cast<size_t>(last - first);
+    } else {
+      return static_cast<size_t>(std::ranges::distance(first, last));
+    }
+  }
+
+  size_t index_of(const_iterator position) const { return static_cast<size_t>(position - this->cbegin()); }
+
+  void drop_last(size_t count) noexcept {
+    _M_impl.shrink(count);
+    vacate(_M_impl.end(), count);
+  }
+  void truncate(size_t count) noexcept { drop_last(size() - count); }
 
   // Calls `construct(address)` for each of `count` slots. If one throws, none stays constructed.
   template <typename Construct>
   static void construct_each(T* first, size_t count, Construct construct) {
     size_t done = 0;
-    gc::Rollback rollback([&] { gc::vacate(first, done); });
-    for (; done < count; ++done) construct(static_cast<void*>(first + done));
+    Rollback rollback([&] { vacate(first, done); });
+    for (; done < count; ++done) construct(first + done);
     rollback.dismiss();
+  }
+
+  // Each of these two gives a function that constructs `count` elements at an address, or throws and leaves none.
+  template <typename... Value>
+  static auto copies(size_t count, const Value&... value) {
+    return [count, &value...](T* to) { construct_each(to, count, [&](T* at) { std::construct_at(at, value...); }); };
+  }
+  template <typename I, typename End>
+  static auto elements(I& first, size_t count) {
+    return [count, &first](T* to) {
+      if constexpr (kIsArray<I, End> && kCopiesAsWords<T>) {
+        copy_words<T>(to, std::to_address(first), count);
+      } else {
+        construct_each(to, count, [&](T* at) {
+          std::construct_at(at, *first);
+          ++first;
+        });
+      }
+    };
+  }
+
+  // Raises `capacity` to all that fit.
+  static Ptr<T> allocate(size_t& capacity) {
+    if (capacity > Access::max_size()) throw_length_error("Vector");
+    // An array that is scanned has room to spare, so that a pointer to its end does not keep its neighbour alive.
+    constexpr size_t kSpare = kStandard && kPointerFree<T> ? 1 : 0;
+    capacity += kSpare;
+    void* const array = allocate_elements(capacity, sizeof(T), alignof(T), !kPointerFree<T>);
+    capacity -= kSpare;
+    return {Adopt{}, static_cast<T*>(array)};
+  }
+
+  // For a constructor, which must not ask that elements can be moved.
+  template <typename Fill>
+  void start_with(size_t count, Fill fill) {
+    if (count == 0) return;
+    size_t capacity = count;
+    Ptr<T> array = allocate(capacity);
+    fill(array.get());
+    _M_impl.reset(std::move(array), count, capacity);
   }
 
   // Moves to an array of at least `capacity`, in which `fill(address)` constructs `added` more elements. It does so
   // first, because its arguments may be old elements.
   template <typename Fill>
   void reallocate(size_t capacity, size_t added, Fill fill) {
-    if (capacity > this->max_size()) gc::throw_length_error("Vector");
-    Ptr<T> array(gc::Adopt{},
-                 static_cast<T*>(gc::allocate_elements(capacity, sizeof(T), alignof(T), !gc::kPointerFree<T>)));
-    fill(array.get() + size_);
-    if constexpr (gc::kCopiesAsWords<T>) {
-      gc::copy_words(array.get(), data(), size_);
+    Ptr<T> array = allocate(capacity);
+    fill(array.get() + size());
+    if constexpr (kCopiesAsWords<T>) {
+      copy_words(array.get(), data(), size());
     } else {
-      gc::Rollback rollback([&] { gc::vacate(array.get() + size_, added); });
-      construct_each(array.get(), size_, [from = data()](void* at) mutable {  //
-        ::new (at) T(std::move_if_noexcept(*from++));
+      Rollback rollback([&] { vacate(array.get() + size(), added); });
+      construct_each(array.get(), size(), [from = data()](T* at) mutable {  //
+        std::construct_at(at, std::move_if_noexcept(*from++));
       });
       rollback.dismiss();
     }
-    gc::vacate(data(), size_);
-    data_ = std::move(array);
-    size_ += added;
-    capacity_ = capacity;
+    vacate(data(), size());
+    _M_impl.reset(std::move(array), size() + added, capacity);
   }
 
   // `fill(address)` constructs `count` elements at the end, or throws and leaves none.
   template <typename Fill>
   void extend(size_t count, Fill fill) {
-    if (count <= capacity_ - size_) {
-      fill(data() + size_);
-      size_ += count;
+    if (count <= capacity() - size()) {
+      fill(_M_impl.end());
+      _M_impl.grow(count);
       return;
     }
-    if (count > this->max_size() - size_) gc::throw_length_error("Vector");
-    reallocate(size_ + std::max(size_, count), count, fill);
+    if (count > this->max_size() - size()) throw_length_error("Vector");
+    reallocate(size() + std::max(size(), count), count, fill);
   }
 
   template <typename... Args>
   [[gnu::noinline]] T& grow_and_emplace(Args&&... args) {
-    extend(1, [&](void* at) { ::new (at) T(std::forward<Args>(args)...); });
+    extend(1, [&](T* at) { std::construct_at(at, std::forward<Args>(args)...); });
     return this->back();
   }
 
   template <typename... Value>
   void append_copies(size_t count, const Value&... value) {
-    extend(count, [&](T* first) { construct_each(first, count, [&](void* at) { ::new (at) T(value...); }); });
+    extend(count, copies(count, value...));
   }
 
   template <typename... Value>
   void resize_with(size_t count, const Value&... value) {
-    if (count <= size_) return truncate(count);
-    append_copies(count - size_, value...);
+    if (count <= size()) return truncate(count);
+    append_copies(count - size(), value...);
   }
 
   template <typename I, typename End>
   void append(I first, End last) {
-    if constexpr (kIsArray<I, End> && gc::kCopiesAsWords<T>) {
-      const size_t count = last - first;
-      extend(count, [&](T* to) { gc::copy_words<T>(to, std::to_address(first), count); });
-    } else if constexpr (std::forward_iterator<I> || std::sized_sentinel_for<End, I>) {
-      const size_t count = std::ranges::distance(first, last);
-      extend(count, [&](T* to) {
-        construct_each(to, count, [&](void* at) {
-          ::new (at) T(*first);
-          ++first;
-        });
-      });
+    if constexpr (kIsCountable<I, End>) {
+      const size_t count = count_of(first, last);
+      extend(count, elements<I, End>(first, count));
     } else {
-      gc::Rollback rollback([this, size = size_] { truncate(size); });
+      Rollback rollback([this, before = size()] { truncate(before); });
       for (; first != last; ++first) emplace_back(*first);
       rollback.dismiss();
     }
@@ -261,36 +378,57 @@ class Vector : public gc::Sequence<Vector<T>, T, const T>, gc::ComparedByElement
 
   template <typename Append>
   iterator insert_appended(const_iterator position, Append append) {
-    const ptrdiff_t index = position - this->cbegin();
-    gc::check_position("insert", index, size_);
-    const size_t old_size = size_;
+    const size_t index = index_of(position);
+    check_position("insert", index, size());
+    const size_t old_size = size();
     append();
-    std::rotate(data() + index, data() + old_size, data() + size_);
-    return this->begin() + index;
+    std::rotate(data() + index, data() + old_size, _M_impl.end());
+    return iterator(data() + index);
   }
 
-  // The new elements are made before the old ones go, in case they come from those. The capacity never falls.
+  // Unless they can be assigned in place, the new elements are made before the old ones go, in case they come from
+  // those. The capacity never falls.
   template <typename I, typename End>
   void replace_with(I first, End last) {
-    if constexpr (kIsArray<I, End> && gc::kCopiesAsWords<T> && std::is_copy_assignable_v<T>) {
-      if (const size_t count = last - first; count <= capacity_) {
-        const size_t common = std::min(count, size_);
+    if constexpr (kIsArray<I, End> && (kCopiesAsWords<T> || kStandard) && std::is_copy_assignable_v<T>) {
+      if (const size_t count = count_of(first, last); count <= capacity()) {
+        const size_t common = std::min(count, size());
         if (std::to_address(first) != data()) std::copy_n(first, common, data());
         truncate(common);
-        return append(first + common, last);
+        return append(first + static_cast<ptrdiff_t>(common), last);
       }
     }
-    Vector fresh;
+    BasicVector fresh;
     fresh.append(std::move(first), last);
-    if (fresh.size_ > capacity_) return swap(fresh);
+    if (fresh.size() > capacity()) return swap(fresh);
     clear();
     for (T& element : fresh) emplace_back(std::move(element));
   }
 
-  Ptr<T> data_;
-  // Counts, since a pointer to the end of a pointer-free array would keep its neighbour alive.
-  size_t size_ = 0;
-  size_t capacity_ = 0;
+  Extent _M_impl;  // NOLINT(readability-identifier-naming): gdb's printer for std::vector looks for this name.
+};
+
+template <typename T>
+inline constexpr bool kIsPtr = false;
+template <typename T>
+inline constexpr bool kIsPtr<Ptr<T>> = true;
+
+}  // namespace gc
+
+template <typename T>
+class Vector : public gc::BasicVector<T, gc::kIsPtr<T>>, gc::ComparedByElements<Vector<T>> {
+ public:
+  using Vector::BasicVector::BasicVector;
+  constexpr Vector() noexcept = default;
+  // Not inherited, so that T is deduced from them.
+  Vector(size_t count, const T& value) : Vector::BasicVector(count, value) {}
+  Vector(std::initializer_list<T> values) : Vector::BasicVector(values) {}
+
+  Vector& operator=(std::initializer_list<T> values) {
+    this->assign(values);
+    return *this;
+  }
+  friend void swap(Vector& a, Vector& b) noexcept { a.swap(b); }
 };
 
 template <gc::LegacyIterator I>

@@ -1,0 +1,228 @@
+// How a container that knows nothing of the collector keeps its nodes in the managed heap. Not for users.
+//
+// Its links are raw pointers, which it moves with no barrier. A marker that relied on them could lose a subtree to a
+// rotation, a minor cycle would miss a young node under an old one, and a container in malloc's memory would hold
+// nothing at all. So nothing relies on them. Each block begins with a link of our own, which has the barrier, and the
+// container holds the first block likewise:
+//
+//     container ==> block ==> block ==> block          ==> has the barrier
+//                     ^---------+ ^-------+            --> raw, as are the container's own links
+//
+// To the collector that is a plain list of Ptrs. A block is on it from before the container sees it until the container
+// has given it back. Whenever one leaves a list for another, a Link on the stack or in a node handle holds it
+// meanwhile.
+//
+// The marker also follows the raw links, as it does any word. They only lead to what is alive anyway, and let it mark a
+// tree or a hash table many nodes at a time. But a stale one would retain what it points at. So a block is zeroed when
+// it is given back, an extracted node loses its links, and a deque's index, which keeps old entries, is not scanned.
+#pragma once
+
+#include <cstddef>
+#include <new>
+#include <type_traits>
+#include <utility>
+
+#include "tern/gc/internal/allocation.h"
+#include "tern/gc/internal/barrier.h"
+#include "tern/gc/internal/elements.h"
+
+namespace tern::gc {
+
+struct Block;
+
+// A Ptr<Block>, for ptr.h includes this file.
+class Link {
+ public:
+  constexpr Link() noexcept = default;
+  TERN_INLINE explicit Link(Block* block) noexcept { set(block); }
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+
+  Block* get() const noexcept { return block_; }
+  TERN_INLINE void set(Block* block) noexcept {
+    block_ = block;
+    write_barrier(this, block);
+  }
+  TERN_INLINE void take(Link& other) noexcept {
+    set(other.block_);
+    other.set(nullptr);
+  }
+
+ private:
+  Block* block_ = nullptr;
+};
+
+struct Block {
+  Link next;
+  Block* previous = nullptr;  // The first block's is the last. Null while it is on no list.
+};
+
+// A node has a type of its own in the heap, so it is allocated inline, and reports can name it.
+template <typename Node>
+struct NodeBlock {
+  Block block;
+  alignas(Node) std::byte room[sizeof(Node)];
+};
+
+// The size and kind of any other block.
+struct ArrayShape {
+  template <typename T>
+  static constexpr ArrayShape of(size_t count, bool scanned) {
+    if (count > max_elements<T>()) std::__throw_bad_array_new_length();
+    return {count * sizeof(T), alignof(T), scanned};
+  }
+
+  size_t size;
+  size_t alignment;
+  bool scanned;
+};
+
+// Makes a block that is on no list, and has `held` hold it. Returns its room.
+std::byte* allocate_array_block(const ArrayShape& shape, Link& held);
+Block* block_of_array(void* room, const ArrayShape& shape) noexcept;
+// Leaves nothing in a block's room that could retain an object.
+void wipe_array(void* room, const ArrayShape& shape) noexcept;
+
+// The blocks of one container. It is as safe between threads as a plain container is.
+class BlockList {
+ public:
+  bool empty() const noexcept { return first_.get() == nullptr; }
+
+  TERN_INLINE void add(Block* block) noexcept {
+    if (Block* const first = first_.get()) {
+      block->previous = std::exchange(first->previous, block);
+      block->previous->next.set(block);
+    } else {
+      block->previous = block;
+      first_.set(block);
+    }
+  }
+  // The caller holds it, to keep it or to have it last until this returns.
+  void remove(const Link& held) noexcept;
+
+  // Into an empty list.
+  TERN_INLINE void take(BlockList& other) noexcept {
+    first_.take(other.first_);
+    spare_ = std::exchange(other.spare_, nullptr);
+  }
+  void swap(BlockList& other) noexcept {
+    BlockList held;
+    held.take(*this);
+    take(other);
+    other.take(held);
+  }
+
+  // These are for nodes that pass between containers, and take the address of the element in one.
+  void take_all(BlockList& from) noexcept;
+  void take_node(BlockList& from, const void* element) noexcept;
+  void extract_node(const void* element, Link& holder) noexcept;
+
+  // A container that erases and inserts in turn gets its own blocks back, without making work for the collector.
+  TERN_INLINE void* reuse() noexcept {
+    Spare* const spare = spare_;
+    if (spare != nullptr) {
+      spare_ = std::exchange(*spare, {}).next;
+      base::escape(spare);  // Or the node's constructor lets the compiler drop the zeroing.
+    }
+    return spare;
+  }
+  // Takes back a block of the one size that reuse() gives out. `list` is not read if the block is on none.
+  static void recycle(BlockList* list, Block* block, void* room, size_t size) noexcept;
+
+  void* allocate_array(const ArrayShape& shape);
+  void free_array(void* room, const ArrayShape& shape) noexcept;
+
+ private:
+  // In the room of a block that is free but still on the list.
+  struct Spare {
+    Spare* next;
+    size_t bytes;  // With those after it.
+  };
+
+  void drop_spares() noexcept;
+
+  Link first_;
+  Spare* spare_ = nullptr;
+};
+
+// Holds the nodes of a container while it merges into another, which may stop at any of them.
+class NodesInTransit {
+ public:
+  NodesInTransit(BlockList& from, BlockList& to) noexcept : from_(from), to_(to) {}
+  // Puts each node on the list of `to`, except those that stayed.
+  ~NodesInTransit();
+
+  void add(const void* element) noexcept;
+  static void note_stayed(const void* element) noexcept;
+
+ private:
+  BlockList& from_;
+  BlockList& to_;
+  Link first_;
+};
+
+// The allocator of the libstdc++ container inside a specialisation, whose elements are `Element`s. Every copy serves
+// the list of that one container. They claim to be equal all the same, because the specialisation moves blocks to the
+// right list whenever nodes change hands.
+template <typename T, typename Element = T>
+class BlockAllocator {
+ public:
+  using value_type = T;
+  using is_always_equal = std::true_type;
+  template <typename U>
+  struct rebind {
+    using other = BlockAllocator<U, Element>;
+  };
+
+  BlockAllocator() = default;  // Only so that the container can be asked what its own default constructor throws.
+  explicit BlockAllocator(BlockList& list) noexcept : list_(&list) {}
+  template <typename U>
+  BlockAllocator(const BlockAllocator<U, Element>& other) noexcept : list_(other.list_) {}
+
+  TERN_INLINE T* allocate(size_t count) {
+    if constexpr (!kIsIndex) {
+      if (void* const room = list_->reuse()) return static_cast<T*>(room);
+    }
+    if constexpr (kIsNode) {
+      auto* const node = reinterpret_cast<NodeBlock<T>*>(KindOf<NodeBlock<T>>::allocate());
+      list_->add(&node->block);
+      return reinterpret_cast<T*>(node->room);
+    } else {
+      return static_cast<T*>(list_->allocate_array(shape(count)));
+    }
+  }
+
+  void deallocate(T* room, size_t count) noexcept {
+    if constexpr (kIsIndex) {
+      list_->free_array(room, shape(count));
+    } else if constexpr (kIsNode) {
+      auto* const block = reinterpret_cast<Block*>(reinterpret_cast<std::byte*>(room) - offsetof(NodeBlock<T>, room));
+      BlockList::recycle(list_, block, room, sizeof(T));
+    } else {
+      BlockList::recycle(list_, block_of_array(room, shape(count)), room, count * sizeof(T));
+    }
+  }
+
+  void destroy(Element* element) noexcept { vacate(element, 1); }
+
+  static constexpr size_t max_size() noexcept { return max_elements<T>(); }
+
+  template <typename U>
+  bool operator==(const BlockAllocator<U, Element>& /*other*/) const noexcept {
+    return true;
+  }
+
+ private:
+  template <typename, typename>
+  friend class BlockAllocator;
+
+  // A T is a node, an entry of a hash table's or a deque's index, or an element in one of a deque's equal arrays.
+  static constexpr bool kIsIndex = std::is_pointer_v<T> && !std::is_same_v<T, Element>;
+  static constexpr bool kIsNode = !kIsIndex && !std::is_same_v<T, Element>;
+
+  static constexpr ArrayShape shape(size_t count) { return ArrayShape::of<T>(count, !std::is_same_v<T, Element*>); }
+
+  BlockList* list_ = nullptr;
+};
+
+}  // namespace tern::gc

@@ -1,0 +1,18 @@
+# std_program(NAME SOURCE OPTION...): a program that passes if it ends well, with every cycle verified.
+function(std_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE tern::runtime)
+  target_compile_options(${name} PRIVATE -Wconversion ${ARGN})
+  add_test(NAME StdContainers.${name} COMMAND ${name} 1)
+  set_tests_properties(StdContainers.${name} PROPERTIES
+    ENVIRONMENT "GOGC=1;GODEBUG=gccheckmark=1,clobberfree=1" TIMEOUT 180)
+endfunction()
+
+std_program(std_model model.cc -D_GLIBCXX_ASSERTIONS)
+std_program(std_model_in_debug_mode model.cc -O0 -D_GLIBCXX_DEBUG -DONE_OF_EACH_FAMILY)
+std_program(std_interface interface.cc -O0 -g2)
+std_program(std_interface_in_debug_mode interface.cc -O0 -D_GLIBCXX_DEBUG)
+
+add_test(NAME StdContainers.GdbPrintsThem
+  COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/gdb_test.py $<TARGET_FILE:std_interface>)
+set_tests_properties(StdContainers.GdbPrintsThem PROPERTIES TIMEOUT 180)
