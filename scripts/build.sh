@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Configuring, building and testing: ./dev test, matrix and bench.
 
-variants=(gcc gcc-lto clang clang-lto checked asan tsan jemalloc mimalloc shared conda-grpc)
+variants=(gcc gcc-lto clang clang-lto checked asan tsan jemalloc mimalloc shared conda-grpc conda-gcc)
 clang=(-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld)
 lto=-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON
 
@@ -65,6 +65,24 @@ test_conda_grpc() {
   run_tests "$directory/tests/cli" -R '^Command\.(gctrace|limits)$'
 }
 
+# The standard containers over the current libstdc++, with C++23's members.
+test_conda_gcc() {
+  local directory=build-matrix/gcc prefix=$cache_home/gcc mode program
+  install_from_conda_forge "$prefix" gxx_linux-64=15
+  configure "$directory" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF -DCMAKE_CXX_COMPILER=g++
+  cmake --build "$directory" -j "$jobs" --target tern_runtime
+  for mode in _GLIBCXX_ASSERTIONS _GLIBCXX_DEBUG; do
+    for program in interface model; do
+      "$prefix/bin/x86_64-conda-linux-gnu-g++" -std=c++23 -Wall -Wextra -Wconversion -Werror "-D$mode" \
+        -I{base,heap,gc,sched}/include -c "tests/gc/collections/std/$program.cc" -o "$directory/current.o"
+      # Its own linker would bring an older glibc than the runtime's.
+      g++ "$directory"/{current.o,libtern_runtime.a} -lbacktrace "$prefix/lib/libstdc++.so" "-Wl,-rpath,$prefix/lib" \
+        -o "$directory/current"
+      GOGC=1 GODEBUG=gccheckmark=1,clobberfree=1 "$directory/current" 1
+    done
+  done
+}
+
 run_variant() {
   case $1 in
     gcc) test_variant "$1" ;;
@@ -77,6 +95,7 @@ run_variant() {
     jemalloc | mimalloc) test_beside_allocator "$1" ;;
     shared) test_shared ;;
     conda-grpc) test_conda_grpc ;;
+    conda-gcc) test_conda_gcc ;;
   esac
 }
 

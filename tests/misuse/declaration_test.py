@@ -4,6 +4,7 @@ What becomes of a program that declares Tern's types ahead, by hand or with tern
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -54,10 +55,27 @@ class Declaration(unittest.TestCase):
         for name in "variable", "result", "parameter":
             self.assertRegex(errors, f"undefined reference to `{name}")
 
-    def test_the_forward_header_gives_a_vector_of_ptrs_no_layout(self):
-        member = "struct Node { std::vector<tern::Ptr<Node>> children; };"
-        self.assertRegex(check(FORWARD + member).stderr, "error: .*(incomplete type|undefined template)")
-        self.assertEqual(check(FORWARD + WHOLE + member).stderr, "")
+    def test_the_forward_header_gives_no_managed_container_a_layout(self):
+        of_one = "vector deque list forward_list set multiset unordered_set unordered_multiset".split()
+        containers = [f"std::{name}<tern::Ptr<Node>>" for name in of_one]
+        for prefix in "", "multi", "unordered_", "unordered_multi":
+            containers.append(f"std::{prefix}map<int, std::pair<int, tern::Ptr<Node>>>")
+        members = "".join(f"{container} member{index};\n" for index, container in enumerate(containers))
+        node = f"struct Node {{\n{members}}};"
+        errors = re.findall("error: .*(incomplete type|undefined template)", check(FORWARD + node).stderr)
+        self.assertEqual(len(errors), len(containers))
+        self.assertEqual(check(FORWARD + WHOLE + node).stderr, "")
+
+    def test_a_type_that_holds_a_ptr_cannot_be_declared_by_hand_either(self):
+        declaration = "#include <vector>\nnamespace tern { class Context; }\nvoid use(std::vector<tern::Context>*);\n"
+        definition = FORWARD + "void use(std::vector<tern::Context>*) {}"
+        errors = link(definition, declaration + "int main() { use(nullptr); }").stderr
+        self.assertIn("undefined reference to `use", errors)
+
+    def test_a_types_own_header_makes_its_containers_managed(self):
+        for header, name in ("chan", "Chan<int>"), ("context", "Context"), ("timer", "Timer"):
+            source = f"#include <tern/sched/{header}.h>\nstatic_assert(tern::gc::NamesPtr<tern::{name}>::value);"
+            self.assertEqual(check(source).stderr, "")
 
     def test_the_forward_header_names_types_before_their_definitions(self):
         signatures = """

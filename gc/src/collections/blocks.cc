@@ -10,8 +10,8 @@
 namespace tern::gc {
 namespace {
 
-// A dozen nodes, which absorbs most of a random mix of insertions and erasures, or the two arrays that a deque used as
-// a queue alternates between. More would be memory that an emptied container keeps for nothing.
+// A dozen nodes, which absorbs most of a random mix of insertions and erasures, or the array that a deque used as a
+// queue passes from its front to its back. More would be memory that an emptied container keeps for nothing.
 constexpr size_t kMaxSpareBytes = 1024;
 
 // Stands on the list for an array that is not scanned, which points back at it with the word before its room.

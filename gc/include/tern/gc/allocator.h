@@ -49,7 +49,7 @@ class StationaryAllocator : public Allocator<T> {
   using propagate_on_container_swap = std::false_type;
   template <typename U>
   struct rebind {
-    using other = StationaryAllocator<U>;
+    using other = std::conditional_t<std::is_void_v<U>, Allocator<void>, StationaryAllocator<U>>;
   };
 
   StationaryAllocator() = default;
@@ -78,7 +78,7 @@ class Allocator {
   using is_always_equal = std::false_type;
   template <typename U>
   struct rebind {
-    using other = std::conditional_t<std::is_void_v<T>, gc::StationaryAllocator<U>, Allocator<U>>;
+    using other = std::conditional_t<std::is_void_v<T> && !std::is_void_v<U>, gc::StationaryAllocator<U>, Allocator<U>>;
   };
 
   constexpr Allocator() noexcept = default;

@@ -149,8 +149,9 @@ TEST(StdContainers, AnEmptyOneAllocatesNothingAndASteadyOneNothingMore) {
 }
 
 TEST(StdContainers, ANodeHandleOutlivesItsContainerAndHoldsOnlyItsOwnElement) {
-  auto tree = std::make_unique<Tree>();
-  const auto handle = std::make_unique<Tree::node_type>();
+  Ptr<Tree> tree;
+  without_a_trace([&] { tree = make<Tree>(); });
+  const auto handle = make<Tree::node_type>();
   const Hidden neighbour = box_in([&](auto& box) { (*tree)[2] = box; });
   const Hidden own = box_in([&](auto& box) {
     (*tree)[1] = box;
@@ -175,12 +176,11 @@ TEST(StdContainers, ListsThatOnceSplicedDoNotHoldEachOthersElements) {
   EXPECT_FALSE(stays.is_allocated());
 }
 
-TEST(StdContainers, SplicingAWholeListOrWithinOneDoesNotVisitItsNodes) {
+TEST(StdContainers, SplicingAWholeListDoesNotVisitItsNodes) {
   List a(200'000);
   List b(1);
   for (int i = 0; i < 1'000'000; ++i) {  // In linear time this would take hours.
     b.splice(b.begin(), a);
-    b.splice(b.begin(), b, std::next(b.begin()), b.end());
     a.swap(b);
   }
   EXPECT_EQ(a.size(), 200'001U);

@@ -6,7 +6,7 @@
 // container holds the first block likewise:
 //
 //     container ==> block ==> block ==> block          ==> has the barrier
-//                     ^---------+ ^-------+            --> raw, as are the container's own links
+//                       ^--------+ ^-------+           --> only for unlinking
 //
 // To the collector that is a plain list of Ptrs. A block is on it from before the container sees it until the container
 // has given it back. Whenever one leaves a list for another, a Link on the stack or in a node handle holds it
@@ -14,10 +14,12 @@
 //
 // The marker also follows the raw links, as it does any word. They only lead to what is alive anyway, and let it mark a
 // tree or a hash table many nodes at a time. But a stale one would retain what it points at. So a block is zeroed when
-// it is given back, an extracted node loses its links, and a deque's index, which keeps old entries, is not scanned.
+// it is given back, an extracted node loses its links, and a deque's map, which keeps old entries, is not scanned.
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <deque>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -52,16 +54,36 @@ class Link {
   Block* block_ = nullptr;
 };
 
-struct Block {
-  Link next;
-  Block* previous = nullptr;  // The first block's is the last. Null while it is on no list.
+// A pointer that the collector does not take for one. It retains nothing, and costs a marker no look-up.
+template <typename T>
+class Unseen {
+ public:
+  constexpr Unseen() noexcept = default;
+  Unseen(T* address) noexcept : negated_(-reinterpret_cast<uintptr_t>(address)) {}
+
+  operator T*() const noexcept { return reinterpret_cast<T*>(-negated_); }
+  T* operator->() const noexcept { return *this; }
+
+ private:
+  uintptr_t negated_ = 0;
 };
 
-// A node has a type of its own in the heap, so it is allocated inline, and reports can name it.
+struct Block {
+  Link next;
+  Unseen<Block> previous;  // The first block's is the last. Null while it is on no list.
+};
+
+// A block of a fixed size has a type of its own in the heap, so it is allocated inline, and reports can name it.
 template <typename Node>
 struct NodeBlock {
   Block block;
   alignas(Node) std::byte room[sizeof(Node)];
+};
+
+// One of a deque's arrays. Its iterators point at the end, which must not be the start of another block.
+template <typename T>
+struct DequeArray {
+  alignas(T) std::byte elements[unchecked::__deque_buf_size(sizeof(T)) * sizeof(T) + 1];
 };
 
 // The size and kind of any other block.
@@ -90,8 +112,9 @@ class BlockList {
 
   TERN_INLINE void add(Block* block) noexcept {
     if (Block* const first = first_.get()) {
-      block->previous = std::exchange(first->previous, block);
-      block->previous->next.set(block);
+      Block* const last = std::exchange(first->previous, block);
+      block->previous = last;
+      last->next.set(block);
     } else {
       block->previous = block;
       first_.set(block);
@@ -135,14 +158,14 @@ class BlockList {
  private:
   // In the room of a block that is free but still on the list.
   struct Spare {
-    Spare* next;
+    Unseen<Spare> next;
     size_t bytes;  // With those after it.
   };
 
   void drop_spares() noexcept;
 
   Link first_;
-  Spare* spare_ = nullptr;
+  Unseen<Spare> spare_;
 };
 
 // Holds the nodes of a container while it merges into another, which may stop at any of them.
@@ -180,26 +203,21 @@ class BlockAllocator {
   BlockAllocator(const BlockAllocator<U, Element>& other) noexcept : list_(other.list_) {}
 
   TERN_INLINE T* allocate(size_t count) {
-    if constexpr (!kIsIndex) {
-      if (void* const room = list_->reuse()) return static_cast<T*>(room);
-    }
-    if constexpr (kIsNode) {
-      auto* const node = reinterpret_cast<NodeBlock<T>*>(KindOf<NodeBlock<T>>::allocate());
-      list_->add(&node->block);
-      return reinterpret_cast<T*>(node->room);
+    if constexpr (kIsIndex) {
+      if (is_first_index(count)) return allocate_inline<T[kFirstIndex]>();
+      return static_cast<T*>(list_->allocate_array(index_shape(count)));
     } else {
-      return static_cast<T*>(list_->allocate_array(shape(count)));
+      if (void* const room = list_->reuse()) return static_cast<T*>(room);
+      return allocate_inline<Node>();
     }
   }
 
   void deallocate(T* room, size_t count) noexcept {
     if constexpr (kIsIndex) {
-      list_->free_array(room, shape(count));
-    } else if constexpr (kIsNode) {
-      auto* const block = reinterpret_cast<Block*>(reinterpret_cast<std::byte*>(room) - offsetof(NodeBlock<T>, room));
-      BlockList::recycle(list_, block, room, sizeof(T));
+      list_->free_array(room, index_shape(count));
     } else {
-      BlockList::recycle(list_, block_of_array(room, shape(count)), room, count * sizeof(T));
+      auto* const block = reinterpret_cast<std::byte*>(room) - offsetof(NodeBlock<Node>, room);
+      BlockList::recycle(list_, reinterpret_cast<Block*>(block), room, sizeof(Node));
     }
   }
 
@@ -216,13 +234,30 @@ class BlockAllocator {
   template <typename, typename>
   friend class BlockAllocator;
 
-  // A T is a node, an entry of a hash table's or a deque's index, or an element in one of a deque's equal arrays.
+  // A T is a node, an element of a deque, or an entry of an index: a hash table's buckets or a deque's map.
   static constexpr bool kIsIndex = std::is_pointer_v<T> && !std::is_same_v<T, Element>;
-  static constexpr bool kIsNode = !kIsIndex && !std::is_same_v<T, Element>;
+  static constexpr bool kIsDequeMap = std::is_same_v<T, Element*>;
+  using Node = std::conditional_t<std::is_same_v<T, Element>, DequeArray<T>, T>;
 
-  static constexpr ArrayShape shape(size_t count) { return ArrayShape::of<T>(count, !std::is_same_v<T, Element*>); }
+  // The entries that libstdc++ starts an index with. Most containers never need more. Any number would be correct.
+  static constexpr size_t kFirstIndex = kIsDequeMap ? 8 : 13;
 
-  BlockList* list_ = nullptr;
+  // A deque's first map is scanned too, as long as the arrays that its old entries retain are small.
+  static constexpr bool is_first_index(size_t count) {
+    return count == kFirstIndex && (!kIsDequeMap || unchecked::__deque_buf_size(sizeof(Element)) > 1);
+  }
+  static constexpr ArrayShape index_shape(size_t count) {
+    return ArrayShape::of<T>(count, !kIsDequeMap || is_first_index(count));
+  }
+
+  template <typename Room>
+  TERN_INLINE T* allocate_inline() {
+    auto* const node = reinterpret_cast<NodeBlock<Room>*>(KindOf<NodeBlock<Room>>::allocate());
+    list_->add(&node->block);
+    return reinterpret_cast<T*>(node->room);
+  }
+
+  Unseen<BlockList> list_;  // A node handle has a copy, and must not retain the container.
 };
 
 }  // namespace tern::gc

@@ -13,6 +13,11 @@
 
 namespace tern::gc {
 
+template <typename T>
+inline constexpr bool kIsPtr = false;
+template <typename T>
+inline constexpr bool kIsPtr<Ptr<T>> = true;
+
 // A std::vector<Ptr<T>> can be passed as a Vector<Ptr<T>>.
 template <typename T>
 using StdVectorBase = std::conditional_t<kIsPtr<T>, Vector<T>, BasicVector<T, true>>;

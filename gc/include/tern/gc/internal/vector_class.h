@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <iterator>
 #include <memory>
@@ -23,77 +24,73 @@
 namespace tern {
 namespace gc {
 
-// An array, and how much of it is in use. It counts, since a pointer to the end of a pointer-free array would keep its
-// neighbour alive.
+// An array, and how much of it is in use.
+//
+// Its two ends are shifted up by a byte, so that the collector does not take them for pointers. They would treble a
+// marker's look-ups, and the end of a pointer-free array would keep its neighbour alive. Counts would do as well, but
+// gdb's printer for std::vector needs an address, which it finds one byte further on. There is no room to show it the
+// capacity too, so it takes the size for that.
 template <typename T>
-class ExtentByCounts {
+class Extent {
  public:
-  T* data() const { return array_.get(); }
-  T* end() const { return data() + size_; }
-  size_t size() const { return size_; }
-  size_t capacity() const { return capacity_; }
-  bool is_full() const { return size_ == capacity_; }
-  void grow(size_t count) { size_ += count; }
-  void shrink(size_t count) { size_ -= count; }
-
-  TERN_INLINE void reset(Ptr<T>&& array, size_t size, size_t capacity) {
-    array_ = std::move(array);
-    size_ = size;
-    capacity_ = capacity;
-  }
-  TERN_INLINE void take(ExtentByCounts& other) {
-    reset(std::move(other.array_), std::exchange(other.size_, 0), std::exchange(other.capacity_, 0));
-  }
-
- private:
-  Ptr<T> array_;
-  size_t size_ = 0;
-  size_t capacity_ = 0;
-};
-
-// The same with the members of libstdc++'s vector, which gdb's printer reads.
-template <typename T>
-class ExtentByEnds {
- public:
-  constexpr ExtentByEnds() noexcept : array_() {}
+  constexpr Extent() noexcept : array_(), ends_() {}
 
   T* data() const { return array_.get(); }
-  T* end() const { return _M_finish; }
-  size_t size() const { return static_cast<size_t>(_M_finish - data()); }
-  size_t capacity() const { return static_cast<size_t>(_M_end_of_storage - data()); }
-  bool is_full() const { return _M_finish == _M_end_of_storage; }
-  void grow(size_t count) { _M_finish += count; }
-  void shrink(size_t count) { _M_finish -= count; }
+  T* end() const { return address(ends_.used); }
+  size_t size() const { return count_to(ends_.used); }
+  size_t capacity() const { return count_to(ends_.room); }
+  bool is_full() const { return ends_.used == ends_.room; }
+  void grow(size_t count) { ends_.used += count * sizeof(T) << kShift; }
+  void shrink(size_t count) { ends_.used -= count * sizeof(T) << kShift; }
 
   TERN_INLINE void reset(Ptr<T>&& array, size_t size, size_t capacity) {
-    _M_finish = array.get() + size;
-    _M_end_of_storage = array.get() + capacity;
+    ends_ = {shifted(array.get() + size), shifted(array.get() + capacity)};
     array_ = std::move(array);
   }
-  TERN_INLINE void take(ExtentByEnds& other) {
-    _M_finish = std::exchange(other._M_finish, nullptr);
-    _M_end_of_storage = std::exchange(other._M_end_of_storage, nullptr);
+  TERN_INLINE void take(Extent& other) {
+    ends_ = std::exchange(other.ends_, {});
     array_ = std::move(other.array_);
   }
 
  private:
+  static constexpr int kShift = 8;
+
+  struct Ends {
+    uintptr_t used, room;
+  };
+
+  static uintptr_t shifted(T* address) { return reinterpret_cast<uintptr_t>(address) << kShift; }
+  static T* address(uintptr_t shifted) { return reinterpret_cast<T*>(shifted >> kShift); }
+  size_t count_to(uintptr_t shifted) const {
+    const ptrdiff_t count = address(shifted) - data();
+    if (count < 0) __builtin_unreachable();  // Or GCC warns of what it would do with such a size.
+    return static_cast<size_t>(count);
+  }
+
+  // The second member of each is only for gdb.
   // NOLINTBEGIN(readability-identifier-naming)
   union {
     Ptr<T> array_;
     T* _M_start;
   };
-  T* _M_finish = nullptr;
-  T* _M_end_of_storage = nullptr;
+  __extension__ union {
+    Ends ends_;
+    struct [[gnu::packed]] {
+      std::byte shifted_out;
+      union {
+        T *_M_finish, *_M_end_of_storage;
+      };
+    };
+  };
   // NOLINTEND(readability-identifier-naming)
 };
 
-// `kStandard` is for the base of a std::vector.
+// `kStandard` keeps to std::vector where Vector promises something else.
 template <typename T, bool kStandard>
 class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
   static_assert(!std::is_const_v<T>,
                 "a Vector's elements cannot be const: make the Vector const, or use Slice<const T>");
   using Access = Sequence<BasicVector, T, const T>;
-  using Extent = std::conditional_t<kStandard, ExtentByEnds<T>, ExtentByCounts<T>>;
   using Untouched = std::conditional_t<kStandard, SurelyDiesUntouched<T>, DiesUntouched<T>>;
 
  public:
@@ -122,7 +119,9 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
     return *this;
   }
   BasicVector& operator=(BasicVector&& other) noexcept {
-    BasicVector(std::move(other)).swap(*this);
+    BasicVector held(std::move(other));
+    swap(held);
+    held.release();  // Or a dead local would retain the old elements.
     return *this;
   }
 
@@ -130,10 +129,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
     requires Untouched::value
   = default;
   ~BasicVector() {
-    if constexpr (!std::is_trivially_destructible_v<T>) {
-      clear();
-      _M_impl.reset(nullptr, 0, 0);
-    }
+    if constexpr (!std::is_trivially_destructible_v<T>) release();
   }
 
   T* data() noexcept { return _M_impl.data(); }
@@ -206,7 +202,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
   }
 
   void assign(size_t count, const T& value) {
-    if (count > capacity()) return BasicVector(count, value).swap(*this);
+    if (count > capacity()) return static_cast<void>(*this = BasicVector(count, value));
     const T copy(value);
     clear();
     append_copies(count, copy);
@@ -236,7 +232,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
   }
 
   void swap(BasicVector& other) noexcept {
-    Extent held;
+    Extent<T> held;
     held.take(_M_impl);
     _M_impl.take(other._M_impl);
     other._M_impl.take(held);
@@ -266,6 +262,10 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
     vacate(_M_impl.end(), count);
   }
   void truncate(size_t count) noexcept { drop_last(size() - count); }
+  void release() noexcept {
+    if constexpr (!std::is_trivially_destructible_v<T>) clear();
+    _M_impl.reset(nullptr, 0, 0);
+  }
 
   // Calls `construct(address)` for each of `count` slots. If one throws, none stays constructed.
   template <typename Construct>
@@ -298,12 +298,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
   // Raises `capacity` to all that fit.
   static Ptr<T> allocate(size_t& capacity) {
     if (capacity > Access::max_size()) throw_length_error("Vector");
-    // An array that is scanned has room to spare, so that a pointer to its end does not keep its neighbour alive.
-    constexpr size_t kSpare = kStandard && kPointerFree<T> ? 1 : 0;
-    capacity += kSpare;
-    void* const array = allocate_elements(capacity, sizeof(T), alignof(T), !kPointerFree<T>);
-    capacity -= kSpare;
-    return {Adopt{}, static_cast<T*>(array)};
+    return {Adopt{}, static_cast<T*>(allocate_elements(capacity, sizeof(T), alignof(T), !kPointerFree<T>))};
   }
 
   // For a constructor, which must not ask that elements can be moved.
@@ -400,23 +395,18 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
     }
     BasicVector fresh;
     fresh.append(std::move(first), last);
-    if (fresh.size() > capacity()) return swap(fresh);
+    if (fresh.size() > capacity()) return static_cast<void>(*this = std::move(fresh));
     clear();
     for (T& element : fresh) emplace_back(std::move(element));
   }
 
-  Extent _M_impl;  // NOLINT(readability-identifier-naming): gdb's printer for std::vector looks for this name.
+  Extent<T> _M_impl;  // NOLINT(readability-identifier-naming): gdb's printer for std::vector looks for this name.
 };
-
-template <typename T>
-inline constexpr bool kIsPtr = false;
-template <typename T>
-inline constexpr bool kIsPtr<Ptr<T>> = true;
 
 }  // namespace gc
 
 template <typename T>
-class Vector : public gc::BasicVector<T, gc::kIsPtr<T>>, gc::ComparedByElements<Vector<T>> {
+class Vector : public gc::BasicVector<T, false>, gc::ComparedByElements<Vector<T>> {
  public:
   using Vector::BasicVector::BasicVector;
   constexpr Vector() noexcept = default;
