@@ -1,6 +1,11 @@
 tern_test(collector_test pacing/latency_test.cc destroy/lifetime_test.cc mark/marking_test.cc pacing/memory_test.cc mark/objects_test.cc pacing/pacer_test.cc roots/roots_test.cc)
 
-add_library(destroy_cases OBJECT destroy/backlog_test.cc destroy/order_test.cc destroy/unwinding_test.cc)
+add_library(destroy_cases OBJECT
+  destroy/backlog_test.cc
+  destroy/order_test.cc
+  destroy/passing_on_test.cc
+  destroy/unwinding_test.cc
+)
 target_include_directories(destroy_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/gc/src)
 target_link_libraries(destroy_cases PUBLIC tern::runtime GTest::gmock)
 tern_test(destroy_test LIBRARIES destroy_cases)

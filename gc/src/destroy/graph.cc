@@ -1,6 +1,7 @@
 #include "destroy/graph.h"
 
 #include "mark/phase.h"
+#include "tern/heap/cards.h"
 
 namespace tern::gc {
 namespace {
@@ -180,21 +181,26 @@ NodeId Graph::leader_at(const heap::Slot& slot) const {
   return label != nullptr && *label != 0 ? leader_of(*label & kNodeBits) : kNoNode;
 }
 
-int64_t Graph::settle_marks(heap::Mark marked) const {
+int64_t Graph::settle_marks(heap::Mark marked, NodeId first_dying) const {
   size_t dead_bytes = 0;
   for (const uint32_t page : labelled_spans_.items()) {
     const heap::SizeClass size_class = heap::page_entry(page).size_class;
     const heap::SpanLayout& layout = heap::kSpanLayouts[size_class];
     heap::ManagedSpan& span = heap::arena.spans[page].managed;
     uint8_t* const marks = heap::marks_of(page, size_class);
+    const bool is_scanned = (heap::page_entry(page).flags & heap::kScanned) != 0;
+    const std::byte* const start = heap::arena.spans[page].start();
+    const size_t size = size_class != heap::kLarge ? layout.size : span.object_size;
     const Label* const labels = &labels_[span_labels_[page]];
     for (size_t slot = 0; slot < layout.slots; ++slot) {
       if (labels[slot] == 0) continue;
-      const bool is_dead =
-          marks[slot] == heap::kSuspect && (flags_[leader_of(labels[slot] & kNodeBits)] & Node::kDead) != 0;
+      const NodeId node = labels[slot] & kNodeBits;
+      const bool is_dead = marks[slot] == heap::kSuspect && (flags_[leader_of(node)] & Node::kDead) != 0;
       __atomic_store_n(&marks[slot], is_dead ? heap::kYoung : marked, __ATOMIC_RELAXED);
-      if (is_dead) dead_bytes += size_class != heap::kLarge ? layout.size : span.object_size;
+      if (is_dead) dead_bytes += size;
       span.has_old = span.has_old || !is_dead;
+      // The graph does not show its plain data, which is young. A minor cycle finds that only by the card.
+      if (!is_dead && node >= first_dying && is_scanned) heap::stamp_cards(start + slot * size, size);
     }
   }
   return static_cast<int64_t>(dead_bytes);

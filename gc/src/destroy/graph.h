@@ -83,7 +83,8 @@ class Graph {
   GrowingArray<NodeId>& work_list() { return work_list_; }
 
   // Gives the suspects their final marks: young if they are dead, and otherwise old. Returns the size of the dead.
-  int64_t settle_marks(heap::Mark marked) const;
+  // Nodes from `first_dying` on were recorded once the marks were final.
+  int64_t settle_marks(heap::Mark marked, NodeId first_dying) const;
 
   void clear();
   void release_memory();

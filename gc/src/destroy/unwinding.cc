@@ -64,6 +64,7 @@ void Unwinding::note_weak(WeakHandle& handle, const void* target) {
 
 int64_t Unwinding::record_dying(Marker& marker) {
   const int64_t suspect_bytes = graph_.bytes();
+  first_dying_ = graph_.end();
   const auto keep_alive = [&](const void* object) { marker.add(reinterpret_cast<Work>(object)); };
   marker.keep_work_private(true);
   for (size_t index = 0, end = heap::arena.size >> heap::kPageShift; index < end; ++index) {
@@ -115,7 +116,7 @@ void Unwinding::stop() {
 }
 
 Unwound Unwinding::settle() {
-  const int64_t dead_bytes = graph_.settle_marks(current_mark());
+  const int64_t dead_bytes = graph_.settle_marks(current_mark(), std::exchange(first_dying_, kNoneDying));
   for (const WeakTarget& target : weak_targets_.items()) {
     if ((graph_.flags(target.leader) & Node::kDead) != 0) forget_weak_handle(target.address);
   }

@@ -91,6 +91,7 @@ class Unwinding {
 
  private:
   enum class State : uint8_t { recording, sealed, running };
+  static constexpr NodeId kNoneDying = UINT32_MAX;
 
   struct WeakTarget {
     NodeId leader;
@@ -111,6 +112,7 @@ class Unwinding {
   uint64_t cycle_ TERN_GUARDED_BY(destructor_lock) = 0;
   bool watches_ = false;  // There are edges, between nodes or from root words.
   bool lost_a_weak_ = false;
+  NodeId first_dying_ = kNoneDying;
   int64_t dying_bytes_ = 0;
   Unwound result_ TERN_GUARDED_BY(destructor_lock);
 };

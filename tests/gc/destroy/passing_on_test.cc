@@ -1,0 +1,59 @@
+// What outlives its dead owner is whole, however it got away.
+#include <gtest/gtest.h>
+
+#include <memory>
+
+#include "helpers/collector.h"
+#include "tern/tern.h"
+
+namespace tern::test {
+namespace {
+
+using gc::testing::Checkpoint;
+
+std::atomic<long> destroyed = 0;
+
+struct Counted {
+  ~Counted() { ++destroyed; }
+  Ptr<long> data = make<long>(7);
+};
+
+class Survivor : public testing::Test {
+  void SetUp() override { destroyed = 0; }
+  void TearDown() override { gc::testing::always_unwind(false); }
+  ManualCycles manual_;
+};
+
+TEST_F(Survivor, ThatIsPassedOnKeepsItsPlainDataThroughMinorCycles) {
+  static Ptr<Counted> passed_on;
+  struct Owner {
+    ~Owner() { passed_on = owned; }
+    Ptr<Counted> owned = make<Counted>();
+  };
+  Hidden data;
+  without_a_trace([&] { data = Hidden(make<Owner>()->owned->data.get()); });
+  collect();
+  for (int cycle = 0; cycle < 3; ++cycle) gc::testing::collect_minor();
+  EXPECT_EQ(destroyed, 0);
+  EXPECT_TRUE(data.is_allocated());
+}
+
+TEST_F(Survivor, WhoseOwnerIsBlockedKeepsItsPlainDataThroughMinorCycles) {
+  static std::atomic<bool> may_go_on;
+  struct Owner {
+    ~Owner() {
+      EXPECT_TRUE(eventually([] { return may_go_on.load(); }));
+    }
+    Ptr<Counted> owned = make<Counted>();
+  };
+  Hidden data;
+  without_a_trace([&] { data = Hidden(make<Owner>()->owned->data.get()); });
+  collect();
+  gc::testing::collect_minor();
+  EXPECT_TRUE(data.is_allocated());
+  may_go_on = true;
+  EXPECT_TRUE(eventually([] { return collect(), destroyed == 1; }));
+}
+
+}  // namespace
+}  // namespace tern::test
