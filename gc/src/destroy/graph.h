@@ -32,6 +32,7 @@ struct Node {
     kHasWeak = 16,
     kInCycle = 32,
     kOrdered = 64,
+    kLent = 128,  // It is dead, and a destructor has passed on a part of it that can hold a Ptr.
   };
 
   std::byte* slot;

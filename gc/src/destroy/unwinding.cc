@@ -31,7 +31,6 @@ void for_each_unreached_in_span(heap::PageEntry page, Visit visit) {
 }
 
 bool may_own_others(const heap::Slot& slot) {
-  if ((slot.page.flags & heap::kScanned) == 0) return false;
   bool owns = false;
   visit_pointers({slot.start, slot.size()}, Words::ptrs, [&](const void* /*word*/, const void* value) {
     const heap::Slot other = heap::find_slot(value);
@@ -145,9 +144,16 @@ void Unwinding::pin(const heap::Slot& slot) {
     flags |= Node::kPinned;
     base::store_release<uint8_t>(*slot.mark,
                                  current_mark());  // Spares later stores this path, unless a sweep undoes it.
-  } else if ((flags & Node::kPinned) == 0 && may_own_others(slot)) {
-    flags |= Node::kPinned;  // A destructor has passed on a part of its object. What that owns must stay.
+  } else if ((flags & Node::kPinned) == 0 && (slot.page.flags & heap::kScanned) != 0) {
+    // A destructor has passed on a part of its object. What that owns must stay, and so must what it is given later.
+    flags |= may_own_others(slot) ? Node::kPinned : Node::kLent;
   }
+}
+
+// A store within a node, as when a container unlinks a block, leads nowhere new. But the object that has the slot must
+// still share the node's fate.
+bool Unwinding::stays_within(NodeId node, const void* slot) const {
+  return node == graph_.leader_at(heap::find_slot(slot)) && (graph_.flags(node) & Node::kLent) == 0;
 }
 
 void Unwinding::watch(base::Thread& thread, const void* slot, const void* suspect) {
@@ -157,8 +163,7 @@ void Unwinding::watch(base::Thread& thread, const void* slot, const void* suspec
   if (state_ == State::recording) return;
   const heap::Slot target = heap::find_slot(suspect);
   const NodeId node = graph_.leader_at(target);
-  // A store within a node, as when a container unlinks a block, leads nowhere new.
-  if (node == kNoNode || node == graph_.leader_at(heap::find_slot(slot))) return;
+  if (node == kNoNode || stays_within(node, slot)) return;
   DestructorTally* const tally = running_destructor_tally();
   if (tally == nullptr || state_ != State::running || !thread.stack().contains(slot)) return pin(target);
   if ((graph_.flags(node) & Node::kDead) != 0 || tally->holds_last(node, cycle_)) return;

@@ -99,6 +99,7 @@ class Unwinding {
     const void* address;
   };
 
+  bool stays_within(NodeId node, const void* slot) const TERN_REQUIRES(destructor_lock);
   void pin(const heap::Slot& slot) TERN_REQUIRES(destructor_lock);
   void release(NodeId node) TERN_REQUIRES(destructor_lock);
   void find_dead(NodeId node) TERN_REQUIRES(destructor_lock);

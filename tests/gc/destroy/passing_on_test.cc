@@ -55,5 +55,23 @@ TEST_F(Survivor, WhoseOwnerIsBlockedKeepsItsPlainDataThroughMinorCycles) {
   EXPECT_TRUE(eventually([] { return collect(), destroyed == 1; }));
 }
 
+TEST_F(Survivor, ThatIsFilledAfterItIsPassedOnKeepsWhatItIsGiven) {
+  struct Batch {
+    Vector<Ptr<Counted>> items;
+  };
+  static Ptr<Batch> passed_on;
+  struct Owner {
+    ~Owner() {
+      passed_on = batch;
+      batch->items = std::move(items);
+    }
+    Ptr<Batch> batch = make<Batch>();
+    Vector<Ptr<Counted>> items{make<Counted>()};
+  };
+  without_a_trace([] { make<Owner>(); });
+  collect_thoroughly();
+  EXPECT_EQ(destroyed, 0);
+}
+
 }  // namespace
 }  // namespace tern::test
