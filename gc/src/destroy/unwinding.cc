@@ -151,9 +151,9 @@ void Unwinding::pin(const heap::Slot& slot) {
 }
 
 // A store within a node, as when a container unlinks a block, leads nowhere new. But the object that has the slot must
-// still share the node's fate.
+// still share the node's fate. One that a marker reached after it was recorded keeps its label, and lives.
 bool Unwinding::stays_within(NodeId node, const void* slot) const {
-  return node == graph_.leader_at(heap::find_slot(slot)) && (graph_.flags(node) & Node::kLent) == 0;
+  return is_suspect(slot) && node == graph_.leader_at(heap::find_slot(slot)) && (graph_.flags(node) & Node::kLent) == 0;
 }
 
 void Unwinding::watch(base::Thread& thread, const void* slot, const void* suspect) {

@@ -73,5 +73,43 @@ TEST_F(Survivor, ThatIsFilledAfterItIsPassedOnKeepsWhatItIsGiven) {
   EXPECT_EQ(destroyed, 0);
 }
 
+TEST_F(Survivor, ThatIsMarkedAfterItWasRecordedKeepsWhatItIsGiven) {
+  struct Whole;
+  struct Part {
+    Ptr<Whole> whole;
+  };
+  struct Whole : Counted {
+    Ptr<Part> part = make<Part>();
+  };
+  struct Block {
+    Ptr<Whole> whole = make<Whole>();
+  };
+  static std::atomic<bool> has_begun;
+  static std::atomic<bool> may_go_on;
+  struct Sharer {
+    ~Sharer() {
+      has_begun = true;
+      EXPECT_TRUE(eventually([] { return may_go_on.load(); }));
+    }
+    std::shared_ptr<Block> block;
+  };
+  static Ptr<Part> kept;
+  gc::testing::always_unwind(true);
+  std::shared_ptr<Block> block;
+  without_a_trace([&] { make<Sharer>()->block = block = std::make_shared<Block>(); });
+
+  HaltedCycle cycle(Checkpoint::suspects_recorded);
+  without_a_trace([&] { kept = block->whole->part; });
+  cycle.let_go();
+  ASSERT_TRUE(eventually([] { return has_begun.load(); }));
+  without_a_trace([&] {
+    kept->whole = block->whole;
+    block = nullptr;
+  });
+  may_go_on = true;
+  cycle.finish();
+  EXPECT_EQ(destroyed, 0);
+}
+
 }  // namespace
 }  // namespace tern::test
