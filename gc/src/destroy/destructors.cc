@@ -144,11 +144,13 @@ bool change_hands(Runner& runner, base::Thread& thread) TERN_REQUIRES(destructor
 void run_hand(Runner& runner) {
   Hand& hand = runner.hand;
   const uint32_t count = hand.count;  // Or fewer by now, but then `begun` says so.
+  runner.tally.running_cycle = hand.is_from_graph ? hand.cycle : 0;
   for (uint32_t index = 0; !stopped && index < count; index = hand.begun++) {
     std::byte* const slot = hand.slots[index];
     heap::Lane& lane = heap::Lane::at(heap::page_entry(heap::arena.offset_of(slot) >> heap::kPageShift).lane());
     base::race_acquire(&progress);
     lane.life_of(slot) = heap::kDue;
+    runner.tally.running = hand.nodes[index];
     heap::free_interest()->every_block = 1;
     lane.kind().destroy(lane.object_in(slot));
     heap::free_interest()->every_block = 0;

@@ -24,6 +24,9 @@ struct DestructorTally {
     return !releases.empty() && releases.back().held == node && releases.back().cycle == cycle;
   }
 
+  // The node whose destructor is running, in the graph of `running_cycle`. That is zero for one from the backlog.
+  NodeId running = kNoNode;
+  uint64_t running_cycle = 0;
   GrowingArray<Release> releases;
   size_t bytes_freed = 0;  // Of unmanaged memory.
 };

@@ -166,7 +166,12 @@ void Unwinding::watch(base::Thread& thread, const void* slot, const void* suspec
   if (node == kNoNode || stays_within(node, slot)) return;
   DestructorTally* const tally = running_destructor_tally();
   if (tally == nullptr || state_ != State::running || !thread.stack().contains(slot)) return pin(target);
-  if ((graph_.flags(node) & Node::kDead) != 0 || tally->holds_last(node, cycle_)) return;
+  if ((graph_.flags(node) & Node::kDead) != 0) {
+    // A dead node keeps its edges until its own destructor returns. Another destructor may go on for longer.
+    if (tally->running_cycle != cycle_ || graph_.leader_of(tally->running) != node) pin(target);
+    return;
+  }
+  if (tally->holds_last(node, cycle_)) return;
   tally->hold(node, cycle_) ? void(++graph_.node(node).owners) : pin(target);
 }
 

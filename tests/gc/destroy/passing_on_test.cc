@@ -111,5 +111,36 @@ TEST_F(Survivor, ThatIsMarkedAfterItWasRecordedKeepsWhatItIsGiven) {
   EXPECT_EQ(destroyed, 0);
 }
 
+TEST_F(Survivor, ThatAnotherDestructorReceivesKeepsWhatItOwns) {
+  struct Parcel {
+    Ptr<Counted> content = make<Counted>();
+  };
+  static const Chan<Ptr<Parcel>> post(0);
+  static std::atomic<bool> is_sending;
+  static std::atomic<long> destroyed_in_use = -1;
+  struct Sender {
+    ~Sender() {
+      is_sending = true;
+      post.send(parcel);
+    }
+    Ptr<Parcel> parcel = make<Parcel>();
+  };
+  struct Receiver {
+    ~Receiver() {
+      // With the sender parked, it is the receiver that copies the Ptr.
+      constexpr auto kSettle = std::chrono::milliseconds(100);
+      while (!is_sending) sleep(kSettle);
+      sleep(kSettle);
+      const Ptr<Parcel> parcel = *post.recv();
+      sleep(kSettle);
+      destroyed_in_use = destroyed.load();
+    }
+  };
+  without_a_trace([] { make<Sender>(), make<Receiver>(); });
+  collect();
+  ASSERT_TRUE(eventually([] { return destroyed_in_use != -1; }));
+  EXPECT_EQ(destroyed_in_use, 0);
+}
+
 }  // namespace
 }  // namespace tern::test
