@@ -4,6 +4,7 @@ add_library(destroy_cases OBJECT
   destroy/backlog_test.cc
   destroy/order_test.cc
   destroy/passing_on_test.cc
+  destroy/queue_test.cc
   destroy/unwinding_test.cc
 )
 target_include_directories(destroy_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/gc/src)

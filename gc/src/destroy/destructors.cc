@@ -339,7 +339,7 @@ Unwound stop_unwinding() {
 
 void add_destructor_roots(Marker& marker, bool minor) {
   const base::LockGuard guard(destructor_lock);
-  queue.add_roots(marker, minor);
+  queue.for_each_root(minor, [&](const std::byte* slot) { marker.add(reinterpret_cast<Work>(slot)); });
 }
 
 void release_destructor_memory() {

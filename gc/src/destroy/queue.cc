@@ -39,6 +39,8 @@ void DestructorQueue::deal(Hand& hand, size_t most) {
   hand.is_from_graph = backlog_size() == 0;
   hand.cycle = hand.is_from_graph ? graph_cycle_ : backlog_[first_].cycle;
   for (; count < most && backlog_size() != 0; ++count) hand.slots[count] = backlog_[first_++].slot;
+  // Hands give objects back in any order, so one that no cycle has marked could come to lie among the old ones.
+  if (first_ > marked_) marked_ = 0;
   for (int taken = 0; hand.is_from_graph && count < most && taken < kMaxNodes && unwinding.dead_count() != 0; ++taken) {
     const NodeId node = unwinding.take_dead();
     if (node == kNoNode) continue;
@@ -67,10 +69,8 @@ void DestructorQueue::take_back(Hand& hand) {
   if (begun > 0) release(hand, begun - 1);
 }
 
-void DestructorQueue::add_roots(Marker& marker, bool minor) {
-  for (const Due& due : backlog_.items().subspan(minor ? std::max(first_, marked_) : first_)) {
-    marker.add(reinterpret_cast<Work>(due.slot));
-  }
+void DestructorQueue::for_each_root(bool minor, FunctionRef<void(const std::byte*)> visit) {
+  for (const Due& due : backlog_.items().subspan(minor ? std::max(first_, marked_) : first_)) visit(due.slot);
   marked_ = backlog_.size();
 }
 

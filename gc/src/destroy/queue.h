@@ -50,8 +50,8 @@ class DestructorQueue {
   // Takes no lock.
   uint64_t destroyed() const { return destroyed_.load(std::memory_order_relaxed); }
 
-  // Early in marking. A minor cycle adds only what no cycle has marked yet.
-  void add_roots(Marker& marker, bool minor) TERN_REQUIRES(destructor_lock);
+  // Early in marking. A minor cycle needs only what no cycle has marked yet.
+  void for_each_root(bool minor, FunctionRef<void(const std::byte* slot)> visit) TERN_REQUIRES(destructor_lock);
 
   void release_memory() TERN_REQUIRES(destructor_lock) { backlog_.release(), first_ = marked_ = 0; }
 
