@@ -2,6 +2,7 @@ tern_test(collector_test pacing/latency_test.cc destroy/lifetime_test.cc mark/ma
 
 add_library(destroy_cases OBJECT
   destroy/backlog_test.cc
+  destroy/member_order_test.cc
   destroy/order_test.cc
   destroy/passing_on_test.cc
   destroy/queue_test.cc

@@ -65,11 +65,18 @@ class Ordering {
   }
   bool is_users(NodeId node) const { return has(node, Node::kHasDestructor) && !has(node, Node::kIsMember); }
 
+  bool is_closure(NodeId node) const {
+    return (heap::find_slot(graph_.nodes_[node].slot).page.flags & heap::kClosures) != 0;
+  }
+
   // The user's objects go first, so that their destructors find their members whole. The members follow, owners first.
   void make_path(std::span<NodeId> members) {
     for (const NodeId member : members) graph_.flags_[member] |= Node::kInCycle;
     const std::span rest = std::ranges::partition(members, [&](NodeId node) { return is_users(node); });
     if (std::ranges::count_if(rest, [&](NodeId node) { return has(node, Node::kIsMember); }) > 1) {
+      // Where members form a cycle by themselves, the one that the search enters by goes first. A Function has one
+      // holder, whose destructor may call it, so the search starts from closures last.
+      std::ranges::partition(rest, [&](NodeId node) { return !is_closure(node); });
       number_in_postorder(rest);
     }
     const std::span plain = std::ranges::partition(rest, [&](NodeId node) { return has(node, Node::kIsMember); });
