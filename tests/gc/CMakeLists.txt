@@ -7,6 +7,7 @@ add_library(destroy_cases OBJECT
   destroy/passing_on_test.cc
   destroy/queue_test.cc
   destroy/unwinding_test.cc
+  destroy/waiting_test.cc
 )
 target_include_directories(destroy_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/gc/src)
 target_link_libraries(destroy_cases PUBLIC tern::runtime GTest::gmock)

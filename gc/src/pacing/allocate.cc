@@ -54,12 +54,13 @@ size_t array_bytes(size_t count, size_t element_size) {
 }
 
 std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sampled) {
+  const bool is_nested = base::Thread::attach().in_runtime();
   const base::RuntimeScope scope;
   base::Thread& thread = scope.thread();
   heap::Lane& lane = heap::Lane::of(kind);
   const bool large = kind.size_class == heap::kLarge;
   // First, so that a large object can take the place of those that a cycle frees.
-  pace(thread, lane, large ? static_cast<int64_t>(size) : 0);
+  pace(thread, lane, large ? static_cast<int64_t>(size) : 0, is_nested);
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
   std::byte* const object = large ? cache.allocate_large(thread, lane, size, zero) : cache.allocate_small(lane);
   if (large) cache.report();

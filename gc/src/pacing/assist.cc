@@ -75,7 +75,7 @@ void help(base::Thread& thread, int64_t bytes, int64_t upcoming, bool malloc_is_
 
 }  // namespace
 
-void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming) {
+void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool is_nested) {
   const bool may_own_memory = lane.kind().destroy != nullptr;
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
   const bool step_is_full = cache.unreported().managed() + cache.unreported().owned + upcoming >= kReportStep;
@@ -85,8 +85,9 @@ void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming) {
   if (base::has_started_runtime_thread()) start_collector();
   Governor& pacing = governor();
   const int64_t bytes = upcoming + (step_is_full ? cache.report().managed() : 0);
-  // A destructor does not wait, since the cycle may be waiting for it.
-  const bool may_wait = may_own_memory && running_destructor_tally() == nullptr;
+  // A destructor does not wait, since the cycle may be waiting for it. Nor does one who may hold a lock of the
+  // runtime's: those who queue for that answer no handshake.
+  const bool may_wait = may_own_memory && !is_nested && running_destructor_tally() == nullptr;
   for (bool has_waited = false;; has_waited = true) {
     const int64_t heap = pacing.heap_size() + upcoming;
     if (has_waited || pacing.review_is_due(heap, may_own_memory)) {
