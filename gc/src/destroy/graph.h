@@ -32,6 +32,7 @@ struct Node {
     kHasWeak = 16,
     kInCycle = 32,
     kOrdered = 64,
+    kLent = 128,  // It is dead, and a destructor has passed on a part of it that can hold a Ptr.
   };
 
   std::byte* slot;
@@ -55,8 +56,6 @@ class Graph {
   // Records what `value` leads to, marks those objects as suspects, and returns its node. That is kNoNode if it
   // is marked as live, or `keep_alive` has been asked to see to that.
   NodeId record(const void* value, KeepAlive keep_alive);
-  // The marks are final, so what is recorded from now on is unreachable.
-  void begin_dying() { first_dying_ = end(); }
   // The size of what has been recorded.
   int64_t bytes() const { return bytes_; }
 
@@ -85,7 +84,8 @@ class Graph {
   GrowingArray<NodeId>& work_list() { return work_list_; }
 
   // Gives the suspects their final marks: young if they are dead, and otherwise old. Returns the size of the dead.
-  int64_t settle_marks(heap::Mark marked) const;
+  // Nodes from `first_dying` on were recorded once the marks were final.
+  int64_t settle_marks(heap::Mark marked, NodeId first_dying) const;
 
   void clear();
   void release_memory();
@@ -135,7 +135,6 @@ class Graph {
   GrowingArray<NodeId> work_list_;
   size_t node_capacity_ = 0;
   int64_t bytes_ = 0;
-  NodeId first_dying_ = UINT32_MAX;
 };
 
 }  // namespace tern::gc

@@ -31,7 +31,6 @@ void for_each_unreached_in_span(heap::PageEntry page, Visit visit) {
 }
 
 bool may_own_others(const heap::Slot& slot) {
-  if ((slot.page.flags & heap::kScanned) == 0) return false;
   bool owns = false;
   visit_pointers({slot.start, slot.size()}, Words::ptrs, [&](const void* /*word*/, const void* value) {
     const heap::Slot other = heap::find_slot(value);
@@ -64,8 +63,8 @@ void Unwinding::note_weak(WeakHandle& handle, const void* target) {
 
 int64_t Unwinding::record_dying(Marker& marker) {
   const int64_t suspect_bytes = graph_.bytes();
+  first_dying_ = graph_.end();
   const auto keep_alive = [&](const void* object) { marker.add(reinterpret_cast<Work>(object)); };
-  graph_.begin_dying();
   marker.keep_work_private(true);
   for (size_t index = 0, end = heap::arena.size >> heap::kPageShift; index < end; ++index) {
     const heap::PageEntry page = heap::page_entry(index);
@@ -116,7 +115,7 @@ void Unwinding::stop() {
 }
 
 Unwound Unwinding::settle() {
-  const int64_t dead_bytes = graph_.settle_marks(current_mark());
+  const int64_t dead_bytes = graph_.settle_marks(current_mark(), std::exchange(first_dying_, kNoneDying));
   for (const WeakTarget& target : weak_targets_.items()) {
     if ((graph_.flags(target.leader) & Node::kDead) != 0) forget_weak_handle(target.address);
   }
@@ -145,9 +144,16 @@ void Unwinding::pin(const heap::Slot& slot) {
     flags |= Node::kPinned;
     base::store_release<uint8_t>(*slot.mark,
                                  current_mark());  // Spares later stores this path, unless a sweep undoes it.
-  } else if ((flags & Node::kPinned) == 0 && may_own_others(slot)) {
-    flags |= Node::kPinned;  // A destructor has passed on a part of its object. What that owns must stay.
+  } else if ((flags & Node::kPinned) == 0 && (slot.page.flags & heap::kScanned) != 0) {
+    // A destructor has passed on a part of its object. What that owns must stay, and so must what it is given later.
+    flags |= may_own_others(slot) ? Node::kPinned : Node::kLent;
   }
+}
+
+// A store within a node, as when a container unlinks a block, leads nowhere new. But the object that has the slot must
+// still share the node's fate. One that a marker reached after it was recorded keeps its label, and lives.
+bool Unwinding::stays_within(NodeId node, const void* slot) const {
+  return is_suspect(slot) && node == graph_.leader_at(heap::find_slot(slot)) && (graph_.flags(node) & Node::kLent) == 0;
 }
 
 void Unwinding::watch(base::Thread& thread, const void* slot, const void* suspect) {
@@ -157,11 +163,15 @@ void Unwinding::watch(base::Thread& thread, const void* slot, const void* suspec
   if (state_ == State::recording) return;
   const heap::Slot target = heap::find_slot(suspect);
   const NodeId node = graph_.leader_at(target);
-  // A store within a node, as when a container unlinks a block, leads nowhere new.
-  if (node == kNoNode || node == graph_.leader_at(heap::find_slot(slot))) return;
+  if (node == kNoNode || stays_within(node, slot)) return;
   DestructorTally* const tally = running_destructor_tally();
   if (tally == nullptr || state_ != State::running || !thread.stack().contains(slot)) return pin(target);
-  if ((graph_.flags(node) & Node::kDead) != 0 || tally->holds_last(node, cycle_)) return;
+  if ((graph_.flags(node) & Node::kDead) != 0) {
+    // A dead node keeps its edges until its own destructor returns. Another destructor may go on for longer.
+    if (tally->running_cycle != cycle_ || graph_.leader_of(tally->running) != node) pin(target);
+    return;
+  }
+  if (tally->holds_last(node, cycle_)) return;
   tally->hold(node, cycle_) ? void(++graph_.node(node).owners) : pin(target);
 }
 
