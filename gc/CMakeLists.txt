@@ -9,6 +9,7 @@ tern_module(
   src/destroy/ordering.cc
   src/destroy/queue.cc
   src/destroy/unwinding.cc
+  src/destroy/watching.cc
   src/destroy/weak.cc
   src/mark/background.cc
   src/mark/barrier.cc

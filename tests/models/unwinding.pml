@@ -14,6 +14,8 @@
    fails: WEAK WEAK_WITHOUT_LOCK
    holds: COPYING
    fails: COPYING NO_HOLD
+   holds: COPYING PASSING_ON
+   fails: COPYING PASSING_ON NO_PIN_ON_ESCAPE
    holds: REUSE
    fails: REUSE STALE_FREES
 */
@@ -26,6 +28,7 @@ byte word = 1;
 byte field[3];
 byte raw;       /* A raw member of object 1, which is recorded like a Ptr and changes without a barrier. */
 byte other_word; /* In a block that is never freed. */
+byte passed_on;
 byte weak = 2;
 byte shares = 3;
 
@@ -65,7 +68,7 @@ byte on_stack[3];
 
 active proctype collector() {
   atomic { if :: other_word = 2 :: skip fi; field[1] = 2 }
-  d_step { barrier_on = true; SHADE(on_stack[0]); SHADE(on_stack[1]); SHADE(on_stack[2]) }
+  d_step { barrier_on = true; SHADE(on_stack[0]); SHADE(on_stack[1]); SHADE(on_stack[2]); SHADE(passed_on) }
   d_step { word_edge = word; owners[word_edge]++ }
   d_step { field_edge = field[1]; owners[field_edge]++ }
   d_step { raw_edge = raw; owners[raw_edge]++ }
@@ -92,6 +95,18 @@ active [2] proctype destructor() {
   }
 #endif
   give_up_share(freed);
+#ifdef PASSING_ON
+  /* The copy was in an object that the destructor made, or in a block of malloc's, and that outlives it after all. */
+  if
+  :: d_step {
+       on_stack[_pid] != 0 -> passed_on = on_stack[_pid];
+#ifndef NO_PIN_ON_ESCAPE
+       PIN(passed_on)
+#endif
+     }
+  :: skip
+  fi;
+#endif
   USE(on_stack[_pid]);
   d_step { on_stack[_pid] = 0; owners[held] = owners[held] - (held != 0); word_was_freed = word_was_freed || freed }
 }
@@ -127,7 +142,7 @@ active proctype goroutine() {
   fi;
   end_reuse: do :: USE(word) od
 #else
-  end_use: do :: USE(on_stack[0]); USE(other_word) od
+  end_use: do :: USE(on_stack[0]); USE(other_word); USE(passed_on) od
 #endif
 }
 

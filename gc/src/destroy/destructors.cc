@@ -11,6 +11,7 @@
 #include "tern/base/sanitizer.h"
 #include "tern/gc/internal/host.h"
 #include "tern/heap/free_observer.h"
+#include "tern/heap/thread_cache.h"
 
 namespace tern::gc {
 namespace {
@@ -65,6 +66,7 @@ struct Runner {
   DestructorTally tally;
   OwnedBytes owned;
   size_t bytes_freed = 0;  // Since it last took the lock.
+  bool starts_aside = false;
 
   // Under the lock.
   Runner* next = nullptr;
@@ -81,7 +83,8 @@ constinit DestructorQueue queue;
 Runner* runners TERN_GUARDED_BY(destructor_lock) = nullptr;
 int runner_count = 0;  // Changed under the lock. A goroutine that is one of them needs none to see that it is not zero.
 int runners_not_begun TERN_GUARDED_BY(destructor_lock) = 0;
-int runners_at_work TERN_GUARDED_BY(destructor_lock) = 0;  // With a hand, and not known to be blocked.
+int runners_for_parked TERN_GUARDED_BY(destructor_lock) = 0;  // Of the last that were started.
+int runners_at_work TERN_GUARDED_BY(destructor_lock) = 0;     // With a hand, and not known to be blocked.
 bool has_idle_runner TERN_GUARDED_BY(destructor_lock) = false;
 
 std::atomic<size_t> bytes_freed{0};  // Changed under the lock.
@@ -95,6 +98,7 @@ struct alignas(base::kCacheLine) Hints {
 };
 constinit Hints hints;
 
+std::atomic<uint64_t> made_by_destructors{0};
 std::atomic<bool> stopped{false};
 std::atomic<uint64_t> calls_to_work{0};
 constinit base::Signal called_to_work;
@@ -109,14 +113,6 @@ void update_hints() TERN_REQUIRES(destructor_lock) {
   set_hint(hints.has_backlog, !stopped && queue.backlog_size() != 0);
 }
 
-void apply_releases(Runner& runner) TERN_REQUIRES(destructor_lock) {
-  for (const DestructorTally::Release& release : runner.tally.releases.items()) {
-    release.held != kNoNode ? unwinding.release_hold(release.held, release.cycle)
-                            : unwinding.release_roots(release.roots, release.cycle);
-  }
-  runner.tally.releases.truncate(0);
-}
-
 // Returns whether others may be waiting to hear of the hand that it has finished.
 bool change_hands(Runner& runner, base::Thread& thread) TERN_REQUIRES(destructor_lock) {
   Hand& hand = runner.hand;
@@ -126,7 +122,7 @@ bool change_hands(Runner& runner, base::Thread& thread) TERN_REQUIRES(destructor
   bytes_freed.store(bytes_freed.load(std::memory_order_relaxed) + std::exchange(runner.bytes_freed, 0),
                     std::memory_order_relaxed);
   const size_t due_before = queue.size();
-  apply_releases(runner);
+  unwinding.apply(runner.tally);
   queue.release(hand, hand.count);
   std::fill_n(hand.slots, hand.count, nullptr);
   // What an object owned goes next, and alone. Blocks are then freed in the order that shared_ptr would free them in,
@@ -160,20 +156,25 @@ void run_hand(Runner& runner) {
     runner.owned.add(lane, runner.tally.bytes_freed);
     runner.bytes_freed += std::exchange(runner.tally.bytes_freed, 0);
     if (index + 1 == count) return;
-    if (runner.tally.releases.empty()) continue;
+    if (runner.tally.releases.empty() && runner.tally.written.empty()) continue;
     const base::RuntimeScope scope;  // Now, since the next one may block.
     const base::LockGuard guard(destructor_lock);
-    apply_releases(runner);
+    unwinding.apply(runner.tally);
   }
 }
 
 void run_while_any_is_due(Runner& runner) {
   base::race_acquire(&phase);
   for (bool more = true; more;) {
-    host().step_aside();
+    // Thousands that were parked on one lock must not take a thread each when it is released.
+    if (std::exchange(runner.starts_aside, false) || base::load_relaxed(runner_count) <= host().max_procs() + 1) {
+      host().step_aside();
+    }
     bool is_news = false;
     {
       const base::RuntimeScope scope;
+      // Or what it allocates from another goroutine's runs would not be scratch.
+      if (runner.thread != &scope.thread() && scope.thread().cache != nullptr) scope.thread().cache->retire(false);
       const base::LockGuard guard(destructor_lock);
       is_news = change_hands(runner, scope.thread());
       more = !stopped && (runner.hand.count != 0 || queue.size() != 0);
@@ -220,7 +221,7 @@ void run_destructors() {
   {
     const base::RuntimeScope scope;
     const base::LockGuard guard(destructor_lock);
-    --runners_not_begun;
+    runner.starts_aside = runners_not_begun-- > runners_for_parked;
     runner.stack = scope.thread().stack_root;
     runner.next = std::exchange(runners, &runner);
   }
@@ -229,6 +230,7 @@ void run_destructors() {
   } while (await_work(runner));
   registered = nullptr;
   runner.tally.releases.unmap();
+  runner.tally.written.unmap();
 }
 
 // The collector's look at one goroutine that has a hand.
@@ -311,6 +313,7 @@ Nanos tend_destructors() {
       calls = has_idle_runner;
       if (!calls && (looks || runner_count == 0)) wanted = pool.grow(seen);
     }
+    if (wanted != 0) runners_for_parked = std::min(seen.parked, wanted - 1);
     runner_count += wanted;
     runners_not_begun += wanted;
     calls_to_work += calls ? 1 : 0;
@@ -376,6 +379,8 @@ bool wait_for_destructors(uint64_t cycle, Nanos patience, Nanos deadline) {
   return are_done;
 }
 
+void count_made_by_destructors(uint64_t objects) { made_by_destructors += objects; }
+
 bool keep_pace_with_destructors(base::Thread& thread, uint64_t objects) {
   // The caller may hold a lock that a destructor spins for.
   constexpr Nanos kLongestWait = 100 * kMillisecond;
@@ -383,21 +388,21 @@ bool keep_pace_with_destructors(base::Thread& thread, uint64_t objects) {
   constexpr Nanos kPerDestructor = 40;
   // Each that must run first adds this to the wait, so that thousands of threads can still take turns.
   constexpr Nanos kPerDestructorAtWorst = 10 * base::kMicrosecond;
-  if (!destructors_have_work() || hints.are_stalled || running_destructor_tally() != nullptr) return true;
+  if (!destructors_have_work() || hints.are_stalled) return true;
   // By all who wait now. Each waits behind the others, so together they allocate no faster than one.
   static constinit std::atomic<uint64_t> claimed{0};
   const uint64_t ahead = claimed += 2 * objects;
-  const uint64_t turn = queue.destroyed() + ahead;
+  // Destructors that make more objects with destructors are no progress.
+  const auto net_run = [] { return static_cast<int64_t>(queue.destroyed() - made_by_destructors); };
+  const int64_t turn = net_run() + static_cast<int64_t>(ahead);
   set_hint(hints.allocation_waits, true);
   const Nanos begin = base::now();
   const Nanos deadline = begin + kLongestWait + static_cast<Nanos>(ahead) * kPerDestructorAtWorst;
   bool in_time = true;
   thread.while_throttled([&] {
-    for (uint64_t run = 0;
-         in_time && (run = queue.destroyed()) < turn && destructors_have_work() && !hints.are_stalled;) {
+    for (int64_t run = 0; in_time && (run = net_run()) < turn && destructors_have_work() && !hints.are_stalled;) {
       const Nanos time = base::now();
-      base::nap_until(
-          std::min(time + std::max(static_cast<Nanos>(turn - run) * kPerDestructor, (time - begin) / 2), deadline));
+      base::nap_until(std::min(time + std::max((turn - run) * kPerDestructor, (time - begin) / 2), deadline));
       in_time = base::now() < deadline;
     }
   });

@@ -48,8 +48,10 @@ bool destructors_have_backlog();
 // Returns whether they are done.
 bool wait_for_destructors(uint64_t cycle, base::Nanos patience, base::Nanos deadline = base::kForever);
 
-// For a thread that is about to allocate `objects` with destructors, in a RuntimeScope: waits until twice as many have
-// run for it. It gives up on blocked ones, and returns false if the others were too slow.
+// For a destructor that allocates objects which have one.
+void count_made_by_destructors(uint64_t objects);
+// For any other thread that is about to allocate `objects` with destructors, in a RuntimeScope: waits until twice as
+// many have run for it. It gives up on blocked ones, and returns false if the others were too slow.
 bool keep_pace_with_destructors(base::Thread& thread, uint64_t objects);
 
 }  // namespace tern::gc

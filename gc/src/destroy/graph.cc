@@ -143,7 +143,7 @@ class Recording {
 template <typename Visit>
 void Graph::for_each_array(Visit visit) {
   visit(nodes_), visit(flags_), visit(edges_), visit(labels_), visit(span_labels_), visit(labelled_spans_);
-  visit(untraced_), visit(unscanned_), visit(numbers_), visit(steps_), visit(work_list_);
+  visit(untraced_), visit(unscanned_), visit(numbers_), visit(steps_), visit(work_list_), visit(last_owners_);
 }
 
 void Graph::prepare() {
@@ -154,7 +154,7 @@ bool Graph::reserve_nodes(size_t count) {
   constexpr size_t kStep = 4096;  // As many as the smallest arrays hold.
   count = base::align_up(count, kStep);
   if (count > kNodeBits || !nodes_.reserve(count) || !flags_.reserve(count) || !numbers_.reserve(count) ||
-      !steps_.reserve(count) || !work_list_.reserve(count)) {
+      !steps_.reserve(count) || !work_list_.reserve(count) || !last_owners_.reserve(count)) {
     return false;
   }
   node_capacity_ = count;
@@ -179,6 +179,19 @@ Graph::Label* Graph::find_label(const heap::Slot& slot) const {
 NodeId Graph::leader_at(const heap::Slot& slot) const {
   const Label* const label = slot ? find_label(slot) : nullptr;
   return label != nullptr && *label != 0 ? leader_of(*label & kNodeBits) : kNoNode;
+}
+
+bool Graph::note_owner(NodeId node, uint32_t owner) {
+  if (last_owners_.empty()) last_owners_.append_zeros(end());
+  return std::exchange(last_owners_[node], owner) != owner;
+}
+
+bool Graph::add_late_edge(NodeId from, NodeId to) {
+  if (edges_.size() == UINT32_MAX || !edges_.reserve(edges_.size() + 1)) return false;
+  if (!note_owner(to, from)) return true;
+  edges_.push({to, std::exchange(nodes_[from].first_edge, static_cast<uint32_t>(edges_.size()))});
+  ++nodes_[to].owners;
+  return true;
 }
 
 int64_t Graph::settle_marks(heap::Mark marked, NodeId first_dying) const {

@@ -80,6 +80,11 @@ class Graph {
     for (uint32_t edge = nodes_[from].first_edge; edge != 0; edge = edges_[edge].next) visit(edges_[edge].to);
   }
 
+  // For after order(). Whether `owner`, which may be any nonzero number, was not the last to be noted for the node.
+  bool note_owner(NodeId node, uint32_t owner);
+  // False if there is no memory.
+  bool add_late_edge(NodeId from, NodeId to);
+
   // Has room for every node, once.
   GrowingArray<NodeId>& work_list() { return work_list_; }
 
@@ -133,6 +138,7 @@ class Graph {
   GrowingArray<uint32_t> numbers_;
   GrowingArray<Step> steps_;
   GrowingArray<NodeId> work_list_;
+  GrowingArray<uint32_t> last_owners_;  // Empty until note_owner() is called.
   size_t node_capacity_ = 0;
   int64_t bytes_ = 0;
 };

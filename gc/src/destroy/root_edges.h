@@ -30,7 +30,7 @@ class RootEdges {
 
   // Calls `visit(node)` for each of these words that has an edge, and takes that away.
   template <typename Visit>
-  TERN_INLINE void remove(FreedRoots freed, Visit visit) {
+  TERN_INLINE void remove(RootWords freed, Visit visit) {
     const uint32_t* const number = card_numbers.find(freed.card);
     if (number == nullptr || *number >= cards_.size() || cards_[*number].address != freed.card) return;
     const Card& card = cards_[*number];

@@ -27,8 +27,8 @@ class RunnerPool {
   int grow(const RunnersSeen& seen) {
     int wanted = 0;
     if (seen.awake == 0 && seen.cpus < kBusy) {
-      // Threads come slowly, since a lock that is held for a moment can block every destructor.
-      wanted = 1 + seen.parked + (seen.runners - seen.parked) / 8;
+      // Threads come slowly, and one at a time while none gets on: one lock can block every destructor.
+      wanted = 1 + seen.parked + (seen.advancing != 0 ? (seen.runners - seen.parked) / 8 : 0);
     } else if ((seen.advancing == 0 || seen.allocation_waits) && for_speed_ < std::max(seen.procs - 1, 1)) {
       wanted = 1;
       ++for_speed_;

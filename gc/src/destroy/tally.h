@@ -14,21 +14,25 @@ struct DestructorTally {
   // An edge to release once the destructor has returned. It counts only in the graph of that cycle.
   struct Release {
     uint64_t cycle;
-    FreedRoots roots;
+    RootWords roots;
     NodeId held;  // In place of roots.
   };
 
   // False if there is no memory to note it.
-  [[nodiscard]] bool hold(NodeId node, uint64_t cycle) { return releases.try_push({cycle, {}, node}); }
-  bool holds_last(NodeId node, uint64_t cycle) const {
-    return !releases.empty() && releases.back().held == node && releases.back().cycle == cycle;
+  [[nodiscard]] bool note_written(const void* word) {
+    const std::byte* const card = base::align_down(static_cast<std::byte*>(const_cast<void*>(word)), heap::kCardSize);
+    if ((written.empty() || written.back().card != card) && !written.try_push({card, 0})) return false;
+    written.back().words |= word_bit(word);
+    return true;
   }
 
   // The node whose destructor is running, in the graph of `running_cycle`. That is zero for one from the backlog.
   NodeId running = kNoNode;
   uint64_t running_cycle = 0;
   GrowingArray<Release> releases;
-  size_t bytes_freed = 0;  // Of unmanaged memory.
+  GrowingArray<RootWords> written;  // Where it has stored nodes that it holds.
+  uint32_t holder = 0;              // Its number, once it holds a node.
+  size_t bytes_freed = 0;           // Of unmanaged memory.
   // Otherwise its stack holds only traces of objects that are gone, whose slots others have by now. It is not scanned.
   bool has_objects = false;
 };

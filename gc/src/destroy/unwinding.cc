@@ -30,16 +30,6 @@ void for_each_unreached_in_span(heap::PageEntry page, Visit visit) {
   }
 }
 
-bool may_own_others(const heap::Slot& slot) {
-  bool owns = false;
-  visit_pointers({slot.start, slot.size()}, Words::ptrs, [&](const void* /*word*/, const void* value) {
-    const heap::Slot other = heap::find_slot(value);
-    owns = owns || (other.start != slot.start && is_suspect(value) &&
-                    (other.page.flags & (heap::kScanned | heap::kDestructors)) != 0);
-  });
-  return owns;
-}
-
 }  // namespace
 
 void Unwinding::begin(uint64_t cycle) {
@@ -104,7 +94,7 @@ void Unwinding::start(uint64_t cycle) {
   for (NodeId node = graph_.end(); node > 1;) {
     if (graph_.node(--node).owners == 0) find_dead(node);
   }
-  for (const FreedRoots freed : early_frees_.items()) release_roots(freed, listening_);
+  for (const RootWords freed : early_frees_.items()) release_roots(freed, listening_);
   early_frees_.truncate(0);
 }
 
@@ -119,6 +109,9 @@ Unwound Unwinding::settle() {
   for (const WeakTarget& target : weak_targets_.items()) {
     if ((graph_.flags(target.leader) & Node::kDead) != 0) forget_weak_handle(target.address);
   }
+  for (const std::byte* const object : scratch_.items())
+    base::store_release<uint8_t>(*heap::find_slot(object).mark, heap::kYoung);
+  scratch_.truncate(0);
   graph_.clear();
   root_edges_.clear();
   weak_targets_.truncate(0);
@@ -132,55 +125,10 @@ void Unwinding::release_memory() {
   graph_.release_memory();
   root_edges_.release_memory();
   weak_targets_.release();
+  scratch_.release();
+  unscanned_scratch_.release();
   const base::LockGuard guard(destructor_lock);
   early_frees_.release();
-}
-
-void Unwinding::pin(const heap::Slot& slot) {
-  const NodeId node = graph_.leader_at(slot);
-  if (node == kNoNode) return;
-  uint8_t& flags = graph_.flags(node);
-  if ((flags & Node::kDead) == 0) {
-    flags |= Node::kPinned;
-    base::store_release<uint8_t>(*slot.mark,
-                                 current_mark());  // Spares later stores this path, unless a sweep undoes it.
-  } else if ((flags & Node::kPinned) == 0 && (slot.page.flags & heap::kScanned) != 0) {
-    // A destructor has passed on a part of its object. What that owns must stay, and so must what it is given later.
-    flags |= may_own_others(slot) ? Node::kPinned : Node::kLent;
-  }
-}
-
-// A store within a node, as when a container unlinks a block, leads nowhere new. But the object that has the slot must
-// still share the node's fate. One that a marker reached after it was recorded keeps its label, and lives.
-bool Unwinding::stays_within(NodeId node, const void* slot) const {
-  return is_suspect(slot) && node == graph_.leader_at(heap::find_slot(slot)) && (graph_.flags(node) & Node::kLent) == 0;
-}
-
-void Unwinding::watch(base::Thread& thread, const void* slot, const void* suspect) {
-  // Either the handshake after seal() finds it in the queue, or stop() has come and nothing dies any more.
-  if (state_ == State::recording) return Mutator::of(thread).shaded.shade(suspect);
-  const base::LockGuard guard(destructor_lock);
-  if (state_ == State::recording) return;
-  const heap::Slot target = heap::find_slot(suspect);
-  const NodeId node = graph_.leader_at(target);
-  if (node == kNoNode || stays_within(node, slot)) return;
-  DestructorTally* const tally = running_destructor_tally();
-  if (tally == nullptr || state_ != State::running || !thread.stack().contains(slot)) return pin(target);
-  if ((graph_.flags(node) & Node::kDead) != 0) {
-    // A dead node keeps its edges until its own destructor returns. Another destructor may go on for longer.
-    if (tally->running_cycle != cycle_ || graph_.leader_of(tally->running) != node) pin(target);
-    return;
-  }
-  if (tally->holds_last(node, cycle_)) return;
-  tally->hold(node, cycle_) ? void(++graph_.node(node).owners) : pin(target);
-}
-
-void* Unwinding::pin_target(base::Thread& thread, const WeakHandle& handle) {
-  const base::LockGuard guard(destructor_lock);
-  void* const target = __atomic_load_n(&handle.target, __ATOMIC_ACQUIRE);
-  if (target == nullptr) return nullptr;
-  state_ == State::recording ? Mutator::of(thread).shaded.shade(target) : pin(heap::find_slot(target));
-  return target;
 }
 
 void Unwinding::find_dead(NodeId node) {
@@ -218,7 +166,7 @@ void Unwinding::release_edges(NodeId node) {
   });
 }
 
-void Unwinding::release_roots(FreedRoots freed, uint64_t listening) {
+void Unwinding::release_roots(RootWords freed, uint64_t listening) {
   const int64_t count = base::count_bits(freed.words);
   int64_t missed = count;
   if (listening != 0 && listening == listening_) {
@@ -234,8 +182,19 @@ void Unwinding::release_roots(FreedRoots freed, uint64_t listening) {
   result_.roots_missed += missed;
 }
 
-void Unwinding::release_hold(NodeId node, uint64_t cycle) {
-  if (state_ == State::running && cycle == cycle_) release(node);
+void Unwinding::apply(DestructorTally& tally) {
+  const bool has_passed_on = std::ranges::any_of(tally.written.items(), has_any_root);
+  for (const DestructorTally::Release& noted : tally.releases.items()) {
+    if (noted.held == kNoNode) {
+      release_roots(noted.roots, noted.cycle);
+    } else if (state_ == State::running && noted.cycle == cycle_) {
+      if (has_passed_on) graph_.flags(noted.held) |= Node::kPinned;
+      release(noted.held);
+    }
+  }
+  tally.releases.truncate(0);
+  tally.written.truncate(0);
+  tally.holder = 0;
 }
 
 }  // namespace tern::gc

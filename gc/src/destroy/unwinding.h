@@ -14,10 +14,17 @@
 //     barrier: pin its node
 //     give up its share of the block  -->  give up the last; free it  --> release the edge; pinned? then it lives
 //
-// A pinned node keeps its edges, so all that it leads to lives too. Two ways to a suspect need no owner's leave:
-//  - Weak::lock pins under the lock, under which a node is found dead and its Weaks are emptied.
-//  - A destructor may copy a Ptr to its own stack. That holds the node until the destructor returns, and does not pin
-//    it, or the chain would stop there.
+// A pinned node keeps its edges, so all that it leads to lives too. Weak::lock needs no owner's leave, so it pins under
+// the lock, under which a node is found dead and its Weaks are emptied.
+//
+// A destructor that copies or rearranges what it owns must not pin it, or the chain would stop there. So its stores
+// count by where they go:
+//  - In an object of the graph: they add an edge.
+//  - On its stack, or in *scratch*: they hold the node until it returns. Scratch is what it has allocated itself and
+//    stored nowhere else. That has a suspect's mark, so that the barrier sees it leave, and then pins all that it
+//    holds.
+//  - In an unmanaged word: they hold the node too, and pin it if the block has not been freed when it returns.
+//
 // A free counts only if it came after the barrier was on. The word may hold a new Ptr by now, but that is then pinned.
 //
 // tests/models/unwinding.pml checks this.
@@ -28,6 +35,7 @@
 
 #include "destroy/graph.h"
 #include "destroy/root_edges.h"
+#include "destroy/tally.h"
 #include "destroy/weak_table.h"
 #include "mark/marker.h"
 #include "mark/mutator.h"
@@ -71,6 +79,9 @@ class Unwinding {
 
   // For those who run destructors.
 
+  // For a new object that is scanned and has no destructor, and that is alone in its run.
+  void adopt_scratch(std::byte* object);
+
   // The cycle whose graph a free that happens now could count in, or zero.
   uint64_t listening_cycle() const { return listening_.load(std::memory_order_acquire); }
   // Whether a destructor's end may lead to more dead nodes.
@@ -86,8 +97,8 @@ class Unwinding {
   std::byte* slot_of(NodeId node) const { return graph_.node(node).slot; }
   // Once its destructor has returned.
   void release_edges(NodeId node) TERN_REQUIRES(destructor_lock);
-  void release_roots(FreedRoots freed, uint64_t listening) TERN_REQUIRES(destructor_lock);
-  void release_hold(NodeId node, uint64_t cycle) TERN_REQUIRES(destructor_lock);
+  // Likewise: releases what it freed and held, and empties the tally.
+  void apply(DestructorTally& tally) TERN_REQUIRES(destructor_lock);
 
  private:
   enum class State : uint8_t { recording, sealed, running };
@@ -99,15 +110,26 @@ class Unwinding {
     const void* address;
   };
 
-  bool stays_within(NodeId node, const void* slot) const TERN_REQUIRES(destructor_lock);
+  // Tells a destructor's number from a node's, as an owner.
+  static constexpr uint32_t kIsHolder = uint32_t{1} << 31;
+
   void pin(const heap::Slot& slot) TERN_REQUIRES(destructor_lock);
+  void pin_recorded(NodeId node, const heap::Slot& slot) TERN_REQUIRES(destructor_lock);
+  // These two return false if the node must be pinned instead. `owner` is the node that has the slot, if one does.
+  bool hold(DestructorTally& tally, NodeId node) TERN_REQUIRES(destructor_lock);
+  bool follow_store(DestructorTally& tally, bool is_local, const void* slot, NodeId owner, NodeId node)
+      TERN_REQUIRES(destructor_lock);
+  void release_roots(RootWords freed, uint64_t listening) TERN_REQUIRES(destructor_lock);
   void release(NodeId node) TERN_REQUIRES(destructor_lock);
   void find_dead(NodeId node) TERN_REQUIRES(destructor_lock);
 
   Graph graph_;
   RootEdges root_edges_;
   GrowingArray<WeakTarget> weak_targets_;
-  GrowingArray<FreedRoots> early_frees_ TERN_GUARDED_BY(destructor_lock);
+  GrowingArray<const std::byte*> scratch_;
+  GrowingArray<const std::byte*> unscanned_scratch_;  // Has room for all of it.
+  uint32_t last_holder_ TERN_GUARDED_BY(destructor_lock) = 0;
+  GrowingArray<RootWords> early_frees_ TERN_GUARDED_BY(destructor_lock);
   std::atomic<State> state_{State::recording};
   std::atomic<uint64_t> listening_{0};
   uint64_t cycle_ TERN_GUARDED_BY(destructor_lock) = 0;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "destroy/unwinding.h"
 #include "mark/phase.h"
 #include "pacing/assist.h"
 #include "pacing/collector.h"
@@ -62,7 +63,11 @@ std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sam
   // First, so that a large object can take the place of those that a cycle frees.
   pace(thread, lane, large ? static_cast<int64_t>(size) : 0, is_nested);
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
-  std::byte* const object = large ? cache.allocate_large(thread, lane, size, zero) : cache.allocate_small(lane);
+  const bool is_scratch = (base::load_relaxed(barrier_state.flags) & kBarrierWatches) != 0 && kind.scanned &&
+                          lane.kind().destroy == nullptr && running_destructor_tally() != nullptr;
+  std::byte* const object =
+      large ? cache.allocate_large(thread, lane, size, zero) : cache.allocate_small(lane, is_scratch);
+  if (is_scratch && object != nullptr) unwinding.adopt_scratch(object);
   if (large) cache.report();
   if (base::is_sanitized() && object != nullptr) {
     const heap::Slot slot = heap::find_slot(object);

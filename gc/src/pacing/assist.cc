@@ -87,7 +87,9 @@ void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool i
   const int64_t bytes = upcoming + (step_is_full ? cache.report().managed() : 0);
   // A destructor does not wait, since the cycle may be waiting for it. Nor does one who may hold a lock of the
   // runtime's: those who queue for that answer no handshake.
-  const bool may_wait = may_own_memory && !is_nested && running_destructor_tally() == nullptr;
+  const bool is_destructor = may_own_memory && running_destructor_tally() != nullptr;
+  const bool may_wait = may_own_memory && !is_nested && !is_destructor;
+  if (is_destructor) count_made_by_destructors(cache.next_run_length(lane));
   for (bool has_waited = false;; has_waited = true) {
     const int64_t heap = pacing.heap_size() + upcoming;
     if (has_waited || pacing.review_is_due(heap, may_own_memory)) {

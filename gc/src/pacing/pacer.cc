@@ -33,7 +33,7 @@ constexpr int64_t kSuspectsPerUnwound = 8;
 // A chain that is dropped while unwinding has not paid waits this many cycles at most. About as long as any old object.
 constexpr int kMaxUnwindingPause = 32;
 // Longer than that pause, and than the cycles that it takes to build a heap of any size by doubling.
-constexpr int kRememberFreedRoots = 64;
+constexpr int kRememberRootWords = 64;
 // A cycle is planned for this much more work than the last one did.
 constexpr double kWorkMargin = 1.125;
 
@@ -204,7 +204,7 @@ bool UnwindingChoice::unwinds(bool minor, bool forced, int64_t live) const {
 }
 
 void UnwindingChoice::learn(const CycleResult& cycle, const Unwound& unwound) {
-  cycles_left_ = unwound.roots_freed != 0 ? kRememberFreedRoots : std::max(cycles_left_ - 1, 0);
+  cycles_left_ = unwound.roots_freed != 0 ? kRememberRootWords : std::max(cycles_left_ - 1, 0);
   for (Kind& kind : kinds_) kind.pause = std::max(kind.pause - 1, 0);
   const bool saw_all = cycle.unwinds && !cycle.minor;
   has_missed_ = cycles_left_ != 0 && (!unwound.complete || (!saw_all && (has_missed_ || unwound.roots_missed != 0)));

@@ -17,7 +17,7 @@ namespace {
 // The allocator gets `footprint` bytes back.
 TERN_INLINE void forget_block(void* start, size_t size, size_t footprint) {
   DestructorTally* const tally = running_destructor_tally();
-  forget_roots(static_cast<std::byte*>(start), size, [&](FreedRoots roots) {
+  forget_roots(static_cast<std::byte*>(start), size, [&](RootWords roots) {
     // Without memory to note it, the edge stays until the next cycle.
     if (tally != nullptr) static_cast<void>(tally->releases.try_push({unwinding.listening_cycle(), roots, kNoNode}));
   });

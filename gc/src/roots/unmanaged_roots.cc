@@ -174,7 +174,7 @@ void remember_root(const void* slot, Words words) {
   }
 }
 
-void forget_roots(const std::byte* start, size_t size, FunctionRef<void(FreedRoots)> visit) {
+void forget_roots(const std::byte* start, size_t size, FunctionRef<void(RootWords)> visit) {
   for (const std::byte* const end = start + size; start < end;) {
     // By the cards, which are denser. The bits of a clean one are clear.
     const std::byte* const region_end =

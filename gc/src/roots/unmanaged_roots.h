@@ -59,13 +59,20 @@ TERN_INLINE uint32_t unmanaged_cards_among(base::ByteVector cards) {
 }
 
 // Some of a card's roots.
-struct FreedRoots {
+struct RootWords {
   const std::byte* card;
   uint64_t words;
 };
 
+// Whether the word, or one of these, is a root now.
+inline bool is_root(const void* word) {
+  const uint64_t* const bits = root_words.find(word);
+  return bits != nullptr && (base::load_relaxed(*bits) & word_bit(word)) != 0;
+}
+inline bool has_any_root(RootWords some) { return (base::load_relaxed(*root_words.find(some.card)) & some.words) != 0; }
+
 // The block is being freed. Calls `visit` with the roots that it had.
-void forget_roots(const std::byte* start, size_t size, FunctionRef<void(FreedRoots)> visit);
+void forget_roots(const std::byte* start, size_t size, FunctionRef<void(RootWords)> visit);
 
 // Scans one of those cards. Returns the work done.
 int64_t scan_malloc_card(Marker& marker, size_t card, bool minor);

@@ -85,7 +85,7 @@ size_t ThreadCache::cut_at_sample(Entry& entry, size_t slots, size_t slot_size) 
   return 1;
 }
 
-bool ThreadCache::next_run(Entry& entry, Lane& lane) {
+bool ThreadCache::next_run(Entry& entry, Lane& lane, bool alone) {
   const Kind& kind = lane.kind();
   const SpanLayout& layout = kSpanLayouts[kind.size_class];
   Span& span = *entry.span;
@@ -94,7 +94,9 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
   if (first == layout.slots) return false;
 
   size_t most = std::max<size_t>(entry.run_slots, 1);
-  if (kind.destroy != nullptr) {
+  if (alone) {
+    most = 1;
+  } else if (kind.destroy != nullptr) {
     const size_t owned = lane.owned_bytes.load(std::memory_order_relaxed);
     most = std::min({most, kMaxRunWithDestructors, kMaxOwnedBytesPerRun / (owned + 1) + 1});
   } else if (entry.run_slots == 0) {
@@ -123,12 +125,12 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
   return true;
 }
 
-std::byte* ThreadCache::allocate_small(Lane& lane) {
+std::byte* ThreadCache::allocate_small(Lane& lane, bool alone) {
   Entry& entry = entry_of(lane.id());
   std::byte* slot = nullptr;
   while (!entry.run.take(kSpanLayouts[lane.kind().size_class].size, slot)) {
     if (entry.span != nullptr) {
-      if (next_run(entry, lane)) continue;
+      if (next_run(entry, lane, alone)) continue;
       lane.put_span(*entry.span, false);
     }
     entry.span = lane.take_span();

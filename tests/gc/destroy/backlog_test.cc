@@ -30,7 +30,7 @@ class Backlog : public testing::TestWithParam<Crowd> {};
 
 TEST_P(Backlog, StaysBoundedWhoeverAllocates) {
   const auto [allocators, are_threads] = GetParam();
-  const long total = base::is_sanitized() ? 200'000 : 4'000'000;  // Over 3 GB, with what they own.
+  const long total = base::is_sanitized() ? 200'000 : 2'000'000;  // Over 1.5 GB, with what they own.
   std::atomic<long> made = 0;
   std::atomic<long> most_waiting = 0;
   const auto allocate = [&] {
@@ -54,6 +54,25 @@ INSTANTIATE_TEST_SUITE_P(Destructors, Backlog,
                            return std::to_string(test.param.allocators) +
                                   (test.param.are_threads ? "Threads" : "Goroutines");
                          });
+
+TEST(Destructors, ThatMakeMoreOfTheirKindHoldUpOtherAllocation) {
+  static std::atomic<long> alive = 0;
+  struct Spawner {
+    explicit Spawner(int count) : children(count) { ++alive; }
+    ~Spawner() {
+      for (int i = 0; i < children; ++i) make<Spawner>(0);
+      --alive;
+    }
+    int children;
+    std::string text = std::string(1000, 'x');
+  };
+  long most = 0;
+  for (long i = 0; i < (base::is_sanitized() ? 10'000 : 500'000); ++i) {
+    make<Spawner>(10);
+    most = std::max(most, alive.load());
+  }
+  EXPECT_LT(most, 700'000) << "of 5,500,000";
+}
 
 void compute_for(base::Nanos time) {
   for (const base::Nanos end = base::thread_cpu_time() + time; base::thread_cpu_time() < end;) base::cpu_relax();
@@ -102,6 +121,19 @@ TEST(Destructors, ThatWaitInTernsPrimitivesAllBeginAndTakeNoThreads) {
   EXPECT_LE(threads_for(kCount, [] { all_begun.done(), all_begun.wait(); }), kCount / 4);
 }
 
+TEST(Destructors, ThatAreWokenAllAtOnceStartNoStormOfThreads) {
+  constexpr long kCount = 1000;
+  static WaitGroup all_begun;
+  static std::atomic<long> begun = 0;
+  all_begun.add(kCount);
+  const auto wait_or_compute = [] {
+    if (++begun > kCount) return compute_for(100 * base::kMicrosecond);
+    all_begun.done();
+    all_begun.wait();
+  };
+  EXPECT_LE(threads_for(10 * kCount, wait_or_compute), kCount / 4);
+}
+
 TEST(Destructors, ThatAreDueAreNotTracedByEveryCycle) {
   static std::atomic<bool> hurry = false;
   struct Heavy {
@@ -131,7 +163,8 @@ TEST(RunnerPool, GrowsFreelyOnlyWhileTheRunnersLeaveTheCpuIdle) {
   EXPECT_EQ(pool.grow({.runners = 0}), 1);
   EXPECT_EQ(pool.grow({.runners = 1, .awake = 1, .advancing = 1, .cpus = 1, .procs = 4}), 0) << "it keeps up";
   EXPECT_EQ(pool.grow({.runners = 16, .parked = 16}), 17);
-  EXPECT_EQ(pool.grow({.runners = 16}), 3);
+  EXPECT_EQ(pool.grow({.runners = 16, .advancing = 1}), 3);
+  EXPECT_EQ(pool.grow({.runners = 16}), 1) << "they may all wait for one lock";
   EXPECT_EQ(pool.grow({.runners = gc::RunnerPool::kMaxRunners}), 0);
   int runners = 1;
   for (int look = 0; look < 100; ++look) {

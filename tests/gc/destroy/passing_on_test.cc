@@ -38,6 +38,40 @@ TEST_F(Survivor, ThatIsPassedOnKeepsItsPlainDataThroughMinorCycles) {
   EXPECT_TRUE(data.is_allocated());
 }
 
+// The destructor first copies what it owns to a place of its own making, and passes that on.
+template <typename Pass>
+void expect_to_survive(Pass /*pass*/) {
+  struct Owner {
+    ~Owner() { Pass()(owned); }
+    Ptr<Counted> owned = make<Counted>();
+  };
+  without_a_trace([] { make<Owner>(); });
+  collect_thoroughly();
+  EXPECT_EQ(destroyed, 0);
+}
+
+TEST_F(Survivor, LeavesInWhatItsOwnersDestructorHasMade) {
+  static Vector<Vector<Ptr<Counted>>> nested;
+  expect_to_survive([](const Ptr<Counted>& owned) {
+    Vector<Vector<Ptr<Counted>>> local{{owned}};
+    nested = std::move(local);
+  });
+  static Ptr<std::array<Ptr<Counted>, 2>> filled_later;
+  expect_to_survive([](const Ptr<Counted>& owned) {
+    const auto local = filled_later = make<std::array<Ptr<Counted>, 2>>();
+    (*local)[1] = owned;
+  });
+  static std::unique_ptr<Ptr<Counted>> block;
+  expect_to_survive([](const Ptr<Counted>& owned) { block = std::make_unique<Ptr<Counted>>(owned); });
+  static std::unique_ptr<Vector<Ptr<Counted>>> large_in_block;
+  expect_to_survive(
+      [](const Ptr<Counted>& owned) { large_in_block = std::make_unique<Vector<Ptr<Counted>>>(100'000, owned); });
+  static const Chan<Unit> never(0);
+  expect_to_survive([](const Ptr<Counted>& owned) {
+    go([local = make<Ptr<Counted>>(owned).get()] { never.recv(), keep_alive(local); });
+  });
+}
+
 TEST_F(Survivor, WhoseOwnerIsBlockedKeepsItsPlainDataThroughMinorCycles) {
   static std::atomic<bool> may_go_on;
   struct Owner {

@@ -85,6 +85,30 @@ struct ByCopyingDestructor : ByVector {
   }
 };
 
+struct ByDestructorThatCopiesAContainer : Counted {
+  ~ByDestructorThatCopiesAContainer() override { keep_alive(std::map(holder)); }
+  void link(const Ptr<Counted>& to) { holder[1] = {to, to}; }
+  std::map<int, std::vector<Ptr<Counted>>> holder;
+};
+struct ByDestructorThatCopiesAFunction : ByFunction {
+  ~ByDestructorThatCopiesAFunction() override { std::function<void()>{holder}(); }
+};
+template <typename Element>
+struct ByDestructorThatErases : Counted {
+  ~ByDestructorThatErases() override {
+    while (!holder.empty()) holder.erase(holder.begin());
+  }
+  void link(const Ptr<Counted>& to) { holder = {{}, {to}}; }
+  std::vector<Element> holder;
+};
+struct ByDestructorThatCallsAMutableClosure : Counted {
+  ~ByDestructorThatCallsAMutableClosure() override { holder(); }
+  void link(const Ptr<Counted>& to) {
+    holder = [to, calls = 0]() mutable { ++calls; };
+  }
+  Function<void()> holder;
+};
+
 template <typename Link>
 Ptr<Counted> make_chain(long length) {
   Ptr<Counted> head;
@@ -101,10 +125,13 @@ long scaled(long count) { return base::is_sanitized() ? count / 20 : count; }
 template <typename Link>
 class Chain : public testing::Test {};
 using Holders = testing::Types<ByFunction, ByAny, ByUniquePtr, BySharedPtr, ByVector, ByMap, ByOverAlignedBlock,
-                               ByJoinAndCycle, ByCopyingDestructor>;
+                               ByJoinAndCycle, ByCopyingDestructor, ByDestructorThatCopiesAContainer,
+                               ByDestructorThatCopiesAFunction, ByDestructorThatErases<Edge>,
+                               ByDestructorThatErases<Ptr<Counted>>, ByDestructorThatCallsAMutableClosure>;
 TYPED_TEST_SUITE(Chain, Holders);
 
 TYPED_TEST(Chain, GoesWithOneCollectWhateverItsDepthAndNotBefore) {
+  const ManualCycles manual;
   static Ptr<Counted> head;
   for (const long length : {scaled(100'000), scaled(1'000'000)}) {
     destroyed = 0;

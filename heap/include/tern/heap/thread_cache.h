@@ -34,8 +34,8 @@ class ThreadCache {
 
   static ThreadCache& of(base::Thread& thread) { return thread.cache != nullptr ? *thread.cache : create(thread); }
 
-  // A slot of a small kind. Null if memory has run out.
-  std::byte* allocate_small(Lane& lane);
+  // A slot of a small kind. If it is `alone`, the inline path will not give out the next. Null if memory has run out.
+  std::byte* allocate_small(Lane& lane, bool alone = false);
 
   // An object of `size` bytes in a span of its own, zeroed if `zero`. Handshakes go on while it is being zeroed, so
   // the cache may be retired during the call. Null if memory has run out.
@@ -78,7 +78,7 @@ class ThreadCache {
   static ThreadCache& create(base::Thread& thread);
   Entry& entry_of(LaneId lane) { return reinterpret_cast<Entry*>(table_)[static_cast<size_t>(lane)]; }
   static bool is_valid_entry(const Entry& entry, const Lane& lane);
-  bool next_run(Entry& entry, Lane& lane);
+  bool next_run(Entry& entry, Lane& lane, bool alone);
   size_t cut_at_sample(Entry& entry, size_t slots, size_t slot_size);
   void count(const Lane& lane, bool black, int64_t slots, size_t slot_size);
 
