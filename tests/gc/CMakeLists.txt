@@ -28,4 +28,6 @@ tern_test(containers_test collections/function_pool_test.cc collections/map_test
 find_package(absl REQUIRED)
 tern_test(std_containers_test collections/allocator_test.cc collections/std/lifetime_test.cc
   LIBRARIES absl::btree absl::flat_hash_map absl::inlined_vector absl::node_hash_map Boost::headers)
+# Boost's deque adds to a null pointer when it clears one that was moved from.
+set_source_files_properties(collections/allocator_test.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
 add_subdirectory(collections/std)

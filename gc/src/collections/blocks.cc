@@ -28,6 +28,7 @@ size_t lead_of(const ArrayShape& shape) {
 Block* block_of_node(const void* element) { return reinterpret_cast<Block*>(heap::find_slot(element).start); }
 
 void wipe(void* room, size_t size) {
+  if (base::has_asan()) base::unpoison(room, size);  // Some containers poison their own spare room.
   std::memset(room, 0, size);
   if (base::has_asan()) base::poison(room, size);
 }

@@ -6,7 +6,7 @@
 
 namespace tern::base {
 
-// It follows each "Ptr" in a symbol, and the name of a function or variable whose type mentions one.
+// It follows Ptr and the types that hold one, and the name of a function or variable whose type mentions any of them.
 inline constexpr std::string_view kPtrTag = "[abi:tern]", kMangledPtrTag = "B4tern";
 
 inline std::string without(std::string_view tag, std::string name) {

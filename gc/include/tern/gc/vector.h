@@ -6,8 +6,8 @@
 //  - Vector<bool> holds plain bools.
 //  - It is trivially destructible if T is complete and trivially destructible.
 //
-// std::vector<Ptr<T>> is a Vector<Ptr<T>> too. That must hold wherever Ptr is known, so ptr.h brings in the class,
-// which is in internal/vector_class.h.
+// A managed std::vector shares its code, and std::vector<Ptr<T>> is a Vector<Ptr<T>>. That must hold wherever Ptr is
+// known, so ptr.h brings in the class, which is in internal/vector_class.h.
 #pragma once
 
 #include "tern/gc/ptr.h"  // IWYU pragma: export

@@ -14,6 +14,7 @@
 #include <random>
 #include <string>
 #include <thread>
+#include <utility>
 #include <variant>
 
 #include "tern/base/fatal.h"
@@ -263,7 +264,7 @@ void change_by_key(C& a, C& b, typename C::node_type& node, Script& script) {
         script.note(inserted);
         node = std::move(refused);
       } else {
-        script.note(a, a.insert(std::move(node)));
+        script.note(a, a.insert(std::exchange(node, {})));
       }
       return script.note(node.empty());
     case 5:

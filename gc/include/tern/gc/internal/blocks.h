@@ -14,7 +14,8 @@
 //
 // The marker also follows the raw links, as it does any word. They only lead to what is alive anyway, and let it mark a
 // tree or a hash table many nodes at a time. But a stale one would retain what it points at. So a block is zeroed when
-// it is given back, an extracted node loses its links, and a deque's map, which keeps old entries, is not scanned.
+// it is given back, an extracted node loses its links, and a deque's map, which keeps old entries, is not scanned
+// once it has grown.
 #pragma once
 
 #include <cstddef>

@@ -21,7 +21,7 @@ class NodeHandle : public WrappedHandle {
   using allocator_type = A;
 
   constexpr NodeHandle() noexcept = default;
-  NodeHandle(NodeHandle&& other) noexcept : WrappedHandle(std::move(other)) { block_.take(other.block_); }
+  NodeHandle(NodeHandle&& other) noexcept : WrappedHandle(std::move(other.wrapped())) { block_.take(other.block_); }
   NodeHandle& operator=(NodeHandle&& other) noexcept {
     NodeHandle(std::move(other)).swap(*this);
     return *this;
