@@ -4,6 +4,7 @@
 #include <new>
 
 #include "managed/sweep.h"
+#include "pages/walk_budget.h"
 #include "tern/base/fatal.h"
 #include "tern/base/sanitizer.h"
 #include "tern/heap/page_heap.h"
@@ -27,6 +28,8 @@ std::atomic<bool> destructors_exist{false};
 std::atomic<uint64_t> sweep_cursor{0};
 // Spans that are on no list, because someone is sweeping them.
 std::atomic<int> sweeps_in_flight{0};
+// Each under its lane's lock. A Lane has no room to spare, and only the checked build uses these.
+constinit WalkBudget walk_budgets[Lane::kMaxLanes];
 
 // Once the arena has an address.
 void prepare_arena() {
@@ -114,9 +117,12 @@ void Lane::catch_up() {
 }
 
 void Lane::file(Span& span, List& list) {
+  TERN_ASSERT(owns(&span));
+  TERN_ASSERT(&list == &with_room_ || is_full(span, kind_.size_class));
   const base::LockGuard guard(lock_);
   catch_up();
   (span.managed.epoch == epoch_ ? list : unswept_).push(span);
+  TERN_ASSERT(!walk_budgets[this - lanes].allows(page_stats().managed / kPageSize) || lists_are_valid());
 }
 
 void Lane::put_span(Span& span, bool has_room) { file(span, has_room ? with_room_ : full_); }
@@ -125,6 +131,7 @@ void Lane::put_span(Span& span, bool has_room) { file(span, has_room ? with_room
 Span* Lane::take_unswept() {
   Span* span = unswept_.pop();
   if (span == nullptr) return nullptr;
+  TERN_ASSERT(owns(span));
   __builtin_prefetch(unswept_.head);
   ++sweeps_in_flight;
   return span;

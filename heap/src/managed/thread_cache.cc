@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "tern/base/fatal.h"
 #include "tern/heap/cards.h"
 #include "tern/heap/page_heap.h"
 
@@ -100,7 +101,8 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
     most += layout.slot_at(kFirstRunBytes);
   }
   size_t end = base::find_byte<false>(marks, first + 1, std::min<size_t>(first + most, layout.slots), kFree);
-  entry.run_slots = std::min<size_t>(std::max(most, 2 * (end - first)), layout.slots);
+  entry.run_slots = std::min<size_t>(std::max(most, 2 * (end - first)),
+                                     kind.destroy != nullptr ? kMaxRunWithDestructors : layout.slots);
   end = first + cut_at_sample(entry, end - first, layout.size);
   entry.next_slot = end;
 
@@ -117,6 +119,7 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane) {
   entry.black = colour != kYoung;
   entry.run = {start, start + bytes};
   count(lane, entry.black, static_cast<int64_t>(end - first), layout.size);
+  TERN_ASSERT(is_valid_entry(entry, lane));
   return true;
 }
 
@@ -162,6 +165,7 @@ std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t 
 }
 
 void ThreadCache::retire(bool interrupted) {
+  TERN_ASSERT(!is_active() || is_valid());
   while (active_ != LaneId::none) {
     Lane& lane = Lane::at(active_);
     Entry& entry = entry_of(active_);

@@ -75,13 +75,16 @@ static_assert(sizeof(Span) == kSpanRecordSize);
 
 // A mark byte. Bytes rather than bits let markers run in parallel without atomic instructions: at worst, two scan
 // the same object. A full cycle swaps the meaning of kEven and kOdd, which unmarks everything at no cost.
+// Each value has a row in managed/mark_rules.h.
 enum Mark : uint8_t {
   kFree = 0,
   kEven = 1,
   kOdd = 2,
   kYoung = kEven | kOdd,  // Allocated, and not marked since. It has both bits, so one test finds all that is unmarked.
-  kDying = 4,             // Unreachable, but a destructor may yet read it. Sweeping makes it young.
   kFresh = 8,             // Born during this cycle, which neither frees nor traces it. Sweeping makes it young.
+  // These two are unmarked as well, so a marker that reaches one marks it.
+  kDying = 4 | kYoung,     // Unreachable, but a destructor may yet read it. Sweeping makes it young.
+  kSuspect = 16 | kYoung,  // In the collector's graph of what may be dead. Sweeping leaves it for that to decide.
 };
 
 // Whether the cycle whose mark is `marked` has found the object alive.

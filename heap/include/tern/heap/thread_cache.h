@@ -41,6 +41,10 @@ class ThreadCache {
   // the cache may be retired during the call. Null if memory has run out.
   std::byte* allocate_large(base::Thread& thread, Lane& lane, size_t size, bool zero);
 
+  // The most objects that the lane's next run may have, and making that one.
+  size_t next_run_length(const Lane& lane) { return std::max<size_t>(entry_of(lane.id()).run_slots, 1); }
+  void shorten_run(const Lane& lane) { entry_of(lane.id()).run_slots = 0; }
+
   // Gives every span back to its lane. If the thread was `interrupted`, it may be in the middle of taking a slot.
   void retire(bool interrupted);
 
@@ -53,6 +57,9 @@ class ThreadCache {
 
   // Whether it has allocated since it was last retired.
   bool is_active() const { return active_ != LaneId::none; }
+
+  // Whether each run is allocated slots of its lane's span, and retiring would find every span.
+  bool is_valid();
 
  private:
   struct Entry {
@@ -70,6 +77,7 @@ class ThreadCache {
 
   static ThreadCache& create(base::Thread& thread);
   Entry& entry_of(LaneId lane) { return reinterpret_cast<Entry*>(table_)[static_cast<size_t>(lane)]; }
+  static bool is_valid_entry(const Entry& entry, const Lane& lane);
   bool next_run(Entry& entry, Lane& lane);
   size_t cut_at_sample(Entry& entry, size_t slots, size_t slot_size);
   void count(const Lane& lane, bool black, int64_t slots, size_t slot_size);
