@@ -48,6 +48,8 @@ uint64_t wake_after_rally(Arguments args) {
       }
       started = true;
     });
+    // Once the receiver waits, every other send finds it waiting. After an even number, the last one does.
+    tern::sleep(std::chrono::milliseconds(2));
     for (int64_t i = 0; i < args[0]; ++i) ball.send(true);
     const double start = now();
     ball.send(false);
