@@ -11,6 +11,7 @@ namespace {
 constexpr std::pair<std::string_view, std::string_view> kArrays[] = {
     {"ArrayOfPointers", "array with Ptrs"},
     {"ArrayOfData", "array of data"},
+    {"ArrayWithText", "array with strings"},
     {"ArrayWithDestructors", "array with destructors"}};
 
 void drop_default_arguments(std::string& name) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "destroy/dead_slots.h"
+#include "destroy/owned_bytes.h"
 #include "destroy/queue.h"
 #include "destroy/runner_pool.h"
 #include "mark/phase.h"
@@ -23,42 +25,6 @@ using base::Nanos;
 constexpr Nanos kTendInterval = 4 * kMillisecond;
 // The last goroutine stays this long. In a busy service it then never queues for a processor to start on.
 constexpr Nanos kLinger = 100 * kMillisecond;
-
-// What the objects of each type turn out to own, learnt from a series of them.
-class OwnedBytes {
- public:
-  TERN_INLINE void add(heap::Lane& lane, size_t bytes) {
-    Series& series = series_[static_cast<size_t>(lane.id()) % std::size(series_)];
-    if (series.lane != &lane || series.objects == kSeries) [[unlikely]] {
-      learn(series);
-      series.lane = &lane;
-    }
-    ++series.objects;
-    series.bytes += bytes;
-  }
-  void flush() { std::ranges::for_each(series_, learn); }
-
- private:
-  static constexpr size_t kSeries = 128;
-  static constexpr size_t kMemory = 8;  // The old estimate weighs as much as this many objects.
-
-  struct Series {
-    heap::Lane* lane = nullptr;
-    size_t objects = 0;
-    size_t bytes = 0;
-  };
-
-  static void learn(Series& series) {
-    if (series.objects == 0) return;
-    const size_t old = series.lane->owned_bytes.load(std::memory_order_relaxed);
-    const size_t estimate =
-        old == 0 ? series.bytes / series.objects : (old * kMemory + series.bytes) / (kMemory + series.objects);
-    if (estimate != old) series.lane->owned_bytes.store(estimate, std::memory_order_relaxed);
-    series = {};
-  }
-
-  Series series_[8];
-};
 
 // It lies on its goroutine's stack.
 struct Runner {
@@ -273,6 +239,22 @@ uint64_t pending_destructors() {
     pending += runner->hand.count - runner->hand.released;
   }
   return pending;
+}
+
+void free_dead_text() {
+  OwnedBytes owned;
+  size_t total = 0;
+  base::race_acquire(&phase);
+  const bool has_asan = base::has_asan();
+  for_each_unreached(heap::kOwnsText, [&](heap::Lane& lane, std::byte* slot, size_t size) {
+    if (has_asan) base::unpoison(slot, size);
+    const size_t bytes = lane.kind().free_text(slot, size);
+    owned.add(lane, bytes);
+    total += bytes;
+  });
+  owned.flush();
+  const base::LockGuard guard(destructor_lock);
+  bytes_freed += total;
 }
 
 void start_destructors(uint64_t cycle) {

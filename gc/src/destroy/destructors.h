@@ -20,8 +20,10 @@ DestructorCounts destructor_counts();
 // Those that are running, or are due and have no owner left to wait for. An attached thread is in a RuntimeScope.
 uint64_t pending_destructors();
 
-// The collector's thread calls these four.
+// The collector's thread calls these five.
 
+// Once the graph has all that destructors may use: see text_elements.h.
+void free_dead_text();
 // As the cycle ends, with its graph sealed.
 void start_destructors(uint64_t cycle);
 // Starts a goroutine if destructors are due, and more if those are slow or blocked. Returns when to call again.

@@ -2,35 +2,13 @@
 
 #include <algorithm>
 
+#include "destroy/dead_slots.h"
 #include "destroy/tally.h"
 #include "mark/phase.h"
 
 namespace tern::gc {
 
 constinit Unwinding unwinding;
-
-namespace {
-
-// Calls `visit(slot)` for each object with a destructor that is neither marked nor recorded.
-template <typename Visit>
-void for_each_unreached_in_span(heap::PageEntry page, Visit visit) {
-  const heap::SpanLayout& layout = heap::kSpanLayouts[page.size_class];
-  const uint8_t* marks = heap::marks_of(page.first_page, page.size_class);
-  const heap::Lane& lane = heap::Lane::at(page.lane());
-  std::byte* const start = heap::arena.spans[page.first_page].start();
-  const heap::Mark marked = current_mark();
-  for (size_t first = 0; first < layout.slots; first += base::kByteVectorSize) {
-    const base::ByteVector vector = base::load_bytes(marks + first);
-    uint32_t unmarked = base::true_lanes((vector & static_cast<int8_t>(marked ^ heap::kYoung)) != 0);
-    for (; unmarked != 0; unmarked &= unmarked - 1) {
-      const size_t index = first + std::countr_zero(unmarked);
-      std::byte* const slot = start + index * layout.size;
-      if (marks[index] <= heap::kYoung && lane.life_of(slot) == heap::kAlive) visit(slot);
-    }
-  }
-}
-
-}  // namespace
 
 void Unwinding::begin(uint64_t cycle) {
   set_barrier_flag(kBarrierWatches, true);
@@ -56,11 +34,9 @@ int64_t Unwinding::record_dying(Marker& marker) {
   first_dying_ = graph_.end();
   const auto keep_alive = [&](const void* object) { marker.add(reinterpret_cast<Work>(object)); };
   marker.keep_work_private(true);
-  for (size_t index = 0, end = heap::arena.size >> heap::kPageShift; index < end; ++index) {
-    const heap::PageEntry page = heap::page_entry(index);
-    if ((page.flags & heap::kDestructors) == 0 || page.first_page != index) continue;
-    for_each_unreached_in_span(page, [&](const std::byte* slot) { graph_.record(slot, keep_alive); });
-  }
+  for_each_unreached(heap::kDestructors, [&](const heap::Lane& lane, std::byte* slot, size_t /*size*/) {
+    if (lane.life_of(slot) == heap::kAlive) graph_.record(slot, keep_alive);
+  });
   marker.drain_privately();
   marker.keep_work_private(false);
   return dying_bytes_ = graph_.bytes() - suspect_bytes;

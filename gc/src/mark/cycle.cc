@@ -153,8 +153,9 @@ class Cycle {
     if (base::debug_settings().gccheckmark != 0) verify_marks(record_.minor);
     const base::Nanos resumed = base::thread_cpu_time();
     heap::review_samples(record_.minor);
-    if (heap::Lane::any_has_destructors()) dying_ = unwinding.record_dying(marker_);
+    if (heap::Lane::any_has(heap::kDestructors)) dying_ = unwinding.record_dying(marker_);
     unwinding.seal();
+    if (heap::Lane::any_has(heap::kOwnsText)) free_dead_text();
     cpu_totals.background += weak_time + base::thread_cpu_time() - resumed;
 
     // Lanes catch up with one epoch at a time, which the sweep after each cycle makes sure of.

@@ -7,6 +7,7 @@
 #include "pacing/assist.h"
 #include "pacing/collector.h"
 #include "tern/base/sanitizer.h"
+#include "tern/gc/internal/text_elements.h"
 #include "tern/gc/make.h"
 #include "tern/heap/thread_cache.h"
 
@@ -21,6 +22,18 @@ constexpr size_t kMaxArrayBytes = size_t{1} << 46;
 struct ArrayOfPointers;
 struct ArrayOfData;
 struct ArrayWithDestructors;
+struct ArrayWithText;
+
+// Precedes the elements, at `lead` bytes' distance. It is zero until they have an owner.
+struct TextHeader {
+  size_t (*free)(std::byte*, size_t);
+  size_t lead;
+};
+
+size_t free_array_text(std::byte* slot, size_t size) {
+  const auto& header = *reinterpret_cast<const TextHeader*>(slot);
+  return header.free != nullptr ? header.free(slot + header.lead, size - header.lead) : 0;
+}
 
 void destroy_array(void* header) { static_cast<ArrayHeader*>(header)->destroy(*static_cast<ArrayHeader*>(header)); }
 
@@ -38,6 +51,8 @@ constexpr ArrayKinds kinds_like(heap::Kind model) {
 
 constinit ArrayKinds pointer_arrays = kinds_like({.scanned = true, .signature = &signature_of<ArrayOfPointers>});
 constinit ArrayKinds data_arrays = kinds_like({.exact_fit = true, .signature = &signature_of<ArrayOfData>});
+constinit ArrayKinds text_arrays =
+    kinds_like({.scanned = true, .free_text = free_array_text, .signature = &signature_of<ArrayWithText>});
 constinit ArrayKinds destructible_arrays = kinds_like({.scanned = true,
                                                        .member = true,
                                                        .life_offset = offsetof(ArrayHeader, life),
@@ -118,6 +133,16 @@ std::byte* allocate_bytes(size_t count, size_t element_size, size_t alignment, C
 size_t usable_size(size_t size, size_t alignment, Contents contents) {
   const heap::SizeClass size_class = heap::size_class_of(size + spare_bytes(contents), alignment);
   return size_class == heap::kLarge ? size : heap::kSpanLayouts[size_class].size - spare_bytes(contents);
+}
+
+void* allocate_text_room(size_t& size, size_t alignment, size_t (*free)(std::byte*, size_t)) {
+  const size_t most_lead = sizeof(TextHeader) + std::max(alignment, alignof(TextHeader)) - alignof(TextHeader);
+  const size_t whole = usable_size(most_lead + array_bytes(size, 1), 1, Contents::pointers);
+  size = whole - most_lead;
+  std::byte* const slot = allocate_from(text_arrays, whole + spare_bytes(Contents::pointers), 1, true);
+  std::byte* const elements = base::align_up(slot + sizeof(TextHeader), alignment);
+  new (slot) TextHeader{free, static_cast<size_t>(elements - slot)};
+  return elements;
 }
 
 ArrayHeader* allocate_with_header(size_t count, size_t element_size, size_t alignment, void (*destroy)(ArrayHeader&)) {

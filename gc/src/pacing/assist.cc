@@ -76,11 +76,12 @@ void help(base::Thread& thread, int64_t bytes, int64_t upcoming, bool malloc_is_
 }  // namespace
 
 void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool is_nested) {
-  const bool may_own_memory = lane.kind().destroy != nullptr;
+  const bool may_own_memory = lane.kind().may_own_memory();
+  const bool has_destructor = lane.kind().destroy != nullptr;
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
   const bool step_is_full = cache.unreported().managed() + cache.unreported().owned + upcoming >= kReportStep;
   // A thread may exit before it fills a step, so each also looks on its first allocation.
-  if (!step_is_full && !may_own_memory && cache.is_active()) return;
+  if (!step_is_full && !has_destructor && cache.is_active()) return;
   // A service may have used up its threads by the time its first cycle is due. A program without any may yet fork.
   if (base::has_started_runtime_thread()) start_collector();
   Governor& pacing = governor();
@@ -89,7 +90,7 @@ void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool i
   // runtime's: those who queue for that answer no handshake.
   const bool is_destructor = may_own_memory && running_destructor_tally() != nullptr;
   const bool may_wait = may_own_memory && !is_nested && !is_destructor;
-  if (is_destructor) count_made_by_destructors(cache.next_run_length(lane));
+  if (is_destructor && has_destructor) count_made_by_destructors(cache.next_run_length(lane));
   for (bool has_waited = false;; has_waited = true) {
     const int64_t heap = pacing.heap_size() + upcoming;
     if (has_waited || pacing.review_is_due(heap, may_own_memory)) {
@@ -106,7 +107,8 @@ void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool i
   // garbage.
   const bool is_ahead =
       destructors_have_backlog() || (destructors_have_work() && (pacing.cycle_is_due() || pacing.malloc_is_due()));
-  if (may_wait && is_ahead && !keep_pace_with_destructors(thread, cache.next_run_length(lane))) cache.shorten_run(lane);
+  if (may_wait && has_destructor && is_ahead && !keep_pace_with_destructors(thread, cache.next_run_length(lane)))
+    cache.shorten_run(lane);
   if (pacing.cycle_is_due() && step_is_full) help(thread, bytes, upcoming, false);
 }
 

@@ -49,7 +49,7 @@ void collect() { gc::collect_and_wait(gc::Forced::full); }
 void free_os_memory() {
   collect();
   // Objects whose destructors have just run are freed by the next cycle.
-  if (heap::Lane::any_has_destructors()) collect();
+  if (heap::Lane::any_has(heap::kDestructors)) collect();
   gc::host().block(
       [](void*) {
         heap::release_free_pages(std::numeric_limits<size_t>::max());

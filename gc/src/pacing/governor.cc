@@ -116,7 +116,8 @@ bool Governor::review_is_due(int64_t heap, bool may_own_memory) const {
 }
 
 bool Governor::needs_watching() const {
-  return base::load_relaxed(pacer_.memory_limit) != base::kNoLimit || heap::Lane::any_has_destructors();
+  return base::load_relaxed(pacer_.memory_limit) != base::kNoLimit ||
+         heap::Lane::any_has(heap::kDestructors | heap::kOwnsText);
 }
 
 bool Governor::review(int64_t heap) {
@@ -128,7 +129,7 @@ bool Governor::review(int64_t heap) {
   }
   replan(heap);
   if (heap >= plan_.trigger) ask({plan_.limited ? Trigger::memory_limit : Trigger::heap, plan_.minor});
-  if (heap::Lane::any_has_destructors()) {
+  if (heap::Lane::any_has(heap::kDestructors | heap::kOwnsText)) {
     malloc_urgency_ = malloc_.review(malloc_bytes(), measured_at_, pacer_);
     // Until the last cycle has settled, its garbage counts too. But allocation must have a cycle to wait for.
     if (malloc_urgency_ >= (settling_ ? Urgency::overdue : Urgency::due)) ask({Trigger::malloc_growth, false});

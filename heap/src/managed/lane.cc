@@ -5,6 +5,7 @@
 
 #include "managed/sweep.h"
 #include "pages/walk_budget.h"
+#include "tern/base/empty_function.h"
 #include "tern/base/fatal.h"
 #include "tern/base/sanitizer.h"
 #include "tern/heap/page_heap.h"
@@ -23,7 +24,7 @@ constexpr size_t kSweepsPerRefill = 64;
 constinit base::Lock registry_lock;  // For adding a lane.
 Lane* lanes = nullptr;
 std::atomic<size_t> lane_count{1};  // Lane 0 stays empty.
-std::atomic<bool> destructors_exist{false};
+std::atomic<int> flags_in_use{0};
 // The epoch, above the lane that allocators have swept up to in it.
 std::atomic<uint64_t> sweep_cursor{0};
 // Spans that are on no list, because someone is sweeping them.
@@ -42,6 +43,12 @@ void prepare_arena() {
     slot_lookups[i] = {layout.reciprocal, layout.size, layout.marks_in_span ? kPageSize : sizeof(Span),
                        first + layout.marks_offset};
   }
+}
+
+uint8_t page_flags_of(const Kind& kind) {
+  return kManaged | (kind.scanned ? kScanned : 0) | (kind.exact_fit ? kExactFit : 0) |
+         (kind.destroy != nullptr ? kDestructors : 0) | (kind.closure ? kClosures : 0) |
+         (kind.free_text != nullptr ? kOwnsText : 0);
 }
 
 // Sweeps one span of any lane. False if none is left.
@@ -86,8 +93,10 @@ Lane& Lane::of(Kind& kind) {
       if (lanes == nullptr) lanes = static_cast<Lane*>(base::map_zeroed(kMaxLanes * sizeof(Lane)));
       const size_t index = lane_count;
       if (index == kMaxLanes) base::fatal("more than %zu different types were passed to make()", kMaxLanes - 1);
-      (new (&lanes[index]) Lane)->kind_ = kind;
-      if (kind.destroy != nullptr) destructors_exist = true;
+      Kind& own = (new (&lanes[index]) Lane)->kind_ = kind;
+      // Such as that of a class which has one only to make it virtual.
+      if (own.destroy != nullptr && base::is_empty_function(own.destroy)) own.destroy = nullptr;
+      flags_in_use |= page_flags_of(own);
       lane_count = index + 1;
       base::store_release(kind.lane_offset, static_cast<uint32_t>(index * ThreadCache::kEntrySize));
     }
@@ -97,7 +106,7 @@ Lane& Lane::of(Kind& kind) {
 
 Lane& Lane::at(LaneId id) { return lanes[static_cast<size_t>(id)]; }
 size_t Lane::count() { return lane_count; }
-bool Lane::any_has_destructors() { return destructors_exist; }
+bool Lane::any_has(int flags) { return (flags_in_use & flags) != 0; }
 LaneId Lane::id() const { return static_cast<LaneId>(this - lanes); }
 
 std::string_view Lane::type_name() const {
@@ -199,11 +208,9 @@ Span* Lane::new_span(size_t pages) {
 }
 
 void Lane::publish(Span& span) const {
-  const int flags = kManaged | (kind_.scanned ? kScanned : 0) | (kind_.exact_fit ? kExactFit : 0) |
-                    (kind_.destroy != nullptr ? kDestructors : 0) | (kind_.closure ? kClosures : 0);
-  set_page_entries(span.first_page(), span.pages,
-                   {static_cast<uint8_t>(flags), kind_.size_class, static_cast<uint16_t>(id()),
-                    static_cast<uint32_t>(span.first_page())});
+  set_page_entries(
+      span.first_page(), span.pages,
+      {page_flags_of(kind_), kind_.size_class, static_cast<uint16_t>(id()), static_cast<uint32_t>(span.first_page())});
 }
 
 void finish_sweeping() {

@@ -96,7 +96,7 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane, bool alone) {
   size_t most = std::max<size_t>(entry.run_slots, 1);
   if (alone) {
     most = 1;
-  } else if (kind.destroy != nullptr) {
+  } else if (kind.may_own_memory()) {
     const size_t owned = lane.owned_bytes.load(std::memory_order_relaxed);
     most = std::min({most, kMaxRunWithDestructors, kMaxOwnedBytesPerRun / (owned + 1) + 1});
   } else if (entry.run_slots == 0) {
@@ -104,7 +104,7 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane, bool alone) {
   }
   size_t end = base::find_byte<false>(marks, first + 1, std::min<size_t>(first + most, layout.slots), kFree);
   entry.run_slots = std::min<size_t>(std::max(most, 2 * (end - first)),
-                                     kind.destroy != nullptr ? kMaxRunWithDestructors : layout.slots);
+                                     kind.may_own_memory() ? kMaxRunWithDestructors : layout.slots);
   end = first + cut_at_sample(entry, end - first, layout.size);
   entry.next_slot = end;
 

@@ -231,9 +231,12 @@ TEST_F(MallocGrowth, SoDoObjectsThatFreeWithoutASize) {
 
 struct MapTree {
   explicit MapTree(int depth) {
-    for (int i = 0; depth > 0 && i < 2; ++i) children[i] = make<MapTree>(depth - 1);
+    for (int i = 0; depth > 0 && i < 2; ++i) children[i] = {make<MapTree>(depth - 1)};
   }
-  std::map<int, Ptr<MapTree>> children;
+  struct Edge {
+    Ptr<MapTree> to;
+  };
+  std::map<int, Edge> children;  // Unmanaged, since its arguments name no Ptr.
 };
 
 TEST_F(MallocGrowth, TreesLinkedThroughStandardMapsStayBounded) {

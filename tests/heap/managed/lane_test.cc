@@ -38,7 +38,7 @@ class LaneTest : public ManagedHeapTest {
 };
 
 TEST_F(LaneTest, AKindKeepsItsLaneAndItsPagesLeadThere) {
-  Kind kind{.size_class = size_class_of(48, 1), .scanned = true, .destroy = [](void*) {}};
+  Kind kind{.size_class = size_class_of(48, 1), .scanned = true, .destroy = free};
   Lane& own = Lane::of(kind);
   EXPECT_EQ(&Lane::of(kind), &own);
   EXPECT_NE(&own, &lane);

@@ -33,7 +33,8 @@ class alignas(base::kCacheLine) Lane {
   static Lane& of(Kind& kind);
   static Lane& at(LaneId id);
   static size_t count();
-  static bool any_has_destructors();
+  // Whether any lane gives its pages one of these PageFlags.
+  static bool any_has(int flags);
 
   const Kind& kind() const { return kind_; }
   LaneId id() const;

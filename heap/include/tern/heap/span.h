@@ -18,6 +18,7 @@ enum PageFlags : uint8_t {
   kDestructors = 8,  // Its objects have destructors.
   kMalloc = 16,
   kClosures = 32,  // Its objects are closures, whose raw pointers count too.
+  kOwnsText = 64,  // Its objects have Kind::free_text.
 };
 
 enum class LaneId : uint16_t { none };  // The kind of a managed page's objects.

@@ -48,7 +48,7 @@ static_assert(std::is_trivially_destructible_v<
 static_assert(sizeof(std::vector<pair<int, P>>) == sizeof(std::vector<int>));
 [[maybe_unused]] constinit std::vector<pair<int, P>> usable_before_main;
 #endif
-static_assert(!std::is_trivially_destructible_v<std::map<std::string, P>>);
+static_assert(!std::is_trivially_destructible_v<std::map<std::vector<int>, P>>);
 static_assert(!std::is_trivially_destructible_v<std::set<P, std::function<bool(P, P)>>>);
 
 // Generic code sees the same members and traits.

@@ -68,6 +68,10 @@ concept PlainData = kPointerFree<T> || (__has_trivial_copy(T) && std::is_copy_co
 // value.
 struct MemberState {};
 
+// For the blocks of a container that has no destructor: see text_elements.h.
+template <typename T>
+inline constexpr size_t (*kFreeText)(std::byte*, size_t) = nullptr;
+
 // A container of an incomplete type has a destructor that does nothing, so two source files can disagree on whether
 // its owner has one. They then get separate kinds.
 template <typename T, bool kDestructor = !std::is_trivially_destructible_v<T>, bool kClosure = false>
@@ -76,7 +80,7 @@ struct KindOf {
   static constexpr size_t kSize = sizeof(T) + (kDestructor ? sizeof(heap::Life) : 0);
   static constexpr heap::SizeClass kClass = heap::size_class_of(kSize, alignof(T));
 
-  static void destroy(void* object) { static_cast<T*>(object)->~T(); }
+  static void destroy(void* object) { static_cast<T*>(object)->T::~T(); }
 
   static inline constinit heap::Kind kind{
       .size_class = kClass,
@@ -88,6 +92,7 @@ struct KindOf {
       .alignment = alignof(T),
       .life_offset = sizeof(T),
       .destroy = kDestructor ? &destroy : nullptr,
+      .free_text = kFreeText<T>,
       .signature = &signature_of<T>,
   };
 

@@ -28,6 +28,7 @@
 #include "tern/gc/internal/allocation.h"
 #include "tern/gc/internal/barrier.h"
 #include "tern/gc/internal/elements.h"
+#include "tern/gc/internal/text_elements.h"
 
 namespace tern::gc {
 
@@ -86,6 +87,23 @@ template <typename T>
 struct DequeArray {
   alignas(T) std::byte elements[unchecked::__deque_buf_size(sizeof(T)) * sizeof(T) + 1];
 };
+
+// Every node of libstdc++'s has this.
+template <typename Node>
+using ElementOf = std::remove_pointer_t<decltype(std::declval<Node&>()._M_valptr())>;
+
+template <typename Node>
+  requires kOwnsOnlyText<ElementOf<Node>>
+inline constexpr size_t (*kFreeText<NodeBlock<Node>>)(std::byte*, size_t) = [](std::byte* slot, size_t /*size*/) {
+  return gc::free_text<ElementOf<Node>>(
+      *std::launder(reinterpret_cast<Node*>(slot + offsetof(NodeBlock<Node>, room)))->_M_valptr());
+};
+template <typename T>
+  requires kOwnsOnlyText<T>
+inline constexpr size_t (*kFreeText<NodeBlock<DequeArray<T>>>)(std::byte*, size_t) =
+    [](std::byte* slot, size_t /*size*/) {
+      return gc::free_text_in<T>(slot + offsetof(NodeBlock<DequeArray<T>>, room), sizeof(DequeArray<T>::elements));
+    };
 
 // The size and kind of any other block.
 struct ArrayShape {
@@ -157,7 +175,7 @@ class BlockList {
   void free_array(void* room, const ArrayShape& shape) noexcept;
 
  private:
-  // In the room of a block that is free but still on the list.
+  // In the room of a block that is free but still on the list. It ends before any string there has its capacity.
   struct Spare {
     Unseen<Spare> next;
     size_t bytes;  // With those after it.
@@ -222,6 +240,11 @@ class BlockAllocator {
     }
   }
 
+  template <typename... Args>
+    requires kOwnsOnlyText<Element> && std::is_constructible_v<Element, Args...>
+  void construct(Element* place, Args&&... args) noexcept(std::is_nothrow_constructible_v<Element, Args...>) {
+    gc::construct_element(place, std::forward<Args>(args)...);
+  }
   void destroy(Element* element) noexcept { vacate(element, 1); }
 
   static constexpr size_t max_size() noexcept { return max_elements<T>(); }

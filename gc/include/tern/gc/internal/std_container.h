@@ -110,7 +110,7 @@ class Container : ContainerRoom<Template<Arguments..., typename Rebound<A>::type
   ~Container() {
     if constexpr (!HasTrivialFunctions<Wrapped>::value) {
       std::destroy_at(&wrapped());
-    } else if constexpr (!std::is_trivially_destructible_v<value_type>) {
+    } else if constexpr (!OnlyText<value_type>::value) {
       for (const value_type& element : wrapped()) std::destroy_at(std::addressof(element));
     }
     std::memset(static_cast<void*>(this), 0, sizeof *this);

@@ -17,6 +17,7 @@
 
 #include "tern/gc/internal/elements.h"
 #include "tern/gc/internal/fwd.h"
+#include "tern/gc/internal/text_elements.h"
 
 namespace tern::gc {
 
@@ -36,6 +37,8 @@ struct IsKnownTrivial
 
 template <typename T>
 struct SurelyDiesUntouched : std::disjunction<std::is_scalar<T>, std::is_reference<T>, IsKnownTrivial<T>> {};
+template <>
+struct SurelyDiesUntouched<std::string> : std::bool_constant<kIsText<std::string>> {};
 
 template <typename... T>
 struct AllSurelyDieUntouched : std::conjunction<SurelyDiesUntouched<Innermost<T>>...> {};

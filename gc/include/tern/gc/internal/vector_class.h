@@ -129,7 +129,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
     requires Untouched::value
   = default;
   ~BasicVector() {
-    if constexpr (!std::is_trivially_destructible_v<T>) release();
+    if constexpr (!std::is_trivially_destructible_v<T> && !leaves_text()) release();
   }
 
   T* data() noexcept { return _M_impl.data(); }
@@ -153,7 +153,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
     if (_M_impl.is_full()) [[unlikely]] {
       return grow_and_emplace(std::forward<Args>(args)...);
     }
-    T* const element = std::construct_at(_M_impl.end(), std::forward<Args>(args)...);
+    T* const element = gc::construct_element(_M_impl.end(), std::forward<Args>(args)...);
     _M_impl.grow(1);
     return *element;
   }
@@ -255,6 +255,9 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
     }
   }
 
+  // Whether the collector frees what the elements own. Not a constant, since T may be incomplete here.
+  static constexpr bool leaves_text() { return kStandard && kOwnsOnlyText<T>; }
+
   size_t index_of(const_iterator position) const { return static_cast<size_t>(position - this->cbegin()); }
 
   void drop_last(size_t count) noexcept {
@@ -279,7 +282,8 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
   // Each of these two gives a function that constructs `count` elements at an address, or throws and leaves none.
   template <typename... Value>
   static auto copies(size_t count, const Value&... value) {
-    return [count, &value...](T* to) { construct_each(to, count, [&](T* at) { std::construct_at(at, value...); }); };
+    return
+        [count, &value...](T* to) { construct_each(to, count, [&](T* at) { gc::construct_element(at, value...); }); };
   }
   template <typename I, typename End>
   static auto elements(I& first, size_t count) {
@@ -288,7 +292,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
         copy_words<T>(to, std::to_address(first), count);
       } else {
         construct_each(to, count, [&](T* at) {
-          std::construct_at(at, *first);
+          gc::construct_element(at, *first);
           ++first;
         });
       }
@@ -298,7 +302,14 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
   // Raises `capacity` to all that fit.
   static Ptr<T> allocate(size_t& capacity) {
     if (capacity > Access::max_size()) throw_length_error("Vector");
-    return {Adopt{}, static_cast<T*>(allocate_elements(capacity, sizeof(T), alignof(T), !kPointerFree<T>))};
+    if constexpr (leaves_text()) {
+      size_t size = capacity * sizeof(T);
+      void* const room = allocate_text_room(size, alignof(T), &free_text_in<T>);
+      capacity = size / sizeof(T);
+      return {Adopt{}, static_cast<T*>(room)};
+    } else {
+      return {Adopt{}, static_cast<T*>(allocate_elements(capacity, sizeof(T), alignof(T), !kPointerFree<T>))};
+    }
   }
 
   // For a constructor, which must not ask that elements can be moved.
@@ -322,7 +333,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
     } else {
       Rollback rollback([&] { vacate(array.get() + size(), added); });
       construct_each(array.get(), size(), [from = data()](T* at) mutable {  //
-        std::construct_at(at, std::move_if_noexcept(*from++));
+        gc::construct_element(at, std::move_if_noexcept(*from++));
       });
       rollback.dismiss();
     }
@@ -333,7 +344,8 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
   // `fill(address)` constructs `count` elements at the end, or throws and leaves none.
   template <typename Fill>
   void extend(size_t count, Fill fill) {
-    if (count <= capacity() - size()) {
+    // The first test only keeps GCC from warning of a count that cannot fit.
+    if (count <= this->max_size() && count <= capacity() - size()) {
       fill(_M_impl.end());
       _M_impl.grow(count);
       return;
@@ -344,7 +356,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
 
   template <typename... Args>
   [[gnu::noinline]] T& grow_and_emplace(Args&&... args) {
-    extend(1, [&](T* at) { std::construct_at(at, std::forward<Args>(args)...); });
+    extend(1, [&](T* at) { gc::construct_element(at, std::forward<Args>(args)...); });
     return this->back();
   }
 

@@ -28,8 +28,12 @@ struct Kind {
   size_t alignment = 1;
   size_t life_offset = 0;
   void (*destroy)(void*) = nullptr;
+  // In place of a destructor. The collector calls it before the slot is freed, and it returns the bytes that it freed.
+  size_t (*free_text)(std::byte* slot, size_t size) = nullptr;
   // Text that ends with the type's name, as "T = name]".
   const char* (*signature)() = nullptr;
+
+  bool may_own_memory() const { return destroy != nullptr || free_text != nullptr; }
 };
 
 // Takes a slot of `size` bytes from the thread's current run of `kind`. False if that has none left.
