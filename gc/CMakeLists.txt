@@ -26,13 +26,13 @@ tern_module(
   src/pacing/collector.cc
   src/pacing/control.cc
   src/pacing/cycle_log.cc
+  src/pacing/gauge.cc
   src/pacing/gctrace.cc
   src/pacing/governor.cc
-  src/pacing/malloc_watch.cc
   src/roots/cards.cc
   src/roots/root_query.cc
   src/roots/stacks.cc
   src/roots/unmanaged_free.cc
   src/roots/unmanaged_roots.cc
 )
-tern_pure_sources(src/pacing/cycle_text.cc src/pacing/pacer.cc)
+tern_pure_sources(src/pacer/goals.cc src/pacer/malloc_growth.cc src/pacer/pacer.cc src/pacing/cycle_text.cc)

@@ -25,6 +25,10 @@ PURE_HEADERS = {
     "tern/base/symbol_names.h",
     "tern/base/fields.h",
     "tern/gc/internal/pacer.h",
+    "tern/gc/internal/pacer/cpu_limiter.h",
+    "tern/gc/internal/pacer/facts.h",
+    "tern/gc/internal/pacer/goals.h",
+    "tern/gc/internal/pacer/malloc_growth.h",
     "tern/gc/stats.h",
     "tern/heap/internal/size_class.h",
 }

@@ -156,6 +156,8 @@ int64_t Cgroup::memory_limit() const {
   if (v1_) tighten(reading.numbers(directory(), "memory.stat", "hierarchical_memory_limit ")[0]);
   for (std::string_view level = directory();; level = level.substr(0, level.rfind('/'))) {
     tighten(reading.numbers(level, v1_ ? "memory.limit_in_bytes" : "memory.max")[0]);
+    // Above this the kernel kills nothing, but all but stops the process.
+    if (!v1_) tighten(reading.numbers(level, "memory.high")[0]);
     if (level.size() <= mount_length_) return reading.conclude(tightest, last_memory_limit_);
   }
 }

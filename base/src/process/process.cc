@@ -43,6 +43,17 @@ Residency read_residency() {
   return {last_total = take_bytes(), last_file_backed = take_bytes()};
 }
 
+// Of a line such as "VmPTE:   12 kB". Zero if there is none.
+size_t bytes_named(const char* path, std::string_view name) {
+  Lines lines(path);
+  while (auto line = lines.next()) {
+    if (take_field(*line, ':') != name) continue;
+    line->remove_prefix(std::min(line->find_first_not_of(" \t"), line->size()));
+    return to_integer<size_t>(take_field(*line, ' ')).value_or(0) << 10;
+  }
+  return 0;
+}
+
 }  // namespace
 
 bool is_main_thread() { return gettid() == getpid(); }
@@ -109,6 +120,9 @@ size_t anonymous_resident_bytes() {
 }
 
 size_t resident_bytes() { return read_residency().total; }
+
+size_t page_table_bytes() { return bytes_named("/proc/self/status", "VmPTE"); }
+size_t lazily_freed_bytes() { return bytes_named("/proc/self/smaps_rollup", "LazyFree"); }
 
 long max_map_count() {
   constexpr long kDefault = 65530;

@@ -30,6 +30,7 @@ constexpr Nanos kStopAttempt = 200 * kMillisecond;
 HandshakeAction current_action = nullptr;
 std::atomic<int> unanswered{0};
 std::atomic<Nanos> longest_stand{0};
+std::atomic<Nanos> answering_cpu_time{0};
 std::atomic<uint32_t> events{0};
 std::atomic<bool> stopping{false};
 constinit Signal progress;
@@ -45,7 +46,9 @@ void complain(int os_id, int error) {
 
 void run_action(Thread& thread, const Snapshot& snapshot, bool counts_as_pause) {
   const Nanos begin = counts_as_pause ? now() : 0;
+  const Nanos cpu_before = counts_as_pause ? thread_cpu_time() : 0;
   current_action(thread, snapshot);
+  if (counts_as_pause) answering_cpu_time += thread_cpu_time() - cpu_before;
   const Nanos took = counts_as_pause ? now() - begin : 0;
   Nanos longest = longest_stand.load(std::memory_order_relaxed);
   while (took > longest && !longest_stand.compare_exchange_weak(longest, took)) {
@@ -166,10 +169,12 @@ void Registry::for_each_stopped(HandshakeAction action) {
   for (Thread* thread = newest; thread != nullptr; thread = thread->next_) action(*thread, thread->published_);
 }
 
-Nanos handshake(HandshakeAction action) {
+Pause handshake(HandshakeAction action) {
   TERN_CHECK(Thread::current() == nullptr);
   const LoggedWork logged(Work::handshake);
-  return Registry::run_handshake(action);
+  const Nanos cpu_before = thread_cpu_time();
+  const Nanos longest = Registry::run_handshake(action);
+  return {longest, thread_cpu_time() - cpu_before + answering_cpu_time.exchange(0)};
 }
 
 // The lock stays held until the destructor.

@@ -65,6 +65,7 @@ struct alignas(base::kCacheLine) Hints {
 constinit Hints hints;
 
 std::atomic<uint64_t> made_by_destructors{0};
+std::atomic<int> waiting_for_cycle{0};
 std::atomic<bool> stopped{false};
 std::atomic<uint64_t> calls_to_work{0};
 constinit base::Signal called_to_work;
@@ -210,7 +211,8 @@ void look_at(Runner& runner, RunnersSeen& seen, Nanos& cpu_time) TERN_REQUIRES(d
   if (runner.is_blocked) return;
   const Nanos used = is_parked ? 0 : base::cpu_time_of(runner.thread->os_id());
   cpu_time += std::clamp<Nanos>(used - std::exchange(runner.cpu_seen, used), 0, kTendInterval);
-  const bool is_awake = !is_parked && !base::is_thread_asleep(runner.thread->os_id());
+  const bool is_awake =
+      !is_parked && (runner.thread->is_throttled() || !base::is_thread_asleep(runner.thread->os_id()));
   seen.awake += is_awake ? 1 : 0;
   if (has_advanced && is_awake)
     return queue.release(runner.hand, std::min(runner.hand.begun.load(), runner.hand.count) - 1);
@@ -308,6 +310,7 @@ Nanos tend_destructors() {
 }
 
 Unwound stop_unwinding() {
+  const bool all_begun = !destructors_have_work();
   bool complete = false;
   {
     const base::LockGuard guard(destructor_lock);
@@ -319,12 +322,18 @@ Unwound stop_unwinding() {
   }
   Unwound unwound = unwinding.settle();
   unwound.complete = complete;
+  unwound.all_begun = all_begun;
   return unwound;
 }
 
-void add_destructor_roots(Marker& marker, bool minor) {
+int64_t add_destructor_roots(Marker& marker, bool minor) {
+  size_t bytes = 0;
   const base::LockGuard guard(destructor_lock);
-  queue.for_each_root(minor, [&](const std::byte* slot) { marker.add(reinterpret_cast<Work>(slot)); });
+  queue.for_each_root(minor, [&](const std::byte* slot) {
+    marker.add(reinterpret_cast<Work>(slot));
+    bytes += heap::find_slot(slot).size();
+  });
+  return static_cast<int64_t>(bytes);
 }
 
 void release_destructor_memory() {
@@ -343,6 +352,14 @@ bool destructors_are_done(uint64_t cycle) {
   }
   return oldest > cycle || stopped;
 }
+
+DestructorIsWaiting::DestructorIsWaiting() {
+  if (running_destructor_tally() != nullptr) ++waiting_for_cycle;
+}
+DestructorIsWaiting::~DestructorIsWaiting() {
+  if (running_destructor_tally() != nullptr) --waiting_for_cycle;
+}
+bool DestructorIsWaiting::any() { return waiting_for_cycle != 0; }
 
 bool destructors_have_work() { return hints.has_work.load(std::memory_order_relaxed); }
 bool destructors_have_backlog() { return hints.has_backlog.load(std::memory_order_relaxed); }

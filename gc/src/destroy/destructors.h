@@ -7,7 +7,7 @@
 #include "mark/marker.h"
 #include "tern/base/internal/os.h"
 #include "tern/base/internal/thread.h"
-#include "tern/gc/internal/pacer.h"
+#include "tern/gc/internal/pacer/facts.h"
 
 namespace tern::gc {
 
@@ -30,8 +30,8 @@ void start_destructors(uint64_t cycle);
 base::Nanos tend_destructors();
 // Ends the last cycle's unwinding. Destructors that are due stay so.
 Unwound stop_unwinding();
-// Early in marking.
-void add_destructor_roots(Marker& marker, bool minor);
+// Early in marking. Returns their size.
+int64_t add_destructor_roots(Marker& marker, bool minor);
 
 // While all are done: gives back what the graph and the queue have kept for the next cycle.
 void release_destructor_memory();
@@ -43,6 +43,17 @@ void stop_destructors();
 bool destructors_are_done(uint64_t cycle);
 // Whether some are due, or those that are running get on and may lead to more. Blocked ones do not count.
 bool destructors_have_work();
+// While one of these lives on the stack of a destructor, that is waiting for a cycle, which must not wait for it in
+// turn.
+class DestructorIsWaiting {
+ public:
+  DestructorIsWaiting();
+  DestructorIsWaiting(const DestructorIsWaiting&) = delete;
+  DestructorIsWaiting& operator=(const DestructorIsWaiting&) = delete;
+  ~DestructorIsWaiting();
+
+  static bool any();
+};
 // Whether some are left from a cycle before the last.
 bool destructors_have_backlog();
 

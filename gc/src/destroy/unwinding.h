@@ -40,7 +40,7 @@
 #include "mark/marker.h"
 #include "mark/mutator.h"
 #include "tern/base/lock.h"
-#include "tern/gc/internal/pacer.h"
+#include "tern/gc/internal/pacer/facts.h"
 
 namespace tern::gc {
 

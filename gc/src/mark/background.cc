@@ -6,7 +6,7 @@
 #include "tern/base/event_log.h"
 #include "tern/base/limits.h"
 #include "tern/gc/internal/host.h"
-#include "tern/gc/internal/pacer.h"
+#include "tern/gc/internal/pacer/goals.h"
 
 namespace tern::gc {
 namespace {

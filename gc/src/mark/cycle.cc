@@ -24,7 +24,6 @@
 #include "roots/unmanaged_roots.h"
 #include "tern/base/event_log.h"
 #include "tern/base/handshake.h"
-#include "tern/base/limits.h"
 #include "tern/base/sanitizer.h"
 #include "tern/heap/thread_cache.h"
 
@@ -62,7 +61,7 @@ class Cycle {
     scan_roots();
     if (unwinds_) record_suspects();
     do {
-      mark_until_drained(marker_, [] { governor().update_limiter(); });
+      mark_until_drained(marker_, [] { governor().account(); });
       pass(Checkpoint::drained);
     } while (!try_close());
     finish();
@@ -77,7 +76,7 @@ class Cycle {
     mark_totals.marked = mark_totals.heap_scanned = mark_totals.stacks_scanned = mark_totals.unmanaged_scanned = 0;
     busy_plain_threads = 0;
     black_before_ = heap::total_allocated().black;
-    record_.heap_goal = governor().begin_cycle(record_.trigger, record_.minor);
+    record_.heap_goal = governor().begin_cycle({record_.trigger, record_.minor});
     base::log_event(base::EventKind::cycle_begin, record_.heap_goal, governor().heap_size());
 
     // In this order: whoever sees the barrier on sees the new mark, and whoever gets a black object sees the barrier.
@@ -89,10 +88,12 @@ class Cycle {
     set_barrier_flag(kBarrierShades, true);
     begin_card_stamp(record_.minor, !unwinds_);
     change_colours([](heap::Colours& now) { now.black = true; });
-    record_.start_pause = base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
+    const base::Pause pause = base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
       retire_cache(thread, snapshot);
       Stacks::scan_thread(thread, snapshot);
     });
+    record_.start_pause = pause.longest;
+    record_.start_pause_cpu = pause.cpu_time;
     // No thread holds unmarked runs now, so this total stands until the cycle ends.
     white_total_ = heap::total_allocated().white;
     heap_start_ = governor().heap_size() - (heap::total_allocated().black - black_before_);
@@ -109,13 +110,13 @@ class Cycle {
     marker_.finish();
     marker_.join();
     work_pool.open();
-    add_destructor_roots(marker_, record_.minor);
+    backlog_ = add_destructor_roots(marker_, record_.minor);
     scan_roots_outside_arena(marker_, record_.minor, !unwinds_);
     cpu_totals.background += base::thread_cpu_time() - begin;
   }
 
   void record_suspects() {
-    mark_until_drained(marker_, [] { governor().update_limiter(); });
+    mark_until_drained(marker_, [] { governor().account(); });
     const base::Nanos begin = base::thread_cpu_time();
     suspects_ = unwinding.record_suspects(collectors_shaded, record_.minor);
     mark_totals.marked += suspects_;
@@ -124,12 +125,17 @@ class Cycle {
     pass(Checkpoint::suspects_recorded);
   }
 
+  void count_as_end(base::Pause pause) {
+    record_.end_pause = std::max(record_.end_pause, pause.longest);
+    record_.end_pause_cpu += pause.cpu_time;
+  }
+
   bool try_close() {
     phase = Phase::closing;
     // Work that arrived before the phase changed could not veto.
     if (work_pool.is_drained()) {
       Stacks::begin_round(false, false);
-      record_.end_pause = std::max(record_.end_pause, base::handshake(Stacks::scan_thread));
+      count_as_end(base::handshake(Stacks::scan_thread));
       const base::Nanos begin = base::thread_cpu_time();
       Stacks::rescan_parked(collectors_shaded);
       cpu_totals.background += base::thread_cpu_time() - begin;
@@ -165,11 +171,10 @@ class Cycle {
       now.black = false;
       now.after_minor = record_.minor;
     });
-    const base::Nanos pause = base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
+    count_as_end(base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
       retire_cache(thread, snapshot);
       Mutator::of(thread).shaded.flush();
-    });
-    record_.end_pause = std::max(record_.end_pause, pause);
+    }));
     work_pool.discard([](Work value) { unwinding.pin_queued(reinterpret_cast<const void*>(value)); });
     start_destructors(record_.number);
   }
@@ -182,11 +187,8 @@ class Cycle {
     const int64_t marked =
         std::min((record_.minor ? governor().old() : 0) + mark_totals.marked + allocated_during, heap_end);
     const base::Nanos ended = base::now();
-    const int cpus = std::min(record_.procs, base::available_cpus());
 
     record_.mark_time = std::max<base::Nanos>(ended - began_ - record_.start_pause - record_.end_pause, 0);
-    record_.start_pause_cpu = record_.start_pause * cpus;
-    record_.end_pause_cpu = record_.end_pause * cpus;
     cpu_totals.pause += record_.start_pause_cpu + record_.end_pause_cpu;
     static base::Nanos assist_reported = 0;
     static base::Nanos background_reported = 0;
@@ -212,6 +214,7 @@ class Cycle {
                           .dying = dying_,
                           .unwinds = unwinds_,
                           .suspects = suspects_,
+                          .backlog = backlog_,
                           .heap_work = mark_totals.heap_scanned,
                           .root_work = mark_totals.stacks_scanned + mark_totals.unmanaged_scanned,
                           .duration = ended - began_,
@@ -220,7 +223,6 @@ class Cycle {
                           .idle_time = record_.idle_cpu,
                           .procs = record_.procs},
                          white_total_ + black_total - marked - dying_);
-    work_pool.changed.notify_all();
     publish_cycle(record_);
     trace_cycle(record_);
     base::log_event(base::EventKind::cycle_end, 0, governor().heap_size());
@@ -246,6 +248,7 @@ class Cycle {
   int64_t white_total_ = 0;
   int64_t heap_start_ = 0;
   int64_t suspects_ = 0;
+  int64_t backlog_ = 0;
   int64_t dying_ = 0;
 };
 

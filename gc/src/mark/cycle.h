@@ -2,7 +2,6 @@
 
 #include <cstdint>
 
-#include "tern/gc/internal/pacer.h"
 #include "tern/gc/stats.h"
 
 namespace tern::gc {

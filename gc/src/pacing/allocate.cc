@@ -76,7 +76,7 @@ std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sam
   heap::Lane& lane = heap::Lane::of(kind);
   const bool large = kind.size_class == heap::kLarge;
   // First, so that a large object can take the place of those that a cycle frees.
-  pace(thread, lane, large ? static_cast<int64_t>(size) : 0, is_nested);
+  const Admission admission(thread, lane, large ? static_cast<int64_t>(size) : 0, is_nested);
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
   const bool is_scratch = (base::load_relaxed(barrier_state.flags) & kBarrierWatches) != 0 && kind.scanned &&
                           lane.kind().destroy == nullptr && running_destructor_tally() != nullptr;

@@ -8,28 +8,37 @@
 #include "mark/background.h"
 #include "mark/mutator.h"
 #include "pacing/collector.h"
-#include "pacing/cycle_log.h"
 #include "pacing/governor.h"
 #include "tern/base/event_log.h"
+#include "tern/gc/internal/host.h"
 #include "tern/heap/thread_cache.h"
 
 namespace tern::gc {
 namespace {
 
-// Threads report in steps of this much, which keeps writes to shared counters rare.
-constexpr int64_t kReportStep = 24 << 10;
-// The longest that one step's allocation is held up: on schedule, and past the hard goal.
-constexpr base::Nanos kShortAssist = 200 * base::kMicrosecond;
-constexpr base::Nanos kLongAssist = base::kMillisecond;
-// A large allocation counts as at most this many steps.
-constexpr int64_t kMaxSteps = 20;
-// An assist is timed by the clock. One that took more than this many times its allowance was not running.
-constexpr int kMostOverrun = 4;
-// Work between looks at the clock and at handshakes.
+// Work between looks at the clock and at handshakes: some tens of microseconds.
 constexpr int64_t kAssistSlice = 32 << 10;
+// A waiting allocation marks for this long before it answers handshakes and looks at its orders again.
+constexpr base::Nanos kWaitingShift = 500 * base::kMicrosecond;
 
-// Returns the work that is still owed.
-int64_t mark(base::Thread& thread, int64_t owed, base::Nanos deadline) {
+// Large objects that have been let through, and are not in the heap's size yet. Each thread adds its own before it
+// looks at the sum, so any number of them cannot all take the same room.
+std::atomic<int64_t> admitted{0};
+
+// Large allocations that a cycle has left without room take turns here. While it is one's turn, all others leave the
+// room under the limit to it, or small ones would take whatever each cycle frees.
+constinit base::Lock turnstile;
+std::atomic<int64_t> awaited{0};
+uint64_t last_cycle_passed TERN_GUARDED_BY(turnstile) = 0;
+
+// Waiting threads that also mark. More than there are processors would only wake each other.
+std::atomic<int> waiting_markers{0};
+
+void mark(base::Thread& thread, int64_t owed, base::Nanos at_most) {
+  if (!work_pool.is_open() || !work_pool.has_work()) return Mutator::of(thread).shaded.flush();
+  const base::LoggedWork logged(base::Work::assist);
+  const base::Nanos cpu_before = base::thread_cpu_time();
+  const base::Nanos deadline = base::now() + at_most;
   Mutator& mutator = Mutator::of(thread);
   if (mutator.assistant == nullptr) mutator.assistant = &Marker::create();
   mutator.shaded.flush();
@@ -39,77 +48,132 @@ int64_t mark(base::Thread& thread, int64_t owed, base::Nanos deadline) {
     more = done >= kAssistSlice;
   }
   mutator.assistant->finish();
-  return owed;
+  cpu_totals.assist += base::thread_cpu_time() - cpu_before;
 }
 
-void help(base::Thread& thread, int64_t bytes, int64_t upcoming, bool malloc_is_overdue) {
+void wait_for_easing(base::Thread& thread, uint64_t seen) {
   Governor& pacing = governor();
-  const uint64_t cycle = cycles_ended() + 1;
-  if (thread.stack_root == nullptr && std::exchange(Mutator::of(thread).counted_in_cycle, cycle) != cycle) {
-    ++busy_plain_threads;
+  const auto has_eased = [&] { return pacing.easings() != seen; };
+  const DestructorIsWaiting notice;
+  ++pacing.waiting_threads;
+  if (++waiting_markers <= host().max_procs()) {
+    while (!has_eased()) {
+      mark(thread, INT64_MAX, kWaitingShift);
+      thread.poll();
+      thread.while_throttled([&] {
+        work_pool.changed.wait([&] { return has_eased() || (work_pool.is_open() && work_pool.has_work()); });
+      });
+    }
+    --waiting_markers;
+  } else {
+    --waiting_markers;
+    thread.while_throttled([&] { pacing.eased.wait(has_eased); });
   }
-  const Schedule schedule = pacing.schedule();
-  const int64_t heap = pacing.heap_size() + upcoming;
-  const bool overdue = heap >= schedule.hard_goal() || malloc_is_overdue;
-  int64_t owed = overdue ? INT64_MAX : work_pool.is_open() ? schedule.assist_work(bytes, heap, mark_totals.work()) : 0;
-  if (owed == 0) return;
-
-  const base::LoggedWork logged(base::Work::assist);
-  const base::Nanos begin = base::now();
-  const base::Nanos allowed =
-      (overdue ? kLongAssist : kShortAssist) * std::clamp<int64_t>(bytes / kReportStep, 1, kMaxSteps);
-  // A run of objects may own any amount of unmanaged memory, so no bounded wait would hold many threads to it. None is
-  // needed: marking takes no lock of the program's.
-  const base::Nanos deadline = malloc_is_overdue ? base::kForever : begin + allowed;
-  const auto relieved = [&] { return !pacing.cycle_is_due() || cycles_ended() >= cycle; };
-  for (;;) {
-    if (work_pool.is_open()) owed = mark(thread, owed, std::min(deadline, base::now() + allowed));
-    thread.poll();
-    if (!overdue || relieved() || base::now() >= deadline) break;
-    thread.while_throttled([&] {
-      work_pool.changed.wait([&] { return relieved() || (work_pool.is_open() && work_pool.has_work()); }, deadline);
-    });
-  }
-  cpu_totals.assist += std::min(base::now() - begin, kMostOverrun * allowed);
+  --pacing.waiting_threads;
 }
+
+// One allocation's way through the pacer's orders.
+class Passage {
+ public:
+  Passage(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, int64_t bytes)
+      : thread_(thread), lane_(lane), upcoming_(upcoming), bytes_(bytes) {}
+
+  // Whether the turnstile is held is known only at run time, which Clang's analysis cannot follow.
+  void go_through(bool may_wait) TERN_UNCHECKED_LOCKING {
+    const bool is_destructor = lane_.kind().may_own_memory() && running_destructor_tally() != nullptr;
+    Duty duty;
+    for (int waits = 0;; ++waits) {
+      const uint64_t seen = governor().easings();
+      duty = ask(waits != 0, is_destructor);
+      if (!duty.waits_for_cycle || !may_wait) break;
+      admitted -= upcoming_;
+      upcoming_ != 0 && waits != 0 && !has_turn_ ? take_turn() : wait_for_easing(thread_, seen);
+      admitted += upcoming_;
+      // Or all who were waiting would take a long run at once, and what that owns shows only later.
+      if (lane_.kind().may_own_memory()) cache().shorten_run(lane_);
+    }
+    if (has_turn_) end_turn();
+    if (is_destructor && lane_.kind().destroy != nullptr) count_made_by_destructors(cache().next_run_length(lane_));
+    if (duty.work != 0) mark(thread_, duty.work, duty.at_most);
+    if (duty.waits_for_destructors && may_wait &&
+        !keep_pace_with_destructors(thread_, cache().next_run_length(lane_))) {
+      cache().shorten_run(lane_);
+    }
+    thread_.poll();
+  }
+
+ private:
+  heap::ThreadCache& cache() const { return heap::ThreadCache::of(thread_); }
+
+  Duty ask(bool has_waited, bool is_destructor) TERN_UNCHECKED_LOCKING {
+    Governor& pacing = governor();
+    const heap::Kind& kind = lane_.kind();
+    const int64_t others = has_turn_ ? 0 : awaited.load();
+    const int64_t upcoming = admitted;
+    if (has_turn_ || pacing.review_is_due(pacing.heap_size() + upcoming + others, kind.may_own_memory()) ||
+        (has_waited && kind.may_own_memory())) {
+      if (kind.may_own_memory()) cache().report();
+      start_collector();
+      if (pacing.review(upcoming + others, has_turn_ && pacing.memory_limit() != base::kNoLimit)) wake_collector();
+    }
+    const Orders orders = pacing.orders();
+    const uint64_t cycles = pacing.cycles_ended();
+    if (orders.cycle_is_due && thread_.stack_root == nullptr &&
+        std::exchange(Mutator::of(thread_).counted_in_cycle, cycles + 1) != cycles + 1) {
+      ++busy_plain_threads;
+    }
+    // What a destructor owns is not freed by its waiting, nor are others run sooner.
+    return orders.duty_of(
+        {.bytes = work_pool.is_open() ? bytes_ : 0,
+         .heap = pacing.heap_size() + upcoming,
+         .awaited = others,
+         .work_done = orders.cycle_is_due ? mark_totals.work() : 0,
+         .may_own_memory = kind.may_own_memory() && !is_destructor,
+         .has_destructor = kind.destroy != nullptr && !is_destructor,
+         .destructors_have_work = destructors_have_work(),
+         .destructors_have_backlog = destructors_have_backlog(),
+         .is_first_after_cycle = has_turn_ && last_cycle_passed != cycles,
+         .full_cycles_waited = has_turn_ ? static_cast<int64_t>(pacing.full_cycles_ended() - full_cycles_before_) : 0});
+  }
+
+  void take_turn() TERN_UNCHECKED_LOCKING {
+    const DestructorIsWaiting notice;
+    thread_.while_throttled([]() TERN_UNCHECKED_LOCKING { turnstile.lock(); });
+    has_turn_ = true;
+    full_cycles_before_ = governor().full_cycles_ended();
+    awaited = upcoming_;
+  }
+
+  void end_turn() TERN_UNCHECKED_LOCKING {
+    last_cycle_passed = governor().cycles_ended();
+    awaited = 0;
+    turnstile.unlock();
+  }
+
+  base::Thread& thread_;
+  const heap::Lane& lane_;
+  int64_t upcoming_;
+  int64_t bytes_;
+  bool has_turn_ = false;
+  uint64_t full_cycles_before_ = 0;
+};
 
 }  // namespace
 
-void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool is_nested) {
-  const bool may_own_memory = lane.kind().may_own_memory();
-  const bool has_destructor = lane.kind().destroy != nullptr;
+Admission::Admission(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool is_nested)
+    : upcoming_(upcoming) {
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
-  const bool step_is_full = cache.unreported().managed() + cache.unreported().owned + upcoming >= kReportStep;
+  const bool step_is_full = cache.unreported().managed() + cache.unreported().owned + upcoming >= Pacer::kStep;
   // A thread may exit before it fills a step, so each also looks on its first allocation.
-  if (!step_is_full && !has_destructor && cache.is_active()) return;
+  if (!step_is_full && lane.kind().destroy == nullptr && cache.is_active()) return;
   // A service may have used up its threads by the time its first cycle is due. A program without any may yet fork.
   if (base::has_started_runtime_thread()) start_collector();
-  Governor& pacing = governor();
-  const int64_t bytes = upcoming + (step_is_full ? cache.report().managed() : 0);
-  // A destructor does not wait, since the cycle may be waiting for it. Nor does one who may hold a lock of the
-  // runtime's: those who queue for that answer no handshake.
-  const bool is_destructor = may_own_memory && running_destructor_tally() != nullptr;
-  const bool may_wait = may_own_memory && !is_nested && !is_destructor;
-  if (is_destructor && has_destructor) count_made_by_destructors(cache.next_run_length(lane));
-  for (bool has_waited = false;; has_waited = true) {
-    const int64_t heap = pacing.heap_size() + upcoming;
-    if (has_waited || pacing.review_is_due(heap, may_own_memory)) {
-      if (may_own_memory) cache.report();
-      start_collector();
-      if (pacing.review(heap)) wake_collector();
-    }
-    if (!may_wait || !pacing.malloc_is_overdue() || !pacing.cycle_is_due()) break;
-    // Again after each cycle: all who were waiting would otherwise take another run at once.
-    help(thread, bytes, upcoming, true);
-    cache.shorten_run(lane);
-  }
-  // The next cycle is due before the last one's destructors are through. So the backlog stays within two cycles'
-  // garbage.
-  const bool is_ahead =
-      destructors_have_backlog() || (destructors_have_work() && (pacing.cycle_is_due() || pacing.malloc_is_due()));
-  if (may_wait && has_destructor && is_ahead && !keep_pace_with_destructors(thread, cache.next_run_length(lane)))
-    cache.shorten_run(lane);
-  if (pacing.cycle_is_due() && step_is_full) help(thread, bytes, upcoming, false);
+  if (upcoming != 0) admitted += upcoming;
+  Passage(thread, lane, upcoming, step_is_full ? upcoming + cache.report().managed() : 0).go_through(!is_nested);
+}
+
+Admission::~Admission() {
+  if (upcoming_ != 0) admitted -= upcoming_;
 }
 
 }  // namespace tern::gc

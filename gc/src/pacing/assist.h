@@ -1,3 +1,4 @@
+// What an allocation owes the collector.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +8,23 @@
 
 namespace tern::gc {
 
-// Reports what the thread has allocated, starts a cycle if one is due, and helps it along if marking is behind.
-// `upcoming` bytes are about to be allocated. It never switches goroutines, and waits for destructors only briefly,
-// because the caller may hold a lock. Call it in a RuntimeScope; handshakes are answered meanwhile.
-// `is_nested` says that the allocation itself was made in one, as by a move constructor under a channel's lock.
-void pace(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool is_nested);
+// Reports what the thread has allocated, starts a cycle if one is due, helps it along if marking is behind, and waits
+// for it if the heap has no room. It never switches goroutines. The caller may hold a lock, which marking never takes
+// but a destructor may, so only the wait for destructors has a bound. Call it in a RuntimeScope; handshakes are
+// answered meanwhile.
+//
+// `upcoming` bytes are about to be allocated as one large object, and count as that until this is destroyed.
+// `is_nested` says that the allocation itself was made in a RuntimeScope, as by a move constructor under a channel's
+// lock. Those who queue for such a lock answer no handshake, so it does not wait.
+class Admission {
+ public:
+  Admission(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool is_nested);
+  Admission(const Admission&) = delete;
+  Admission& operator=(const Admission&) = delete;
+  ~Admission();
+
+ private:
+  int64_t upcoming_;
+};
 
 }  // namespace tern::gc

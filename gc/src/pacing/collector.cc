@@ -24,15 +24,13 @@
 namespace tern::gc {
 namespace {
 
-constexpr base::Nanos kPeriod = 120 * base::kSecond;
+// As often as Go looks at the container's limits.
 constexpr base::Nanos kContainerInterval = base::kSecond;
 constexpr base::Nanos kPressureInterval = base::kSecond;
 // Unmanaged memory can grow without any allocation that Tern sees. It is looked at often while it changes.
 constexpr base::Nanos kShortestWatch = 10 * base::kMillisecond;
 constexpr base::Nanos kLongestWatch = 500 * base::kMillisecond;
-// A cycle cuts the last one's unwinding short, and takes the objects that are still due for live. So it waits for them:
-// this long, and beyond that while the heap has room and they get on.
-constexpr base::Nanos kDestructorWait = 50 * base::kMillisecond;
+// How often a cycle that waits for destructors looks at them.
 constexpr base::Nanos kDestructorLook = 500 * base::kMicrosecond;
 // A cycle settles although a destructor is still running, once none has ended for this long.
 constexpr base::Nanos kMaxSettleTime = base::kSecond;
@@ -84,22 +82,20 @@ class Collector {
     if (governor().has_request()) {
       give_destructors_time();
       settle();
-      if (const std::optional<Request> request = governor().take_request()) return cycle(*request, {});
-    }
-    if (last_full_ != 0 && base::now() >= last_full_time_ + kPeriod && !governor().gc_is_off()) {
-      cycle({Trigger::periodic, false}, {});
+      if (const std::optional<Request> request = governor().request()) return cycle(*request, {});
     }
   }
 
   void give_destructors_time() const {
-    const base::Nanos deadline = base::now() + kDestructorWait;
+    const base::Nanos begin = base::now();
     uint64_t run = destructor_counts().run;
-    for (base::Nanos stall = deadline; !settled_ && destructors_have_work() && !destructors_have_backlog();) {
+    for (base::Nanos progress = begin;
+         !settled_ && destructors_have_work() && !destructors_have_backlog() && !DestructorIsWaiting::any();) {
       const base::Nanos time = base::now();
-      if (const uint64_t now = destructor_counts().run; std::exchange(run, now) != now) stall = time + kDestructorWait;
-      const bool has_room =
-          governor().heap_size() < governor().schedule().goal && std::ranges::none_of(tickets, &Tickets::waiting);
-      if (time >= (has_room ? stall : deadline)) return;
+      if (const uint64_t now = destructor_counts().run; std::exchange(run, now) != now) progress = time;
+      const bool has_room = governor().heap_size() < governor().orders().schedule.goal &&
+                            std::ranges::none_of(tickets, &Tickets::waiting);
+      if (!Pacer::defers_cycle(time - begin, time - progress, has_room)) return;
       tend_destructors();
       wait_for_destructors(cycles_ended(), kDestructorLook, time + kDestructorLook);
     }
@@ -107,10 +103,8 @@ class Collector {
 
   void settle() {
     if (std::exchange(settled_, true)) return;
-    const bool all_begun = !destructors_have_work();
     const Unwound unwound = stop_unwinding();
-    governor().settle(unwound, all_begun);
-    work_pool.changed.notify_all();
+    governor().settle(unwound);
     may_have_missed_garbage = !unwound.complete || (unwound.roots_missed != 0 && !last_unwound_);
     cycles_settled = cycles_ended();
     tickets_served.notify_all();
@@ -123,15 +117,11 @@ class Collector {
     settle();
     uint64_t drawn[std::size(tickets)];
     std::ranges::transform(tickets, drawn, [](const Tickets& kind) { return kind.drawn.load(); });
-    last_unwound_ = governor().unwinds(request.trigger, request.minor);
+    last_unwound_ = governor().unwinds(request);
     run_cycle(request.trigger, request.minor, last_unwound_);
     settled_ = false;
     last_progress_ = base::now();
     release_graph_at_ = last_progress_ + kKeepGraph;
-    if (!request.minor) {
-      last_full_ = cycles_ended();
-      last_full_time_ = base::now();
-    }
     if (destructors_are_done(cycles_ended())) settle();
     for (const Forced kind : serves) tickets_for(kind).served = drawn[static_cast<size_t>(kind)];
     tickets_served.notify_all();
@@ -153,7 +143,8 @@ class Collector {
       governor().follow_container_limit();
       next_container_check_ = time + kContainerInterval;
     }
-    governor().update_limiter();
+    governor().account();
+    if (time >= governor().next_periodic_cycle()) governor().review();
     watch(time);
     if (governor().limit_is_lost() && time >= next_pressure_report_) {
       report_memory_pressure();
@@ -170,7 +161,7 @@ class Collector {
       const auto resident = static_cast<int64_t>(base::anonymous_resident_bytes());
       if (resident > watched_resident_ + (1 << 20)) {
         watch_interval_ = kShortestWatch;
-        governor().review(governor().heap_size());
+        governor().review();
       }
       watched_resident_ = watch_interval_ == kShortestWatch ? resident : std::min(watched_resident_, resident);
     }
@@ -189,8 +180,6 @@ class Collector {
   uint64_t destructors_run_ = 0;
   base::Nanos last_progress_ = 0;
   base::Nanos release_graph_at_ = base::kForever;
-  uint64_t last_full_ = 0;
-  base::Nanos last_full_time_ = 0;
   base::Nanos next_container_check_ = 0;
   base::Nanos next_pressure_report_ = 0;
   base::Nanos next_watch_ = 0;

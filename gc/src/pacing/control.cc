@@ -35,7 +35,7 @@ template <typename Change>
 auto change_setting(Change change) {
   const auto old = with_governor([&](gc::Governor& governor) {
     const auto result = change(governor);
-    governor.review(governor.heap_size());
+    governor.review();
     return result;
   });
   gc::wake_collector();

@@ -1,22 +1,17 @@
-// Feeds the pacer with what the process really uses, and tells allocations and the collector what it decides.
+// Runs the pacer in the real process: under a lock, on what the gauge measures. It decides nothing itself.
 // An attached thread calls it in a RuntimeScope.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <optional>
 
-#include "pacing/malloc_watch.h"
+#include "pacing/gauge.h"
 #include "tern/base/lock.h"
 #include "tern/gc/internal/pacer.h"
-#include "tern/gc/stats.h"
 
 namespace tern::gc {
-
-struct Request {
-  Trigger trigger;
-  bool minor;
-};
 
 class Governor {
  public:
@@ -24,93 +19,80 @@ class Governor {
 
   // Managed objects: what the last cycle kept, and all that threads have reported since.
   int64_t heap_size() const;
-  // What the last cycle left marked, without the objects that were born during it.
-  int64_t old() const { return pacer_.old(); }
 
-  // For allocations. Whether review() has something to decide.
+  // For allocations. These take no lock.
+  Orders orders() const;
+  bool cycle_is_due() const { return cycle_is_due_; }
+  // Whether review() has something to decide.
   bool review_is_due(int64_t heap, bool may_own_memory) const;
-  // Asks for a cycle if one is due with the heap at this size, and returns whether one is asked for.
-  bool review(int64_t heap);
-  // From the request to the end of the cycle.
-  bool cycle_is_due() const { return cycle_due_; }
-  Schedule schedule() const;
-  // Unmanaged memory is far past its allowance, and destructors have yet to free it.
-  bool malloc_is_overdue() const { return malloc_urgency_ >= Urgency::overdue; }
-  bool malloc_is_due() const { return malloc_urgency_ >= Urgency::due; }
+  // It rises whenever the orders may have come to let a waiting allocation through, and `eased` then tells.
+  uint64_t easings() const { return easings_; }
+  // These rise before the easing that a cycle's end brings.
+  uint64_t cycles_ended() const { return cycles_ended_; }
+  uint64_t full_cycles_ended() const { return full_cycles_ended_; }
+  base::Signal eased;
+  std::atomic<int> waiting_threads{0};
+
+  // Pacer::review. Returns whether a cycle is asked for.
+  bool review(int64_t upcoming = 0, bool wants_full_cycle = false);
 
   // For the collector's thread.
-  std::optional<Request> take_request();
   bool has_request() const { return has_request_; }
-  // Whether the cycle that is about to begin should look for garbage behind unmanaged blocks.
-  bool unwinds(Trigger trigger, bool minor);
+  std::optional<Request> request();
+  bool unwinds(Request cycle);
   // Returns the cycle's goal.
-  int64_t begin_cycle(Trigger trigger, bool minor);
+  int64_t begin_cycle(Request cycle);
+  // What the last cycle left marked, without the objects that were born during it.
+  int64_t old();
   // `freed_total` is all the bytes that cycles have found dead, this one included.
   void end_cycle(const CycleResult& result, int64_t freed_total);
   void end_sweep();
-  // Takes the baselines that wait for a cycle's destructors. They have not `all_begun` if the next one cannot wait.
-  void settle(const Unwound& unwound, bool all_begun);
-  void update_limiter();
+  void settle(const Unwound& unwound);
+  // Tells the pacer where the CPU has gone, every few milliseconds.
+  void account();
   void follow_container_limit();
-  // Resident bytes above what the limit allows, less a margin.
+  // Resident bytes that should go back to the OS at once.
   int64_t excess_resident();
-  bool limit_is_lost() const { return limit_lost_; }
+  base::Nanos next_periodic_cycle();
+  bool limit_is_lost() const { return limit_is_lost_; }
   // Whether memory outside the managed heap can call for a cycle.
   bool needs_watching() const;
-  bool gc_is_off() const;
 
   int set_gc_percent(int percent);
-  int64_t memory_limit();
+  int64_t memory_limit() const { return memory_limit_; }
   base::MemoryLimit limit_setting();
   int64_t set_limit_setting(base::MemoryLimit setting);
   void add_stats(MemStats& stats, int64_t unreported);
 
  private:
-  void measure(base::Nanos max_age) TERN_REQUIRES(lock_);
-  void replan(int64_t heap) TERN_REQUIRES(lock_);
-  void ask(Request request) TERN_REQUIRES(lock_);
-  void publish_schedule() TERN_REQUIRES(lock_);
-  int64_t malloc_bytes() const TERN_REQUIRES(lock_);
+  Readings read(base::Nanos max_age = Gauge::kFresh) TERN_REQUIRES(lock_);
+  void publish() TERN_REQUIRES(lock_);
+  void change_settings(const PacerSettings& settings) TERN_REQUIRES(lock_);
 
   base::Lock lock_;
-  Pacer pacer_;  // Changed under the lock. Its settings, and old() on the collector's thread, are read without.
-  CpuLimiter limiter_ TERN_GUARDED_BY(lock_);
-  Plan plan_ TERN_GUARDED_BY(lock_);
-  Overhead overhead_ TERN_GUARDED_BY(lock_);
-  std::optional<Request> request_ TERN_GUARDED_BY(lock_);
   base::MemoryLimit limit_setting_ TERN_GUARDED_BY(lock_);
-  bool follows_container_ = limit_setting_.container_share > 0;
-  bool sweeping_ TERN_GUARDED_BY(lock_) = false;
-  bool limiting_ TERN_GUARDED_BY(lock_) = false;
-
-  // Of the cycle that is asked for or running.
-  int64_t heap_start_ TERN_GUARDED_BY(lock_) = 0;
-  bool minor_ TERN_GUARDED_BY(lock_) = false;
-
-  int64_t outside_heap_ TERN_GUARDED_BY(lock_) = 0;  // Anonymous resident memory that is not Tern's heap.
-  base::Nanos measured_at_ TERN_GUARDED_BY(lock_) = 0;
+  Gauge gauge_ TERN_GUARDED_BY(lock_);
+  std::atomic<int64_t> freed_total_{0};
+  Pacer pacer_ TERN_GUARDED_BY(lock_);
+  Orders at_last_easing_ TERN_GUARDED_BY(lock_);
   int64_t most_allocated_ TERN_GUARDED_BY(lock_) = 0;
   int64_t most_objects_ TERN_GUARDED_BY(lock_) = 0;
-  int64_t heap_at_replan_ TERN_GUARDED_BY(lock_) = 0;
-  int64_t pages_at_replan_ TERN_GUARDED_BY(lock_) = 0;
 
-  MallocWatch malloc_;
+  // For the collector's thread alone: totals as of the last account.
+  CpuUse accounted_;
 
-  // For the collector's thread alone.
-  base::Nanos limiter_time_ = 0;
-  base::Nanos limiter_charged_ = 0;
-  base::Nanos limiter_assist_ = 0;
-
-  alignas(base::kCacheLine) std::atomic<int64_t> freed_total_{0};
-  std::atomic<int64_t> marked_{0};
-  std::atomic<int64_t> review_at_{0};
-  std::atomic<base::Nanos> reviewed_at_{0};
-  std::atomic<bool> cycle_due_{false};
+  // Copies, which are read without the lock. The words of the orders may be of two versions, since each is a value that
+  // the pacer chose within the last moment. But all are stored before `cycle_is_due_`, so none is of an earlier cycle.
+  alignas(base::kCacheLine) std::array<std::atomic<int64_t>, sizeof(Orders) / sizeof(int64_t)> orders_{};
+  std::atomic<bool> cycle_is_due_{false};
   std::atomic<bool> has_request_{false};
-  std::atomic<bool> settling_{false};
-  std::atomic<Urgency> malloc_urgency_{Urgency::none};
-  std::atomic<bool> limit_lost_{false};
-  Schedule schedule_;  // Read member by member without the lock. A mix of two does no harm.
+  std::atomic<bool> limit_is_lost_{false};
+  std::atomic<bool> follows_container_{false};
+  std::atomic<int64_t> memory_limit_{0};
+  std::atomic<base::Nanos> reviewed_at_{0};
+  std::atomic<uint64_t> easings_{0};
+  std::atomic<uint64_t> cycles_ended_{0};
+  std::atomic<uint64_t> full_cycles_ended_{0};
 };
 
 Governor& governor();

@@ -195,7 +195,8 @@ Span* Lane::take_span() {
 
 Span* Lane::new_span(size_t pages) {
   Span* span = allocate_span(pages, Use::managed, Source::resident);
-  for (size_t sweeps = 0; span == nullptr && sweeps < kSweepsPerRefill + pages && sweep_any(); ++sweeps) {
+  for (size_t sweeps = 0;
+       span == nullptr && (sweeps < kSweepsPerRefill + pages || passes_ceiling(pages)) && sweep_any(); ++sweeps) {
     span = allocate_span(pages, Use::managed, Source::resident);
   }
   if (span == nullptr) span = allocate_span(pages, Use::managed, Source::dense);

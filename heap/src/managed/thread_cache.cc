@@ -28,6 +28,7 @@ struct alignas(base::kCacheLine) Totals {
   std::atomic<int64_t> black{0};
   std::atomic<int64_t> owned{0};
   std::atomic<int64_t> objects{0};
+  std::atomic<int64_t> owners{0};
 };
 constinit Totals totals;
 
@@ -39,7 +40,7 @@ Mark colour_for(const Span& span) {
 
 }  // namespace
 
-Allocated total_allocated() { return {totals.white, totals.black, totals.owned, totals.objects}; }
+Allocated total_allocated() { return {totals.white, totals.black, totals.owned, totals.objects, totals.owners}; }
 
 ThreadCache& ThreadCache::create(base::Thread& thread) {
   auto* cache = new (base::map_zeroed(sizeof(ThreadCache))) ThreadCache;
@@ -52,6 +53,7 @@ void ThreadCache::count(const Lane& lane, bool black, int64_t slots, size_t slot
   (black ? unreported_.black : unreported_.white) += slots * static_cast<int64_t>(slot_size);
   unreported_.owned += slots * static_cast<int64_t>(lane.owned_bytes.load(std::memory_order_relaxed));
   unreported_.objects += slots;
+  if (lane.kind().may_own_memory()) unreported_.owners += slots;
 }
 
 Allocated ThreadCache::report() {
@@ -59,6 +61,7 @@ Allocated ThreadCache::report() {
   if (unreported_.black != 0) totals.black += unreported_.black;
   if (unreported_.owned != 0) totals.owned += unreported_.owned;
   if (unreported_.objects != 0) totals.objects += unreported_.objects;
+  if (unreported_.owners != 0) totals.owners += unreported_.owners;
   return std::exchange(unreported_, {});
 }
 

@@ -283,6 +283,11 @@ base::Nanos release_idle_pages(size_t max_bytes) {
 
 void set_resident_ceiling(size_t bytes) { ceiling_pages = bytes >> kPageShift; }
 
+bool passes_ceiling(size_t pages) {
+  const PageStats stats = page_stats();
+  return ((stats.managed + stats.malloc) >> kPageShift) + pages > ceiling_pages;
+}
+
 PageStats page_stats() {
   return {base::load_relaxed(used_pages[static_cast<size_t>(Use::managed)]) << kPageShift,
           base::load_relaxed(used_pages[static_cast<size_t>(Use::malloc)]) << kPageShift,

@@ -12,9 +12,14 @@ namespace tern::base {
 // holds no runtime lock. It must not call malloc.
 using HandshakeAction = void (*)(Thread& thread, const Snapshot& snapshot);
 
+struct Pause {
+  Nanos longest = 0;   // That one thread stood still.
+  Nanos cpu_time = 0;  // Of the requester, and of all the threads that ran the action themselves.
+};
+
 // Returns once `action` has run for each thread that was attached at the call and is still. Each thread's earlier
-// stores are then visible to the caller, and the caller's to the thread. Returns the longest time that one stood still.
-Nanos handshake(HandshakeAction action);
+// stores are then visible to the caller, and the caller's to the thread.
+Pause handshake(HandshakeAction action);
 
 // Holds every attached thread still for its lifetime, and keeps others from attaching.
 class StoppedWorld {

@@ -20,6 +20,7 @@ struct Allocated {
   int64_t black = 0;
   int64_t owned = 0;  // Unmanaged memory that those objects are expected to own (Lane::owned_bytes).
   int64_t objects = 0;
+  int64_t owners = 0;  // Those of them that may own some.
 
   int64_t managed() const { return white + black; }
 };

@@ -56,6 +56,9 @@ void allow_huge_pages(std::byte* start, size_t size, bool allowed);
 // Resident memory of the process that no file backs.
 size_t anonymous_resident_bytes();
 size_t resident_bytes();
+size_t page_table_bytes();
+// Resident, but given back with MADV_FREE. The kernel walks all page tables for this.
+size_t lazily_freed_bytes();
 // RAM and swap.
 size_t physical_memory_bytes();
 // RLIMIT_AS, or the largest size_t.

@@ -1,4 +1,4 @@
-#include "tern/gc/internal/pacer.h"
+#include "tern/gc/internal/pacer/goals.h"
 
 #include <algorithm>
 #include <utility>
@@ -8,22 +8,30 @@ namespace {
 
 constexpr int64_t kKiB = 1 << 10;
 constexpr int64_t kMiB = 1 << 20;
-// Sums of a few of these still fit. Go prints about the same goal when GOGC is off.
-constexpr int64_t kUnbounded = int64_t{1} << 61;
 
 // Go's constants.
 constexpr int64_t kMinHeap = 4 * kMiB;
-constexpr int64_t kMinRunway = 64 * kKiB;
 constexpr int64_t kMinAssistWork = 64 * kKiB;
 constexpr double kEarliestTrigger = 45.0 / 64;
 constexpr double kLatestTrigger = 61.0 / 64;
 constexpr double kLimitHeadroom = 0.03;
 
-// The share of GOGC's headroom that is left to allocate in, however much promoted or dying data is in the way.
+// The share of GOGC's headroom that is left to allocate in, however much promoted or dying data is in the way. With
+// the half that promotion may take, and what is born during a cycle, it comes to about the whole.
 constexpr double kAssuredRunway = 3.0 / 8;
-// Live data that shrinks by this factor has passed a peak.
+// Less is left after a minor cycle that did not pay, or for a cycle that starts above its goal: just enough to mark in.
+constexpr double kScantRunway = 1.0 / 8;
+// Marking that runs late may take this share of its runway again. Go allows a tenth of the goal, which is the same for
+// a cycle that starts at 60% of it, and too much for the usual one.
+constexpr int64_t kOvertimeShare = 4;
+// A background marker takes a moment to start, so this share of the runway is free of assists.
+constexpr int64_t kHeadStartShare = 8;
+// With less than this share of the limit to allocate in, a cycle traces 15 bytes for each that it frees. Holding the
+// limit is then no longer worth any price, and the CPU limiter has a say.
+constexpr int64_t kCrampedShare = 16;
+// Live data that shrinks by this factor has passed a peak. Smaller changes come from when a cycle happens to start.
 constexpr double kFall = 0.9;
-// Only this share of the holes is counted on: they may be of the wrong sizes.
+// Only this share of the holes is counted on: they may be of the wrong sizes, which shows only a step later.
 constexpr double kTrustInHoles = 0.75;
 
 // Growth by less than this factor may be noise, and wastes little memory if it is garbage.
@@ -34,15 +42,18 @@ constexpr int64_t kSuspectsPerUnwound = 8;
 constexpr int kMaxUnwindingPause = 32;
 // Longer than that pause, and than the cycles that it takes to build a heap of any size by doubling.
 constexpr int kRememberRootWords = 64;
-// A cycle is planned for this much more work than the last one did.
+// Assists that took all the time would make the program's rate infinite.
+constexpr double kMostBusy = 0.95;
+// A cycle is planned for this much more work than the last one did, since starting early costs less than assists do.
 constexpr double kWorkMargin = 1.125;
 
-// Old objects that have died wait for a full cycle, so there is one at least this often.
+// Old objects that have died wait for a full cycle, so there is one at least this often. Rarer ones save little more.
 constexpr int kMaxMinorsInARow = 24;
-// A full cycle is due when promotion has used this share of the headroom.
+// A full cycle is due when promotion has used this share of the headroom, beyond which minor ones come too often.
 constexpr double kMaxPromoted = 0.5;
 // A minor cycle must free a byte for at most this share of what a full one pays, because it also promotes garbage.
 constexpr double kMinorMustCost = 0.8;
+// A minor cycle that did not pay is tried again after at most this many full ones, so trials cost 3% at worst.
 constexpr int kMaxMinorBackoff = 32;
 
 int64_t scaled(int64_t bytes, double factor) {
@@ -51,23 +62,26 @@ int64_t scaled(int64_t bytes, double factor) {
 
 double ratio(int64_t a, int64_t b) { return static_cast<double>(a) / static_cast<double>(std::max<int64_t>(b, 1)); }
 
+int64_t goal_within(int64_t room) { return room - std::max(scaled(room, kLimitHeadroom), kMiB); }
+
 }  // namespace
 
-int64_t Schedule::hard_goal() const { return goal + std::max((goal - heap_start) / 4, kMinRunway); }
+int64_t Schedule::hard_goal() const { return goal + std::max((goal - heap_start) / kOvertimeShare, kMinRunway); }
 
 int64_t Schedule::assist_work(int64_t bytes, int64_t heap, int64_t work_done) const {
   const bool as_expected = work_done < expected_work && heap < goal;
   const int64_t total = as_expected ? expected_work : std::max(worst_work, work_done + kMinAssistWork);
   const int64_t end = as_expected ? goal : hard_goal();
-  // A background marker takes a moment to start, so the first part of the runway is free.
-  const int64_t begin = heap_start + (goal - heap_start) / 8;
+  const int64_t begin = heap_start + (goal - heap_start) / kHeadStartShare;
   if (heap < end && ratio(work_done, total) >= ratio(heap - begin, end - begin)) return 0;
   return std::max(scaled(bytes, ratio(total - work_done, end - heap)), kMinAssistWork);
 }
 
-int64_t Pacer::grown(int64_t bytes) const { return gc_percent < 0 ? kUnbounded : scaled(bytes, gc_percent / 100.0); }
+int64_t Goals::grown(int64_t bytes) const {
+  return settings.gc_percent < 0 ? kUnbounded : scaled(bytes, settings.gc_percent / 100.0);
+}
 
-int64_t Pacer::headroom() const {
+int64_t Goals::headroom() const {
   // When live data goes up and down, one cycle that catches it high should not set the size of the process.
   int64_t low = live_;
   bool has_fallen = false;
@@ -79,28 +93,28 @@ int64_t Pacer::headroom() const {
   return std::max(grown(usual + roots_), grown(kMinHeap) - live_);
 }
 
-int64_t Pacer::limit_goal(const Overhead& overhead) const {
+int64_t Goals::limit_room(const Overhead& overhead) const {
   const int64_t lost = overhead.fixed + overhead.holes - scaled(overhead.holes, overhead.hole_use * kTrustInHoles);
-  const int64_t left = std::min(memory_limit, 2 * kUnbounded) - lost;
-  return left - std::max(scaled(left, kLimitHeadroom), kMiB);
+  return std::min(settings.memory_limit, 2 * kUnbounded) - lost;
 }
 
-double Pacer::cons_mark(bool minor) const { return std::ranges::max(history_[minor ? 1 : 0].cons_mark); }
+double Goals::cons_mark(bool minor) const { return std::ranges::max(history_[minor ? 1 : 0].cons_mark); }
 
-Plan Pacer::plan(const Overhead& overhead) const {
+Plan Goals::plan(const Overhead& overhead) const {
   const int64_t kept = marked_ + dying_;
   const bool minor_failed = minors_in_a_row_ > 0 && !last_minor_paid_;
-  const int64_t by_limit = limit_goal(overhead);
 
   Plan plan;
-  plan.percent_goal =
-      std::max({live_ + headroom(), kept + scaled(headroom(), minor_failed ? kAssuredRunway / 3 : kAssuredRunway),
-                kept + kMinRunway});
-  plan.limited = by_limit < plan.percent_goal;
+  plan.limit_room = limit_room(overhead);
+  const int64_t by_limit = plan.limit_goal = goal_within(plan.limit_room);
+  plan.percent_goal = std::max(
+      {live_ + headroom(), kept + scaled(headroom(), minor_failed ? kScantRunway : kAssuredRunway), kept + kMinRunway});
+  plan.is_limited = by_limit < plan.percent_goal;
+  plan.is_cramped = plan.is_limited && by_limit - full_marked_ < by_limit / kCrampedShare;
   // Holes may yet be filled. If they cannot be, the CPU limiter will say so.
-  plan.limit_lost = limit_goal({.fixed = overhead.fixed}) <= full_marked_;
+  plan.limit_is_lost = goal_within(limit_room({.fixed = overhead.fixed})) <= full_marked_;
   plan.goal = std::max(std::min(by_limit, plan.percent_goal), kept + kMinRunway);
-  plan.minor = generations && fulls_before_minor_ == 0 && minors_in_a_row_ < kMaxMinorsInARow && !unsettled_ &&
+  plan.minor = settings.generations && fulls_before_minor_ == 0 && minors_in_a_row_ < kMaxMinorsInARow && !unsettled_ &&
                !unwinding_.wants_full_cycle() &&
                old_ - live_ < scaled(std::min(by_limit - live_, headroom()), kMaxPromoted);
 
@@ -115,7 +129,7 @@ Plan Pacer::plan(const Overhead& overhead) const {
   return plan;
 }
 
-Schedule Pacer::schedule(int64_t goal, int64_t heap_start, bool minor) const {
+Schedule Goals::schedule(int64_t goal, int64_t heap_start, bool minor) const {
   const int64_t expected = history_[minor ? 1 : 0].work;
   return {.heap_start = heap_start,
           .goal = std::max(goal, heap_start + kMinRunway),
@@ -123,12 +137,18 @@ Schedule Pacer::schedule(int64_t goal, int64_t heap_start, bool minor) const {
           .worst_work = std::max(heap_start - (minor ? old_ : 0) + roots_, 2 * expected)};
 }
 
-void Pacer::end_cycle(const CycleResult& cycle) {
+Schedule Goals::percent_schedule(const Plan& plan, int64_t heap_start, bool minor) const {
+  // One large object can take the heap past its goal. That is no reason for all other allocation to stand still.
+  const bool is_past = heap_start >= plan.percent_goal;
+  return schedule(is_past ? heap_start + scaled(headroom(), kScantRunway) : plan.percent_goal, heap_start, minor);
+}
+
+void Goals::end_cycle(const CycleResult& cycle) {
   History& history = history_[cycle.minor ? 1 : 0];
   history.work = cycle.heap_work + cycle.root_work;
   if (cycle.allocated_during > 0) {
     const base::Nanos capacity = cycle.duration * cycle.procs;
-    const double busy = std::min(kBackgroundShare + ratio(cycle.assist_time, capacity), 0.95);
+    const double busy = std::min(kBackgroundShare + ratio(cycle.assist_time, capacity), kMostBusy);
     const double marking = busy + ratio(cycle.idle_time, capacity);
     std::shift_right(history.cons_mark.begin(), history.cons_mark.end(), 1);
     history.cons_mark[0] = ratio(cycle.allocated_during, history.work) * marking / (1 - busy);
@@ -142,7 +162,7 @@ void Pacer::end_cycle(const CycleResult& cycle) {
   dying_ = cycle.dying;
 }
 
-void Pacer::judge_minor(const CycleResult& cycle) {
+void Goals::judge_minor(const CycleResult& cycle) {
   const int64_t freed = cycle.heap_start + cycle.allocated_during - cycle.marked;
   const int64_t full_would_free = std::min(headroom(), cycle.heap_start - live_);
   last_minor_paid_ = ratio(cycle.cost(), freed) <= kMinorMustCost * ratio(full_cost_, full_would_free);
@@ -154,28 +174,28 @@ void Pacer::judge_minor(const CycleResult& cycle) {
   minor_backoff_ = std::min(2 * minor_backoff_, kMaxMinorBackoff);
 }
 
-void Pacer::end_full(const CycleResult& cycle) {
-  const bool grew = old_ > scaled(std::max(live_, kMinHeap / 4), kUnremarkableGrowth);
+void Goals::end_full(const CycleResult& cycle) {
+  const bool grew = old_ > scaled(std::max(live_, kMiB), kUnremarkableGrowth);
   // While most of what is allocated stays, a minor cycle would trace it only for a full one to trace it again.
   // A forced cycle tends to come at the end of such a phase.
   const bool mostly_survived = 2 * (old_ - cycle.suspects - marked_) > cycle.heap_start - marked_;
   fulls_before_minor_ = std::max(fulls_before_minor_ - 1, mostly_survived && !cycle.forced ? 1 : 0);
   minors_in_a_row_ = 0;
   full_cost_ = cycle.cost();
-  full_marked_ = old_;
+  full_marked_ = std::max<int64_t>(old_ - cycle.backlog, 0);
   full_roots_ = cycle.root_work;
   unsettled_ = true;
   if (cycle.dying == 0 || !grew) accept_live(full_marked_);
 }
 
-void Pacer::accept_live(int64_t live) {
+void Goals::accept_live(int64_t live) {
   std::shift_right(lives_.begin(), lives_.end(), 1);
   lives_[0] = live_ = live;
   roots_ = scaled(full_roots_, full_marked_ > 0 ? ratio(live, full_marked_) : 1);
   unsettled_ = doubted_ = false;
 }
 
-void Pacer::settle(const Unwound& unwound) {
+void Goals::settle(const Unwound& unwound) {
   CycleResult& cycle = last_cycle_;
   const int64_t dead = std::min(unwound.bytes, old_);
   for (int64_t* size : {&marked_, &old_, &cycle.marked}) *size -= dead;
@@ -185,7 +205,7 @@ void Pacer::settle(const Unwound& unwound) {
     if (cycle.suspects != 0) judge_minor(cycle);
     return;
   }
-  full_marked_ = old_;
+  full_marked_ = std::max<int64_t>(old_ - cycle.backlog, 0);
   const bool hides_garbage = cycle.unwinds ? !unwound.complete : unwinding_.wants_full_cycle();
   if (!unsettled_) {
     lives_[0] = live_ = std::min(live_, full_marked_);
@@ -218,15 +238,8 @@ void UnwindingChoice::learn(const CycleResult& cycle, const Unwound& unwound) {
   live_when_unwound_ = cycle.marked;
 }
 
-int64_t Pacer::malloc_allowance(int64_t baseline) const {
+int64_t Goals::malloc_allowance(int64_t baseline) const {
   return std::max(grown(std::max(live_ + baseline, kMinHeap)), kMiB);
-}
-
-void CpuLimiter::add(base::Nanos collector_time, base::Nanos mutator_time, int procs) {
-  const base::Nanos capacity = procs * base::kSecond;
-  // What a step runs over is owed too, or the collector would take more than half while the bucket is full.
-  fill_ = std::clamp<base::Nanos>(fill_ + collector_time - mutator_time, 0, capacity + capacity / 8);
-  limiting_ = fill_ >= capacity;
 }
 
 }  // namespace tern::gc
