@@ -14,6 +14,22 @@ constexpr std::pair<std::string_view, std::string_view> kArrays[] = {
     {"ArrayWithText", "array with strings"},
     {"ArrayWithDestructors", "array with destructors"}};
 
+// libstdc++'s nodes, which a managed container keeps in a NodeBlock.
+constexpr std::pair<std::string_view, std::string_view> kNodes[] = {
+    {"NodeBlock<std::_Rb_tree_node<", "tree node of "},
+    {"NodeBlock<std::__detail::_Hash_node<", "hash node of "},
+    {"NodeBlock<std::_List_node<", "list node of "},
+    {"NodeBlock<std::_Fwd_list_node<", "forward list node of "},
+    {"NodeBlock<DequeArray<", "deque node of "}};
+
+// From "T>>", or "T, true>>" for a node that keeps its hash.
+std::string_view element_in(std::string_view arguments) {
+  for (const std::string_view end : {", true>>", ", false>>", ">>"}) {
+    if (arguments.ends_with(end)) return arguments.substr(0, arguments.size() - end.size());
+  }
+  return arguments;
+}
+
 void drop_default_arguments(std::string& name) {
   for (const std::string_view usual :
        {", std::char_traits<", ", std::allocator<", ", std::less<", ", std::hash<", ", std::equal_to<",
@@ -45,12 +61,20 @@ std::string plain_type(const std::string& name) {
   for (const auto& [array, shown] : kArrays) {
     if (own == array) return std::string(shown);
   }
+  for (const auto& [node, shown] : kNodes) {
+    if (own.starts_with(node)) return std::string(shown).append(element_in(std::string_view(own).substr(node.size())));
+  }
   if (whole.starts_with("tern::sched::make_task<")) return "callback of a timer or a context";
   return own == "PoolState" ? std::string(kPoolName) : whole;
 }
 
+bool is_node_type(std::string_view name) {
+  return name == kMallocName ||
+         std::ranges::any_of(kNodes, [&](const auto& node) { return name.starts_with(node.second); });
+}
+
 bool is_anonymous_type(std::string_view name) {
-  return name == kMallocName || std::ranges::any_of(kArrays, [&](const auto& array) { return array.second == name; });
+  return is_node_type(name) || std::ranges::any_of(kArrays, [&](const auto& array) { return array.second == name; });
 }
 
 bool is_standard_header(std::string_view path) { return path.find("/include/c++/") != std::string_view::npos; }

@@ -16,6 +16,8 @@ std::string plain_type(const std::string& name);
 
 // Whether the plain name is that of malloc's blocks or of Tern's arrays, and so says little by itself.
 bool is_anonymous_type(std::string_view name);
+// Those of them that containers link to others of their kind, in chains of any length.
+bool is_node_type(std::string_view name);
 
 bool is_standard_header(std::string_view path);
 std::string base_name(std::string_view path);

@@ -15,9 +15,9 @@
 namespace tern::analysis {
 namespace {
 
-constexpr double kLongestWithoutFullCycle = 120 * kSecond;
 // With no room, cycles follow each other at once. This many show the rate.
 constexpr size_t kMostCycles = 50'000;
+constexpr size_t kMostReviews = 64 * kMostCycles;
 constexpr size_t kMostPoints = 512;
 // Whatever a cycle traces, its handshakes and cards cost about as much as tracing this.
 constexpr double kFixedTracing = 256 << 10;
@@ -32,6 +32,8 @@ constexpr double kSpreadCost = 30.0 / 8192;
 constexpr double kMostSpreadShare = 0.7;
 // The pacer takes about this many cycles to learn how seldom a minor one is worth trying.
 constexpr int kWarmUpCycles = 64;
+// Adding this share of a double changes it.
+constexpr double kLeastGrowth = 1e-6;
 constexpr int kMarkingSteps = 32;
 constexpr double kTolerance = 0.15;
 
@@ -48,10 +50,12 @@ bool follows_malloc(const Precedent& precedent) {
 // Plays the governor's part, with the workload for a heap and a clock.
 class Replay {
  public:
-  Replay(const Workload& workload, int gc_percent, int64_t memory_limit) : workload_(workload) {
-    pacer_.gc_percent = gc_percent;
-    pacer_.memory_limit = std::max<int64_t>(memory_limit, 0);
-    pacer_.generations = workload.precedent(true, 0) != nullptr;
+  Replay(const Workload& workload, int gc_percent, int64_t memory_limit)
+      : workload_(workload),
+        pacer_({.gc_percent = gc_percent,
+                .memory_limit = std::max<int64_t>(memory_limit, 0),
+                .generations = workload.precedent(true, 0) != nullptr},
+               readings()) {
     outcome.set_gc_percent(gc_percent);
     outcome.set_memory_limit_bytes(memory_limit);
     warm_up();
@@ -68,19 +72,21 @@ class Replay {
   void warm_up() {
     old_ = kept_ = real(workload_.opening->heap_start_bytes());
     for (int count = 0;; ++count) {
-      const gc::Plan next = plan();
-      const bool is_reached = real(next.trigger) - kept_ < workload_.position_at.at(workload_.end);
-      if (count > 0 && is_reached) kept_ = std::max(kept_, real(next.trigger));
-      const bool minor = next.minor && is_reached;
-      run_cycle(next, minor, false);
+      const bool is_reached = real(pacer_.plan().trigger) - kept_ < workload_.position_at.at(workload_.end);
+      while (count > 0 && is_reached && !pacer_.request()) {
+        kept_ += until_review();
+        pacer_.review(readings());
+      }
+      const gc::Request request = pacer_.request().value_or(gc::Request{Trigger::heap, false});
+      run_cycle(request);
       position_ = 0;
-      time_ = last_full_ = workload_.start;
-      if (!minor && (count >= kWarmUpCycles || !is_reached)) break;
+      time_ = workload_.start;
+      if (!request.minor && (count >= kWarmUpCycles || !is_reached)) break;
     }
+    is_warm_ = true;
     points.clear();
     cpu_ = assist_cpu_ = delay = 0;
     lost_limit = false;
-    limiter_ = {};
     outcome.clear_peak_heap_bytes();
     outcome.clear_peak_resident_bytes();
   }
@@ -89,29 +95,37 @@ class Replay {
     const double last_position = workload_.position_at.at(workload_.end);
     auto imposed = workload_.cycles.begin();
     double cycles = 0;
-    while (points.size() < kMostCycles && time_ < workload_.end) {
-      const gc::Plan next = plan();
-      const double runway = std::max(real(next.trigger) - kept_, 0.0);
+    for (size_t reviews = 0; points.size() < kMostCycles && reviews < kMostReviews && time_ < workload_.end;
+         ++reviews) {
+      const double step = until_review();
       const double never = workload_.end + 1;
       imposed = std::find_if(imposed, workload_.cycles.end(), is_imposed);
       const double imposed_at = imposed == workload_.cycles.end() ? never : real(imposed->cycle->start_ns());
-      const double periodic_at = pacer_.gc_percent < 0 ? never : last_full_ + kLongestWithoutFullCycle;
-      const double triggered_at = position_ + runway < last_position ? workload_.time_at.at(position_ + runway) : never;
-      const double due = std::min({imposed_at, periodic_at, triggered_at, workload_.end});
-      const double reached = due == triggered_at ? position_ + runway : workload_.position_at.at(due);
-      const double allocated = std::clamp(reached - position_, 0.0, runway);
-      advance(allocated, due);
+      const double periodic_at = real(pacer_.next_periodic_cycle());
+      const double review_at = position_ + step < last_position ? workload_.time_at.at(position_ + step) : never;
+      const double due = std::min({imposed_at, periodic_at, review_at, workload_.end});
+      advance(due == review_at ? step : std::clamp(workload_.position_at.at(due) - position_, 0.0, step), due);
       if (due == workload_.end) {
         // Part of a cycle has been earned, and part of a full one.
-        const double part = share(allocated, runway);
+        const double part = std::min(share(kept_ - after_cycle_, real(pacer_.plan().trigger) - after_cycle_), 1.0);
         cycles += part;
         cpu_ += std::min((minors_ + part) / (last_minors_ + 1), 1.0) * costs_[0];
         if (last_minors_ > 0) cpu_ += (part - (minors_ + part) / (last_minors_ + 1)) * costs_[1];
         note_peak();
         break;
       }
-      const bool is_forced = due == imposed_at && (imposed++)->cycle->trigger() == v1::TRIGGER_FORCED;
-      run_cycle(next, next.minor && due != imposed_at && due != periodic_at, is_forced);
+      std::optional<gc::Request> request;
+      if (due == imposed_at) {
+        const bool is_forced = (imposed++)->cycle->trigger() == v1::TRIGGER_FORCED;
+        request = {is_forced ? Trigger::forced : Trigger::malloc_growth, false};
+      } else if (due == periodic_at) {
+        request = {Trigger::periodic, false};
+      } else {
+        pacer_.review(readings());
+        request = pacer_.request();
+      }
+      if (!request) continue;
+      run_cycle(*request);
       ++cycles;
     }
     const double span = time_ - workload_.start + delay;
@@ -120,11 +134,16 @@ class Replay {
     outcome.set_assist_cpu_fraction(share(assist_cpu_, span * workload_.procs));
   }
 
-  gc::Plan plan() const {
-    const double outside = workload_.outside_heap_at.at(time_);
-    // Holes grow with the heap, so at the goal they are their share of all the room that the limit leaves.
-    const double room = std::max(real(pacer_.memory_limit) - outside, 0.0);
-    return pacer_.plan({.fixed = whole(outside), .holes = whole(room - room / workload_.page_scale)});
+  gc::Readings readings() const {
+    return {.time = whole(time_),
+            .heap = whole(kept_),
+            .managed_pages = whole(kept_ * workload_.page_scale),
+            .fixed = whole(workload_.outside_heap_at.at(time_))};
+  }
+
+  // Never less than a step, so that the replay gets on whatever the sizes are.
+  double until_review() const {
+    return std::max({real(pacer_.orders().review_at) - kept_, real(gc::Pacer::kStep), kept_ * kLeastGrowth});
   }
 
   void advance(double allocated, double time) {
@@ -138,7 +157,7 @@ class Replay {
     const double outside = workload_.outside_heap_at.at(time_);
     const double pages = kept_ * workload_.page_scale + outside;
     // At the limit, free pages go back at once.
-    const double slack = std::clamp(real(pacer_.memory_limit) - pages, 0.0, workload_.page_slack);
+    const double slack = std::clamp(real(pacer_.settings().memory_limit) - pages, 0.0, workload_.page_slack);
     const double resident = std::max(pages + slack + workload_.beyond_limit_at.at(time_), 0.0);
     outcome.set_peak_heap_bytes(std::max<uint64_t>(outcome.peak_heap_bytes(), whole(kept_)));
     outcome.set_peak_resident_bytes(std::max<uint64_t>(outcome.peak_resident_bytes(), whole(resident)));
@@ -150,23 +169,29 @@ class Replay {
   };
 
   // Left alone, the background markers would finish while the program allocates `unhindered` bytes.
-  Marking mark(const gc::Schedule& schedule, double work, double unhindered) const {
+  Marking mark(double work, double unhindered) const {
+    const gc::Orders& orders = pacer_.orders();
     Marking marking;
-    const double step = std::max(std::min(unhindered, real(schedule.hard_goal()) - kept_) / kMarkingSteps, 1.0);
+    const double room = real(std::min(orders.schedule.hard_goal(), orders.limit_ceiling)) - kept_;
+    const double step = std::max(std::min(unhindered, room) / kMarkingSteps, 1.0);
     const double background_step = unhindered > step ? step / unhindered : 1;
     double done = 0;
     for (int steps = 0; done < 1 && steps < 2 * kMarkingSteps; ++steps) {
       marking.allocated += step;
       done = std::min(done + background_step, 1.0);
-      const int64_t owed = schedule.assist_work(whole(step), whole(kept_ + marking.allocated), whole(done * work));
-      const double helped = std::min(real(owed) / work, 1 - done);
+      const gc::Duty duty = orders.duty_of(
+          {.bytes = whole(step), .heap = whole(kept_ + marking.allocated), .work_done = whole(done * work)});
+      const double helped = duty.waits_for_cycle ? 1 - done : std::min(real(duty.work) / work, 1 - done);
       marking.assisted += helped;
       done += helped;
     }
     return marking;
   }
 
-  void run_cycle(const gc::Plan& plan, bool minor, bool forced) {
+  void run_cycle(gc::Request request) {
+    pacer_.begin_cycle(request, readings());
+    const bool minor = request.minor;
+    const int64_t goal = pacer_.plan().goal;
     const double start = kept_;
     const double live = workload_.live_at.at(position_);
     const double nursery = std::max(start - old_ - dying_, 0.0);
@@ -191,9 +216,7 @@ class Replay {
     const double effort = (basis - spread) * scale + spread * share(start, real(like.heap_start_bytes()));
     const double stretch = effort / unassisted;
     const double born = std::max(real(like.heap_end_bytes()) - real(like.heap_start_bytes()), 0.0);
-    const gc::Schedule schedule =
-        pacer_.schedule(limiter_.is_limiting() ? plan.percent_goal : plan.goal, whole(start), minor);
-    const Marking marking = mark(schedule, std::max(heap_work + roots, 1.0), born * stretch);
+    const Marking marking = mark(std::max(heap_work + roots, 1.0), born * stretch);
 
     const double assists = effort * marking.assisted * kAssistCost;
     const double cost = effort * (1 - marking.assisted) + assists;
@@ -213,17 +236,23 @@ class Replay {
     cpu_ += costs_[minor ? 1 : 0];
     assist_cpu_ += assists;
     const double elapsed = before + (time_ - began) + late;
-    limiter_.add(plan.limited ? whole(cost - idle) : 0, whole(std::max(elapsed * workload_.procs - cost, 0.0)),
-                 workload_.procs);
-    lost_limit = lost_limit || limiter_.is_limiting() || plan.limit_lost;
+    if (is_warm_) {
+      pacer_.account({.elapsed = whole(elapsed * workload_.procs) / workload_.procs,
+                      .collector = whole(cost - idle),
+                      .idle_marking = whole(idle),
+                      .program = whole(std::max(elapsed * workload_.procs - cost, 0.0)),
+                      .procs = workload_.procs});
+    }
+    lost_limit = lost_limit || pacer_.limit_is_lost();
 
     old_ = old;
     dying_ = dying;
     point.set_heap_end_bytes(whole(kept_));
     point.set_heap_marked_bytes(whole(old_ + marking.allocated));
-    point.set_heap_goal_bytes(plan.goal);
+    point.set_heap_goal_bytes(goal);
+    after_cycle_ = kept_ = old_ + marking.allocated + dying_;
     pacer_.end_cycle({.minor = minor,
-                      .forced = forced,
+                      .forced = request.trigger == Trigger::forced,
                       .heap_start = whole(start),
                       .allocated_during = whole(marking.allocated),
                       .marked = whole(old_ + marking.allocated),
@@ -234,28 +263,28 @@ class Replay {
                       .assist_time = whole(assists),
                       .background_time = whole(cost - assists - idle),
                       .idle_time = whole(idle),
-                      .procs = workload_.procs});
-    pacer_.settle({});
+                      .procs = workload_.procs},
+                     readings());
+    pacer_.end_sweep(readings());
+    pacer_.settle({}, readings());
     if (minor) {
       ++minors_;
     } else {
       last_minors_ = std::exchange(minors_, 0);
-      last_full_ = time_;
     }
-    kept_ = old_ + marking.allocated + dying_;
   }
 
   const Workload& workload_;
-  gc::Pacer pacer_;
-  gc::CpuLimiter limiter_;
+  bool is_warm_ = false;
 
   double time_ = workload_.start;
   double position_ = 0;
   double idle_ = 0;  // Since the last cycle.
-  double last_full_ = 0;
   double kept_ = 0;  // The heap's size.
+  double after_cycle_ = 0;
   double old_ = 0;
   double dying_ = 0;
+  gc::Pacer pacer_;
 
   double cpu_ = 0;
   double assist_cpu_ = 0;

@@ -8,7 +8,6 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
-#include <map>
 #include <string_view>
 #include <vector>
 
@@ -71,17 +70,20 @@ void query_with_timeout(int round) {
   });
 }
 
-// A cycle through a std container.
+// A cycle through a std container whose element type hides its Ptr.
 struct Peer {
-  std::map<int, Ptr<Peer>> neighbours;
+  struct Link {
+    Ptr<Peer> to;
+  };
+  std::vector<Link> neighbours;
   std::array<char, 400> state{};
 };
 
 void connect_peers(int /*round*/) {
   const Ptr<Peer> left = make<Peer>();
   const Ptr<Peer> right = make<Peer>();
-  left->neighbours[1] = right;
-  right->neighbours[0] = left;
+  left->neighbours.push_back({right});
+  right->neighbours.push_back({left});
 }
 
 // Blocks of malloc's that are never freed.

@@ -2,8 +2,8 @@
 #include <filesystem>
 #include <map>
 
-#include "examples/cgroup.h"
 #include "examples/server.h"
+#include "helpers/cgroup.h"
 #include "helpers/directory.h"
 #include "helpers/json.h"
 #include "tern/proto/snapshot_file.h"
@@ -158,6 +158,17 @@ TEST_F(LiveSnapshot, CountsADeepListExactlyAndLeavesTheHostAlone) {
   EXPECT_THAT(stop(), StartsWith("children 0,"));
 }
 
+TEST_F(LiveSnapshot, ShowsAStandardContainerAsOneStep) {
+  start("snapshot_subject accounts 100000");
+  const auto report = ask<v1::WhyReport>("why " + target_ + " Account");
+  ASSERT_GE(report.paths_size(), 1);
+  const v1::HeapPath& path = report.paths(0);
+  EXPECT_EQ(path.root(), "scene::accounts");
+  ASSERT_EQ(path.steps_size(), 2) << path.DebugString();
+  EXPECT_THAT(path.steps(0).type(), StartsWith("tree node of std::pair<"));
+  EXPECT_GT(path.steps(1).count(), 99'900U);
+}
+
 TEST_F(LiveSnapshot, HoldsNoByteOfAnObjectOrOfTheEnvironment) {
   start("snapshot_subject hunter2-argument", "export SECRET=hunter2-hunter2-hunter2");
   const std::string path = save("secret");
@@ -170,7 +181,7 @@ TEST_F(LiveSnapshot, HoldsNoByteOfAnObjectOrOfTheEnvironment) {
 }
 
 TEST_F(LiveSnapshot, NearItsLimitAQuietServiceStillGetsOneWithNames) {
-  ChildCgroup cgroup;
+  test::ChildCgroup cgroup;
   if (!cgroup.create(int64_t{128} << 20)) GTEST_SKIP() << "this process may not create a memory cgroup";
   start("snapshot_subject list 6000000", "export GOMEMLIMIT=off GOGC=off; " + cgroup.command_to_enter());
   const auto report = ask<v1::WhyReport>("why " + target_ + " Link");
@@ -182,7 +193,7 @@ TEST_F(LiveSnapshot, NearItsLimitAQuietServiceStillGetsOneWithNames) {
 }
 
 TEST_F(LiveSnapshot, NearItsLimitABusyServiceIsNeverKilled) {
-  ChildCgroup cgroup;
+  test::ChildCgroup cgroup;
   if (!cgroup.create(int64_t{128} << 20)) GTEST_SKIP() << "this process may not create a memory cgroup";
   start("snapshot_subject scribble 100", cgroup.command_to_enter());
   const Finished refused = tern("snapshot " + target_ + " -o " + directory_ / "none");
@@ -193,7 +204,7 @@ TEST_F(LiveSnapshot, NearItsLimitABusyServiceIsNeverKilled) {
 }
 
 TEST_F(LiveSnapshot, OneThatComesToCostTooMuchIsAbandoned) {
-  ChildCgroup cgroup;
+  test::ChildCgroup cgroup;
   if (!cgroup.create(int64_t{128} << 20)) GTEST_SKIP() << "this process may not create a memory cgroup";
   EXPECT_THAT(start("snapshot_subject ambush", cgroup.command_to_enter()),
               HasSubstr("abandoned to protect the service"));

@@ -4,8 +4,8 @@
 #include <map>
 #include <optional>
 
-#include "examples/cgroup.h"
 #include "examples/server.h"
+#include "helpers/cgroup.h"
 #include "helpers/directory.h"
 #include "helpers/json.h"
 #include "tern/analysis/ledger_rows.h"
@@ -15,9 +15,9 @@
 namespace tern::analysis_test {
 namespace {
 
-using example_test::ChildCgroup;
 using example_test::eventually;
 using example_test::shell;
+using test::ChildCgroup;
 using test::contents;
 using test::TemporaryDirectory;
 using testing::HasSubstr;
@@ -132,7 +132,7 @@ TEST_F(Rss, DoesNotExplainAwayTheProgramsOwnMapping) {
 }
 
 TEST_F(Rss, AgreesWithTheChargeOfItsCgroup) {
-  ChildCgroup cgroup;
+  test::ChildCgroup cgroup;
   if (!cgroup.create(1024 * kMiB)) GTEST_SKIP() << kNoCgroup;
   const Service service("mixed", launch(cgroup.command_to_enter()));
   const auto sample = ask<v1::Sample>("rss " + service.pid());
@@ -279,7 +279,7 @@ TEST_F(DoctorsVerb, FindsALimitNearLiveDataAndExitsWithThree) {
 }
 
 TEST_F(DoctorsVerb, FindsAGoalAboveTheContainersLimit) {
-  ChildCgroup cgroup;
+  test::ChildCgroup cgroup;
   if (!cgroup.create(1024 * kMiB)) GTEST_SKIP() << kNoCgroup;
   const Service service("mixed", launch("export GOGC=2000 GOMEMLIMIT=off; " + cgroup.command_to_enter()));
   expect_finding(service, Finding::GOAL_ABOVE_CONTAINER_LIMIT);

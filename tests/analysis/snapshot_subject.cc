@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstring>
 #include <functional>
+#include <map>
 #include <mutex>
 #include <random>
 #include <string>
@@ -34,6 +35,15 @@ Ptr<Link> list;
 
 void build_list(size_t count) {
   for (size_t i = 0; i < count; ++i) list = make<Link>(list);
+}
+
+struct Account {
+  std::array<char, 200> name;
+};
+std::map<size_t, Ptr<Account>> accounts;
+
+void open_accounts(size_t count) {
+  for (size_t i = 0; i < count; ++i) accounts[i] = make<Account>();
 }
 
 struct Vertex {
@@ -190,6 +200,7 @@ int run(std::string_view name, size_t count) {
   const auto agent = tern::start_agent();
   if (const char* secret = std::getenv("SECRET")) holder.secret = make<Secret>(secret, tern::String(secret));
   if (name == "list") build_list(count);
+  if (name == "accounts") open_accounts(count);
   if (name == "graph") build_graph(count);
   if (name == "scribble") scribble(count);
   if (name == "ambush") tern::blocking(ambush);

@@ -28,7 +28,7 @@ test("a snapshot of version 1 opens whole", async (t) => {
     findings.map(({ kind }) => kind).join(" "),
     "OVERSIZED_POOL_ITEMS SLICE_PINS_ARRAY UNREACHABLE_MALLOC STD_CONTAINER_CYCLE LEAKED_GOROUTINES",
   );
-  assert.match(findings[3]?.next_step ?? "", /^Change Peer.neighbours to tern::Map, or /);
+  assert.match(findings[3]?.next_step ?? "", /^Give Peer.neighbours a tern::Allocator, or /);
 });
 
 test("a recording of version 1 opens whole", async (t) => {

@@ -5,8 +5,8 @@
 #include <random>
 #include <vector>
 
-#include "examples/cgroup.h"
 #include "examples/server.h"
+#include "helpers/cgroup.h"
 
 namespace tern::example_test {
 namespace {
@@ -91,7 +91,7 @@ int64_t peak_rss(const Server& server) {
 // GOGC alone would let the heap reach 600 MB, and the kernel would kill the server.
 TEST(CacheMemory, SurvivesInACgroupOf512MegabytesWithNoSetting) {
   constexpr int64_t kLimit = 512'000'000;
-  ChildCgroup cgroup;
+  test::ChildCgroup cgroup;
   if (!cgroup.create(kLimit)) GTEST_SKIP() << "this process may not make a memory cgroup below its own";
   const Server server(CACHE_PROGRAM, std::string(kNoSettings) + "; " + cgroup.command_to_enter());
   ASSERT_NO_FATAL_FAILURE(churn(server));

@@ -4,11 +4,13 @@
 //
 // Run it with GOGC=1 and GODEBUG=gccheckmark=1,clobberfree=1. With no-barrier it must fail.
 #include <algorithm>
+#include <any>
 #include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <deque>
+#include <functional>
 #include <list>
 #include <map>
 #include <memory>
@@ -120,6 +122,40 @@ void verify(const Node* node, Id id) {
   if (!right) tern::base::fatal("the graph differs from the model: node %lu was lost", id);
 }
 
+// A chain of these holds nodes from behind unmanaged blocks. Each destructor checks what it owns, which must outlive
+// it.
+class Link {
+ public:
+  Link(Ref ref, const Ptr<Link>& next, unsigned dice) : ref_(std::make_unique<Ref>(std::move(ref))) {
+    if (dice % 3 == 0) {
+      next_ = [next] { return next; };
+    } else if (dice % 3 == 1) {
+      next_ = [boxed = std::make_shared<Ptr<Link>>(next)] { return *boxed; };
+    } else {
+      next_ = [any = std::any(std::pair(next, next))] {
+        return std::any_cast<std::pair<Ptr<Link>, Ptr<Link>>>(any).first;
+      };
+    }
+  }
+  ~Link() {
+    check();
+    if (const Ptr<Link> owned = next()) owned->check();
+    is_alive_ = false;
+  }
+
+  void check() const {
+    if (!tern::gc::testing::is_allocated(this) || !is_alive_)
+      tern::base::fatal("the graph differs from the model: a link was lost");
+    verify(ref_->node.get(), ref_->id);
+  }
+  Ptr<Link> next() const { return next_(); }
+
+ private:
+  std::unique_ptr<Ref> ref_;
+  std::function<Ptr<Link>()> next_;
+  std::atomic<bool> is_alive_ = true;
+};
+
 class Graph {
  public:
   Graph() {
@@ -224,7 +260,7 @@ class Worker {
   void take_step() {
     const Ref at = wander();
     const size_t edge = any_edge();
-    switch (random_() % 13) {
+    switch (random_() % 14) {
       case 0:
         return graph_.exchange(at, edge, held_);
       case 1:
@@ -245,6 +281,8 @@ class Worker {
         return;
       case 8:
         return graph_.exchange(at, edge, (*managed_)[random_() % 8]);
+      case 9:
+        return through_a_chain(at);
       default:
         return insert(at, edge);
     }
@@ -299,11 +337,26 @@ class Worker {
     id = at.id;
   }
 
+  // Chains grow, join each other, lose their heads and are dropped.
+  void through_a_chain(const Ref& at) {
+    Ptr<Link>& chain = chains_[random_() % chains_.size()];
+    const uint64_t dice = random_() % 32;
+    if (dice == 0) {
+      chain = chains_[random_() % chains_.size()];
+    } else if (dice < 4 && chain) {
+      chain = chain->next();
+    } else {
+      chain = tern::make<Link>(at, chain, random_());
+    }
+    for (Ptr<Link> link = chain; link && random_() % 16 != 0; link = link->next()) link->check();
+  }
+
   Graph& graph_;
   const tern::Chan<Ref>& mail_;
   std::mt19937_64 random_;
   bool shrink_;
   Ref held_;
+  std::array<Ptr<Link>, 4> chains_;
   std::map<size_t, Ref> unmanaged_;
   // In malloc's memory, with its nodes in the managed heap.
   using ManagedRefs = std::map<size_t, Ref, std::less<>, tern::Allocator<std::pair<const size_t, Ref>>>;
@@ -323,6 +376,7 @@ int main(int argc, char** argv) {
   size_t nodes = 0;
   long rounds = 0;
   for (; rounds < 2 || std::chrono::steady_clock::now() < end; ++rounds) {
+    tern::gc::testing::always_unwind(rounds % 2 == 0);
     const tern::Chan<Ref> mail(kGoroutines + kThreads + 4);
     for (int i = 0; i < 4; ++i) mail.send({});
     const auto work = [&, shrink = nodes > kTargetNodes](uint64_t seed) { Worker(graph, mail, seed, shrink).run(); };

@@ -20,6 +20,7 @@
 #include "resources.h"
 #include "snapshot/description.h"
 #include "snapshot/walk.h"
+#include "tern/base/internal/os.h"
 #include "tern/base/limits.h"
 #include "tern/base/page_faults.h"
 #include "tern/base/process.h"

@@ -24,13 +24,15 @@ constexpr uint64_t kGuessedElementBytes = 64;
 constexpr size_t kMaxCycleSearch = 1 << 18;
 constexpr size_t kMaxCycleTypes = 32;
 
-std::string replacement_for(std::string_view type) {
+// For a member whose type keeps Ptrs in unmanaged blocks.
+std::string remedy_for(const std::string& member, std::string_view type) {
   const std::string_view name = type.substr(0, type.find('<'));
-  if (name.ends_with("function")) return "tern::Function";
-  if (name.ends_with("map")) return "tern::Map";
-  if (name.ends_with("_ptr")) return "tern::Ptr";
-  if (name.ends_with("vector") || name.ends_with("deque") || name.ends_with("list")) return "tern::Vector";
-  return "tern::Map, tern::Vector or tern::Function";
+  if (name.ends_with("function")) return "Change " + member + " to tern::Function";
+  if (name.ends_with("_ptr")) return "Change " + member + " to tern::Ptr";
+  for (const std::string_view container : {"vector", "deque", "list", "map", "set"}) {
+    if (name.ends_with(container)) return "Give " + member + " a tern::Allocator";
+  }
+  return "Change " + member + " to tern::Function, tern::Ptr or a container with tern::Allocator";
 }
 
 struct Tally {
@@ -86,7 +88,7 @@ class Faults {
       finding.add_evidence(show_count(tally.count, "cycle") + " that no root reaches");
       finding.add_evidence(member + (step.edge_type().empty() ? "" : ", a " + step.edge_type() + ",") +
                            " keeps its Ptrs in malloc's blocks, where they are roots");
-      finding.set_next_step("Change " + member + " to " + replacement_for(step.edge_type()) + ", or hold Weak in it.");
+      finding.set_next_step(remedy_for(member, step.edge_type()) + ", or hold Weak in it.");
     }
   }
 

@@ -98,11 +98,13 @@ void Names::describe_edge(Node source, uint16_t place, v1::PathStep& step) const
   } else if (const Graph::OtherRoot* const root = graph_.other_root(source);
              root != nullptr && root->kind != records::Root::globals) {
     step.set_may_be_stale(root->kind != records::Root::runtime);
+  } else if (root == nullptr && is_node_type(type_name(source))) {
+    step.clear_edge();
   } else if (const v1::SnapshotInfo::Member* const named = member(source, place)) {
     step.set_edge(named->name().empty() || named->name().starts_with('[') ? named->name() : '.' + named->name());
     step.set_edge_type(plain_name(named->type_name()));
   } else if (root == nullptr && types_[type_of(source)].is_anonymous) {
-    step.set_edge(graph_.is_malloc(source) ? "" : "[]");
+    step.set_edge("[]");
   } else {
     const uint64_t offset = place * sizeof(uint64_t);
     step.set_edge(offset <= kLargestOffsetShown ? '+' + std::to_string(offset) : "+...");

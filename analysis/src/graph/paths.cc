@@ -147,8 +147,9 @@ class PathTree {
 
   uint32_t take(const Turn& turn, Node source) {
     const Names::Type& type = survey_.names.types()[turn.type];
-    const bool may_recur = !type.is_anonymous || branches_[turn.from].depth >= kDeepArrays ||
-                           (type.name == kMallocName && graph_.is_malloc(source));
+    const bool may_recur =
+        !type.is_anonymous || branches_[turn.from].depth >= kDeepArrays ||
+        (is_node_type(type.name) && graph_.is_object(source) && survey_.names.type_of(source) == turn.type);
     uint32_t above = turn.from;
     for (; branches_[above].depth != 0; above = branches_[above].parent) {
       if (!may_recur || branches_[above].type != turn.type) continue;

@@ -51,4 +51,15 @@ bool Lines::refill() {
   return added > 0;
 }
 
+std::optional<size_t> sum_of_fields(const char* path, std::string_view prefix) {
+  std::optional<size_t> sum;
+  Lines lines(path);
+  while (const auto line = lines.next()) {
+    if (!line->starts_with(prefix)) continue;
+    std::string_view amount = trim_spaces(line->substr(prefix.size()));
+    sum = sum.value_or(0) + (to_integer<size_t>(take_field(amount, ' ')).value_or(0) << 10);
+  }
+  return sum;
+}
+
 }  // namespace tern::base

@@ -37,4 +37,7 @@ class Lines {
   std::string_view unread_{buffer_.data(), 0};
 };
 
+// In bytes: the sum of the lines "NAME: N kB" that start with `prefix`.
+std::optional<size_t> sum_of_fields(const char* path, std::string_view prefix);
+
 }  // namespace tern::base

@@ -43,17 +43,6 @@ Residency read_residency() {
   return {last_total = take_bytes(), last_file_backed = take_bytes()};
 }
 
-// Of a line such as "VmPTE:   12 kB". Zero if there is none.
-size_t bytes_named(const char* path, std::string_view name) {
-  Lines lines(path);
-  while (auto line = lines.next()) {
-    if (take_field(*line, ':') != name) continue;
-    line->remove_prefix(std::min(line->find_first_not_of(" \t"), line->size()));
-    return to_integer<size_t>(take_field(*line, ' ')).value_or(0) << 10;
-  }
-  return 0;
-}
-
 }  // namespace
 
 bool is_main_thread() { return gettid() == getpid(); }
@@ -121,8 +110,8 @@ size_t anonymous_resident_bytes() {
 
 size_t resident_bytes() { return read_residency().total; }
 
-size_t page_table_bytes() { return bytes_named("/proc/self/status", "VmPTE"); }
-size_t lazily_freed_bytes() { return bytes_named("/proc/self/smaps_rollup", "LazyFree"); }
+size_t page_table_bytes() { return sum_of_fields("/proc/self/status", "VmPTE:").value_or(0); }
+size_t lazily_freed_bytes() { return sum_of_fields("/proc/self/smaps_rollup", "LazyFree:").value_or(0); }
 
 long max_map_count() {
   constexpr long kDefault = 65530;

@@ -27,18 +27,6 @@
 namespace tern::base {
 namespace {
 
-// The sum of the lines "NAME: N kB" that start with `prefix`.
-std::optional<size_t> sum_of_fields(const char* path, std::string_view prefix) {
-  std::optional<size_t> sum;
-  Lines lines(path);
-  while (const auto line = lines.next()) {
-    if (!line->starts_with(prefix)) continue;
-    std::string_view amount = trim_spaces(line->substr(prefix.size()));
-    sum = sum.value_or(0) + (to_integer<size_t>(take_field(amount, ' ')).value_or(0) << 10);
-  }
-  return sum;
-}
-
 void isolate(int kept, pid_t parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) exit_now(1);
@@ -156,8 +144,6 @@ bool has_ended(int id) {
 std::optional<size_t> unshared_bytes(int id) {
   return sum_of_fields(path_in_proc(id, "smaps_rollup").data(), "Private_Dirty:");
 }
-
-size_t page_table_bytes() { return sum_of_fields("/proc/self/status", "VmPTE:").value_or(0); }
 
 size_t available_memory_bytes() {
   return sum_of_fields("/proc/meminfo", "MemAvailable:").value_or(physical_memory_bytes());

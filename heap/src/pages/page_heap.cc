@@ -37,11 +37,11 @@ constexpr size_t kMaxPagesPerRelease = 2 * kHugePages;
 constexpr size_t kMaxRefusals = 64;
 
 constinit base::Lock lock;
-// These three change under the lock. page_stats() reads their sizes without it.
+// These four change under the lock. page_stats() reads their sizes without it.
 constinit FreeRuns resident{1};
 constinit FreeRuns released{2};
-size_t used_pages[2];                               // By Use.
-size_t pages_in_transit TERN_GUARDED_BY(lock) = 0;  // Free, but in neither set.
+size_t used_pages[2];                     // By Use.
+std::atomic<size_t> pages_in_transit{0};  // Free and taken for resident, but in neither set.
 constinit WalkBudget walk_budget TERN_GUARDED_BY(lock);
 
 constinit FillForecast forecast TERN_GUARDED_BY(lock);
@@ -55,11 +55,11 @@ size_t idle_pages TERN_GUARDED_BY(lock) = 0;            // Found idle, and still
 base::Nanos interval_end TERN_GUARDED_BY(lock) = 0;
 
 size_t total_used() TERN_REQUIRES(lock) { return used_pages[0] + used_pages[1]; }
+size_t total_resident() TERN_REQUIRES(lock) { return total_used() + resident.pages() + pages_in_transit; }
 
 bool is_valid() TERN_REQUIRES(lock) {
   const size_t usable = std::max<size_t>(arena_pages(), 1) - 1;  // All but page 0.
-  return total_used() + resident.pages() + released.pages() + pages_in_transit == usable && resident.is_valid() &&
-         released.is_valid();
+  return total_resident() + released.pages() == usable && resident.is_valid() && released.is_valid();
 }
 
 void note_resident_shrank() TERN_REQUIRES(lock) {
@@ -125,7 +125,7 @@ size_t release(size_t pages) TERN_REQUIRES(lock) {
 void hold_resident_size(size_t pages) TERN_REQUIRES(lock) {
   const size_t peak = std::max(peak_used_pages, total_used() + pages);
   const size_t ceiling = std::min(peak + peak / kSlackShare + kSlackPages, ceiling_pages.load());
-  const size_t after = total_used() + resident.pages() + pages;
+  const size_t after = total_resident() + pages;
   if (after > ceiling) release(std::min(after - ceiling, std::max(pages, kHugePages)));
 }
 
@@ -152,7 +152,8 @@ bool fault_in_huge_pages(Span& run, size_t pages) TERN_REQUIRES(lock) {
   const size_t first = base::align_up(run.first_page(), kHugePages);
   const size_t count = base::align_up(pages - std::min(resident.run_at(first - 1), pages - 1), kHugePages);
   if (first + count > run.first_page() + run.pages) return false;
-  if (total_used() + resident.pages() + count > ceiling_pages) return false;
+  // Each of many threads would otherwise fault in one of its own.
+  if (total_resident() + count > ceiling_pages || pages_in_transit > total_used() / kSlackShare) return false;
   released.remove(run, first, count);
   pages_in_transit += count;
   lock.unlock();
@@ -291,7 +292,7 @@ bool passes_ceiling(size_t pages) {
 PageStats page_stats() {
   return {base::load_relaxed(used_pages[static_cast<size_t>(Use::managed)]) << kPageShift,
           base::load_relaxed(used_pages[static_cast<size_t>(Use::malloc)]) << kPageShift,
-          resident.pages() << kPageShift, released.pages() << kPageShift};
+          (resident.pages() + pages_in_transit) << kPageShift, released.pages() << kPageShift};
 }
 
 bool page_heap_is_valid() {

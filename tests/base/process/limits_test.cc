@@ -53,6 +53,17 @@ TEST_F(CgroupTest, V2TakesTheTightestAncestorAndFollowsAResize) {
   EXPECT_EQ(memory.memory_limit(), kNoLimit);
 }
 
+TEST_F(CgroupTest, V2TakesMemoryHighWhereThatIsLower) {
+  describe("0::/pod/app\n", kV2Mount);
+  write("/cg/pod/app/memory.max", "900\n");
+  write("/cg/pod/app/memory.high", "max\n");
+  write("/cg/pod/memory.high", "700\n");
+  const Cgroup memory = cgroup("memory");
+  EXPECT_EQ(memory.memory_limit(), 700);
+  write("/cg/pod/memory.high", "1000\n");
+  EXPECT_EQ(memory.memory_limit(), 900);
+}
+
 TEST_F(CgroupTest, LimitsStayWhileTheProcessIsOutOfDescriptors) {
   describe("0::/\n", kV2Mount);
   write("/cg/memory.max", "500\n");

@@ -104,7 +104,7 @@ struct ByDestructorThatErases : Counted {
 struct ByDestructorThatCallsAMutableClosure : Counted {
   ~ByDestructorThatCallsAMutableClosure() override { holder(); }
   void link(const Ptr<Counted>& to) {
-    holder = [to, calls = 0]() mutable { ++calls; };
+    holder = [to, calls = std::vector<int>()]() mutable { calls.push_back(0); };
   }
   Function<void()> holder;
 };

@@ -9,7 +9,11 @@ using tern::Ptr;
 
 Ptr<Node> in_global;
 thread_local Ptr<Node> in_thread_local;
-std::map<int, Ptr<Node>> in_container;
+// Hiding the Ptr keeps the map in malloc's blocks.
+struct Entry {
+  Ptr<Node> node;
+};
+std::map<int, Entry> in_container;
 
 struct Private {
   explicit Private(tern::Chan<int> channel) : destroyed(std::move(channel)) {}
@@ -21,7 +25,7 @@ struct Private {
 void keep(Ptr<Node> global, Ptr<Node> per_thread, Ptr<Node> in_map) {
   in_global = std::move(global);
   in_thread_local = std::move(per_thread);
-  in_container[0] = std::move(in_map);
+  in_container[0].node = std::move(in_map);
 }
 
 void serve(tern::Chan<Ptr<Node>> requests, tern::Chan<Ptr<Node>> replies) {
@@ -44,7 +48,7 @@ void point_at_a_local() {
 
 const Plugin plugin{
     .keep = keep,
-    .kept = [] { return std::vector{in_global, in_thread_local, in_container[0]}; },
+    .kept = [] { return std::vector{in_global, in_thread_local, in_container[0].node}; },
     .serve = serve,
     .make_private = [](tern::Chan<int> destroyed) -> Ptr<void> { return tern::make<Private>(std::move(destroyed)); },
     .request_id = request_id,

@@ -29,8 +29,6 @@ bool has_ended(int id);
 // What the copy no longer shares with any process. It walks the page tables. Nothing if the kernel will not say.
 std::optional<size_t> unshared_bytes(int id);
 
-// What a copy of this process costs at once.
-size_t page_table_bytes();
 // What the machine could still give without swapping.
 size_t available_memory_bytes();
 

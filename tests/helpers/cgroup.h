@@ -11,7 +11,7 @@
 
 #include "tern/base/cgroup.h"
 
-namespace tern::example_test {
+namespace tern::test {
 
 // A child of the test's own memory cgroup.
 class ChildCgroup {
@@ -45,4 +45,4 @@ class ChildCgroup {
   std::string path_;
 };
 
-}  // namespace tern::example_test
+}  // namespace tern::test

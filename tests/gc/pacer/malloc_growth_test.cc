@@ -1,0 +1,77 @@
+// Cycles for the sake of unmanaged memory, in a simulated process.
+#include "tern/gc/internal/pacer/malloc_growth.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+
+#include "gc/pacer/simulation.h"
+
+namespace tern::gc {
+namespace {
+
+// Its objects own a block each, and die at once.
+struct Process {
+  explicit Process(Malloc malloc) : now{.malloc = malloc, .has_owners = true} {}
+
+  // Returns the number of cycles.
+  int allocate(int objects, int64_t owned_by_each) {
+    int cycles = 0;
+    while (objects-- > 0) {
+      now.time += base::kMillisecond;
+      ++now.owners;
+      in_use += owned_by_each;
+      // Only Tern's malloc shrinks.
+      now.malloc_bytes = std::max(now.malloc_bytes, in_use);
+      peak = std::max(peak, in_use);
+      pacer.review(now);
+      if (const auto request = pacer.request()) {
+        collect(*request);
+        ++cycles;
+      }
+    }
+    return cycles;
+  }
+
+  void collect(Request request) {
+    pacer.begin_cycle(request, now);
+    pacer.end_cycle({.background_time = base::kMillisecond / 2}, now);
+    pacer.end_sweep(now);
+    now.deaths = now.owners;
+    if (now.malloc == Malloc::tern) {
+      now.freed += in_use;
+      now.malloc_bytes = 0;
+    }
+    in_use = 0;
+    pacer.settle({}, now);
+  }
+
+  Readings now;
+  Pacer pacer{{}, now};
+  int64_t in_use = 0;
+  int64_t peak = 0;
+};
+
+TEST(MallocGrowthPacing, GarbageThatOwnsBlocksStaysBoundedWhetherOrNotItsFreesAreSeen) {
+  for (const Malloc malloc : {Malloc::tern, Malloc::other}) {
+    Process process(malloc);
+    EXPECT_LT(process.allocate(20'000, 100'000), 1000);
+    EXPECT_LT(process.peak, 32 * kMiB);
+  }
+}
+
+TEST(MallocGrowthPacing, AGuessEndsAfterItsCause) {
+  Process process(Malloc::other);
+  process.allocate(3000, 100'000);
+  process.allocate(1'000'000, 0);
+  EXPECT_LE(process.allocate(100'000, 0), 2);
+}
+
+TEST(MallocGrowthPacing, GrowthThatNoObjectCanOwnStartsNoCycle) {
+  Process process(Malloc::tern);
+  process.now.has_owners = false;
+  EXPECT_EQ(process.allocate(1000, kMiB), 0);
+}
+
+}  // namespace
+}  // namespace tern::gc

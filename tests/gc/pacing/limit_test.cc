@@ -1,0 +1,63 @@
+// The limit holds in a real process, whatever allocates and whatever is live.
+#include <gtest/gtest.h>
+
+#include <cstdio>
+#include <string>
+#include <tuple>
+
+#include "helpers/cgroup.h"
+#include "tern/base/sanitizer.h"
+
+namespace tern::test {
+namespace {
+
+constexpr int64_t kLimit = 200 << 20;
+
+struct Load {
+  int threads;
+  int64_t object_bytes;
+};
+
+class Limit : public testing::TestWithParam<std::tuple<const char*, Load>> {
+ protected:
+  void SetUp() override {
+    if (base::is_sanitized()) GTEST_SKIP() << "a sanitizer's own memory would count";
+  }
+
+  static int64_t peak_after(const std::string& setup, int64_t live) {
+    const auto& [shape, load] = GetParam();
+    const std::string command = "unset GOGC GOMEMLIMIT; " + setup + "; exec '" LIMIT_SUBJECT "' " + shape + ' ' +
+                                std::to_string(live) + ' ' + std::to_string(load.threads) + ' ' +
+                                std::to_string(load.object_bytes) + " 5";
+    FILE* const output = popen(command.c_str(), "r");
+    char line[32] = "0";
+    EXPECT_NE(std::fgets(line, sizeof line, output), nullptr);
+    EXPECT_EQ(pclose(output), 0);
+    return std::stoll(line);
+  }
+};
+
+TEST_P(Limit, HoldsWithLiveDataAt70Percent) {
+  EXPECT_LT(peak_after("export GOMEMLIMIT=" + std::to_string(kLimit), kLimit * 7 / 10), kLimit + kLimit / 20);
+}
+
+TEST_P(Limit, ComesFromARealCgroupWithNoSetting) {
+  // The default is 90% of the container's.
+  constexpr int64_t kContainer = kLimit * 10 / 9;
+  ChildCgroup cgroup;
+  if (!cgroup.create(kContainer)) GTEST_SKIP() << "this process may not make a memory cgroup below its own";
+  EXPECT_LT(peak_after(cgroup.command_to_enter(), kLimit * 7 / 10), kContainer);
+}
+
+INSTANTIATE_TEST_SUITE_P(Any, Limit,
+                         testing::Combine(testing::Values("tree", "list", "array"),
+                                          testing::Values(Load{1, 16}, Load{2, kLimit / 20}, Load{64, 4096},
+                                                          Load{256, 16}, Load{256, kLimit / 20})),
+                         [](const auto& instance) {
+                           const Load load = std::get<Load>(instance.param);
+                           return std::string(std::get<const char*>(instance.param)) + '_' +
+                                  std::to_string(load.threads) + 'x' + std::to_string(load.object_bytes);
+                         });
+
+}  // namespace
+}  // namespace tern::test
