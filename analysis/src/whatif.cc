@@ -17,7 +17,6 @@ namespace {
 
 // With no room, cycles follow each other at once. This many show the rate.
 constexpr size_t kMostCycles = 50'000;
-constexpr size_t kMostReviews = 64 * kMostCycles;
 constexpr size_t kMostPoints = 512;
 // Whatever a cycle traces, its handshakes and cards cost about as much as tracing this.
 constexpr double kFixedTracing = 256 << 10;
@@ -32,8 +31,7 @@ constexpr double kSpreadCost = 30.0 / 8192;
 constexpr double kMostSpreadShare = 0.7;
 // The pacer takes about this many cycles to learn how seldom a minor one is worth trying.
 constexpr int kWarmUpCycles = 64;
-// Adding this share of a double changes it.
-constexpr double kLeastGrowth = 1e-6;
+constexpr int kMostReviews = 6;
 constexpr int kMarkingSteps = 32;
 constexpr double kTolerance = 0.15;
 
@@ -73,15 +71,13 @@ class Replay {
     old_ = kept_ = real(workload_.opening->heap_start_bytes());
     for (int count = 0;; ++count) {
       const bool is_reached = real(pacer_.plan().trigger) - kept_ < workload_.position_at.at(workload_.end);
-      while (count > 0 && is_reached && !pacer_.request()) {
-        kept_ += until_review();
-        pacer_.review(readings());
-      }
-      const gc::Request request = pacer_.request().value_or(gc::Request{Trigger::heap, false});
-      run_cycle(request);
+      std::optional<gc::Request> request;
+      if (count == 0 || !is_reached) request = {Trigger::heap, false};
+      for (; !request; request = review()) kept_ += until_review();
+      run_cycle(*request);
       position_ = 0;
       time_ = workload_.start;
-      if (!request.minor && (count >= kWarmUpCycles || !is_reached)) break;
+      if (!request->minor && (count >= kWarmUpCycles || !is_reached)) break;
     }
     is_warm_ = true;
     points.clear();
@@ -121,8 +117,7 @@ class Replay {
       } else if (due == periodic_at) {
         request = {Trigger::periodic, false};
       } else {
-        pacer_.review(readings());
-        request = pacer_.request();
+        request = review();
       }
       if (!request) continue;
       run_cycle(*request);
@@ -141,9 +136,17 @@ class Replay {
             .fixed = whole(workload_.outside_heap_at.at(time_))};
   }
 
-  // Never less than a step, so that the replay gets on whatever the sizes are.
+  // The workload changes smoothly, so it does with few of the reviews that the pacer asks for: each is half the way on.
   double until_review() const {
-    return std::max({real(pacer_.orders().review_at) - kept_, real(gc::Pacer::kStep), kept_ * kLeastGrowth});
+    const double way = real(pacer_.plan().trigger) - kept_;
+    return std::max({reviews_ < kMostReviews ? way / 2 : way, real(pacer_.orders().review_at) - kept_, 0.0});
+  }
+
+  // Returns the cycle that is due.
+  std::optional<gc::Request> review() {
+    pacer_.review(readings());
+    if (++reviews_ <= kMostReviews) return pacer_.request();
+    return pacer_.request().value_or(gc::Request{Trigger::heap, pacer_.plan().minor});
   }
 
   void advance(double allocated, double time) {
@@ -190,6 +193,7 @@ class Replay {
 
   void run_cycle(gc::Request request) {
     pacer_.begin_cycle(request, readings());
+    reviews_ = 0;
     const bool minor = request.minor;
     const int64_t goal = pacer_.plan().goal;
     const double start = kept_;
@@ -276,6 +280,7 @@ class Replay {
 
   const Workload& workload_;
   bool is_warm_ = false;
+  int reviews_ = 0;  // Since the last cycle.
 
   double time_ = workload_.start;
   double position_ = 0;

@@ -93,7 +93,7 @@ Unwound Unwinding::settle() {
   weak_targets_.truncate(0);
   watches_ = lost_a_weak_ = false;
   const base::LockGuard guard(destructor_lock);
-  result_.bytes = std::max<int64_t>(dead_bytes - std::exchange(dying_bytes_, 0), 0);
+  result_.bytes = dead_bytes - std::exchange(dying_bytes_, 0);
   return std::exchange(result_, {});
 }
 

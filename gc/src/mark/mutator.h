@@ -34,6 +34,7 @@ struct Mutator {
   ShadeBuffer shaded;
   Marker* assistant = nullptr;
   uint64_t counted_in_cycle = 0;
+  int64_t unpaid_bytes = 0;  // Reported, but not yet put to the pacer.
 
  private:
   static Mutator& create(base::Thread& thread);

@@ -205,7 +205,8 @@ void Goals::settle(const Unwound& unwound) {
     if (cycle.suspects != 0) judge_minor(cycle);
     return;
   }
-  full_marked_ = std::max<int64_t>(old_ - cycle.backlog, 0);
+  // Dying objects that stay marked are old garbage, as if they had been promoted.
+  full_marked_ = std::max<int64_t>(old_ - cycle.backlog + std::min<int64_t>(dead, 0), 0);
   const bool hides_garbage = cycle.unwinds ? !unwound.complete : unwinding_.wants_full_cycle();
   if (!unsettled_) {
     lives_[0] = live_ = std::min(live_, full_marked_);

@@ -15,6 +15,9 @@ constexpr int64_t kReviewsPerCycle = 32;
 // A review reads the resident size, which takes about as long as allocating a tenth of this.
 constexpr int64_t kMinReviewStep = 1 << 20;
 
+// Each thread can be a step past a ceiling. Near the limit steps are this small, so that a thousand threads add 2 MB.
+constexpr int64_t kCarefulStep = 2 << 10;
+
 // While the heap is below its ceilings, one step's help lasts no longer than this, so that no request is slow for it.
 constexpr base::Nanos kHelpPerStep = 200 * base::kMicrosecond;
 // A large allocation counts as at most this many steps: 4 ms, about what zeroing 40 MB takes.
@@ -32,14 +35,16 @@ Duty Orders::duty_of(const Allocation& allocation) const {
   Duty duty;
   // The backlog then stays within two cycles' garbage.
   duty.waits_for_destructors =
-      allocation.has_destructor &&
+      allocation.has_destructor && !allocation.is_by_destructor &&
       (allocation.destructors_have_backlog ||
        (allocation.destructors_have_work && (cycle_is_due || malloc_urgency != Urgency::none)));
   if (!cycle_is_due) return duty;
+  // A cycle that has not begun is waiting for the destructors. Nor does one free what it owns by waiting.
+  const bool heeds_goal = !allocation.is_first_after_cycle && (cycle_has_begun || !allocation.is_by_destructor);
   duty.waits_for_cycle =
-      (allocation.heap > goal_ceiling && !allocation.is_first_after_cycle) ||
+      (heeds_goal && allocation.heap > goal_ceiling) ||
       (allocation.heap + allocation.awaited > limit_ceiling && allocation.full_cycles_waited < kMaxFullCyclesToWait) ||
-      (allocation.may_own_memory && malloc_urgency == Urgency::overdue);
+      (allocation.may_own_memory && !allocation.is_by_destructor && malloc_urgency == Urgency::overdue);
   if (allocation.bytes != 0) duty.work = schedule.assist_work(allocation.bytes, allocation.heap, allocation.work_done);
   duty.at_most = kHelpPerStep * std::clamp<int64_t>(allocation.bytes / Pacer::kStep, 1, kMaxSteps);
   return duty;
@@ -82,6 +87,7 @@ void Pacer::replan(const Readings& now) {
   overhead_.fixed = now.fixed;
   weigh_holes(now);
   plan_ = goals_.plan(overhead_);
+  orders_.step = plan_.limit_room / 2 < plan_.goal && settings().memory_limit != base::kNoLimit ? kCarefulStep : kStep;
   // With GOGC off the goal is out of sight, and twice the heap stands in for it.
   const int64_t way = std::min(plan_.goal, 2 * now.heap) - marked();
   orders_.review_at = now.heap + std::max(way / kReviewsPerCycle, kMinReviewStep);
@@ -138,6 +144,7 @@ bool Pacer::unwinds(Request cycle) const {
 void Pacer::begin_cycle(Request cycle, const Readings& now) {
   ask(cycle, now);
   request_.reset();
+  orders_.cycle_has_begun = true;
   is_minor_ = cycle.minor;
   if (!cycle.minor) malloc_.begin_full_cycle(now, malloc_allowance());
   replan(now);
@@ -146,7 +153,7 @@ void Pacer::begin_cycle(Request cycle, const Readings& now) {
 void Pacer::end_cycle(const CycleResult& result, const Readings& now) {
   goals_.end_cycle(result);
   is_sweeping_ = true;
-  orders_.cycle_is_due = false;
+  orders_.cycle_is_due = orders_.cycle_has_begun = false;
   if (!result.minor) {
     malloc_.end_full_cycle(now.time, result.background_time + result.idle_time);
     last_full_cycle_ = now.time;

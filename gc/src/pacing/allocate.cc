@@ -69,7 +69,7 @@ size_t array_bytes(size_t count, size_t element_size) {
   return bytes;
 }
 
-std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sampled) {
+[[gnu::noinline]] std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sampled) {
   const bool is_nested = base::Thread::attach().in_runtime();
   const base::RuntimeScope scope;
   base::Thread& thread = scope.thread();
@@ -83,7 +83,6 @@ std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sam
   std::byte* const object =
       large ? cache.allocate_large(thread, lane, size, zero) : cache.allocate_small(lane, is_scratch);
   if (is_scratch && object != nullptr) unwinding.adopt_scratch(object);
-  if (large) cache.report();
   if (base::is_sanitized() && object != nullptr) {
     const heap::Slot slot = heap::find_slot(object);
     base::unpoison(slot.start, slot.size());
@@ -98,6 +97,8 @@ std::byte* try_allocate_slow(heap::Kind& kind, size_t size, bool zero, bool& sam
   refuse_in_forked_child();
   for (int collections = 0;; ++collections) {
     bool sampled = false;
+    // They point at the last large object, whose place this one may have to wait for.
+    if (kind.size_class == heap::kLarge) clear_dead_frames();
     if (std::byte* object = try_allocate_slow(kind, size, zero, sampled)) {
       if (sampled) heap::sample_object(object, heap::Lane::of(kind).type_name());
       return object;

@@ -80,7 +80,7 @@ class Passage {
 
   // Whether the turnstile is held is known only at run time, which Clang's analysis cannot follow.
   void go_through(bool may_wait) TERN_UNCHECKED_LOCKING {
-    const bool is_destructor = lane_.kind().may_own_memory() && running_destructor_tally() != nullptr;
+    const bool is_destructor = running_destructor_tally() != nullptr;
     Duty duty;
     for (int waits = 0;; ++waits) {
       const uint64_t seen = governor().easings();
@@ -122,14 +122,14 @@ class Passage {
         std::exchange(Mutator::of(thread_).counted_in_cycle, cycles + 1) != cycles + 1) {
       ++busy_plain_threads;
     }
-    // What a destructor owns is not freed by its waiting, nor are others run sooner.
     return orders.duty_of(
         {.bytes = work_pool.is_open() ? bytes_ : 0,
          .heap = pacing.heap_size() + upcoming,
          .awaited = others,
          .work_done = orders.cycle_is_due ? mark_totals.work() : 0,
-         .may_own_memory = kind.may_own_memory() && !is_destructor,
-         .has_destructor = kind.destroy != nullptr && !is_destructor,
+         .may_own_memory = kind.may_own_memory(),
+         .has_destructor = kind.destroy != nullptr,
+         .is_by_destructor = is_destructor,
          .destructors_have_work = destructors_have_work(),
          .destructors_have_backlog = destructors_have_backlog(),
          .is_first_after_cycle = has_turn_ && last_cycle_passed != cycles,
@@ -161,19 +161,29 @@ class Passage {
 }  // namespace
 
 Admission::Admission(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool is_nested)
-    : upcoming_(upcoming) {
+    : thread_(thread), upcoming_(upcoming) {
   heap::ThreadCache& cache = heap::ThreadCache::of(thread);
-  const bool step_is_full = cache.unreported().managed() + cache.unreported().owned + upcoming >= Pacer::kStep;
+  int64_t& unpaid = Mutator::of(thread).unpaid_bytes;
+  const bool step_is_full =
+      unpaid + cache.unreported().managed() + cache.unreported().owned + upcoming >= governor().step();
   // A thread may exit before it fills a step, so each also looks on its first allocation.
   if (!step_is_full && lane.kind().destroy == nullptr && cache.is_active()) return;
   // A service may have used up its threads by the time its first cycle is due. A program without any may yet fork.
   if (base::has_started_runtime_thread()) start_collector();
   if (upcoming != 0) admitted += upcoming;
-  Passage(thread, lane, upcoming, step_is_full ? upcoming + cache.report().managed() : 0).go_through(!is_nested);
+  const int64_t bytes = step_is_full ? upcoming + std::exchange(unpaid, 0) + cache.report().managed() : 0;
+  Passage(thread, lane, upcoming, bytes).go_through(!is_nested);
 }
 
 Admission::~Admission() {
-  if (upcoming_ != 0) admitted -= upcoming_;
+  // Now, since the thread may be long in using what it has taken.
+  heap::ThreadCache& cache = heap::ThreadCache::of(thread_);
+  if (upcoming_ != 0) {
+    cache.report();
+    admitted -= upcoming_;
+  } else if (cache.unreported().managed() >= governor().step()) {
+    Mutator::of(thread_).unpaid_bytes += cache.report().managed();
+  }
 }
 
 }  // namespace tern::gc

@@ -24,6 +24,7 @@ class Admission {
   ~Admission();
 
  private:
+  base::Thread& thread_;
   int64_t upcoming_;
 };
 

@@ -211,13 +211,6 @@ struct StopsDestructors {
   pthread_atfork(nullptr, nullptr, after_fork_in_child);
 }
 
-// Dead frames below the caller would otherwise show through the unwritten parts of the frames that wait.
-[[gnu::noinline]] void clear_dead_frames() {
-  std::byte frames[2048];
-  base::fill(frames, sizeof frames, 0);
-  base::escape(frames);
-}
-
 [[gnu::noinline]] void draw_ticket_and_wait(Forced kind) {
   struct Wait {
     Forced kind;
@@ -248,6 +241,12 @@ struct StopsDestructors {
 }
 
 }  // namespace
+
+[[gnu::noinline]] void clear_dead_frames() {
+  std::byte frames[2048];
+  base::fill(frames, sizeof frames, 0);
+  base::escape(frames);
+}
 
 void refuse_in_forked_child() {
   if (base::is_forked_child()) {

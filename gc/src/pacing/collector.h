@@ -9,6 +9,8 @@ namespace tern::gc {
 void wake_collector();
 void start_collector();
 void refuse_in_forked_child();
+// Dead frames below the caller would otherwise show through the unwritten parts of the frames that wait.
+void clear_dead_frames();
 
 enum class Forced : uint8_t {
   full,

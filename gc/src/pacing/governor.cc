@@ -99,7 +99,7 @@ Orders Governor::orders() const {
 }
 
 bool Governor::review_is_due(int64_t heap, bool may_own_memory) const {
-  return heap >= orders_[offsetof(Orders, review_at) / sizeof(int64_t)].load(std::memory_order_relaxed) ||
+  return heap >= order_at(offsetof(Orders, review_at)) ||
          (may_own_memory && base::now() - reviewed_at_.load(std::memory_order_relaxed) >= Gauge::kFresh);
 }
 

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 
@@ -22,6 +23,7 @@ class Governor {
 
   // For allocations. These take no lock.
   Orders orders() const;
+  int64_t step() const { return order_at(offsetof(Orders, step)); }
   bool cycle_is_due() const { return cycle_is_due_; }
   // Whether review() has something to decide.
   bool review_is_due(int64_t heap, bool may_own_memory) const;
@@ -65,6 +67,7 @@ class Governor {
   void add_stats(MemStats& stats, int64_t unreported);
 
  private:
+  int64_t order_at(size_t offset) const { return orders_[offset / sizeof(int64_t)].load(std::memory_order_relaxed); }
   Readings read(base::Nanos max_age = Gauge::kFresh) TERN_REQUIRES(lock_);
   void publish() TERN_REQUIRES(lock_);
   void change_settings(const PacerSettings& settings) TERN_REQUIRES(lock_);

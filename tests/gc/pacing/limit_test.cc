@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdio>
+#include <ostream>
 #include <string>
 #include <tuple>
 
@@ -16,9 +17,13 @@ constexpr int64_t kLimit = 200 << 20;
 struct Load {
   int threads;
   int64_t object_bytes;
+
+  friend std::ostream& operator<<(std::ostream& out, Load load) {
+    return out << load.threads << 'x' << load.object_bytes;
+  }
 };
 
-class Limit : public testing::TestWithParam<std::tuple<const char*, Load>> {
+class Limit : public testing::TestWithParam<std::tuple<std::string, Load>> {
  protected:
   void SetUp() override {
     if (base::is_sanitized()) GTEST_SKIP() << "a sanitizer's own memory would count";
@@ -52,12 +57,7 @@ TEST_P(Limit, ComesFromARealCgroupWithNoSetting) {
 INSTANTIATE_TEST_SUITE_P(Any, Limit,
                          testing::Combine(testing::Values("tree", "list", "array"),
                                           testing::Values(Load{1, 16}, Load{2, kLimit / 20}, Load{64, 4096},
-                                                          Load{256, 16}, Load{256, kLimit / 20})),
-                         [](const auto& instance) {
-                           const Load load = std::get<Load>(instance.param);
-                           return std::string(std::get<const char*>(instance.param)) + '_' +
-                                  std::to_string(load.threads) + 'x' + std::to_string(load.object_bytes);
-                         });
+                                                          Load{256, 16}, Load{256, kLimit / 20})));
 
 }  // namespace
 }  // namespace tern::test

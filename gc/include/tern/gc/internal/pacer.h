@@ -28,6 +28,7 @@ struct Allocation {
   int64_t work_done = 0;
   bool may_own_memory = false;
   bool has_destructor = false;
+  bool is_by_destructor = false;
   bool destructors_have_work = false;
   bool destructors_have_backlog = false;
   // For a large one whose turn it is, which may never fit.
@@ -44,12 +45,14 @@ struct Duty {
 
 // What allocations go by, until the pacer next hears something.
 struct Orders {
+  int64_t step = 0;       // A thread asks for its duty each time that it has allocated this much.
   int64_t review_at = 0;  // A heap of this size calls for Pacer::review.
   // While a cycle is due, allocation waits rather than take the heap past these.
   int64_t goal_ceiling = 0;
   int64_t limit_ceiling = 0;
   Schedule schedule;
   bool cycle_is_due = false;  // From the request to the cycle's end.
+  bool cycle_has_begun = false;
   Urgency malloc_urgency = Urgency::none;
 
   Duty duty_of(const Allocation& allocation) const;
@@ -57,7 +60,7 @@ struct Orders {
 
 class Pacer {
  public:
-  // Threads report what they allocate in steps of this much, which keeps writes to shared counters rare.
+  // The usual step, which keeps writes to shared counters rare.
   static constexpr int64_t kStep = 24 << 10;
 
   Pacer(const PacerSettings& settings, const Readings& now);

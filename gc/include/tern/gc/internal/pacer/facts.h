@@ -57,7 +57,7 @@ struct CycleResult {
 
 // What a cycle's destructors did to the garbage behind unmanaged blocks.
 struct Unwound {
-  int64_t bytes = 0;         // Suspects that they showed to be dead.
+  int64_t bytes = 0;         // Suspects that they showed to be dead, less dying objects that stay marked.
   int64_t roots_freed = 0;   // Ptrs in the blocks that they freed.
   int64_t roots_missed = 0;  // Those of them that led to no suspect.
   bool complete = true;      // They were not cut short by the next cycle.
