@@ -15,6 +15,7 @@ add_library(tern_support STATIC
   src/secrets.cc
   src/socket.cc
   src/text.cc
+  src/type_names.cc
 )
 set_target_properties(tern_support PROPERTIES EXPORT_NAME support POSITION_INDEPENDENT_CODE ON)
 target_include_directories(tern_support PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)

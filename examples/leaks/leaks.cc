@@ -8,7 +8,9 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 using namespace std::chrono_literals;
@@ -27,11 +29,11 @@ struct Session {
   tern::String user;
   std::array<char, 2000> preferences;
 };
-tern::Map<uint64_t, Ptr<Session>> sessions;
+std::unordered_map<std::string, Ptr<Session>> sessions;
 
 void log_in(int round) {
   for (uint64_t id = uint64_t{4} * round; id < uint64_t{4} * (round + 1); ++id)
-    sessions[id] = make<Session>(id, tern::String("guest"));
+    sessions[std::to_string(id)] = make<Session>(id, tern::String("guest"));
 }
 
 // A type that grows: the log keeps every event.
@@ -70,20 +72,22 @@ void query_with_timeout(int round) {
   });
 }
 
-// A cycle through a std container whose element type hides its Ptr.
+// A cycle through a container that the collector does not manage: Route hides its Ptr from the vector.
+struct Peer;
+struct Route {
+  Ptr<Peer> to;
+  int cost;
+};
 struct Peer {
-  struct Link {
-    Ptr<Peer> to;
-  };
-  std::vector<Link> neighbours;
+  std::vector<Route> routes;
   std::array<char, 400> state{};
 };
 
 void connect_peers(int /*round*/) {
   const Ptr<Peer> left = make<Peer>();
   const Ptr<Peer> right = make<Peer>();
-  left->neighbours.push_back({right});
-  right->neighbours.push_back({left});
+  left->routes.push_back({right, 1});
+  right->routes.push_back({left, 1});
 }
 
 // Blocks of malloc's that are never freed.

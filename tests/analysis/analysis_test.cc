@@ -4,7 +4,6 @@
 #include <random>
 
 #include "analysis/steady.h"
-#include "spelling.h"
 #include "tern/analysis/doctor.h"
 #include "tern/analysis/postmortem.h"
 #include "tern/analysis/whatif.h"
@@ -57,18 +56,6 @@ TEST(Postmortem, ExtremeNumbersGetAnAnswer) {
     for (v1::Cycle& cycle : *history.mutable_cycles()) garble(cycle);
     EXPECT_THAT(explain(history).verdict(), testing::Not(HasSubstr("nan")));
   }
-}
-
-TEST(Spelling, TypesAreNamedAsPeopleWriteThem) {
-  using analysis::plain_type;
-  EXPECT_EQ(plain_type("std::vector<std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> > >"),
-            "std::vector<std::string>");
-  EXPECT_EQ(plain_type("tern::gc::(anonymous namespace)::ArrayOfData"), "array of data");
-  EXPECT_EQ(plain_type("tern::gc::NodeBlock<std::__detail::_Hash_node<std::pair<const int, tern::Ptr<A> >, false> >"),
-            "hash node of std::pair<const int, tern::Ptr<A>>");
-  EXPECT_EQ(plain_type("NodeBlock<DequeArray<tern::Ptr<A> > >"), "deque node of tern::Ptr<A>");
-  EXPECT_EQ(plain_type("{anonymous}::ArrayOfData"), "array of data");
-  EXPECT_EQ(plain_type("tern::sched::make_task<void (*)()>(void (*)())::Typed"), "callback of a timer or a context");
 }
 
 template <typename Change>

@@ -12,8 +12,14 @@ namespace tern::analysis {
 namespace records = proto::snapshot;
 using Chunks = std::vector<std::pair<records::ChunkKind, std::string>>;
 
-inline constexpr uint32_t kMalloc = 0, kPlain = 1, kOwner = 2, kOther = 3;
-inline const char* const kTypeNames[] = {"malloc block", "Plain", "Owner", "Other"};
+inline constexpr uint32_t kMalloc = 0, kPlain = 1, kOwner = 2, kOther = 3, kNode = 4, kArray = 5;
+inline const char* const kTypeNames[] = {
+    "malloc block",
+    "Plain",
+    "Owner",
+    "Other",
+    "NodeBlock<std::__detail::_Hash_node<std::pair<const int, tern::Ptr<Other> >, false> >",
+    "ArrayOfPointers"};
 
 // Goroutines are numbered after the objects. Each global has one edge.
 struct Model {
@@ -50,7 +56,7 @@ struct Model {
       info.mutable_globals()->rbegin()->set_name("global" + std::to_string(i));
     }
     out.finish();
-    for (const uint32_t id : {kPlain, kOwner, kOther}) {
+    for (const uint32_t id : {kPlain, kOwner, kOther, kNode, kArray}) {
       v1::SnapshotInfo::Type& type = *info.add_types();
       type.set_id(id);
       type.set_name(kTypeNames[id]);

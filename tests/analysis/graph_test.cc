@@ -83,6 +83,24 @@ TEST(HeapGraph, MergesAListIntoOnePath) {
   EXPECT_THAT([&] { why(analysis, "Absent"); }, testing::ThrowsMessage<support::Error>(HasSubstr("no live object")));
 }
 
+TEST(HeapGraph, MergesTheNodesOfAContainerHoweverTheyAreReached) {
+  // The owner points at the buckets and at the first node. The buckets lead to the second, and that to the third.
+  const Model model{.objects = {{kOwner, 64, {1, 2}},
+                                {kArray, 128, {3}},
+                                {kNode, 48, {5}},
+                                {kNode, 48, {4, 6}},
+                                {kNode, 48, {7}},
+                                {kOther},
+                                {kOther},
+                                {kOther}},
+                    .globals = {0}};
+  const v1::WhyReport report = why(analyse(model.build()), "Othe");
+  ASSERT_EQ(report.paths_size(), 1);
+  EXPECT_EQ(show_path(report.paths(0)),
+            "global0+0 -> Owner -> node of std::unordered_map<int, tern::Ptr<Other>>[] -> Other");
+  EXPECT_EQ(report.paths(0).steps(1).count(), 3U);
+}
+
 TEST(HeapGraph, WhatSeveralGoroutinesReachGoesToMainOrElseTheOldest) {
   const auto holder = [](const char* name) {
     // The older one reaches it by a longer way.

@@ -94,7 +94,7 @@ TEST_F(LiveSnapshot, DoctorNamesEachPlantedFault) {
   EXPECT_EQ(found[Finding::SLICE_PINS_ARRAY], "Upload|uploads|Upload.header");
   EXPECT_THAT(found[Finding::LEAKED_GOROUTINES],
               MatchesRegex(R"(\|goroutine "query" started by query_with_timeout \(leaks.cc:[0-9]+\)\|)"));
-  EXPECT_EQ(found[Finding::STD_CONTAINER_CYCLE], "Peer|a cycle of Peer through malloc blocks|Peer.neighbours");
+  EXPECT_EQ(found[Finding::STD_CONTAINER_CYCLE], "Peer|a cycle of Peer through malloc blocks|Peer.routes");
   EXPECT_THAT(found[Finding::UNREACHABLE_MALLOC],
               MatchesRegex(R"(malloc block\|allocated by copy_request \(leaks.cc:[0-9]+\)\|)"));
   EXPECT_EQ(found[Finding::OVERSIZED_POOL_ITEMS], "Buffer|buffers|");
@@ -132,6 +132,43 @@ TEST_F(LiveSnapshot, SavedFilesAnswerAfterTheProcessHasGone) {
   EXPECT_THAT(cut.output, HasSubstr(after + ": the snapshot is truncated"));
 }
 
+TEST_F(LiveSnapshot, ALeakIntoAStandardContainerNamesItAndItsElements) {
+  using testing::AllOf, testing::ContainsRegex;
+  const std::string accounts = "std::unordered_map<std::string, tern::Ptr<scene::Account>>";
+  const std::string orders = "std::map<int, tern::Ptr<scene::Order>>";
+  start("snapshot_subject containers", "export GODEBUG=memprofilerate=4096");
+  const std::string before = save("before");
+  std::map<std::string, Finding> found;
+  ASSERT_TRUE(eventually([&] {
+    found.clear();
+    const Finished doctor = tern("doctor --json --interval 300ms " + target_);
+    const auto diagnosis = test::parse_json<v1::Diagnosis>(doctor.output);
+    for (const Finding& finding : diagnosis.findings()) found[finding.type()] = finding;
+    return found.contains("scene::Account") && found.contains("scene::Order") && found.contains("scene::Job");
+  }));
+  EXPECT_FALSE(found.contains("malloc block")) << "the collector will free the keys of the dropped maps";
+  EXPECT_EQ(found["scene::Account"].kind(), Finding::GROWING_GLOBAL_MAP);
+  EXPECT_THAT(found["scene::Account"].evidence(),
+              testing::Contains("held by scene::accounts -> node of " + accounts + "[] -> scene::Account"));
+  EXPECT_EQ(found["scene::Order"].member(), "scene::Shop.orders");
+  EXPECT_THAT(found["scene::Order"].summary(), StartsWith("scene::Order keeps growing in a " + orders + ", held by"));
+  EXPECT_EQ(found["scene::Job"].member(), "scene::Shop.jobs");
+
+  const std::string after = save("after");
+  const std::string profile = directory_ / "profile";
+  EXPECT_EQ(tern("profile " + target_ + " allocs --debug 1 -o " + profile).status, 0);
+  stop();
+  for (const char* type : {"Accoun", "Order", "Job"})
+    EXPECT_EQ(ask<v1::WhyReport>("why " + after + ' ' + type).paths_size(), 1) << type;
+  EXPECT_THAT(tern("why " + after + " Order").output,
+              ContainsRegex("\n  \\.orders -> node of " + orders + " x[0-9]+\n  \\[\\] -> scene::Order x[0-9]+\n"));
+  const auto names_both =
+      AllOf(HasSubstr("node of " + accounts), HasSubstr("node of " + orders), Not(HasSubstr("NodeBlock")));
+  EXPECT_THAT(tern("heap " + after).output, names_both);
+  EXPECT_THAT(tern("diff " + before + ' ' + after).output, names_both);
+  EXPECT_THAT(test::contents(profile), HasSubstr("{\"type\":\"node of " + accounts));
+}
+
 TEST_F(LiveSnapshot, OnlyStuckGoroutinesLeakUnderTernsMalloc) {
   expect_only_stuck_goroutines_to_leak("snapshot_subject");
 }
@@ -156,17 +193,6 @@ TEST_F(LiveSnapshot, CountsADeepListExactlyAndLeavesTheHostAlone) {
   ASSERT_EQ(report.paths_size(), 1);
   EXPECT_EQ(report.paths(0).root(), "scene::list");
   EXPECT_THAT(stop(), StartsWith("children 0,"));
-}
-
-TEST_F(LiveSnapshot, ShowsAStandardContainerAsOneStep) {
-  start("snapshot_subject accounts 100000");
-  const auto report = ask<v1::WhyReport>("why " + target_ + " Account");
-  ASSERT_GE(report.paths_size(), 1);
-  const v1::HeapPath& path = report.paths(0);
-  EXPECT_EQ(path.root(), "scene::accounts");
-  ASSERT_EQ(path.steps_size(), 2) << path.DebugString();
-  EXPECT_THAT(path.steps(0).type(), StartsWith("tree node of std::pair<"));
-  EXPECT_GT(path.steps(1).count(), 99'900U);
 }
 
 TEST_F(LiveSnapshot, HoldsNoByteOfAnObjectOrOfTheEnvironment) {

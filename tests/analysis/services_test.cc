@@ -132,7 +132,7 @@ TEST_F(Rss, DoesNotExplainAwayTheProgramsOwnMapping) {
 }
 
 TEST_F(Rss, AgreesWithTheChargeOfItsCgroup) {
-  test::ChildCgroup cgroup;
+  ChildCgroup cgroup;
   if (!cgroup.create(1024 * kMiB)) GTEST_SKIP() << kNoCgroup;
   const Service service("mixed", launch(cgroup.command_to_enter()));
   const auto sample = ask<v1::Sample>("rss " + service.pid());
@@ -279,7 +279,7 @@ TEST_F(DoctorsVerb, FindsALimitNearLiveDataAndExitsWithThree) {
 }
 
 TEST_F(DoctorsVerb, FindsAGoalAboveTheContainersLimit) {
-  test::ChildCgroup cgroup;
+  ChildCgroup cgroup;
   if (!cgroup.create(1024 * kMiB)) GTEST_SKIP() << kNoCgroup;
   const Service service("mixed", launch("export GOGC=2000 GOMEMLIMIT=off; " + cgroup.command_to_enter()));
   expect_finding(service, Finding::GOAL_ABOVE_CONTAINER_LIMIT);

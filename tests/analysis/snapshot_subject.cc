@@ -9,12 +9,14 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
 #include <random>
 #include <string>
 #include <thread>
+#include <unordered_map>
 #include <vector>
 
 #include "snapshot/capture.h"
@@ -35,15 +37,6 @@ Ptr<Link> list;
 
 void build_list(size_t count) {
   for (size_t i = 0; i < count; ++i) list = make<Link>(list);
-}
-
-struct Account {
-  std::array<char, 200> name;
-};
-std::map<size_t, Ptr<Account>> accounts;
-
-void open_accounts(size_t count) {
-  for (size_t i = 0; i < count; ++i) accounts[i] = make<Account>();
 }
 
 struct Vertex {
@@ -84,6 +77,35 @@ void ambush() {
   } catch (const std::exception& error) {
     std::printf("%s: ", error.what());
   }
+}
+
+struct Account {
+  std::array<char, 500> profile;
+};
+struct Order {
+  std::array<char, 500> lines;
+};
+struct Job {
+  std::array<char, 500> input;
+};
+struct Shop {
+  std::map<int, Ptr<Order>> orders;
+  std::deque<Ptr<Job>> jobs;
+};
+std::unordered_map<std::string, Ptr<Account>> accounts;
+
+// Fills a global and two members, and drops maps whose keys are in malloc's blocks.
+void leak_into_containers() {
+  tern::set_gc_percent(-1);
+  go({.name = "shop"}, [shop = make<Shop>()] {
+    for (int id = 0;; ++id) {
+      accounts["a key that is too long to be inline " + std::to_string(id)] = make<Account>();
+      shop->orders[id] = make<Order>();
+      shop->jobs.push_back(make<Job>());
+      make<std::map<std::string, Ptr<Job>>>()->emplace(std::string(1000, 'x'), nullptr);
+      if (id % 32 == 0) tern::sleep(5ms);
+    }
+  });
 }
 
 struct Mailbox {
@@ -200,8 +222,8 @@ int run(std::string_view name, size_t count) {
   const auto agent = tern::start_agent();
   if (const char* secret = std::getenv("SECRET")) holder.secret = make<Secret>(secret, tern::String(secret));
   if (name == "list") build_list(count);
-  if (name == "accounts") open_accounts(count);
   if (name == "graph") build_graph(count);
+  if (name == "containers") leak_into_containers();
   if (name == "scribble") scribble(count);
   if (name == "ambush") tern::blocking(ambush);
   if (name == "goroutines") start_goroutines();

@@ -67,7 +67,7 @@ class Builder {
       first = end;
     }
     const bool is_malloc = sample.object_size != 0 && sample.stack->label().empty();
-    if (const std::string text(is_malloc ? "malloc" : sample.stack->label()); !text.empty()) {
+    if (const std::string text = is_malloc ? "malloc" : sample.label(); !text.empty()) {
       pprof::Label& label = *out.add_label();
       label.set_key(string(sample.label_key));
       label.set_str(string(text));

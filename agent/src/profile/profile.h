@@ -11,6 +11,7 @@
 #include "tern/base/internal/os.h"
 #include "tern/base/stack_table.h"
 #include "tern/profile.h"
+#include "tern/support/type_names.h"
 
 namespace tern::agent {
 
@@ -20,6 +21,12 @@ struct Profile {
     const char* unit;
   };
   struct Sample {
+    // An object's is its type, as `tern heap` shows it.
+    std::string label() const {
+      std::string text(stack->label());
+      return object_size != 0 ? support::plain_type(text) : text;
+    }
+
     const base::StackRecord* stack;
     std::array<int64_t, 4> values;  // One for each type.
     const char* label_key = "";     // Of the record's label.

@@ -81,8 +81,7 @@ std::string to_text(const Profile& profile) {
     }
     text += '\n';
     if (!sample.stack->label().empty()) {
-      text +=
-          format("# labels: {\"%s\":\"%s\"}\n", sample.label_key, support::printable(sample.stack->label()).c_str());
+      text += format("# labels: {\"%s\":\"%s\"}\n", sample.label_key, support::printable(sample.label()).c_str());
     }
     text += rows + '\n';
   }

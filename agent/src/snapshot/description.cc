@@ -97,7 +97,7 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
     v1::SnapshotInfo::Type& type = *info.add_types();
     type.set_id(index);
     type.set_name(fit_name(lane.type_name()));
-    type.set_has_destructor(lane.kind().destroy != nullptr);
+    type.set_has_destructor(lane.kind().may_own_memory());
     type.set_anchor(reinterpret_cast<uintptr_t>(lane.kind().signature));
   }
   flush();

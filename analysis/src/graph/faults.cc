@@ -24,15 +24,19 @@ constexpr uint64_t kGuessedElementBytes = 64;
 constexpr size_t kMaxCycleSearch = 1 << 18;
 constexpr size_t kMaxCycleTypes = 32;
 
-// For a member whose type keeps Ptrs in unmanaged blocks.
-std::string remedy_for(const std::string& member, std::string_view type) {
+// What lets the collector see through `member`. Its `type` is empty without debug information.
+std::string replacement_for(const std::string& member, std::string_view type) {
+  const auto has = [&](std::string_view part) { return type.find(part) != std::string_view::npos; };
+  // A container of these needs no more than that, as its arguments then name one of Tern's types.
+  if (has("std::function<")) return "Use tern::Function in place of std::function in " + member;
+  if (has("std::unique_ptr<")) return "Use tern::Ptr in place of std::unique_ptr in " + member;
+  if (has("std::shared_ptr<")) return "Use tern::Ptr in place of std::shared_ptr in " + member;
+  if (has("std::any")) return "Use a std::variant in place of std::any in " + member;
   const std::string_view name = type.substr(0, type.find('<'));
-  if (name.ends_with("function")) return "Change " + member + " to tern::Function";
-  if (name.ends_with("_ptr")) return "Change " + member + " to tern::Ptr";
-  for (const std::string_view container : {"vector", "deque", "list", "map", "set"}) {
+  for (const std::string_view container : {"vector", "deque", "list", "set", "map"}) {
     if (name.ends_with(container)) return "Give " + member + " a tern::Allocator";
   }
-  return "Change " + member + " to tern::Function, tern::Ptr or a container with tern::Allocator";
+  return "Give the container in " + member + " a tern::Allocator, or use tern::Function or tern::Ptr there";
 }
 
 struct Tally {
@@ -88,7 +92,7 @@ class Faults {
       finding.add_evidence(show_count(tally.count, "cycle") + " that no root reaches");
       finding.add_evidence(member + (step.edge_type().empty() ? "" : ", a " + step.edge_type() + ",") +
                            " keeps its Ptrs in malloc's blocks, where they are roots");
-      finding.set_next_step(remedy_for(member, step.edge_type()) + ", or hold Weak in it.");
+      finding.set_next_step(replacement_for(member, step.edge_type()) + ", or hold Weak in it.");
     }
   }
 
@@ -184,7 +188,7 @@ class Faults {
   void oversized_pools() {
     std::vector<bool> seen(graph_.objects());
     std::vector<bool> is_pool;
-    for (const Names::Type& type : names_.types()) is_pool.push_back(type.name == kPoolName);
+    for (const Names::Type& type : names_.types()) is_pool.push_back(type.name == support::kPoolName);
     for (Node pool = 0; pool < graph_.objects(); ++pool) {
       if (!is_pool[names_.type_of(pool)] || !survey_.is_live(pool)) continue;
       std::vector<Node> items;

@@ -40,7 +40,7 @@ Names::Names(const Snapshot& snapshot) : graph_(snapshot.graph), info_(snapshot.
     if (!is_malloc && !lanes.contains(shape.type)) records::throw_corrupt("an object's type has no name");
     const std::string name = is_malloc ? std::string(kMallocName) : plain_type(lanes[shape.type]->name());
     const auto [entry, is_new] = known.try_emplace(name, types_.size());
-    if (is_new) types_.push_back({name, is_anonymous_type(name)});
+    if (is_new) types_.push_back({name, is_anonymous_type(name), support::storage_of(name)});
     type_by_shape_.push_back(entry->second);
     destructors_.push_back(!is_malloc && lanes[shape.type]->has_destructor());
   }
@@ -80,7 +80,8 @@ Names::Root Names::root(Node top) const {
 }
 
 const v1::SnapshotInfo::Member* Names::member(Node source, uint16_t place) const {
-  if (place == Graph::kFarPlace || graph_.is_malloc(source) || graph_.goroutine(source) != nullptr) return nullptr;
+  if (place == Graph::kFarPlace || graph_.goroutine(source) != nullptr) return nullptr;
+  if (graph_.is_object(source) && types_[type_of(source)].is_anonymous) return nullptr;
   const uint64_t offset = place * sizeof(uint64_t);
   const auto found = graph_.is_object(source) ? members_.find({graph_.shape(source).type, offset})
                                               : members_.find({0, graph_.other_root(source)->address + offset});
@@ -98,13 +99,11 @@ void Names::describe_edge(Node source, uint16_t place, v1::PathStep& step) const
   } else if (const Graph::OtherRoot* const root = graph_.other_root(source);
              root != nullptr && root->kind != records::Root::globals) {
     step.set_may_be_stale(root->kind != records::Root::runtime);
-  } else if (root == nullptr && is_node_type(type_name(source))) {
-    step.clear_edge();
   } else if (const v1::SnapshotInfo::Member* const named = member(source, place)) {
     step.set_edge(named->name().empty() || named->name().starts_with('[') ? named->name() : '.' + named->name());
     step.set_edge_type(plain_name(named->type_name()));
   } else if (root == nullptr && types_[type_of(source)].is_anonymous) {
-    step.set_edge("[]");
+    step.set_edge(graph_.is_malloc(source) ? "" : "[]");
   } else {
     const uint64_t offset = place * sizeof(uint64_t);
     step.set_edge(offset <= kLargestOffsetShown ? '+' + std::to_string(offset) : "+...");

@@ -20,6 +20,7 @@ class Names {
   struct Type {
     std::string name;
     bool is_anonymous;
+    support::Storage storage;
   };
   struct Root {
     v1::RootKind kind;

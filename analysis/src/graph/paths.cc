@@ -1,5 +1,6 @@
 // Merges the shortest paths to all objects into one tree. Two objects share a branch if their parents do, and the
 // member and the type are the same. A type that recurs goes back to its first branch, so a list of any length is one.
+// So are the nodes of a standard container, whether they are reached through its buckets or through each other.
 #include <algorithm>
 #include <map>
 #include <tuple>
@@ -145,15 +146,21 @@ class PathTree {
     }
   }
 
+  support::Storage storage_at(uint32_t branch) const {
+    return branches_[branch].depth != 0 ? survey_.names.types()[branches_[branch].type].storage
+                                        : support::Storage::none;
+  }
+
   uint32_t take(const Turn& turn, Node source) {
     const Names::Type& type = survey_.names.types()[turn.type];
-    const bool may_recur =
-        !type.is_anonymous || branches_[turn.from].depth >= kDeepArrays ||
-        (is_node_type(type.name) && graph_.is_object(source) && survey_.names.type_of(source) == turn.type);
+    const bool is_node = type.storage == support::Storage::node;
+    const bool may_recur = !type.is_anonymous || is_node || branches_[turn.from].depth >= kDeepArrays ||
+                           (type.name == kMallocName && graph_.is_malloc(source));
     uint32_t above = turn.from;
     for (; branches_[above].depth != 0; above = branches_[above].parent) {
       if (!may_recur || branches_[above].type != turn.type) continue;
-      step_of(above).set_recursive(true);
+      // That a container's nodes lead to each other goes without saying.
+      if (!is_node) step_of(above).set_recursive(true);
       return above;
     }
     v1::PathStep step;
@@ -163,7 +170,16 @@ class PathTree {
     }
     survey_.names.describe_edge(source, turn.place, step);
     if (turn.doubtful) step.set_may_be_stale(true);
-    return child(turn.from, turn.type, step);
+    return is_node ? child_of_container(turn.from, turn.type, step) : child(turn.from, turn.type, step);
+  }
+
+  // Nodes hang from what has the container, with no arrays in between.
+  uint32_t child_of_container(uint32_t parent, uint32_t type, v1::PathStep step) {
+    for (; storage_at(parent) == support::Storage::array; parent = branches_[parent].parent) step = step_of(parent);
+    // Several words of one container lead to its nodes, and each offset would make a path of its own.
+    if (step.edge().starts_with('+')) step.clear_edge();
+    step.clear_recursive();
+    return child(parent, type, step);
   }
 
   uint32_t child(uint32_t parent, uint32_t type, v1::PathStep step) {

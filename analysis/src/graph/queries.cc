@@ -1,6 +1,7 @@
 // Questions about analyses that have been made: why a type is there, and what grew.
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 #include <unordered_map>
 
@@ -31,12 +32,14 @@ bool is_root(const v1::HeapAnalysis& analysis, int branch) {
 
 const v1::HeapReport::Type& find_type(const v1::HeapReport& report, const std::string& text) {
   const std::string wanted(support::trim(text));
+  const auto contains = [&](const std::string& name) {
+    return support::lower_case(name).find(support::lower_case(wanted)) != std::string::npos;
+  };
   const std::function<bool(const std::string&)> tests[] = {
       [&](const std::string& name) { return name == wanted; },
       [&](const std::string& name) { return name.ends_with("::" + wanted); },
-      [&](const std::string& name) {
-        return support::lower_case(name).find(support::lower_case(wanted)) != std::string::npos;
-      }};
+      // A container's nodes have the name of its elements in their own.
+      [&](const std::string& name) { return contains(name) && support::container_of(name).empty(); }, contains};
   for (const auto& matches : tests) {
     std::vector<const v1::HeapReport::Type*> found;
     for (const v1::HeapReport::Type& type : report.types()) {
@@ -109,35 +112,61 @@ std::string group_key(const v1::GoroutineReport::Group& group) {
   return key;
 }
 
+// To follow the name of where it starts.
+std::string show_edge(const v1::PathStep& step) { return (step.edge().starts_with("in ") ? ", " : "") + step.edge(); }
+
+// A container on a path.
+struct Holder {
+  std::string member;
+  std::string type;
+};
+
+// Debug information gives the type of any member. Without it, a standard container's nodes still give theirs.
+Holder holder_at(const v1::HeapPath& path, int index) {
+  const v1::PathStep& step = path.steps(index);
+  return {(index == 0 ? path.root() : path.steps(index - 1).type()) + show_edge(step),
+          step.edge_type().empty() ? std::string(support::container_of(step.type())) : step.edge_type()};
+}
+
 // The map, if the path goes from a global straight through one, perhaps by way of the object that it is a member of.
-const v1::PathStep* global_map_on(const v1::HeapPath& path) {
-  if (path.root_kind() != v1::ROOT_KIND_GLOBAL) return nullptr;
+std::optional<Holder> global_map_on(const v1::HeapPath& path) {
+  if (path.root_kind() != v1::ROOT_KIND_GLOBAL) return std::nullopt;
   for (int i = 0; i < std::min(path.steps_size(), 2); ++i) {
-    const std::string type = support::lower_case(path.steps(i).edge_type());
-    if (type.substr(0, type.find('<')).ends_with("map")) return &path.steps(i);
+    Holder holder = holder_at(path, i);
+    if (support::lower_case(holder.type.substr(0, holder.type.find('<'))).ends_with("map")) return holder;
   }
-  return nullptr;
+  return std::nullopt;
+}
+
+// The standard container, if the path ends at its nodes or at what they hold.
+std::optional<Holder> last_container_on(const v1::HeapPath& path) {
+  for (int i = path.steps_size() - 1; i >= std::max(path.steps_size() - 2, 0); --i) {
+    if (!support::container_of(path.steps(i).type()).empty()) return holder_at(path, i);
+  }
+  return std::nullopt;
 }
 
 v1::Finding describe_growth(const v1::HeapPath& path, const std::vector<uint64_t>& counts, int64_t grown,
                             int64_t span) {
   v1::Finding finding;
   const v1::PathStep& step = *path.steps().rbegin();
-  const v1::PathStep* const map = global_map_on(path);
+  const std::optional<Holder> map = global_map_on(path);
+  const std::optional<Holder> holder = map ? map : last_container_on(path);
   const std::string rate = support::show_bytes(grown) + " in " + support::show_time(span);
-  finding.set_kind(map != nullptr ? v1::Finding::GROWING_GLOBAL_MAP : v1::Finding::GROWING_TYPE);
+  finding.set_kind(map ? v1::Finding::GROWING_GLOBAL_MAP : v1::Finding::GROWING_TYPE);
   finding.set_severity(v1::Finding::WARNING);
   finding.set_bytes(std::max(step.retained_bytes(), step.bytes()));
   finding.set_type(step.type());
   finding.set_root(path.root());
-  if (map != nullptr) {
-    finding.set_member((map == &path.steps(0) ? path.root() : path.steps(0).type()) + map->edge());
+  if (holder) finding.set_member(holder->member);
+  if (map) {
     finding.set_summary("The global map " + finding.member() + " only grows: " + rate + ", of " + step.type() + '.');
     finding.set_next_step(
         "Erase its entries when they are done with, or bound it with an expiry or a size. A cache that is still "
         "filling looks the same.");
   } else {
-    finding.set_summary(step.type() + " keeps growing, held by " + path.root() + ": " + rate + '.');
+    finding.set_summary(step.type() + " keeps growing" + (holder ? " in a " + holder->type : "") + ", held by " +
+                        path.root() + ": " + rate + '.');
     finding.set_next_step(
         "Find what should let them go; `tern why` shows the paths. A service that is still warming up looks the "
         "same.");
@@ -217,8 +246,7 @@ v1::HeapPath path_to(const v1::HeapAnalysis& analysis, uint32_t branch) {
 std::string show_path(const v1::HeapPath& path) {
   std::string text = path.root();
   for (const v1::PathStep& step : path.steps()) {
-    text += (step.edge().starts_with("in ") ? ", " : "") + step.edge() +
-            (step.may_be_stale() ? " (may be stale)" : "") + " -> " + step.type();
+    text += show_edge(step) + (step.may_be_stale() ? " (may be stale)" : "") + " -> " + step.type();
   }
   return text;
 }

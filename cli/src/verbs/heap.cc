@@ -16,6 +16,7 @@
 #include "tern/support/error.h"
 #include "tern/support/notify.h"
 #include "tern/support/text.h"
+#include "tern/support/type_names.h"
 #include "verb.h"
 
 namespace tern::cli {
@@ -136,7 +137,9 @@ std::string show_steps(const v1::HeapPath& path) {
                        " under " + (path.root_kind() == v1::ROOT_KIND_GLOBAL ? "the global " : "") + path.root());
   for (const v1::PathStep& step : path.steps()) {
     std::string edge = step.edge();
-    if (!step.edge_type().empty()) edge += (edge.empty() ? "(" : " (") + cut(step.edge_type()) + ')';
+    // A node's name has the container's type already.
+    if (!step.edge_type().empty() && step.edge_type() != support::container_of(step.type()))
+      edge += (edge.empty() ? "(" : " (") + cut(step.edge_type()) + ')';
     if (step.may_be_stale()) edge += edge.empty() ? "[may be stale]" : " [may be stale]";
     text += safe_line("  " + edge + (edge.empty() ? "-> " : " -> ") + cut(step.type()) + " x" +
                       std::to_string(step.count()) + (step.recursive() ? ", linked to each other" : ""));

@@ -9,11 +9,11 @@ using tern::Ptr;
 
 Ptr<Node> in_global;
 thread_local Ptr<Node> in_thread_local;
-// Hiding the Ptr keeps the map in malloc's blocks.
-struct Entry {
+// It hides its Ptr, so a container of these is unmanaged.
+struct Held {
   Ptr<Node> node;
 };
-std::map<int, Entry> in_container;
+std::map<int, Held> in_container;
 
 struct Private {
   explicit Private(tern::Chan<int> channel) : destroyed(std::move(channel)) {}

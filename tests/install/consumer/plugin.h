@@ -8,7 +8,7 @@ struct [[gnu::visibility("default")]] RequestId {
 };
 
 struct Plugin {
-  // Each ring's only Ptr is then in the plugin: in a global, a thread_local, or a std container.
+  // Each ring's only Ptr is then in the plugin: in a global, a thread_local, or an unmanaged container.
   void (*keep)(tern::Ptr<Node> global, tern::Ptr<Node> per_thread, tern::Ptr<Node> in_map);
   std::vector<tern::Ptr<Node>> (*kept)();
   // Starts a goroutine that answers each ring with a new one, of twice the value.
