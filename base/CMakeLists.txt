@@ -9,7 +9,6 @@ tern_module(
   src/os/mappings.cc
   src/os/memory.cc
   src/os/os.cc
-  src/os/page_faults.cc
   src/os/poller.cc
   src/os/sanitizer.cc
   src/os/sole_runtime.cc

@@ -1,7 +1,9 @@
 tern_module(
   src/managed/lane.cc
-  src/managed/lane_invariants.cc
   src/managed/sampling.cc
+  src/managed/shelf.cc
+  src/managed/shelf_invariants.cc
+  src/managed/slot_lanes.cc
   src/managed/sweep.cc
   src/managed/sweep_invariants.cc
   src/managed/thread_cache.cc

@@ -7,6 +7,7 @@ tern_module(
   src/core/spawn.cc
   src/core/spin_lock.cc
   src/core/stack.cc
+  src/core/stack_trimmer.cc
   src/core/steal.cc
   src/core/switch.cc
   src/core/worker.cc

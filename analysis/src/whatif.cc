@@ -91,8 +91,7 @@ class Replay {
     const double last_position = workload_.position_at.at(workload_.end);
     auto imposed = workload_.cycles.begin();
     double cycles = 0;
-    for (size_t reviews = 0; points.size() < kMostCycles && reviews < kMostReviews && time_ < workload_.end;
-         ++reviews) {
+    while (points.size() < kMostCycles && time_ < workload_.end) {
       const double step = until_review();
       const double never = workload_.end + 1;
       imposed = std::find_if(imposed, workload_.cycles.end(), is_imposed);

@@ -66,7 +66,6 @@ void without_a_trace(Work work) {
   }).join();
 }
 
-// Leaves room in its slot, so that a pointer to its neighbour is not taken for a pointer past its end.
 struct Box {
   long value = 0;
   Ptr<Box> next;

@@ -22,7 +22,6 @@
 #include "snapshot/walk.h"
 #include "tern/base/internal/os.h"
 #include "tern/base/limits.h"
-#include "tern/base/page_faults.h"
 #include "tern/base/process.h"
 #include "tern/base/process_copy.h"
 #include "tern/base/sanitizer.h"

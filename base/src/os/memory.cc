@@ -29,6 +29,14 @@ std::byte* map_table(size_t size) {
   return reinterpret_cast<std::byte*>(mapping);
 }
 
+bool map_in_place(std::byte* start, size_t size) {
+  const KeepErrno keep;
+  constexpr int kFlags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
+  if (mmap(start, size, PROT_READ | PROT_WRITE, kFlags, -1, 0) == MAP_FAILED) return false;
+  allow_huge_pages(start, size, false);
+  return true;
+}
+
 void note_table(const std::byte* start, size_t size) {
   note_mapping({.start = reinterpret_cast<uintptr_t>(start), .size = size, .holds_stacks = false});
 }
@@ -127,6 +135,31 @@ void* map_zeroed(size_t size) {
 bool discard(std::byte* start, size_t size, bool lazily) {
   const KeepErrno keep;
   return madvise(start, size, lazily ? MADV_FREE : MADV_DONTNEED) == 0;
+}
+
+// Locked pages, which cannot be discarded, must stay locked.
+bool renew(std::byte* start, size_t size) { return discard(start, size) && map_in_place(start, size); }
+
+void move_pages(std::byte* from, std::byte* to, size_t size) {
+  constexpr int kLeaveMapped = 4;  // MREMAP_DONTUNMAP, from Linux 5.7, which older headers lack.
+  constexpr size_t kLargestCopy = size_t{1} << 20;
+  const KeepErrno keep;
+  // Not under mlockall, since it would unlock the whole heap.
+  if (size > kLargestCopy && discard(to, size)) {
+    if (mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED | kLeaveMapped, to) != MAP_FAILED) return;
+    // It may have unmapped the target before it failed.
+    if (!discard(to, size) && !map_in_place(to, size)) {
+      fatal("out of memory: cannot map %zu bytes of the heap again (%s)", size, kMemoryLimits);
+    }
+  }
+  if (size > kLargestCopy) {
+    // One call moves only one mapping, and an earlier move may have left several.
+    const size_t half = align_down(size / 2, kOsPageSize);
+    move_pages(from, to, half);
+    return move_pages(from + half, to + half, size - half);
+  }
+  std::memcpy(to, from, size);
+  discard(from, size);
 }
 
 void allow_huge_pages(std::byte* start, size_t size, bool allowed) {

@@ -11,6 +11,8 @@ namespace {
 
 constexpr int kGuardInstall = 102;  // MADV_GUARD_INSTALL, which older headers lack.
 
+long mapped_guards = 0;
+
 }  // namespace
 
 std::byte* map_stacks(size_t size, size_t alignment) {
@@ -28,10 +30,12 @@ std::byte* map_stacks(size_t size, size_t alignment) {
 bool install_guard(std::byte* start, size_t size) {
   if (madvise(start, size, kGuardInstall) == 0) return true;
   // A quarter of the mappings is left for the program.
-  static long guards_left = max_map_count() * 3 / 4 / 2;
-  if (guards_left == 0 || mprotect(start, size, PROT_NONE) != 0) return false;
-  --guards_left;
+  static const long most = max_map_count() * 3 / 4 / 2;
+  if (mapped_guards == most || mprotect(start, size, PROT_NONE) != 0) return false;
+  ++mapped_guards;
   return true;
 }
+
+void note_guard_removed() { mapped_guards -= mapped_guards > 0 ? 1 : 0; }
 
 }  // namespace tern::base

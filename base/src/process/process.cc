@@ -65,6 +65,12 @@ Nanos cpu_time_of(int os_id) { return read_clock(cpu_clock_of(os_id)); }
 
 Nanos process_cpu_time() { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
 
+uint64_t minor_faults() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_minflt;
+}
+
 uint64_t thread_minor_faults() {
   rusage usage{};
   getrusage(RUSAGE_THREAD, &usage);

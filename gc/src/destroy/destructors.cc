@@ -111,7 +111,7 @@ void run_hand(Runner& runner) {
   runner.tally.running_cycle = hand.is_from_graph ? hand.cycle : 0;
   for (uint32_t index = 0; !stopped && index < count; index = hand.begun++) {
     std::byte* const slot = hand.slots[index];
-    heap::Lane& lane = heap::Lane::at(heap::page_entry(heap::arena.offset_of(slot) >> heap::kPageShift).lane());
+    heap::Lane& lane = heap::Lane::of(heap::find_slot(slot));
     base::race_acquire(&progress);
     lane.life_of(slot) = heap::kDue;
     runner.tally.running = hand.nodes[index];

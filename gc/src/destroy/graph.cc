@@ -65,7 +65,7 @@ class Recording {
 
   TERN_INLINE static uint8_t flags_of(const heap::Slot& slot) {
     if ((slot.page.flags & heap::kDestructors) == 0) return 0;
-    const heap::Lane& lane = heap::Lane::at(slot.page.lane());
+    const heap::Lane& lane = heap::Lane::of(slot);
     if (base::load_relaxed(reinterpret_cast<uint8_t&>(lane.life_of(slot.start))) != heap::kAlive) return 0;
     return Node::kHasDestructor | (lane.kind().member ? Node::kIsMember : 0);
   }

@@ -7,9 +7,7 @@
 namespace tern::gc {
 namespace {
 
-heap::Life& life_of(std::byte* slot) {
-  return heap::Lane::at(heap::page_entry(heap::arena.offset_of(slot) >> heap::kPageShift).lane()).life_of(slot);
-}
+heap::Life& life_of(std::byte* slot) { return heap::Lane::of(heap::find_slot(slot)).life_of(slot); }
 
 }  // namespace
 

@@ -18,8 +18,8 @@ void Unwinding::begin(uint64_t cycle) {
 int64_t Unwinding::record_suspects(ShadeBuffer& shaded, bool minor) {
   const auto keep_alive = [&](const void* object) { shaded.shade(object); };
   scan_roots_in_blocks(minor, [&](const void* word, const void* value) {
-    const NodeId node = word != nullptr ? graph_.record(value, keep_alive) : kNoNode;
-    if (word == nullptr || (node != kNoNode && !root_edges_.add(word, node))) keep_alive(value);
+    const NodeId node = graph_.record(value, keep_alive);
+    if (node != kNoNode && !root_edges_.add(word, node)) keep_alive(value);
   });
   shaded.flush();
   return graph_.bytes();

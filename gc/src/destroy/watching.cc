@@ -8,7 +8,7 @@ namespace {
 // Calls `visit(other)` for each suspect that the object points at.
 template <typename Visit>
 void for_each_suspect_in(const heap::Slot& slot, Visit visit) {
-  visit_pointers({slot.start, slot.size()}, Words::ptrs, [&](const void* /*word*/, const void* value) {
+  visit_pointers({slot.start, slot.size()}, [&](const void* /*word*/, const void* value) {
     if (is_suspect(value)) visit(heap::find_slot(value));
   });
 }

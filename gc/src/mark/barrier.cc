@@ -26,17 +26,17 @@ bool is_in_own_fake_frame(const base::Thread& thread, const void* slot) {
          !base::fake_frame_at(thread.fake_stack, slot).empty();
 }
 
-void remember_slot(base::Thread& thread, const void* slot, Words words) {
+void remember_slot(base::Thread& thread, const void* slot) {
   if (thread.stack().contains(slot)) {
     Stacks::note_own_write(thread, slot);
   } else if (is_managed(slot)) {
     heap::stamp_cards(slot, 1);
   } else if (heap::arena.contains(slot)) {
-    remember_root(slot, words);
+    remember_root(slot);
   } else if (is_in_own_fake_frame(thread, slot)) {
     Stacks::note_own_write(thread, base::stack_pointer());  // The real frame leads to it.
   } else if (!Stacks::note_write(thread, slot)) {
-    remember_root(slot, words);
+    remember_root(slot);
   }
 }
 
@@ -51,7 +51,7 @@ TERN_INLINE void remember_value(base::Thread& thread, const void* slot, const vo
 
 [[gnu::noinline]] void run_whole_barrier(const void* slot, const void* value) {
   const base::RuntimeScope scope;
-  remember_slot(scope.thread(), slot, Words::ptrs);
+  remember_slot(scope.thread(), slot);
   remember_value(scope.thread(), slot, value);
   if ((barrier_state.flags & kBarrierRecords) != 0) record_store(scope.thread(), slot, value);
 }
@@ -84,17 +84,16 @@ void write_barrier_slow(const void* slot, const void* value) noexcept {
 
 void remember_words(const void* start, size_t size) noexcept {
   const std::span memory(static_cast<const std::byte*>(start), size);
-  const Words words = is_managed(start) ? Words::ptrs : Words::raw;
   const base::RuntimeScope scope;
-  if (words == Words::ptrs && size > 0) {
+  if (is_managed(start) && size > 0) {
     // The whole range's cards at once. With no cycle marking, the words themselves need not be read.
     if (heap::find_slot(start).page.flags & heap::kScanned) {
       heap::stamp_cards(start, size);
       if (base::load_relaxed(barrier_state.flags) == 0) return;
     }
   }
-  visit_pointers(memory, words, [&](const std::byte* slot, const void* value) {
-    remember_slot(scope.thread(), slot, words);
+  visit_pointers(memory, [&](const std::byte* slot, const void* value) {
+    remember_slot(scope.thread(), slot);
     remember_value(scope.thread(), slot, value);
     scope.thread().poll();
   });

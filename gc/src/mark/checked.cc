@@ -27,7 +27,7 @@ void check_usable(const void* address) {
   const heap::Slot slot = heap::find_slot(address);
   if (!slot)
     report_misuse({}, "use of a dead object at %p. Was its Ptr copied with memcpy, or made from a borrow?", address);
-  const heap::Lane& lane = heap::Lane::at(slot.page.lane());
+  const heap::Lane& lane = heap::Lane::of(slot);
   const std::string_view type = lane.type_name();
   if (base::load_relaxed(*slot.mark) == heap::kFree) {
     report_misuse({}, "use of a dead object: %.*s at %p. Was its Ptr copied with memcpy, or made from a borrow?",

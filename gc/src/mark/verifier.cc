@@ -38,7 +38,7 @@ struct Description {
       snprintf(text, sizeof text, "%s at %p", otherwise, address);
       return;
     }
-    const std::string_view type = heap::Lane::at(slot.page.lane()).type_name();
+    const std::string_view type = heap::Lane::of(slot).type_name();
     snprintf(text, sizeof text, "%s%.*s at %p, offset %td", *slot.mark == heap::kFree ? "freed " : "",
              static_cast<int>(type.size()), type.data(), static_cast<void*>(slot.start),
              static_cast<const std::byte*>(address) - slot.start);
@@ -134,9 +134,8 @@ void verify_marks(bool minor) {
   });
   Stacks::for_each_parked([&](std::span<const std::byte> frames, bool settled) {
     if (!settled) return follow_frames(frames);
-    visit_pointers(frames, Words::ptrs, [&](const void* word, const void* value) {
-      check_root(word, value, "a goroutine's stack", !minor);
-    });
+    visit_pointers(
+        frames, [&](const void* word, const void* value) { check_root(word, value, "a goroutine's stack", !minor); });
   });
   for_each_unmanaged_root([&](const void* slot, const void* value, bool held) {
     check_root(slot, value, "unmanaged memory", held && !minor);

@@ -44,13 +44,12 @@ constexpr ArrayKinds kinds_like(heap::Kind model) {
   for (size_t size_class = 0; size_class < kinds.size(); ++size_class) {
     kinds[size_class] = model;
     kinds[size_class].size_class = size_class;
-    kinds[size_class].exact_fit = model.exact_fit && size_class != heap::kLarge;
   }
   return kinds;
 }
 
 constinit ArrayKinds pointer_arrays = kinds_like({.scanned = true, .signature = &signature_of<ArrayOfPointers>});
-constinit ArrayKinds data_arrays = kinds_like({.exact_fit = true, .signature = &signature_of<ArrayOfData>});
+constinit ArrayKinds data_arrays = kinds_like({.signature = &signature_of<ArrayOfData>});
 constinit ArrayKinds text_arrays =
     kinds_like({.scanned = true, .free_text = free_array_text, .signature = &signature_of<ArrayWithText>});
 constinit ArrayKinds destructible_arrays = kinds_like({.scanned = true,

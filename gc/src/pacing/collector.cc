@@ -143,6 +143,7 @@ class Collector {
       governor().follow_container_limit();
       next_container_check_ = time + kContainerInterval;
     }
+    start_pager();
     governor().account();
     if (time >= governor().next_periodic_cycle()) governor().review();
     watch(time);
@@ -151,6 +152,12 @@ class Collector {
       next_pressure_report_ = time + kPressureInterval;
     }
     return std::min({next, next_watch_, scavenge(time)});
+  }
+
+  // Without one, allocations fault in their own huge pages.
+  void start_pager() {
+    if (has_pager_ || !heap::takes_huge_pages()) return;
+    has_pager_ = base::start_runtime_thread("tern-pager", [](void*) { heap::fault_pages_ahead(); }, nullptr) == 0;
   }
 
   void watch(base::Nanos time) {
@@ -175,6 +182,7 @@ class Collector {
     return heap::release_idle_pages(kReleaseStep);
   }
 
+  bool has_pager_ = false;
   bool settled_ = true;
   bool last_unwound_ = false;
   uint64_t destructors_run_ = 0;

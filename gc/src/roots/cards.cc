@@ -4,6 +4,7 @@
 
 #include "mark/phase.h"
 #include "roots/unmanaged_roots.h"
+#include "tern/heap/page_heap.h"
 
 namespace tern::gc {
 namespace {
@@ -76,6 +77,8 @@ void begin_card_stamp(bool minor, bool with_blocks) {
 }
 
 void scan_arena_cards(Marker& marker, size_t offset) {
+  // What is stored in a span that this misses is shaded, and its card is left for the next cycle.
+  offset = heap::skip_free_pages(offset);
   const size_t end = std::min(offset + kBytesPerJob, arena.size) >> kCardShift;
   if (end << kCardShift < arena.size) marker.add(Job::cards, end << kCardShift);
   const auto stamp = static_cast<int8_t>(heap::card_stamp.load());

@@ -21,7 +21,11 @@ constexpr size_t kForeignStackBytes = size_t{32} << 10;
 constexpr size_t kDepthStep = 256;
 
 constinit base::Lock lock;
-StackRoot* chunks[kMaxChunks];
+struct Chunk {
+  StackRoot roots[kRootsPerChunk];
+  std::atomic<uint8_t> awake[kRootsPerChunk / kStacksPerJob];  // How many of each job's stacks are not dormant.
+};
+Chunk* chunks[kMaxChunks];
 std::atomic<uint32_t> root_count{0};
 // The index, plus one, of the stack that each granule belongs to.
 constinit base::SparseTable<uint32_t, std::countr_zero(StackRoot::kAlignment)> owners;
@@ -32,7 +36,17 @@ uint32_t last_first_round = 0;
 // A parked stack is due if it ran or was written at most this many rounds ago.
 uint32_t due_age = 0;
 
-StackRoot& root_at(size_t index) { return chunks[index / kRootsPerChunk][index % kRootsPerChunk]; }
+StackRoot& root_at(size_t index) { return chunks[index / kRootsPerChunk]->roots[index % kRootsPerChunk]; }
+
+std::atomic<uint8_t>& awake_near(size_t index) {
+  return chunks[index / kRootsPerChunk]->awake[index % kRootsPerChunk / kStacksPerJob];
+}
+
+// A stack that wakes after this look is run by a thread that has answered the round, so it is not due.
+size_t skip_dormant(size_t index, size_t end) {
+  while (index < end && index % kStacksPerJob == 0 && awake_near(index) == 0) index += kStacksPerJob;
+  return index;
+}
 
 void shade_frames(std::span<const std::byte> frames, ShadeBuffer& buffer) {
   visit_frames(frames, [&](const void* value) { buffer.shade(value); });
@@ -112,9 +126,11 @@ StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* usable_high, std
   const base::LockGuard guard(lock);
   const uint32_t index = root_count;
   TERN_CHECK(index < kRootsPerChunk * kMaxChunks);
-  StackRoot*& chunk = chunks[index / kRootsPerChunk];
-  if (chunk == nullptr) chunk = static_cast<StackRoot*>(base::map_zeroed(kRootsPerChunk * sizeof(StackRoot)));
+  Chunk*& chunk = chunks[index / kRootsPerChunk];
+  if (chunk == nullptr) chunk = static_cast<Chunk*>(base::map_zeroed(sizeof(Chunk)));
   auto* root = new (&root_at(index)) StackRoot;
+  root->index_ = index;
+  root->set_dormant(false);
   root->saved_sp_ = saved_sp;
   root->high_ = mapping.high;
   root->deepest_ptr_ = usable_high - kDepthStep;
@@ -125,6 +141,8 @@ StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* usable_high, std
   root_count = index + 1;
   return *root;
 }
+
+void StackRoot::set_dormant(bool dormant) const { dormant ? --awake_near(index_) : ++awake_near(index_); }
 
 void StackRoot::note_fake_stack(base::Thread& thread) {
   thread.fake_stack = base::current_fake_stack();
@@ -183,8 +201,10 @@ bool Stacks::is_due(const StackRoot& root) {
 }
 
 void Stacks::scan_some_parked(Marker& marker, size_t first) {
-  const size_t end = std::min<size_t>(first + kStacksPerJob, root_count);
-  if (end < root_count) marker.add(Job::stacks, end);
+  const size_t roots = root_count;
+  first = skip_dormant(first, roots);
+  const size_t end = std::min(first + kStacksPerJob, roots);
+  if (end < roots) marker.add(Job::stacks, end);
   // Each stack is a miss in the cache and the TLB, so ask for all before reading any.
   const StackRoot* due[kStacksPerJob];
   size_t count = 0;
@@ -204,7 +224,7 @@ void Stacks::scan_some_parked(Marker& marker, size_t first) {
 }
 
 void Stacks::rescan_parked(ShadeBuffer& buffer) {
-  for (size_t index = 0, end = root_count; index < end; ++index) {
+  for (size_t index = 0, end = root_count; (index = skip_dormant(index, end)) < end; ++index) {
     if (!is_due(root_at(index))) continue;
     for_each_range(root_at(index), [&](std::span<const std::byte> frames) { shade_frames(frames, buffer); });
   }

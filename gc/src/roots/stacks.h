@@ -22,13 +22,12 @@ namespace tern::gc {
 // stack, since it assigns to its raw captures without a barrier.
 template <typename Visit>
 TERN_INLINE void visit_frames(std::span<const std::byte> frames, Visit&& visit) {
-  visit_pointers(frames, Words::raw, [&](const void* /*word*/, const void* value) {
+  visit_pointers(frames, [&](const void* /*word*/, const void* value) {
     visit(value);
     if ((heap::page_entry(heap::arena.offset_of(value) >> heap::kPageShift).flags & heap::kClosures) == 0) return;
     const heap::Slot slot = heap::find_slot(value);
     if (!slot || base::load_relaxed(*slot.mark) == heap::kFree) return;
-    visit_pointers({slot.start, slot.size()}, Words::ptrs,
-                   [&](const void* /*word*/, const void* held) { visit(held); });
+    visit_pointers({slot.start, slot.size()}, [&](const void* /*word*/, const void* held) { visit(held); });
   });
 }
 

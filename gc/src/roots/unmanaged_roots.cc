@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include "tern/heap/page_heap.h"
 
 namespace tern::gc {
 
@@ -23,14 +24,9 @@ using heap::kCardWritten;
 constexpr int kRegionShift = 17;
 constexpr size_t kRegionSize = size_t{1} << kRegionShift;
 constexpr size_t kCardsPerRegion = kRegionSize / kCardSize;
-enum Region : uint8_t { kUnused, kHoldsPtrs, kHoldsRawPointers };
+enum Region : uint8_t { kUnused, kHoldsPtrs };
 
 constinit base::SparseTable<uint8_t, kRegionShift> regions;
-
-Words words_near(const void* address) {
-  const uint8_t* region = regions.find(address);
-  return region != nullptr && *region == kHoldsRawPointers ? Words::raw : Words::ptrs;
-}
 
 bool change_card(uint8_t& card, uint8_t from, uint8_t to) {
   return __atomic_compare_exchange_n(&card, &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);
@@ -47,11 +43,10 @@ uint8_t claim_card(uint8_t& card, bool minor) {
 // Returns the bits of those that hold no heap pointer.
 template <typename Visit>
 uint64_t visit_roots(const std::byte* address, const std::byte* memory, Visit visit) {
-  const Words words = words_near(address);
   uint64_t empty = memory != nullptr ? base::load_relaxed(*root_words.find(address)) : 0;
   for (uint64_t left = empty; left != 0; left &= left - 1) {
     const size_t offset = std::countr_zero(left) * sizeof(void*);
-    visit_pointer(base::racy_load(memory + offset), words, [&](const void* value) {
+    visit_pointer(base::racy_load(memory + offset), [&](const void* value) {
       empty &= ~word_bit(address + offset);
       visit(address + offset, value);
     });
@@ -160,10 +155,9 @@ int64_t scan_outside_cards(bool minor, Wanted is_wanted, Visit visit) {
 
 }  // namespace
 
-void remember_root(const void* slot, Words words) {
-  if (words == Words::raw || !arena.contains(slot)) {
+void remember_root(const void* slot) {
+  if (!arena.contains(slot)) {
     uint8_t& region = regions.touch(slot);
-    if (words == Words::raw && region != kHoldsRawPointers) base::store_release<uint8_t>(region, kHoldsRawPointers);
     if (region == kUnused) change_card(region, kUnused, kHoldsPtrs);
   }
   uint64_t& bits = root_words.touch(slot);  // First, so that whoever sees the card finds its bits.
@@ -205,17 +199,14 @@ void scan_roots_outside_arena(Marker& marker, bool minor, bool with_blocks) {
 }
 
 void scan_roots_in_blocks(bool minor, FunctionRef<void(const void*, const void*)> visit) {
-  const void* last_word = nullptr;
-  const auto visit_once = [&](const void* word, const void* value) {
-    visit(std::exchange(last_word, word) != word ? word : nullptr, value);
-  };
   const auto is_wanted = [](const std::byte* card) { return !base::is_in_loaded_file(card); };
-  int64_t scanned = scan_outside_cards(minor, is_wanted, visit_once);
-  for (size_t first = 0, end = arena.size >> kCardShift; first < end; first += base::kByteVectorSize) {
+  int64_t scanned = scan_outside_cards(minor, is_wanted, visit);
+  heap::for_each_page_in_use([&](size_t page) {
+    const size_t first = page << (heap::kPageShift - kCardShift);
     for (uint32_t left = unmanaged_cards_among(base::load_bytes(arena.cards + first)); left != 0; left &= left - 1) {
-      scanned += scan_arena_card(first + std::countr_zero(left), minor, visit_once);
+      scanned += scan_arena_card(first + std::countr_zero(left), minor, visit);
     }
-  }
+  });
   mark_totals.unmanaged_scanned += scanned;
 }
 

@@ -51,7 +51,7 @@ TERN_INLINE bool is_remembered(const void* slot) {
 }
 
 // The barrier's part, for a slot that is in no managed object and on no stack. In a RuntimeScope.
-void remember_root(const void* slot, Words words);
+void remember_root(const void* slot);
 
 // A bit for each of the arena's cards that is not clean and lies in no managed span.
 TERN_INLINE uint32_t unmanaged_cards_among(base::ByteVector cards) {
@@ -78,8 +78,7 @@ void forget_roots(const std::byte* start, size_t size, FunctionRef<void(RootWord
 int64_t scan_malloc_card(Marker& marker, size_t card, bool minor);
 // Unless `with_blocks`, only the static data of loaded files.
 void scan_roots_outside_arena(Marker& marker, bool minor, bool with_blocks);
-// The rest of the roots, for a cycle that has left them out: those that a free may end. The word is null for a value
-// that an end pointer may stand for.
+// The rest of the roots, for a cycle that has left them out: those that a free may end.
 void scan_roots_in_blocks(bool minor, FunctionRef<void(const void* word, const void* value)> visit);
 
 // With the world stopped: each root that points into the managed heap, and whether a cycle has seen its last store.

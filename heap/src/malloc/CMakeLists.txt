@@ -34,7 +34,7 @@ target_link_options(tern_malloc INTERFACE
 set(base ${PROJECT_SOURCE_DIR}/base)
 add_library(tern_malloc_preload SHARED ${sources} new_failure_preload.cc ../pages/address_space.cc
   ../pages/free_runs_invariants.cc ../pages/page_heap.cc
-  ${base}/src/os/fatal.cc ${base}/src/os/mappings.cc ${base}/src/os/memory.cc ${base}/src/os/os.cc ${base}/src/os/page_faults.cc
+  ${base}/src/os/fatal.cc ${base}/src/os/mappings.cc ${base}/src/os/memory.cc ${base}/src/os/os.cc
   ${base}/src/process/settings.cc ${base}/src/process/settings_syntax.cc)
 target_sources(tern_malloc_preload PRIVATE load_agent.cc)
 target_include_directories(tern_malloc_preload PRIVATE ${base}/include ${base}/src ../../include)

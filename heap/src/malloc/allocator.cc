@@ -24,6 +24,8 @@ constexpr size_t kMaxBlockSize = size_t{1} << (base::kAddressBits - 1);  // Sums
 constexpr size_t kMaxDenseSize = size_t{64} << 10;
 // A block that grows gets this share of its size to spare, so that growth in small steps costs linear time.
 constexpr size_t kHeadroomShare = 4;
+// From this size, realloc has the kernel move pages. Each such block takes up to two of vm.max_map_count's mappings.
+constexpr size_t kMinSizeToMove = size_t{8} << 20;
 // glibc frees a few blocks on a thread after its last destructor, which are not worth a cache.
 constexpr uint32_t kFreesBeforeCache = 32;
 // What a thread has left to count when a profiler starts.
@@ -181,13 +183,11 @@ size_t pages_for(size_t size) { return base::align_up(std::max<size_t>(size, 1),
 struct Request {
   size_t size;
   size_t alignment;
-  bool zeroed;  // calloc is how sparse tables are made.
 };
 
 [[gnu::noinline]] void* draw_large(const SlowPath& path, const Request& request) {
   if (path.cache() != nullptr) path.cache()->flush_large();
-  Source source = request.zeroed ? Source::sparse : Source::buffer;
-  if (request.size <= kMaxDenseSize) source = request.alignment <= kMaxDenseSize ? Source::dense : Source::sparse;
+  const Source source = std::max(request.size, request.alignment) <= kMaxDenseSize ? Source::dense : Source::sparse;
   Span* span = path.shard().take_large(pages_for(request.size), request.alignment, source);
   return span != nullptr ? span->start() + (size_t{slab_of(*span).skipped_pages} << kPageShift) : nullptr;
 }
@@ -302,10 +302,10 @@ void start_malloc() {
   pthread_atfork(before_fork, after_fork, after_fork_in_child);
 }
 
-void* allocate_block(size_t size, size_t alignment) { return allocate({size, alignment, false}); }
+void* allocate_block(size_t size, size_t alignment) { return allocate({size, alignment}); }
 
 void* allocate_zeroed_block(size_t size) {
-  void* address = allocate({size, kMallocAlignment, true});
+  void* address = allocate({size, kMallocAlignment});
   if (address == nullptr || (size > kMaxSmallSize && find_block(address).span.zeroed)) return address;
   return std::memset(address, 0, size);
 }
@@ -327,7 +327,12 @@ void* reallocate_block(void* address, size_t size) {
     if (moved == nullptr && roomy != size) moved = allocate_block(size);
     if (moved == nullptr) return grows ? nullptr : address;
   }
-  std::memcpy(moved, address, std::min(size, old_size));
+  if (const size_t kept = std::min(size, old_size); kept >= kMinSizeToMove) {
+    block.span.is_moved = find_block(moved).span.is_moved = true;
+    base::move_pages(static_cast<std::byte*>(address), static_cast<std::byte*>(moved), pages_for(kept) << kPageShift);
+  } else {
+    std::memcpy(moved, address, kept);
+  }
   free_inline(address);
   return moved;
 }

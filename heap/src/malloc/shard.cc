@@ -328,8 +328,7 @@ Span* Shard::take_from_page_heap(size_t pages, Source source) {
 void Shard::retire(Span& span) {
   TERN_ASSERT(owns(&span));
   const size_t room = std::max(kMaxSparePages / shards_in_use().size(), kMinSparePages);
-  // A span that is open to huge pages must not become one of small blocks, which may stay mostly empty.
-  if (spare_pages_ + span.pages > room || span.huge_pages) return give_to_page_heap(span);
+  if (spare_pages_ + span.pages > room || span.is_moved) return give_to_page_heap(span);
   span.zeroed = false;
   span.next = std::exchange(spares_[spare_list_of(span.pages)], &span);
   base::store_release(spare_pages_, spare_pages_ + span.pages);

@@ -23,7 +23,7 @@ bool Shard::spares_are_valid() const {
   size_t pages = 0;
   for (size_t list = 0; list < kSizeClassCount; ++list) {
     for (Span* span = spares_[list]; span != nullptr; span = span->next) {
-      if (!owns(span) || spare_list_of(span->pages) != list || span->zeroed || span->huge_pages) return false;
+      if (!owns(span) || spare_list_of(span->pages) != list || span->zeroed || span->is_moved) return false;
       const Slab& slab = slab_of(*span);
       if (slab.allocated || slab.returned != 0) return false;
       if (slab.size_class != kLarge && slab.available != kBlockClasses[slab.size_class].slots) return false;

@@ -3,7 +3,7 @@
 #include "tern/base/fatal.h"
 #include "tern/base/sanitizer.h"
 #include "tern/base/settings.h"
-#include "tern/heap/lane.h"
+#include "tern/heap/shelf.h"
 
 namespace tern::heap {
 namespace {
@@ -50,11 +50,14 @@ Swept sweep(Span& span, SizeClass size_class) {
     used_by_lane -= before != static_cast<int8_t>(kFree);
   }
   span.managed.epoch = now.epoch;
+  span.managed.next_slot = 0;
+  span.managed.has_holes = false;
   span.zeroed = false;
 
   const size_t old = base::sum_lanes(old_by_lane);
   span.managed.has_old = old != 0;
   TERN_ASSERT(is_swept(span, size_class));
+  base::store_release(span.managed.is_being_swept, false);
   const size_t kept = old + base::sum_lanes(spared_by_lane);
   if (const size_t freed = base::sum_lanes(used_by_lane) - kept) objects_freed += static_cast<int64_t>(freed);
   if (kept == 0) return Swept::empty;

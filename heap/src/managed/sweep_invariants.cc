@@ -3,7 +3,7 @@
 
 #include "managed/mark_rules.h"
 #include "managed/sweep.h"
-#include "tern/heap/lane.h"
+#include "tern/heap/shelf.h"
 
 namespace tern::heap {
 namespace {

@@ -13,8 +13,8 @@ namespace {
 
 static_assert(Lane::kMaxLanes * ThreadCache::kEntrySize == base::kLaneTableSize);
 
-// Runs start short and double, so that a program with many rarely used types does not count a span for each.
-constexpr size_t kFirstRunBytes = 256;
+// In spans. Each retiring halves an appetite, and a cycle does that twice, so a busy kind still holds its span.
+constexpr size_t kMaxAppetite = 4;
 // What objects with destructors own is only looked at between runs.
 constexpr size_t kMaxRunWithDestructors = 128;
 constexpr size_t kMaxOwnedBytesPerRun = size_t{256} << 10;
@@ -88,28 +88,46 @@ size_t ThreadCache::cut_at_sample(Entry& entry, size_t slots, size_t slot_size) 
   return 1;
 }
 
+size_t ThreadCache::next_run_length(const Lane& lane) {
+  return std::min<size_t>(entry_of(lane.id()).appetite + 1, lane.kind().may_own_memory()
+                                                                ? kMaxRunWithDestructors
+                                                                : kSpanLayouts[lane.kind().size_class].slots);
+}
+
+bool ThreadCache::take_span(Entry& entry, const Lane& lane) {
+  entry.span = lane.shelf().take_span(lane.id());
+  if (entry.span == nullptr) return false;
+  entry.holds_span = true;
+  entry.next_slot = base::load_relaxed(entry.span->managed.next_slot);
+  if (!entry.listed) entry.next_active = std::exchange(active_, lane.id());
+  entry.listed = true;
+  return true;
+}
+
+void ThreadCache::put_span(Entry& entry, const Lane& lane) {
+  entry.holds_span = false;
+  base::store_release(entry.span->managed.next_slot, entry.next_slot);
+  lane.shelf().put_span(*entry.span, entry.next_slot < kSpanLayouts[lane.kind().size_class].slots);
+}
+
 bool ThreadCache::next_run(Entry& entry, Lane& lane, bool alone) {
   const Kind& kind = lane.kind();
   const SpanLayout& layout = kSpanLayouts[kind.size_class];
   Span& span = *entry.span;
   uint8_t* const marks = marks_of(span.first_page(), kind.size_class);
   const size_t first = base::find_byte<true>(marks, entry.next_slot, layout.slots, kFree);
+  entry.next_slot = first;
   if (first == layout.slots) return false;
 
-  size_t most = std::max<size_t>(entry.run_slots, 1);
-  if (alone) {
-    most = 1;
-  } else if (kind.may_own_memory()) {
-    const size_t owned = lane.owned_bytes.load(std::memory_order_relaxed);
-    most = std::min({most, kMaxRunWithDestructors, kMaxOwnedBytesPerRun / (owned + 1) + 1});
-  } else if (entry.run_slots == 0) {
-    most += layout.slot_at(kFirstRunBytes);
+  size_t most = alone ? 1 : next_run_length(lane);
+  if (kind.may_own_memory()) {
+    most = std::min(most, kMaxOwnedBytesPerRun / (lane.owned_bytes.load(std::memory_order_relaxed) + 1) + 1);
   }
   size_t end = base::find_byte<false>(marks, first + 1, std::min<size_t>(first + most, layout.slots), kFree);
-  entry.run_slots = std::min<size_t>(std::max(most, 2 * (end - first)),
-                                     kind.may_own_memory() ? kMaxRunWithDestructors : layout.slots);
   end = first + cut_at_sample(entry, end - first, layout.size);
+  entry.appetite = std::min(entry.appetite + end - first, kMaxAppetite * layout.slots);
   entry.next_slot = end;
+  if (LaneId* const lanes = span.managed.lanes) std::fill(lanes + first, lanes + end, lane.id());
 
   std::byte* const start = span.start() + first * layout.size;
   const size_t bytes = (end - first) * layout.size;
@@ -131,16 +149,10 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane, bool alone) {
 std::byte* ThreadCache::allocate_small(Lane& lane, bool alone) {
   Entry& entry = entry_of(lane.id());
   std::byte* slot = nullptr;
-  while (!entry.run.take(kSpanLayouts[lane.kind().size_class].size, slot)) {
-    if (entry.span != nullptr) {
-      if (next_run(entry, lane, alone)) continue;
-      lane.put_span(*entry.span, false);
-    }
-    entry.span = lane.take_span();
-    if (entry.span == nullptr) return nullptr;
-    entry.next_slot = 0;
-    if (!entry.listed) entry.next_active = std::exchange(active_, lane.id());
-    entry.listed = true;
+  const SpanLayout& layout = kSpanLayouts[lane.kind().size_class];
+  while (!entry.run.take(layout.size, slot)) {
+    if (!entry.holds_span && !take_span(entry, lane)) return nullptr;
+    if (!next_run(entry, lane, alone) || 2U * entry.appetite < layout.slots) put_span(entry, lane);
   }
   return slot;
 }
@@ -149,7 +161,7 @@ std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t 
   const size_t alignment = lane.kind().alignment;
   const size_t padded = base::align_up(size + (alignment > kPageSize ? alignment : 0), sizeof(void*));
   // A spare byte keeps a pointer just past the object inside its span. The second page's record holds the mark.
-  Span* span = lane.new_span(std::max<size_t>(padded / kPageSize + 1, 2));
+  Span* span = lane.shelf().new_span(std::max<size_t>(padded / kPageSize + 1, 2));
   if (span == nullptr) return nullptr;
   span->managed.object_size = padded;
   if (zero && !span->zeroed) {
@@ -160,12 +172,12 @@ std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t 
   span->managed.epoch = colours.load().epoch;
   const Mark colour = colour_for(*span);
   *marks_of(span->first_page(), kLarge) = colour;
-  lane.publish(*span);
+  lane.shelf().publish(*span, lane.id());
   count(lane, colour != kYoung, 1, padded);
   Entry alone{};
   cut_at_sample(alone, 1, padded);
   std::byte* const object = lane.object_in(span->start());
-  lane.put_span(*span, false);
+  lane.shelf().put_span(*span, false);
   return object;
 }
 
@@ -176,20 +188,21 @@ void ThreadCache::retire(bool interrupted) {
     Entry& entry = entry_of(active_);
     active_ = entry.next_active;
     entry.listed = false;
-    entry.run_slots /= 2;
-    Span* span = std::exchange(entry.span, nullptr);
-    if (span == nullptr) continue;
+    if (entry.span == nullptr) continue;
 
     const SpanLayout& layout = kSpanLayouts[lane.kind().size_class];
     size_t unused = layout.slot_at(entry.run.size());
+    entry.appetite = (entry.appetite - std::min<size_t>(entry.appetite, unused)) / 2;
     // The inline path may have passed its test already. It will take the next slot, which therefore stays allocated.
     if (interrupted && unused > 0) --unused;
     entry.run = {};
-    entry.unsampled += unused;
-    uint8_t* const marks = marks_of(span->first_page(), lane.kind().size_class);
-    base::fill(marks + entry.next_slot - unused, unused, kFree);
-    count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
-    lane.put_span(*span, entry.next_slot - unused < layout.slots);
+    if (unused != 0 && lane.shelf().take_back(*entry.span, entry.next_slot - unused, unused)) {
+      entry.next_slot -= unused;
+      entry.unsampled += unused;
+      count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
+    }
+    if (entry.holds_span) put_span(entry, lane);
+    entry.span = nullptr;
   }
   report();
 }

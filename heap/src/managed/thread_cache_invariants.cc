@@ -4,9 +4,9 @@
 namespace tern::heap {
 
 bool ThreadCache::is_valid_entry(const Entry& entry, const Lane& lane) {
-  if (entry.span == nullptr) return entry.run.size() == 0;
+  if (entry.span == nullptr) return entry.run.size() == 0 && !entry.holds_span;
   const SpanLayout& layout = kSpanLayouts[lane.kind().size_class];
-  if (!entry.listed || !lane.owns(entry.span) || entry.next_slot > layout.slots) return false;
+  if (!entry.listed || !lane.shelf().owns(entry.span) || entry.next_slot > layout.slots) return false;
   if (entry.run.size() == 0) return true;
 
   // Retiring finds what is left of the run by counting back from `next_slot`.
@@ -15,11 +15,14 @@ bool ThreadCache::is_valid_entry(const Entry& entry, const Lane& lane) {
       entry.run.limit != entry.span->start() + size_t{entry.next_slot} * layout.size) {
     return false;
   }
-  // A white run may have been marked since, through a stale word.
+  // A white run may have been marked since, through a stale word. A black one may have been swept, if its span went
+  // back.
   const uint8_t* const marks = marks_of(entry.span->first_page(), lane.kind().size_class);
+  const PageEntry page = page_entry(entry.span->first_page());
   for (size_t slot = entry.next_slot - left; slot < entry.next_slot; ++slot) {
     const uint8_t mark = base::load_relaxed(marks[slot]);
-    if (mark == kFree || (mark == kFresh) != entry.black) return false;
+    const bool is_in_colour = mark == kFresh ? entry.black : !(entry.black && entry.holds_span);
+    if (mark == kFree || !is_in_colour || entry.span->managed.lane_of(slot, page) != lane.id()) return false;
   }
   return true;
 }

@@ -11,13 +11,12 @@ namespace tern::heap {
 // Until it is reserved, the arena lies where no address does.
 constinit Arena arena{.base = uintptr_t{1} << 63};
 RunTag* run_tags = nullptr;
+uint8_t* pages_used_in_chunk = nullptr;
 
 namespace {
 
 constexpr size_t kGiB = size_t{1} << 30;
-// Each table grows by whole OS pages with this step.
 constexpr size_t kGrowthStep = size_t{8} << 20;
-static_assert(kGrowthStep / kPageSize * sizeof(RunTag) % base::kOsPageSize == 0);
 
 // The heap itself, or one of the tables that grow with it.
 struct Table {
@@ -27,11 +26,17 @@ struct Table {
 
   size_t used_by(size_t heap_bytes) const { return heap_bytes / granule * entry_size; }
   // With a page for vector reads past the end.
-  size_t mapped_for(size_t heap_bytes) const { return used_by(heap_bytes) + base::kOsPageSize; }
+  size_t mapped_for(size_t heap_bytes) const {
+    return base::align_up(used_by(heap_bytes), base::kOsPageSize) + base::kOsPageSize;
+  }
 };
-enum TableName : uint8_t { kHeap, kCards, kPageEntries, kSpanRecords, kRunTags };
-constinit Table tables[] = {
-    {1, 1}, {kCardSize, 1}, {kPageSize, sizeof(PageEntry)}, {kPageSize, sizeof(Span)}, {kPageSize, sizeof(RunTag)}};
+enum TableName : uint8_t { kHeap, kCards, kPageEntries, kSpanRecords, kRunTags, kChunks };
+constinit Table tables[] = {{1, 1},
+                            {kCardSize, 1},
+                            {kPageSize, sizeof(PageEntry)},
+                            {kPageSize, sizeof(Span)},
+                            {kPageSize, sizeof(RunTag)},
+                            {kChunkPages * kPageSize, 1}};
 
 size_t reserved = 0;
 size_t largest_block = 0;
@@ -65,6 +70,7 @@ bool reserve_arena() {
     arena.pages = reinterpret_cast<PageEntry*>(tables[kPageEntries].start);
     arena.spans = reinterpret_cast<Span*>(tables[kSpanRecords].start);
     run_tags = reinterpret_cast<RunTag*>(tables[kRunTags].start);
+    pages_used_in_chunk = reinterpret_cast<uint8_t*>(tables[kChunks].start);
     base::store_release(arena.base, reinterpret_cast<uintptr_t>(tables[kHeap].start));
     reserved = size;
     return true;
@@ -74,12 +80,21 @@ bool reserve_arena() {
 
 }  // namespace
 
+void discard_tables(size_t first_page, size_t pages) {
+  for (const TableName name : {kCards, kPageEntries, kSpanRecords}) {
+    const Table& table = tables[name];
+    const size_t from = base::align_up(table.used_by(first_page << kPageShift), base::kOsPageSize);
+    const size_t to = base::align_down(table.used_by((first_page + pages) << kPageShift), base::kOsPageSize);
+    if (from < to) base::discard(table.start + from, to - from);
+  }
+}
+
 bool grow_arena(size_t bytes) {
   if (reserved == 0 && !reserve_arena()) return false;
   if (bytes > largest_block || bytes > reserved - arena.size) return false;
   const size_t size = base::align_up(arena.size + bytes, kGrowthStep);
   for (const Table& table : tables) {
-    const size_t from = table.used_by(arena.size);
+    const size_t from = base::align_down(table.used_by(arena.size), base::kOsPageSize);
     if (!base::commit(table.start + from, table.mapped_for(size) - from)) return false;
   }
   base::store_release(arena.size, size);

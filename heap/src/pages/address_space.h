@@ -15,6 +15,13 @@ struct RunTag {
 };
 extern RunTag* run_tags;
 
+// How many pages of each chunk of the arena are in spans.
+inline constexpr size_t kChunkPages = 128;
+extern uint8_t* pages_used_in_chunk;
+
+// Gives back what the tables hold for pages that are free, and in no run.
+void discard_tables(size_t first_page, size_t pages);
+
 // Raises arena.size by at least `bytes`. False if the reservation, or the system's memory, has no room for that.
 bool grow_arena(size_t bytes);
 

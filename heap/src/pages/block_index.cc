@@ -33,7 +33,7 @@ BlockIndex::BlockIndex(const MallocLink* malloc)
       large_owners_(map_array<uint32_t>(arena.size >> kPageShift)) {
   for (size_t index = 0; index < arena.size >> kPageShift; ++index) {
     const PageEntry page = page_entry(index);
-    if (page.flags == 0 || page.first_page != index) continue;
+    if ((page.flags & (kManaged | kMalloc)) == 0 || page.first_page != index) continue;
     if (arena.spans[index].pages > (arena.size >> kPageShift) - index) continue;
     page.flags == kMalloc ? add_malloc(index, page) : add_managed(index, page);
   }
@@ -91,7 +91,7 @@ BlockIndex::Block BlockIndex::find(const void* address) const {
   const PageEntry page = page_entry(offset >> kPageShift);
   Block block;
   if (const Slot slot = find_slot(address)) {
-    block = {.start = slot.start, .size = slot.size(), .lane = page.lane(), .flags = page.flags};
+    block = {.start = slot.start, .size = slot.size(), .lane = slot.lane(), .flags = page.flags};
   } else if (const uint32_t owner = large_owners_[offset >> kPageShift]) {
     block = large_malloc_block(arena.spans[owner - 1]);
   } else if (page.flags == kMalloc && page.size_class != kLarge) {
@@ -111,7 +111,7 @@ BlockIndex::Block BlockIndex::find(const void* address) const {
 void BlockIndex::discard_pages(size_t from, size_t to, bool managed_too) const {
   const auto goes = [&](size_t page) {
     const uint8_t flags = page_entry(page).flags;
-    return large_owners_[page] == 0 && (flags == 0 || (managed_too && flags != kMalloc));
+    return large_owners_[page] == 0 && (flags == 0 || (managed_too && (flags & kManaged) != 0));
   };
   for (size_t page = from >> kPageShift; page < to >> kPageShift; ++page) {
     const size_t first = page;

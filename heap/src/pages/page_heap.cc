@@ -7,7 +7,6 @@
 #include <limits>
 #include <utility>
 
-#include "pages/fill_forecast.h"
 #include "pages/free_runs.h"
 #include "pages/span_invariants.h"
 #include "pages/walk_budget.h"
@@ -24,8 +23,9 @@ namespace {
 constexpr size_t kHugePages = base::kHugePageSize / kPageSize;
 // Below this, one half-used huge page would be a large share of the heap. By Use: a managed heap soon fills it.
 constexpr size_t kMinPagesForHuge[] = {(size_t{6} << 20) / kPageSize, (size_t{32} << 20) / kPageSize};
-// A longer buffer is open to huge pages but for its ends: by the time that it takes one, it has filled as much.
-constexpr size_t kMaxPagesForecast = 4 * kHugePages;
+// A growing heap has this share of its size faulted in ahead, up to what the fastest thread fills in a time slice.
+constexpr size_t kLeadShare = 32;
+constexpr size_t kMaxLeadPages = 4 * kHugePages;
 // How far the resident size may pass the most that was lately in use, before holes that fit nothing are released.
 constexpr size_t kSlackShare = 16;
 constexpr size_t kSlackPages = (size_t{8} << 20) / kPageSize;
@@ -44,11 +44,15 @@ size_t used_pages[2];                     // By Use.
 std::atomic<size_t> pages_in_transit{0};  // Free and taken for resident, but in neither set.
 constinit WalkBudget walk_budget TERN_GUARDED_BY(lock);
 
-constinit FillForecast forecast TERN_GUARDED_BY(lock);
+bool has_pager TERN_GUARDED_BY(lock) = false;
+bool is_growing TERN_GUARDED_BY(lock) = false;  // Fresh pages were needed, and none has been freed since.
+std::atomic<bool> pager_is_wanted{false};
+constinit base::Signal pager_wake_up;
+
 size_t peak_used_pages TERN_GUARDED_BY(lock) = 0;
 std::atomic<size_t> ceiling_pages{std::numeric_limits<size_t>::max()};
-bool pages_are_locked TERN_GUARDED_BY(lock) =
-    false;  // Probably by mlockall. Each interval, and each request to release all, tries again.
+// Probably by mlockall. Each interval, and each request to release all, tries again.
+bool pages_are_locked TERN_GUARDED_BY(lock) = false;
 
 size_t fewest_resident_free TERN_GUARDED_BY(lock) = 0;  // In the current interval.
 size_t idle_pages TERN_GUARDED_BY(lock) = 0;            // Found idle, and still to be released.
@@ -67,9 +71,15 @@ void note_resident_shrank() TERN_REQUIRES(lock) {
   idle_pages = std::min(idle_pages, resident.pages());
 }
 
-void add_used(Use use, ptrdiff_t pages) TERN_REQUIRES(lock) {
+void count_used(Use use, size_t first, size_t pages, bool is_used) TERN_REQUIRES(lock) {
   size_t& used = used_pages[static_cast<size_t>(use)];
-  base::store_release(used, used + pages);
+  base::store_release(used, is_used ? used + pages : used - pages);
+  for (const size_t end = first + pages; first < end;) {
+    const size_t count = std::min(base::align_up(first + 1, kChunkPages), end) - first;
+    uint8_t& chunk = pages_used_in_chunk[first / kChunkPages];
+    base::store_release<uint8_t>(chunk, is_used ? chunk + count : chunk - count);
+    first += count;
+  }
   peak_used_pages = std::max(peak_used_pages, total_used());
   note_resident_shrank();
   TERN_ASSERT(!walk_budget.allows(arena_pages()) || is_valid());
@@ -101,6 +111,7 @@ size_t release(size_t pages) TERN_REQUIRES(lock) {
     pages_in_transit += end - first;
     lock.unlock();
     const bool discarded = base::discard(page_address(first), (end - first) << kPageShift, releases_lazily());
+    if (discarded) discard_tables(first, end - first);
     lock.lock();
     if (discarded) {
       pages_in_transit -= end - first;
@@ -168,9 +179,19 @@ bool fault_in_huge_pages(Span& run, size_t pages) TERN_REQUIRES(lock) {
   return true;
 }
 
-bool wants_huge_pages_now(size_t pages, Use use, Source source) TERN_REQUIRES(lock) {
-  if (source == Source::buffer) return pages <= kMaxPagesForecast && forecast.expects_filled(pages << kPageShift);
-  return source == Source::dense && pages < kHugePages && total_used() >= kMinPagesForHuge[static_cast<size_t>(use)];
+size_t lead_pages() TERN_REQUIRES(lock) { return std::min(total_used() / kLeadShare, kMaxLeadPages); }
+
+void wake_pager() {
+  if (!pager_is_wanted.exchange(true)) pager_wake_up.notify_all();
+}
+
+bool fault_one_ahead() TERN_REQUIRES(lock) {
+  constexpr size_t kHoldsOne = 2 * kHugePages;
+  hold_resident_size(kHugePages);
+  // Short runs are not passed over for ever, or the arena would only grow.
+  if (released.find(kHoldsOne) == nullptr && released.pages() < total_used()) grow(kHoldsOne);
+  Span* const run = released.find(kHoldsOne);
+  return run != nullptr && fault_in_huge_pages(*run, 1);
 }
 
 Span* take(FreeRuns& from, Span& run, size_t pages, Use use) TERN_REQUIRES(lock) {
@@ -179,7 +200,8 @@ Span* take(FreeRuns& from, Span& run, size_t pages, Use use) TERN_REQUIRES(lock)
   run.pages = pages;
   run.use = use;
   run.zeroed = &from == &released && !releases_lazily();
-  add_used(use, static_cast<ptrdiff_t>(pages));
+  count_used(use, run.first_page(), pages, true);
+  if (is_growing && resident.pages() < lead_pages()) wake_pager();
   return &run;
 }
 
@@ -196,9 +218,11 @@ void give_back(const Span& span, size_t first, size_t pages) {
   const Use use = span.use;
   clear_tables(first, pages);
   if (span.huge_pages) base::allow_huge_pages(page_address(first), pages << kPageShift, false);
+  const bool is_released = span.is_moved && base::renew(page_address(first), pages << kPageShift);
   const base::LockGuard guard(lock);
-  resident.insert(first, pages);
-  add_used(use, -static_cast<ptrdiff_t>(pages));
+  (is_released ? released : resident).insert(first, pages);
+  count_used(use, first, pages, false);
+  is_growing = false;
 }
 
 }  // namespace
@@ -211,7 +235,13 @@ Span* allocate_span(size_t pages, Use use, Source source) {
   if (!huge_pages_are_on()) source = Source::sparse;
 
   hold_resident_size(pages);
-  const bool huge = wants_huge_pages_now(pages, use, source);
+  bool huge =
+      source == Source::dense && pages < kHugePages && total_used() >= kMinPagesForHuge[static_cast<size_t>(use)];
+  if (huge && has_pager) {
+    huge = false;
+    is_growing = true;
+    wake_pager();
+  }
   Span* run = find_released(pages);
   while (huge && run != nullptr && fault_in_huge_pages(*run, pages)) {
     if (Span* faulted = resident.find(pages)) return take(resident, *faulted, pages, use);
@@ -219,12 +249,8 @@ Span* allocate_span(size_t pages, Use use, Source source) {
   }
   if (run == nullptr) return nullptr;
   Span* span = take(released, *run, pages, use);
-  forecast.note_fresh(span->bytes());
-  if (source == Source::dense ? pages >= kHugePages : source == Source::buffer && pages > kMaxPagesForecast) {
-    const size_t margin = source == Source::buffer ? kHugePages : 0;
-    span->huge_pages = true;
-    open_to_huge_pages(span->first_page() + margin, pages - 2 * margin);
-  }
+  span->huge_pages = source == Source::dense && pages >= kHugePages;
+  if (span->huge_pages) open_to_huge_pages(span->first_page(), pages);
   return span;
 }
 
@@ -248,12 +274,36 @@ bool resize_span(Span* span, size_t pages) {
     (resident.run_at(page) != 0 ? resident : released).remove(arena.spans[page], page, count);
     page += count;
   }
-  add_used(span->use, static_cast<ptrdiff_t>(wanted_end - end));
+  count_used(span->use, end, wanted_end - end, true);
   span->pages = pages;
   hold_resident_size(0);
-  span->huge_pages = span->huge_pages || (pages > kMaxPagesForecast && huge_pages_are_on());
-  if (span->huge_pages) open_to_huge_pages(end, wanted_end - end);
   return true;
+}
+
+size_t skip_free_pages(size_t offset) {
+  constexpr size_t kChunkSize = kChunkPages << kPageShift;
+  const size_t chunks = base::load_relaxed(arena.size) / kChunkSize;
+  if (offset / kChunkSize >= chunks) return offset;
+  return std::max(offset, base::find_byte<false>(pages_used_in_chunk, offset / kChunkSize, chunks, 0) * kChunkSize);
+}
+
+void fault_pages_ahead() {
+  for (;;) {
+    {
+      const base::LockGuard guard(lock);
+      has_pager = true;
+      for (bool is_behind = pager_is_wanted; is_behind; is_behind = is_growing && resident.pages() < 2 * lead_pages()) {
+        if (!fault_one_ahead()) is_growing = false;
+      }
+      pager_is_wanted = false;
+    }
+    pager_wake_up.wait([] { return pager_is_wanted.load(); });
+  }
+}
+
+bool takes_huge_pages() {
+  return huge_pages_are_on() &&
+         page_stats().managed >> kPageShift >= kMinPagesForHuge[static_cast<size_t>(Use::managed)];
 }
 
 size_t release_free_pages(size_t bytes) {

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "core/scheduler.h"
+#include "core/stack_trimmer.h"
 #include "net/netpoll.h"
 #include "tern/base/fatal.h"
 #include "tern/base/process.h"

@@ -22,10 +22,11 @@ class RecordTable {
   size_t size() const { return size_.load(std::memory_order_acquire); }
   T& operator[](size_t index) const { return chunks_[index / kChunk][index % kChunk]; }
 
-  T& add() {
+  template <typename... Args>
+  T& add(Args... args) {
     const size_t index = size_.load(std::memory_order_relaxed);
     if (index % kChunk == 0) chunks_[index / kChunk] = static_cast<T*>(base::map_zeroed(kChunk * sizeof(T)));
-    T* record = ::new (&(*this)[index]) T;
+    T* record = ::new (&(*this)[index]) T(args...);
     size_.store(index + 1, std::memory_order_release);
     return *record;
   }

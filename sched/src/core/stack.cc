@@ -13,7 +13,6 @@
 #include "tern/base/settings.h"
 #include "tern/base/settings_syntax.h"
 #include "tern/base/stack_memory.h"
-#include "tern/base/stack_walk.h"
 
 namespace tern::sched {
 
@@ -42,14 +41,18 @@ struct SizeClass {
 
 constinit std::array<SizeClass, kClasses> classes;
 
-void warn_of_missing_guards() TERN_REQUIRES(growth_lock) {
+void install_guard(Stack& stack) TERN_REQUIRES(growth_lock) {
   static bool warned = false;
-  if (std::exchange(warned, true)) return;
+  stack.guarded = base::install_guard(stack.mapping().low, Stack::kGuardSize);
+  if (stack.guarded || std::exchange(warned, true)) return;
   base::print(
       "tern: goroutine stacks from number %zu on have no guard, so an overflow may go unnoticed. Raise "
       "vm.max_map_count, or use Linux 6.13 or later\n",
-      all_stacks.size());
+      all_stacks.size() - 1);
 }
+
+// Stacks that share a page table can then give it back together.
+size_t alignment_of(size_t slab) { return slab >= base::kPageTableReach ? base::kPageTableReach : kSmallest; }
 
 Stack& create_stack(uint8_t size_class) {
   const size_t size = stack_class_size(size_class);
@@ -57,7 +60,7 @@ Stack& create_stack(uint8_t size_class) {
   growth_lock.lock();
   if (pool.unused == pool.unused_end) {
     size_t slab = std::max<size_t>(std::min(pool.mapped, kLargestSlab) / size, 1) * size;
-    const auto map = [&] { return all_stacks.full() ? nullptr : base::map_stacks(slab, kSmallest); };
+    const auto map = [&] { return all_stacks.full() ? nullptr : base::map_stacks(slab, alignment_of(slab)); };
     pool.unused = map();
     if (pool.unused == nullptr) {  // Near a limit, there may still be room for one.
       slab = size;
@@ -71,16 +74,13 @@ Stack& create_stack(uint8_t size_class) {
     pool.mapped += slab;
   }
   std::byte* const low = std::exchange(pool.unused, pool.unused + size);
-  const bool guarded = base::install_guard(low, Stack::kGuardSize);
-  if (!guarded) warn_of_missing_guards();
   const size_t colour = all_stacks.size() % kColours * base::kCacheLine;
-  Stack& stack = all_stacks.add();
+  Stack& stack = all_stacks.add(base::StackBounds{low + Stack::kGuardSize, low + size - colour});
+  install_guard(stack);
   growth_lock.unlock();
 
-  stack.bounds = {low + Stack::kGuardSize, low + size - colour};
   base::add_leak_root(stack.bounds.low, stack.bounds.high - stack.bounds.low);
   stack.size_class = size_class;
-  stack.guarded = guarded;
   stack.root = &gc::StackRoot::add({low, low + size}, stack.bounds.high, &stack.context);
   stack.use.store(Stack::Use::parked, std::memory_order_release);
   return stack;
@@ -126,50 +126,26 @@ bool has_overflowed(const Stack& stack) {
   return std::ranges::any_of(beyond, [](uintptr_t word) { return word != 0; });
 }
 
-base::Nanos StackTrimmer::step(base::Nanos now) {
-  constexpr base::Nanos kInterval = base::kSecond / 2;  // An idle stack is then trimmed within about a second.
-  constexpr unsigned kBusyStackPeriod = 16;  // In passes. A stack that keeps running may have been deep once, too.
-  // These keep a step to a fraction of a millisecond, so that the monitor's other duties do not wait.
-  constexpr size_t kMaxVisits = 8192;
-  constexpr size_t kMaxTrims = 128;
-
-  if (cursor_ == 0) {
-    if (passes_wanted_ == 0) return base::kForever;
-    if (now < next_pass_) return next_pass_;
-    --passes_wanted_;
-    ++pass_;
+bool make_dormant(size_t first, size_t end) {
+  std::byte* const low = all_stacks[first].mapping().low;
+  const base::LockGuard guard(growth_lock);
+  if (!base::renew(low, all_stacks[end - 1].mapping().high - low)) return false;
+  for (size_t index = first; index < end; ++index) {
+    Stack& stack = all_stacks[index];
+    if ((stack.holds.fetch_or(Stack::kDormant) & Stack::kDormant) != 0) continue;
+    if (stack.guarded) base::note_guard_removed();
+    stack.root->set_dormant(true);
   }
-  std::array<Stack*, kMaxTrims> held;
-  size_t count = 0;
-  for (const size_t end = std::min(all_stacks.size(), cursor_ + kMaxVisits); cursor_ < end && count < kMaxTrims;) {
-    Stack& stack = all_stacks[cursor_++];
-    const uint8_t idle = stack.idle_passes.load(std::memory_order_relaxed);
-    if (idle > Stack::kIdlePasses || stack.use.load(std::memory_order_acquire) != Stack::Use::parked) continue;
-    stack.idle_since.store(now, std::memory_order_relaxed);
-    stack.idle_passes.store(idle + 1, std::memory_order_release);
-    if (idle == Stack::kIdlePasses || pass_ % kBusyStackPeriod == 0) held[count++] = &stack;
-  }
-  for (Stack* stack : std::span(held).first(count)) ++stack->holds;
-  if (count != 0) base::fence_all_threads();
-  for (Stack* stack : std::span(held).first(count)) {
-    if (stack->use.load(std::memory_order_acquire) == Stack::Use::parked) trim(*stack);
-    --stack->holds;
-  }
-  if (cursor_ < all_stacks.size()) return now;
-  cursor_ = 0;
-  // A pass over very many stacks is followed by a longer pause.
-  next_pass_ = now + kInterval + static_cast<base::Nanos>(all_stacks.size()) * base::kMicrosecond;
-  return next_pass_;
+  return true;
 }
 
-void StackTrimmer::trim(Stack& stack) const {
-  constexpr size_t kBusyMargin = size_t{32} << 10;  // What a stack that ran lately is likely to need again.
-  // A goroutine may wait on another library's fiber, with frames below its context or nowhere near it.
-  if (stack.context != nullptr && !base::is_innermost_context(stack.context, stack.bounds)) return;
-  const uint8_t idle = stack.idle_passes.load(std::memory_order_relaxed);
-  std::byte* end = stack.context != nullptr ? stack.context : base::align_up(stack.bounds.high, base::kOsPageSize);
-  end -= reinterpret_cast<uintptr_t>(end) % base::kOsPageSize + (idle > Stack::kIdlePasses ? 0 : kBusyMargin);
-  if (end > stack.bounds.low) base::discard(stack.bounds.low, end - stack.bounds.low);
+bool wake_stack(Stack& stack) {
+  if ((stack.holds & Stack::kDormant) == 0) return false;
+  const base::LockGuard guard(growth_lock);
+  install_guard(stack);
+  stack.root->set_dormant(false);
+  stack.holds -= Stack::kDormant;
+  return true;
 }
 
 }  // namespace tern::sched

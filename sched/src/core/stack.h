@@ -16,6 +16,7 @@
 #include <cstdint>
 
 #include "core/records.h"
+#include "tern/base/internal/bits.h"
 #include "tern/base/internal/thread.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/internal/host.h"
@@ -31,11 +32,16 @@ struct alignas(base::kCacheLine / 2) Stack {
   // After this many passes of the trimmer without running, it counts as idle.
   static constexpr uint8_t kIdlePasses = 1;
 
+  // A hold that only wake_stack() ends, so that a switch needs no test of its own for it.
+  static constexpr uint8_t kDormant = 128;
+
   enum class Use : uint8_t {
     parked,  // Or free. No thread is on it.
     running,
     resting,  // A thread is on it, but leaves the frames from `resting_context` up alone.
   };
+
+  explicit Stack(base::StackBounds usable) : bounds(usable) {}
 
   // Fails while the last thread has yet to leave the stack, or someone holds it.
   bool try_claim() { return use.load(std::memory_order_acquire) == Use::parked && try_run(Use::parked); }
@@ -54,6 +60,10 @@ struct alignas(base::kCacheLine / 2) Stack {
   // How long it has been parked, less a second or so. It costs a switch nothing, since the trimmer notes the time.
   base::Nanos time_parked() const {
     return idle_passes.load(std::memory_order_acquire) > kIdlePasses ? base::now() - idle_since : 0;
+  }
+
+  base::StackBounds mapping() const {
+    return {bounds.low - kGuardSize, base::align_up(bounds.high, gc::StackRoot::kAlignment)};
   }
 
   std::byte* context = nullptr;  // Null while it is free.
@@ -94,21 +104,10 @@ void free_stack(StackCache* cache, Stack& stack);
 // For a stack without a guard: whether something has been written just past its end.
 bool has_overflowed(const Stack& stack);
 
-// Gives back the pages that stacks do not need, a few stacks at a time. For the monitor.
-class StackTrimmer {
- public:
-  // Goroutines have run.
-  void note_activity() { passes_wanted_ = Stack::kIdlePasses + 1; }
-  // Does what is due, and returns when to call it again.
-  base::Nanos step(base::Nanos now);
-
- private:
-  void trim(Stack& stack) const;
-
-  int passes_wanted_ = 0;
-  unsigned pass_ = 0;
-  size_t cursor_ = 0;
-  base::Nanos next_pass_ = 0;
-};
+// Gives back all that free neighbours in all_stacks take, page tables and guards too, and spares cycles a look at them.
+// The caller holds them. False if the kernel refuses.
+bool make_dormant(size_t first, size_t end);
+// For whoever has allocated the stack and cannot claim it. Returns whether it was dormant.
+bool wake_stack(Stack& stack);
 
 }  // namespace tern::sched

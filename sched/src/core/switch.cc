@@ -155,7 +155,9 @@ void goroutine_main(void* first_worker) {
 }
 
 void claim_patiently(Worker& worker, Stack& stack) {
-  for (int round = 0; !stack.try_claim(); ++round) pause_for_stack(*worker.thread, round);
+  for (int round = 0; !stack.try_claim(); ++round) {
+    if (!wake_stack(stack)) pause_for_stack(*worker.thread, round);
+  }
 }
 
 }  // namespace

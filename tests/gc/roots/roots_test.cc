@@ -209,22 +209,33 @@ TEST(Roots, ALocalArray) {
   for (const Hidden& box : hidden) EXPECT_TRUE(survives(box));
 }
 
-TEST(Roots, RawPointersInALocalArrayInteriorOrPastTheEnd) {
-  using Exact = std::array<long, 4>;
+TEST(Roots, RawPointersInALocalArrayAnywhereInTheirObjects) {
   using Large = std::array<char, 65536>;
   const ManualCycles manual;
-  Hidden hidden[3];
+  Hidden hidden[2];
   without_a_trace([&] {
     hidden[0] = Hidden(make<Box>().get());
-    hidden[1] = Hidden(make<Exact>().get());
-    hidden[2] = Hidden(make<Large>().get());
+    hidden[1] = Hidden(make<Large>().get());
   });
-  const void* raw[] = {&hidden[0].reveal<Box>()->spare[2], hidden[1].reveal<Exact>() + 1,
-                       hidden[2].reveal<Large>() + 1};
+  const void* raw[] = {&hidden[0].reveal<Box>()->spare[2], &hidden[1].reveal<Large>()->back()};
   base::escape(raw);
   wipe_dead_frames();
   for (const Hidden& object : hidden) EXPECT_TRUE(survives(object)) << &object - hidden;
   base::escape(raw);
+}
+
+TEST(Roots, APtrDoesNotHoldTheObjectThatEndsWhereItsOwnBegins) {
+  using Exact = std::array<Ptr<Box>, 4>;
+  const ManualCycles manual;
+  Hidden before;
+  Ptr<Exact> held;
+  without_a_trace([&] {
+    for (const Exact* last = nullptr; last == nullptr || held.get() != last + 1; held = make<Exact>()) {
+      before = Hidden(last = held.get());
+    }
+  });
+  EXPECT_FALSE(survives(before));
+  keep_alive(held);
 }
 
 // The only reference is in a vector register, or in the red zone, of a thread that never calls the runtime.

@@ -3,10 +3,12 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <latch>
 #include <random>
@@ -169,6 +171,54 @@ void allocate_at_exit() {
   allocations_at_exit += is_terns(blocks.back()) ? 1 : 0;
   free_all(blocks);
   free(filled(kMiB));
+}
+
+TEST(HugePages, NeverMultiplyASparseBlockEvenAfterBlocksThatWereFilled) {
+  constexpr size_t kStep = 2 * kMiB;
+  const std::vector<void*> dense = fill_memory(64 * kMiB, kMiB);
+  const size_t before = resident();
+  std::vector<void*> sparse;
+  for (const size_t size : {2 * kStep, 4 * kStep, 32 * kStep, 128 * kStep}) {
+    auto* const block = static_cast<char*>(opaque(realloc(opaque(malloc(size / 2)), size)));
+    for (size_t at = 0; at < size; at += kStep) *opaque(block + at) = 1;
+    sparse.push_back(block);
+  }
+  EXPECT_LT(resident(), before + 8 * kMiB);
+  free_all(sparse);
+  free_all(dense);
+}
+
+size_t mapping_count() {
+  std::ifstream maps("/proc/self/maps");
+  return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
+}
+
+TEST(Realloc, MovesLargeBlocksWithoutTwiceTheMemoryAndLeavesNoMappingsBehind) {
+  constexpr size_t kLargest = 256 * kMiB;
+  free(filled(16 * kMiB));
+  const size_t mappings = mapping_count();
+  // Each is in the other's way.
+  char* columns[2] = {};
+  int moves = 0;
+  for (size_t size = 0, next = kMiB; next <= kLargest; size = next, next *= 2) {
+    for (char*& column : columns) {
+      const auto before = reinterpret_cast<uintptr_t>(column);
+      column = static_cast<char*>(realloc(column, next));
+      moves += reinterpret_cast<uintptr_t>(column) != before ? 1 : 0;
+      memset(column + size, std::countr_zero(next), next - size);
+    }
+  }
+  EXPECT_GT(moves, 8);
+  free(opaque(malloc(kLargest)));
+  columns[0] = static_cast<char*>(realloc(columns[0], 4 * kLargest));
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  EXPECT_LT(usage.ru_maxrss * kKiB, 2 * kLargest + kLargest / 4);
+  for (char* column : columns) {
+    for (size_t size = kMiB; size < kLargest; size *= 2) EXPECT_TRUE(holds(column + size, size, std::bit_width(size)));
+    free(column);
+  }
+  EXPECT_LE(mapping_count(), mappings + 2);
 }
 
 TEST(Threads, DestructorsMayAllocateAsAThreadExits) {

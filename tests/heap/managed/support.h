@@ -44,7 +44,7 @@ inline std::span<uint8_t> marks_in(const Span& span) {
 
 inline void mark_all(const Span& span, Mark mark) { base::fill(marks_in(span).data(), marks_in(span).size(), mark); }
 
-// Each test must leave its spans with their lanes or the cache, where cycles that mark nothing find them all.
+// Each test must leave its spans on their shelves or with the cache, where cycles that mark nothing find them all.
 class ManagedHeapTest : public testing::Test {
  protected:
   ~ManagedHeapTest() override {

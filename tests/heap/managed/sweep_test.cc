@@ -14,13 +14,13 @@ using test::notices;
 
 using Sweep = ManagedHeapTest;
 
-// A span that no lane lists.
+// A span that no shelf lists.
 class LooseSpan {
  public:
   explicit LooseSpan(SizeClass size_class) {
-    Lane& lane = new_lane({.size_class = size_class});
-    span_ = lane.new_span(size_class == kLarge ? 2 : kSpanLayouts[size_class].pages);
-    lane.publish(*span_);
+    const Lane& lane = new_lane({.size_class = size_class});
+    span_ = lane.shelf().new_span(size_class == kLarge ? 2 : kSpanLayouts[size_class].pages);
+    lane.shelf().publish(*span_, lane.id());
   }
   ~LooseSpan() { free_span(span_); }
   LooseSpan(const LooseSpan&) = delete;

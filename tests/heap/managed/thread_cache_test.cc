@@ -44,16 +44,21 @@ class ThreadCacheTest : public ManagedHeapTest {
   size_t allocated = 0;
 };
 
-TEST_F(ThreadCacheTest, ThroughManyCyclesObjectsAreBornZeroedStayIntactAndAreCounted) {
+TEST_F(ThreadCacheTest, ThroughManyCyclesObjectsAreBornZeroedStayIntactKeepTheirLanesAndAreCounted) {
   std::mt19937 random(1);
-  const std::vector<Lane*> lanes = {&lane, &new_lane(16), &new_lane(200), &new_lane(3000), &new_lane(kMaxSmallSize)};
+  const std::vector<Lane*> lanes = {&lane,           &new_lane(16), &new_lane(kSize),         &new_lane(200),
+                                    &new_lane(3000), &new_lane(16), &new_lane(kMaxSmallSize), &new_lane(3000),
+                                    &new_lane(kSize)};
   Lane& large = new_lane({.size_class = kLarge});
   std::map<std::byte*, uint8_t> live;  // What each is filled with.
+  std::map<std::byte*, LaneId> lane_of;
   const auto allocate_some = [&] {
     for (size_t count = random() % 200; count > 0; --count) {
-      std::byte* const object = random() % 50 == 0
+      Lane& chosen = random() % 50 == 0 ? large : *lanes[random() % (1 + random() % lanes.size())];
+      std::byte* const object = &chosen == &large
                                     ? cache.allocate_large(scope.thread(), large, 40'000 + random() % 40'000, true)
-                                    : cache.allocate_small(*lanes[random() % (1 + random() % lanes.size())]);
+                                    : cache.allocate_small(chosen);
+      lane_of[object] = chosen.id();
       ASSERT_EQ(find_slot(object).start, object);
       ASSERT_TRUE(holds(object, 0));
       ASSERT_TRUE(live.emplace(object, 1 + random() % 255).second);
@@ -84,8 +89,11 @@ TEST_F(ThreadCacheTest, ThroughManyCyclesObjectsAreBornZeroedStayIntactAndAreCou
     finish_sweeping();
 
     ASSERT_EQ(in_heap() - before, live.size());
-    for (const auto& [object, value] : live) ASSERT_TRUE(mark_of(object) != kFree && holds(object, value));
-    for (Lane* each : lanes) ASSERT_TRUE(each->is_valid());
+    for (const auto& [object, value] : live) {
+      ASSERT_TRUE(mark_of(object) != kFree && holds(object, value));
+      ASSERT_EQ(find_slot(object).lane(), lane_of[object]);
+    }
+    for (Lane* each : lanes) ASSERT_TRUE(each->shelf().is_valid());
   }
 }
 
@@ -111,6 +119,20 @@ TEST_F(ThreadCacheTest, RunsStartShortAndGrow) {
     cache.allocate_small(lane);
   }
   EXPECT_LT(refills, 30);
+}
+
+TEST_F(ThreadCacheTest, ItKeepsASpanOnlyOnceItHasUsedHalfOfOne) {
+  const auto another_gets_the_span_of = [&](const std::byte* object) {
+    Span* const taken = lane.shelf().take_span(lane.id());
+    lane.shelf().put_span(*taken, true);
+    return taken == &span_of(object);
+  };
+  const size_t slots = kSpanLayouts[lane.kind().size_class].slots;
+  std::byte* last = nullptr;
+  for (size_t i = 0; i < slots / 8; ++i) last = cache.allocate_small(lane);
+  EXPECT_TRUE(another_gets_the_span_of(last));
+  for (size_t i = 0; i < slots / 2; ++i) last = cache.allocate_small(lane);
+  EXPECT_FALSE(another_gets_the_span_of(last));
 }
 
 TEST_F(ThreadCacheTest, RetiringFreesTheRestOfTheRun) {

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 #include <thread>
 #include <utility>
@@ -27,7 +28,7 @@ class Model {
     Span*& span = spans_[random_() % spans_.size()];
     const size_t pages = 1 + random_() % (size_t{1} << random_() % 12);
     if (span == nullptr) {
-      span = allocate_span(pages, Use::malloc, static_cast<Source>(random_() % 4));
+      span = allocate_span(pages, Use::malloc, static_cast<Source>(random_() % 3));
       if (span == nullptr) return;
       ASSERT_EQ(span->pages, pages);
       for (size_t page = 0; span->zeroed && page < pages; ++page) ASSERT_EQ(word_in(*span, page), 0);
@@ -118,21 +119,21 @@ TEST(PageHeap, ThreadsNeverGetTheSamePage) {
   EXPECT_TRUE(page_heap_is_valid());
 }
 
-// Returns how many of 100 buffers came in pages that the heap had faulted in beforehand.
-int prefaulted_buffers(size_t touched_bytes) {
-  int count = 0;
-  for (int i = 0; i < 100; ++i) {
-    const Span* span = allocate_span(32, Use::malloc, Source::buffer);
-    count += span->zeroed ? 0 : 1;
-    for (size_t at = 0; at < touched_bytes; at += base::kOsPageSize) span->start()[at] = std::byte{1};
-  }
-  return count;
-}
+TEST(PageHeap, AWalkSkipsWhatIsFreeAndMissesNoSpan) {
+  std::mt19937 random(1);
+  std::vector<Span*> spans(400);
+  for (Span*& span : spans) span = allocate_span(1 + random() % 300, Use::malloc, Source::sparse);
+  std::erase_if(spans, [&](Span* span) { return random() % 20 != 0 && (free_span(span), true); });
+  for (Span* span : spans) resize_span(span, 1 + random() % 300);
 
-TEST(PageHeap, BuffersGetHugePagesOnlyOnceTheyProveToBeFilled) {
-  if (base::is_sanitized()) GTEST_SKIP() << "faults in shadow memory count too";
-  EXPECT_EQ(prefaulted_buffers(8 * kPageSize), 0);
-  EXPECT_GT(prefaulted_buffers(32 * kPageSize), 50);
+  std::vector<bool> is_visited(arena.size / kPageSize);
+  for_each_page_in_use([&](size_t page) { is_visited.at(page) = true; });
+  for (const Span* span : spans) {
+    const auto first = is_visited.begin() + static_cast<ptrdiff_t>(span->first_page());
+    EXPECT_EQ(std::count(first, first + span->pages, true), span->pages);
+  }
+  EXPECT_LT(std::ranges::count(is_visited, true), is_visited.size() / 4);
+  std::ranges::for_each(spans, free_span);
 }
 
 TEST(PageHeap, FreshPagesArePaidForAtTheCeiling) {

@@ -102,6 +102,7 @@ TEST(Report, AnOverflowNamesTheGoroutineAndTheMend) {
     EXPECT_EQ(status, 2);
     EXPECT_THAT(output, AllOf(reports_overflow(), shows("running, \"deep\"", "recurse"), HasSubstr("frames elided")));
     EXPECT_THAT(play("overflow-in-one-frame", kernel).output, reports_overflow());
+    EXPECT_THAT(play("overflow-after-a-burst", kernel).output, reports_overflow());
   }
   EXPECT_EQ(play("overflow-in-one-frame", "TERN_STACK=2MiB").status, 0);
 }

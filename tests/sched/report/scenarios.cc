@@ -149,6 +149,27 @@ void overflow_in_one_frame() {
   WaitGroup().go({.name = "deep"}, [] { recurse<1'000'000>(0); });
 }
 
+// On a stack whose guard has gone with its page tables, and has had to be made again.
+void overflow_after_a_burst() {
+  const size_t tables = base::page_table_bytes();
+  const Chan<int> gate(0);
+  const auto gather = [&gate](WaitGroup& all, int count) {
+    WaitGroup started;
+    started.add(count);
+    for (int i = 0; i < count; ++i) all.go([&started, gate] { started.done(), gate.recv(); });
+    started.wait();
+  };
+  {
+    WaitGroup all;
+    gather(all, 4000);
+    for (int i = 0; i < 4000; ++i) gate.send(0);
+  }
+  while (base::page_table_bytes() > tables + (500 << 10)) sleep(10ms);
+  WaitGroup all;
+  gather(all, 2000);
+  WaitGroup().go({.name = "deep"}, [] { recurse<100>(SIZE_MAX); });
+}
+
 void overflow_in_regex() {
   WaitGroup().go({.name = "deep"}, [] { std::regex_match(std::string(10'000, 'a'), std::regex("(a|b)*")); });
 }
@@ -301,6 +322,7 @@ constexpr Scenario kScenarios[] = {
     {"abandon", abandon},
     {"overflow", overflow},
     {"overflow-in-one-frame", overflow_in_one_frame},
+    {"overflow-after-a-burst", overflow_after_a_burst},
     {"overflow-in-regex", overflow_in_regex},
     {"overflow-in-a-crowd", overflow_in_a_crowd},
     {"crowd", crowd},

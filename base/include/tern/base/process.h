@@ -19,7 +19,8 @@ bool is_thread_asleep(int os_id);
 
 Nanos cpu_time_of(int os_id);
 Nanos process_cpu_time();
-// As minor_faults(), of the calling thread.
+// How many faults of the process, or of the calling thread, the kernel has served without I/O.
+uint64_t minor_faults();
 uint64_t thread_minor_faults();
 
 size_t virtual_bytes();

@@ -12,5 +12,7 @@ std::byte* map_stacks(size_t size, size_t alignment);
 // vm.max_map_count mappings, and this returns false once guards have taken three quarters of those. One caller at a
 // time.
 bool install_guard(std::byte* start, size_t size);
+// One has gone with its mapping.
+void note_guard_removed();
 
 }  // namespace tern::base

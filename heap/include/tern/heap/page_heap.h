@@ -13,7 +13,6 @@ namespace tern::heap {
 enum class Source : uint8_t {
   resident,  // Only pages that need no fault.
   dense,     // Any, for a span that will be filled: fresh pages come a huge page at a time once the heap is large.
-  buffer,    // Any, for a block that is written from one end, perhaps not far: huge pages where they seem to pay.
   sparse,    // Any, for a block that may be touched here and there: never huge pages.
 };
 
@@ -25,6 +24,24 @@ void free_span(Span* span);
 
 // Grows the span into the free pages behind it, or gives back its tail. The new pages' entries are clear.
 bool resize_span(Span* span, size_t pages);
+
+// The first offset from `offset` on at which the arena may have a span, or else at least arena.size. Takes no lock, so
+// it may miss a span that is handed out meanwhile.
+size_t skip_free_pages(size_t offset);
+
+// Calls `visit(page)` for each page of the spans that there were before the call, and for some free ones.
+template <typename Visit>
+void for_each_page_in_use(Visit visit) {
+  constexpr size_t kStep = size_t{1} << 20;
+  for (size_t offset = 0, end = arena.size; (offset = skip_free_pages(offset)) < end; offset += kStep) {
+    for (size_t page = offset >> kPageShift; page < (offset + kStep) >> kPageShift; ++page) visit(page);
+  }
+}
+
+// The body of a thread that faults in huge pages ahead of a growing heap. Once it runs, no allocation waits for one.
+[[noreturn]] void fault_pages_ahead();
+// Whether the heap is large enough for that.
+bool takes_huge_pages();
 
 // Gives about `bytes` of free pages back to the OS, and returns how much it gave.
 size_t release_free_pages(size_t bytes);

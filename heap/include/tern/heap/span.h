@@ -14,14 +14,15 @@ namespace tern::heap {
 enum PageFlags : uint8_t {
   kManaged = 1,
   kScanned = 2,      // Its objects may hold pointers.
-  kExactFit = 4,     // An object may fill its slot, so a pointer just past it is the address of the next.
+  kOwnsText = 4,     // Its objects have Kind::free_text.
   kDestructors = 8,  // Its objects have destructors.
   kMalloc = 16,
-  kClosures = 32,  // Its objects are closures, whose raw pointers count too.
-  kOwnsText = 64,  // Its objects have Kind::free_text.
+  kClosures = 32,   // Its objects are closures, whose raw pointers count too.
+  kSlotLanes = 64,  // It holds tables of ManagedSpan::lanes.
+  kKindFlags = kScanned | kOwnsText | kDestructors | kClosures,
 };
 
-enum class LaneId : uint16_t { none };  // The kind of a managed page's objects.
+enum class LaneId : uint16_t { none };  // The kind of a managed object.
 enum class BinOffset : uint16_t {};     // Where a thread's cache keeps the free blocks of a malloc page's class.
 
 // What a page holds. All zero if it is free. Read and written as one word.
@@ -31,7 +32,7 @@ struct alignas(8) PageEntry {
   uint16_t detail;      // One of the two below.
   uint32_t first_page;  // Of its span.
 
-  LaneId lane() const { return static_cast<LaneId>(detail); }       // If kManaged.
+  LaneId lane() const { return static_cast<LaneId>(detail); }  // If kManaged: the first that its span was used for.
   BinOffset bin() const { return static_cast<BinOffset>(detail); }  // If kMalloc.
 };
 
@@ -48,9 +49,18 @@ enum class Use : uint8_t { managed, malloc };
 
 // What the managed heap keeps about one of its spans.
 struct ManagedSpan {
-  size_t object_size;  // Of a large object.
-  uint32_t epoch;      // The number of cycles that it has been swept for.
-  bool has_old;        // Its last sweep left marked objects.
+  size_t object_size;   // Of a large object.
+  LaneId* lanes;        // Of each slot. Null while all objects are of the lane that its pages name.
+  uint32_t epoch;       // The number of cycles that it has been swept for.
+  uint16_t next_slot;   // A hint: where to look for a free one.
+  bool has_old;         // Its last sweep left marked objects.
+  bool has_holes;       // Unused slots have come back since.
+  bool is_being_swept;  // Set under its shelf's lock.
+
+  LaneId lane_of(size_t slot, PageEntry page) const {
+    const LaneId* const table = __atomic_load_n(&lanes, __ATOMIC_ACQUIRE);
+    return table != nullptr ? table[slot] : page.lane();
+  }
 };
 
 // Every page has a record. A span is described by that of its first page, and may use the others as it likes.
@@ -61,11 +71,13 @@ struct alignas(kSpanRecordSize) Span {
   Use use;
   bool zeroed;      // Known to hold only zeros when the page heap handed it out.
   bool huge_pages;  // Faults in it may take huge pages.
+  bool is_moved;    // Its pages have come or gone by base::move_pages.
 
   // By `use`. Zero when the page heap hands it out.
   union {
     alignas(8) std::byte slab[40];  // malloc's Slab.
     ManagedSpan managed;
+    uint64_t free_tables;  // Of a page with kSlotLanes, a bit for each.
   };
 
   size_t first_page() const { return this - arena.spans; }
@@ -117,6 +129,9 @@ struct Slot {
 
   explicit operator bool() const { return mark != nullptr; }
   size_t size() const { return small_size != 0 ? small_size : arena.spans[page.first_page].managed.object_size; }
+  LaneId lane() const {
+    return arena.spans[page.first_page].managed.lane_of(mark - marks_of(page.first_page, page.size_class), page);
+  }
 };
 
 // The slot that holds `address`, which may be any word. Only sweeping frees a managed span, so the result holds

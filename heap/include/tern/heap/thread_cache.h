@@ -1,4 +1,7 @@
-// The spans that one thread allocates managed objects from.
+// The runs that one thread allocates managed objects from.
+//
+// A kind's runs start at one slot and grow as they are used. Until the thread has used half a span's worth, the span
+// goes back to its shelf as soon as the run is cut. So what a thread holds is never much more than it has allocated.
 //
 // A refill finds a run of free slots, zeroes it, and marks all of it allocated (or fresh, while a cycle runs). The
 // inline path then only moves a pointer, so no handshake can come between an object's colour and its allocation.
@@ -43,10 +46,10 @@ class ThreadCache {
   std::byte* allocate_large(base::Thread& thread, Lane& lane, size_t size, bool zero);
 
   // The most objects that the lane's next run may have, and making that one.
-  size_t next_run_length(const Lane& lane) { return std::max<size_t>(entry_of(lane.id()).run_slots, 1); }
-  void shorten_run(const Lane& lane) { entry_of(lane.id()).run_slots = 0; }
+  size_t next_run_length(const Lane& lane);
+  void shorten_run(const Lane& lane) { entry_of(lane.id()).appetite = 0; }
 
-  // Gives every span back to its lane. If the thread was `interrupted`, it may be in the middle of taking a slot.
+  // Gives every span and unused slot back. If the thread was `interrupted`, it may be in the middle of taking a slot.
   void retire(bool interrupted);
 
   const Allocated& unreported() const { return unreported_; }
@@ -59,17 +62,18 @@ class ThreadCache {
   // Whether it has allocated since it was last retired.
   bool is_active() const { return active_ != LaneId::none; }
 
-  // Whether each run is allocated slots of its lane's span, and retiring would find every span.
+  // Whether each run is allocated slots of a span of its lane's shelf, and retiring would find every span.
   bool is_valid();
 
  private:
   struct Entry {
     base::BumpRange run;
-    Span* span;
-    uint16_t next_slot;       // Where the search for a run goes on.
-    uint16_t run_slots;       // The most that the next run may take.
-    LaneId next_active;       // Lanes with a span form a list.
-    uint16_t unsampled : 13;  // Slots of a retired run that were passed over for sampling, and never used.
+    Span* span;               // Of the run.
+    uint16_t next_slot;       // Where the run ends.
+    uint16_t appetite;        // The slots that it has lately used.
+    LaneId next_active;       // Lanes with a run form a list.
+    uint16_t unsampled : 12;  // Slots of a retired run that were passed over for sampling, and never used.
+    bool holds_span : 1;
     bool listed : 1;
     bool sample_next : 1;  // The run was cut short, just before a slot that is to be sampled.
     bool black : 1;
@@ -79,6 +83,8 @@ class ThreadCache {
   static ThreadCache& create(base::Thread& thread);
   Entry& entry_of(LaneId lane) { return reinterpret_cast<Entry*>(table_)[static_cast<size_t>(lane)]; }
   static bool is_valid_entry(const Entry& entry, const Lane& lane);
+  bool take_span(Entry& entry, const Lane& lane);
+  static void put_span(Entry& entry, const Lane& lane);
   bool next_run(Entry& entry, Lane& lane, bool alone);
   size_t cut_at_sample(Entry& entry, size_t slots, size_t slot_size);
   void count(const Lane& lane, bool black, int64_t slots, size_t slot_size);

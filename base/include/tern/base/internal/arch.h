@@ -15,6 +15,7 @@ namespace tern::base {
 inline constexpr size_t kCacheLine = 64;
 inline constexpr size_t kOsPageSize = 4096;
 inline constexpr size_t kHugePageSize = size_t{2} << 20;
+inline constexpr size_t kPageTableReach = kHugePageSize;  // What one page of page tables maps.
 inline constexpr int kAddressBits = 47;
 
 // One round of a spin loop.

@@ -50,6 +50,11 @@ void* try_map_zeroed(size_t size);
 void* try_remap_zeroed(void* table, size_t old_size, size_t size);
 // Gives pages back to the kernel. Unless `lazily` (MADV_FREE), they read as zero afterwards. False if they are locked.
 bool discard(std::byte* start, size_t size, bool lazily = false);
+// Puts a new mapping of small pages in the place of committed ones. Their page tables and guards go too.
+[[nodiscard]] bool renew(std::byte* start, size_t size);
+// Moves the contents of whole pages, and leaves none resident at `from`. Where the kernel can, it copies nothing, and
+// the pages at `to` are then a mapping of their own until they are renewed.
+void move_pages(std::byte* from, std::byte* to, size_t size);
 // Whether faults in the range may take huge pages. Pages that are already huge stay so.
 void allow_huge_pages(std::byte* start, size_t size, bool allowed);
 

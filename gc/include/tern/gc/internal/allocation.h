@@ -86,7 +86,6 @@ struct KindOf {
       .size_class = kClass,
       .scanned = kScanned,
       .zeroed = kScanned || sizeof(T) <= kMaxPrezeroedData,
-      .exact_fit = kClass != heap::kLarge && heap::class_size(kClass) == sizeof(T),
       .closure = kClosure,
       .member = kClosure || std::is_base_of_v<MemberState, T>,
       .alignment = alignof(T),

@@ -71,6 +71,9 @@ class StackRoot {
     thread.set_stack(thread.native_stack(), thread.native_stack().low);
   }
 
+  // Cycles skip a stack from when it has no goroutine until before it gets one. The two calls take turns.
+  void set_dormant(bool dormant) const;
+
   // Under ASan, after each switch and still in its RuntimeScope.
   static void note_fake_stack(base::Thread& thread);
 
@@ -89,6 +92,7 @@ class StackRoot {
   std::atomic<std::byte*> deepest_ptr_{nullptr};  // Nobody has ever stored a Ptr below this.
   DestructorTally* tally_ = nullptr;
   void* fake_stack_ = nullptr;
+  uint32_t index_ = 0;
 };
 
 }  // namespace tern::gc

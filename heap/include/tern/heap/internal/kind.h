@@ -1,7 +1,7 @@
 // What the heap knows about a kind of managed object, and the inline path that allocates one.
 //
-// Objects have no headers. Each kind has a lane: spans that hold nothing else, so a page tells the type of its
-// objects. A C++ type is a kind; arrays share one for each size class.
+// Objects have no headers. A page tells the kind of its objects, or else its span has a table of each slot's.
+// A C++ type is a kind; arrays share one for each size class.
 #pragma once
 
 #include <cstddef>
@@ -21,10 +21,9 @@ struct Kind {
   SizeClass size_class = kLarge;
   bool scanned = false;
   bool zeroed = true;
-  bool exact_fit = false;
   bool closure = false;
-  bool member =
-      false;  // It stands behind a value such as a Function, and outlasts the destructors of its cycle's others.
+  // It stands behind a value such as a Function, and outlasts the destructors of its cycle's others.
+  bool member = false;
   size_t alignment = 1;
   size_t life_offset = 0;
   void (*destroy)(void*) = nullptr;

@@ -9,15 +9,15 @@ namespace {
 using test::entry_of;
 using test::notices;
 
-class LaneTest : public ManagedHeapTest {
+class ShelfTest : public ManagedHeapTest {
  protected:
-  // Full of young objects, and back with the lane.
+  // Full of young objects, and back on the shelf.
   std::vector<Span*> add_full_spans(size_t count) {
     std::vector<Span*> spans(count);
     for (Span*& span : spans) {
-      span = lane.take_span();
+      span = shelf.take_span(lane.id());
       mark_all(*span, kYoung);
-      lane.put_span(*span, false);
+      shelf.put_span(*span, false);
     }
     return spans;
   }
@@ -30,45 +30,46 @@ class LaneTest : public ManagedHeapTest {
 
   size_t sweep_all() {
     size_t count = 0;
-    while (lane.sweep_one()) ++count;
+    while (shelf.sweep_one()) ++count;
     return count;
   }
 
   Lane& lane = new_lane(64);
+  Shelf& shelf = lane.shelf();
 };
 
-TEST_F(LaneTest, AKindKeepsItsLaneAndItsPagesLeadThere) {
+TEST_F(ShelfTest, AKindKeepsItsLaneAndItsPagesLeadThere) {
   Kind kind{.size_class = size_class_of(48, 1), .scanned = true, .destroy = free};
   Lane& own = Lane::of(kind);
   EXPECT_EQ(&Lane::of(kind), &own);
   EXPECT_NE(&own, &lane);
-  Span& span = *own.take_span();
+  Span& span = *own.shelf().take_span(own.id());
   for (size_t page = 0; page < span.pages; ++page) {
     EXPECT_EQ(entry_of(span, page).flags, kManaged | kScanned | kDestructors);
     EXPECT_EQ(&Lane::at(entry_of(span, page).lane()), &own);
   }
   EXPECT_EQ(std::ranges::count(marks_in(span), kFree), marks_in(span).size());
-  own.put_span(span, true);
+  own.shelf().put_span(span, true);
 }
 
-TEST_F(LaneTest, HandsOutASpanWithRoomAgainButNotAFullOne) {
+TEST_F(ShelfTest, HandsOutASpanWithRoomAgainButNotAFullOne) {
   const Span* const full = add_full_spans(1)[0];
-  Span* const span = lane.take_span();
+  Span* const span = shelf.take_span(lane.id());
   EXPECT_NE(span, full);
-  lane.put_span(*span, true);
-  EXPECT_EQ(lane.take_span(), span);
-  lane.put_span(*span, true);
-  EXPECT_FALSE(lane.sweep_one());
+  shelf.put_span(*span, true);
+  EXPECT_EQ(shelf.take_span(lane.id()), span);
+  shelf.put_span(*span, true);
+  EXPECT_FALSE(shelf.sweep_one());
 }
 
-TEST_F(LaneTest, SweepsEachSpanOnceAfterACycleAndGivesBackTheEmptyOnes) {
+TEST_F(ShelfTest, SweepsEachSpanOnceAfterACycleAndGivesBackTheEmptyOnes) {
   const std::vector<Span*> spans = add_full_spans(10);
   run_cycle(Cycle::full, {spans[2], spans[5], spans[6]});
   EXPECT_EQ(sweep_all(), 10);
   EXPECT_EQ(page_stats().managed, 3 * spans[2]->bytes());
 }
 
-TEST_F(LaneTest, AMinorCycleLeavesSpansOfOldObjectsUnswept) {
+TEST_F(ShelfTest, AMinorCycleLeavesSpansOfOldObjectsUnswept) {
   const std::vector<Span*> spans = add_full_spans(5);
   begin_cycle(Cycle::full);
   for (const Span* span : spans) mark_all(*span, marked());
@@ -82,37 +83,72 @@ TEST_F(LaneTest, AMinorCycleLeavesSpansOfOldObjectsUnswept) {
   EXPECT_EQ(sweep_all(), 5);
 }
 
-TEST_F(LaneTest, ASpanThatComesBackAfterItsEpochIsSweptBeforeItIsUsed) {
-  Span* const span = lane.take_span();
+TEST_F(ShelfTest, ASpanThatComesBackAfterItsEpochIsSweptBeforeItIsUsed) {
+  Span* const span = shelf.take_span(lane.id());
   marks_in(*span)[0] = kYoung;
   run_cycle(Cycle::full, {});
-  lane.put_span(*span, true);
-  EXPECT_EQ(lane.take_span(), span);
+  shelf.put_span(*span, true);
+  EXPECT_EQ(shelf.take_span(lane.id()), span);
   EXPECT_EQ(marks_in(*span)[0], kFree);
-  lane.put_span(*span, true);
+  shelf.put_span(*span, true);
 }
 
-TEST_F(LaneTest, OneRefillSweepsOnlySomeOfManyFullSpans) {
+TEST_F(ShelfTest, OneRefillSweepsOnlySomeOfManyFullSpans) {
   const std::vector<Span*> spans = add_full_spans(300);
   run_cycle(Cycle::full, spans);
-  Span* const span = lane.take_span();
+  Span* const span = shelf.take_span(lane.id());
   EXPECT_EQ(std::ranges::count(spans, span), 0);
-  lane.put_span(*span, true);
+  shelf.put_span(*span, true);
   EXPECT_GT(sweep_all(), 100);
 }
 
-TEST_F(LaneTest, AnotherLanesGarbageIsSweptBeforeTheHeapGrows) {
+TEST_F(ShelfTest, AnotherShelfsGarbageIsSweptBeforeTheHeapGrows) {
   add_full_spans(4);
   run_cycle(Cycle::full, {});
   release_free_pages(arena.size);
   const size_t resident = page_stats().resident();
-  Lane& other = new_lane(128);
-  other.put_span(*other.take_span(), true);
+  const Lane& other = new_lane(128);
+  other.shelf().put_span(*other.shelf().take_span(other.id()), true);
   EXPECT_EQ(page_stats().resident(), resident);
 }
 
-TEST_F(LaneTest, TheInvariantNoticesDamageToEachList) {
-  const auto is_valid = [&] { return lane.is_valid(); };
+TEST_F(ShelfTest, KindsShareOneOnlyIfTheirClassAndFlagsAgree) {
+  EXPECT_EQ(&new_lane(64).shelf(), &shelf);
+  EXPECT_NE(&new_lane(80).shelf(), &shelf);
+  EXPECT_NE(&new_lane({.size_class = lane.kind().size_class, .scanned = true}).shelf(), &shelf);
+}
+
+TEST_F(ShelfTest, ASpanKeepsEachSlotsLaneOnlyWhileItHoldsSeveral) {
+  const Lane& other = new_lane(64);
+  Span* const span = shelf.take_span(lane.id());
+  marks_in(*span)[0] = kYoung;
+  shelf.put_span(*span, true);
+  EXPECT_EQ(span->managed.lanes, nullptr);
+
+  ASSERT_EQ(shelf.take_span(other.id()), span);
+  EXPECT_NE(span->managed.lanes, nullptr);
+  EXPECT_EQ(find_slot(span->start()).lane(), lane.id());
+  shelf.put_span(*span, true);
+
+  run_cycle(Cycle::full, {});
+  ASSERT_EQ(shelf.take_span(other.id()), span);
+  EXPECT_EQ(span->managed.lanes, nullptr);
+  EXPECT_EQ(find_slot(span->start()).lane(), other.id());
+  shelf.put_span(*span, true);
+}
+
+TEST_F(ShelfTest, TakesBackUnusedSlotsUnlessTheirSpanIsBeingSwept) {
+  Span& span = *add_full_spans(1)[0];
+  span.managed.is_being_swept = true;
+  EXPECT_FALSE(shelf.take_back(span, 3, 2));
+  EXPECT_EQ(std::ranges::count(marks_in(span), kFree), 0);
+  span.managed.is_being_swept = false;
+  EXPECT_TRUE(shelf.take_back(span, 3, 2));
+  EXPECT_EQ(std::ranges::count(marks_in(span), kFree), 2);
+}
+
+TEST_F(ShelfTest, TheInvariantNoticesDamageToEachList) {
+  const auto is_valid = [&] { return shelf.is_valid(); };
   const std::vector<Span*> spans = add_full_spans(2);
   Span& tail = *spans[0];
   Span& head = *spans[1];
@@ -127,26 +163,26 @@ TEST_F(LaneTest, TheInvariantNoticesDamageToEachList) {
   EXPECT_TRUE(notices(is_valid, tail.managed.epoch, epoch - 1)) << "full";
 
   run_cycle(Cycle::full, spans);
-  ASSERT_TRUE(lane.sweep_one());
+  ASSERT_TRUE(shelf.sweep_one());
   EXPECT_TRUE(notices(is_valid, head.managed.has_old, false)) << "old";
   EXPECT_TRUE(notices(is_valid, tail.managed.epoch, epoch + 1)) << "unswept";
 
-  Span& roomy = *lane.take_span();
-  lane.put_span(roomy, true);
+  Span& roomy = *shelf.take_span(lane.id());
+  shelf.put_span(roomy, true);
   EXPECT_TRUE(notices(is_valid, roomy.managed.epoch, epoch)) << "with room";
 }
 
 #ifdef TERN_CHECKED
-using LaneDeathTest = LaneTest;
+using ShelfDeathTest = ShelfTest;
 
-TEST_F(LaneDeathTest, TheCheckedBuildStopsAtASpanThatIsFiledWrongly) {
-  Span& span = *lane.take_span();
-  EXPECT_DEATH(new_lane(64).put_span(span, true), "check failed: owns");
-  EXPECT_DEATH(lane.put_span(span, false), "check failed: .*is_full");
-  lane.put_span(span, true);
+TEST_F(ShelfDeathTest, TheCheckedBuildStopsAtASpanThatIsFiledWrongly) {
+  Span& span = *shelf.take_span(lane.id());
+  EXPECT_DEATH(new_lane(128).shelf().put_span(span, true), "check failed: owns");
+  EXPECT_DEATH(shelf.put_span(span, false), "check failed: .*is_full");
+  shelf.put_span(span, true);
 }
 
-TEST_F(LaneDeathTest, TheCheckedBuildSoonFindsDamageToASpanThatNothingTouches) {
+TEST_F(ShelfDeathTest, TheCheckedBuildSoonFindsDamageToASpanThatNothingTouches) {
   Span* const span = add_full_spans(1)[0];
   EXPECT_DEATH((--span->managed.epoch, add_full_spans(100)), "check failed: .*lists_are_valid");
 }

@@ -1,22 +1,23 @@
-// What holds of a lane's lists whenever its lock is free.
+// What holds of a shelf's lists whenever its lock is free.
 #include "pages/span_invariants.h"
-#include "tern/heap/lane.h"
+#include "tern/heap/shelf.h"
 
 namespace tern::heap {
 
-bool Lane::owns(const Span* span) const {
+bool Shelf::owns(const Span* span) const {
   if (!is_span(span) || span->use != Use::managed) return false;
   const auto leads_here = [&](size_t page) {
     const PageEntry entry = page_entry(page);
-    return (entry.flags & kManaged) != 0 && entry.lane() == id() && entry.size_class == kind_.size_class &&
-           entry.first_page == span->first_page();
+    // A cycle may have added kScanned.
+    return (entry.flags == flags_ || entry.flags == (flags_ | kScanned)) && entry.lane() != LaneId::none &&
+           entry.size_class == size_class_ && entry.first_page == span->first_page();
   };
-  const bool fits = kind_.size_class == kLarge ? span->managed.object_size < span->bytes()
-                                               : span->pages == kSpanLayouts[kind_.size_class].pages;
+  const bool fits = size_class_ == kLarge ? span->managed.object_size < span->bytes()
+                                          : span->pages == kSpanLayouts[size_class_].pages;
   return fits && leads_here(span->first_page()) && leads_here(span->first_page() + span->pages - 1);
 }
 
-bool Lane::lists_are_valid() const {
+bool Shelf::lists_are_valid() const {
   const auto holds_only = [this](const List& list, auto belongs) {
     const Span* last = nullptr;
     size_t most = arena_pages();  // Ends a walk in a circle.
@@ -31,7 +32,7 @@ bool Lane::lists_are_valid() const {
          holds_only(old_, [](const ManagedSpan& span) { return span.has_old; });
 }
 
-bool Lane::is_valid() {
+bool Shelf::is_valid() {
   const base::LockGuard guard(lock_);
   return lists_are_valid();
 }
