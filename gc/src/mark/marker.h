@@ -57,6 +57,8 @@ class Marker {
   // Where work that overflows goes from now on: to the pool, or to a list of its own.
   void keep_work_private(bool keep) { private_ = keep; }
 
+  Marker* next = nullptr;  // For a Recycler.
+
  private:
   static constexpr int kJobShift = 56;
   // Objects are marked this many at a time, so that their cache misses overlap.

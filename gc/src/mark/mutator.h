@@ -32,7 +32,6 @@ struct Mutator {
   static Mutator& of(base::Thread& thread) { return thread.mutator != nullptr ? *thread.mutator : create(thread); }
 
   ShadeBuffer shaded;
-  Marker* assistant = nullptr;
   uint64_t counted_in_cycle = 0;
   int64_t unpaid_bytes = 0;  // Reported, but not yet put to the pacer.
 

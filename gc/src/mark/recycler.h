@@ -8,7 +8,7 @@
 namespace tern::gc {
 
 // Hands out Ts that come straight from the OS, since a handshake may not call malloc. T has a member `T* next`.
-template <typename T>
+template <typename T, size_t kBatch = 64>
 class Recycler {
  public:
   T* take() {
@@ -32,8 +32,6 @@ class Recycler {
   }
 
  private:
-  static constexpr size_t kBatch = 64;
-
   base::Lock lock_;
   T* free_ TERN_GUARDED_BY(lock_) = nullptr;
   T* fresh_ TERN_GUARDED_BY(lock_) = nullptr;

@@ -1,6 +1,7 @@
 #include "tern/gc/internal/pacer.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace tern::gc {
@@ -104,8 +105,10 @@ void Pacer::give_orders() {
                          ? goals_.schedule(plan_.limit_goal, heap_start_, is_minor_)
                          : by_percent;
   orders_.goal_ceiling = by_percent.hard_goal();
+  // Half the way from the goal to the limit is left for what threads take between two readings.
   // Each cycle lets a little through, so that a program whose data does not fit gets on until the limiter steps in.
-  orders_.limit_ceiling = holds_limit ? std::max(plan_.limit_room, heap_start_ + kMinRunway) : kUnbounded;
+  orders_.limit_ceiling =
+      holds_limit ? std::max(std::midpoint(plan_.limit_goal, plan_.limit_room), heap_start_ + kMinRunway) : kUnbounded;
 }
 
 void Pacer::ask(Request request, const Readings& now) {

@@ -92,12 +92,10 @@ size_t array_bytes(size_t count, size_t element_size) {
   return object;
 }
 
-[[gnu::noinline]] std::byte* allocate_or_throw(heap::Kind& kind, size_t size, bool zero) {
+[[gnu::noinline]] std::byte* allocate_or_collect(heap::Kind& kind, size_t size, bool zero) {
   refuse_in_forked_child();
   for (int collections = 0;; ++collections) {
     bool sampled = false;
-    // They point at the last large object, whose place this one may have to wait for.
-    if (kind.size_class == heap::kLarge) clear_dead_frames();
     if (std::byte* object = try_allocate_slow(kind, size, zero, sampled)) {
       if (sampled) heap::sample_object(object, heap::Lane::of(kind).type_name());
       return object;
@@ -105,6 +103,13 @@ size_t array_bytes(size_t count, size_t element_size) {
     if (collections == kCollectionsBeforeFailure || base::Thread::current()->in_runtime()) throw std::bad_alloc();
     collect_and_wait(Forced::out_of_memory);
   }
+}
+
+// It has no locals, so that no frame of the runtime's is left with a word that points at the last large object. This
+// one may have to wait for that one's place.
+[[gnu::noinline]] std::byte* allocate_or_throw(heap::Kind& kind, size_t size, bool zero) {
+  if (kind.size_class == heap::kLarge) clear_dead_frames();
+  return allocate_or_collect(kind, size, zero);
 }
 
 TERN_INLINE std::byte* allocate_from(ArrayKinds& kinds, size_t size, size_t alignment, bool zero) {

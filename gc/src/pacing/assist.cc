@@ -7,6 +7,7 @@
 #include "destroy/tally.h"
 #include "mark/background.h"
 #include "mark/mutator.h"
+#include "mark/recycler.h"
 #include "pacing/collector.h"
 #include "pacing/governor.h"
 #include "tern/base/event_log.h"
@@ -34,20 +35,23 @@ uint64_t last_cycle_passed TERN_GUARDED_BY(turnstile) = 0;
 // Waiting threads that also mark. More than there are processors would only wake each other.
 std::atomic<int> waiting_markers{0};
 
+// Only as many as mark at once, however many threads there are.
+constinit Recycler<Marker, 1> assistants;
+
 void mark(base::Thread& thread, int64_t owed, base::Nanos at_most) {
   if (!work_pool.is_open() || !work_pool.has_work()) return Mutator::of(thread).shaded.flush();
   const base::LoggedWork logged(base::Work::assist);
   const base::Nanos cpu_before = base::thread_cpu_time();
   const base::Nanos deadline = base::now() + at_most;
-  Mutator& mutator = Mutator::of(thread);
-  if (mutator.assistant == nullptr) mutator.assistant = &Marker::create();
-  mutator.shaded.flush();
+  Marker& marker = *assistants.take();
+  Mutator::of(thread).shaded.flush();
   for (bool more = true; more && owed > 0 && base::now() < deadline;) {
-    const int64_t done = mutator.assistant->drain(kAssistSlice);
+    const int64_t done = marker.drain(kAssistSlice);
     owed -= done;
     more = done >= kAssistSlice;
   }
-  mutator.assistant->finish();
+  marker.finish();
+  assistants.give(&marker);
   cpu_totals.assist += base::thread_cpu_time() - cpu_before;
 }
 

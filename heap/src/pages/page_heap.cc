@@ -132,12 +132,25 @@ size_t release(size_t pages) TERN_REQUIRES(lock) {
   return done;
 }
 
+size_t most_resident_with(size_t fresh_pages) TERN_REQUIRES(lock) {
+  const size_t peak = std::max(peak_used_pages, total_used() + fresh_pages);
+  return std::min(peak + peak / kSlackShare + kSlackPages, ceiling_pages.load());
+}
+
 // Makes room for `pages` fresh ones.
 void hold_resident_size(size_t pages) TERN_REQUIRES(lock) {
-  const size_t peak = std::max(peak_used_pages, total_used() + pages);
-  const size_t ceiling = std::min(peak + peak / kSlackShare + kSlackPages, ceiling_pages.load());
+  const size_t ceiling = most_resident_with(pages);
   const size_t after = total_resident() + pages;
   if (after > ceiling) release(std::min(after - ceiling, std::max(pages, kHugePages)));
+}
+
+// Among many threads, those that are about to release pages can be off their CPUs while the others take fresh ones.
+void await_transit_at_ceiling(size_t pages) TERN_REQUIRES(lock) {
+  while (pages_in_transit != 0 && total_resident() + pages > ceiling_pages && resident.find(pages) == nullptr) {
+    lock.unlock();
+    base::yield_cpu();
+    lock.lock();
+  }
 }
 
 bool grow(size_t pages) TERN_REQUIRES(lock) {
@@ -187,7 +200,8 @@ void wake_pager() {
 
 bool fault_one_ahead() TERN_REQUIRES(lock) {
   constexpr size_t kHoldsOne = 2 * kHugePages;
-  hold_resident_size(kHugePages);
+  // It makes no room for itself, or it would release and fault in the same pages for ever.
+  if (total_resident() + kHugePages > most_resident_with(0)) return false;
   // Short runs are not passed over for ever, or the arena would only grow.
   if (released.find(kHoldsOne) == nullptr && released.pages() < total_used()) grow(kHoldsOne);
   Span* const run = released.find(kHoldsOne);
@@ -230,6 +244,7 @@ void give_back(const Span& span, size_t first, size_t pages) {
 Span* allocate_span(size_t pages, Use use, Source source) {
   if (pages >= size_t{1} << RunTag::kPageBits) return nullptr;
   const base::LockGuard guard(lock);
+  if (use == Use::managed && source != Source::resident) await_transit_at_ceiling(pages);
   if (Span* run = resident.find(pages)) return take(resident, *run, pages, use);
   if (source == Source::resident) return nullptr;
   if (!huge_pages_are_on()) source = Source::sparse;

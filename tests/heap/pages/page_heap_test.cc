@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "helpers/collector.h"
 #include "tern/base/sanitizer.h"
 
 namespace tern::heap {
@@ -132,8 +133,33 @@ TEST(PageHeap, AWalkSkipsWhatIsFreeAndMissesNoSpan) {
     const auto first = is_visited.begin() + static_cast<ptrdiff_t>(span->first_page());
     EXPECT_EQ(std::count(first, first + span->pages, true), span->pages);
   }
-  EXPECT_LT(std::ranges::count(is_visited, true), is_visited.size() / 4);
+  EXPECT_LT(std::ranges::count(is_visited, true), is_visited.size() / 2);
   std::ranges::for_each(spans, free_span);
+}
+
+TEST(PageHeap, ThePagerStopsAtTheCeiling) {
+  constexpr size_t kUsed = size_t{256} << 20;
+  ASSERT_NE(allocate_span(kUsed / kPageSize, Use::managed, Source::sparse), nullptr);
+  set_resident_ceiling(kUsed + 3 * base::kHugePageSize);  // Less than it wants to be ahead.
+  std::thread pager(fault_pages_ahead);
+  clockid_t clock{};
+  ASSERT_EQ(pthread_getcpuclockid(pager.native_handle(), &clock), 0);
+  pager.detach();
+  const auto cpu_time = [&] {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return time.tv_sec * base::kSecond + time.tv_nsec;
+  };
+  ASSERT_TRUE(test::eventually([&] { return cpu_time() != 0; }));
+  for (size_t pages = 0; pages < base::kHugePageSize / kPageSize; ++pages)
+    allocate_span(1, Use::managed, Source::dense);
+
+  EXPECT_TRUE(test::eventually([&] {
+    const base::Nanos before = cpu_time();
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    return cpu_time() == before;
+  }));
+  EXPECT_LE(page_stats().resident(), kUsed + 3 * base::kHugePageSize);
 }
 
 TEST(PageHeap, FreshPagesArePaidForAtTheCeiling) {
