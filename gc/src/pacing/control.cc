@@ -52,7 +52,8 @@ void free_os_memory() {
   if (heap::Lane::any_has(heap::kDestructors)) collect();
   gc::host().block(
       [](void*) {
-        heap::release_free_pages(std::numeric_limits<size_t>::max());
+        heap::halt_pager();
+  heap::release_free_pages(std::numeric_limits<size_t>::max());
         base::trim_malloc();
       },
       nullptr);

@@ -47,6 +47,7 @@ constinit WalkBudget walk_budget TERN_GUARDED_BY(lock);
 bool has_pager TERN_GUARDED_BY(lock) = false;
 bool is_growing TERN_GUARDED_BY(lock) = false;  // Fresh pages were needed, and none has been freed since.
 std::atomic<bool> pager_is_wanted{false};
+std::atomic<uint64_t> pager_turns{0};  // Odd while it faults.
 constinit base::Signal pager_wake_up;
 
 size_t peak_used_pages TERN_GUARDED_BY(lock) = 0;
@@ -205,7 +206,10 @@ bool fault_one_ahead() TERN_REQUIRES(lock) {
   // Short runs are not passed over for ever, or the arena would only grow.
   if (released.find(kHoldsOne) == nullptr && released.pages() < total_used()) grow(kHoldsOne);
   Span* const run = released.find(kHoldsOne);
-  return run != nullptr && fault_in_huge_pages(*run, 1);
+  ++pager_turns;
+  const bool has_faulted = run != nullptr && fault_in_huge_pages(*run, 1);
+  ++pager_turns;
+  return has_faulted;
 }
 
 Span* take(FreeRuns& from, Span& run, size_t pages, Use use) TERN_REQUIRES(lock) {
@@ -307,13 +311,22 @@ void fault_pages_ahead() {
     {
       const base::LockGuard guard(lock);
       has_pager = true;
-      for (bool is_behind = pager_is_wanted; is_behind; is_behind = is_growing && resident.pages() < 2 * lead_pages()) {
+      while (is_growing) {
         if (!fault_one_ahead()) is_growing = false;
+        if (resident.pages() >= 2 * lead_pages()) break;
       }
       pager_is_wanted = false;
     }
     pager_wake_up.wait([] { return pager_is_wanted.load(); });
   }
+}
+
+void halt_pager() {
+  lock.lock();
+  is_growing = false;
+  const uint64_t turn = pager_turns;
+  lock.unlock();
+  while (turn % 2 != 0 && pager_turns == turn) base::yield_cpu();
 }
 
 bool takes_huge_pages() {

@@ -387,10 +387,10 @@ TEST(Roots, ParkedAndUnstartedGoroutines) {
   set_max_procs(1);
   const Hidden parked = unreferenced_box(1);
   Hidden unstarted;
-  Hidden past_the_end;
+  Hidden interior;
   without_a_trace([&] {
     unstarted = Hidden(make<Box>(2).get());
-    past_the_end = Hidden(make<std::array<long, 4>>().get());
+    interior = Hidden(make<std::array<long, 4>>().get());
   });
   const Chan<int> wake(0);
   std::atomic<bool> holding{false};
@@ -411,14 +411,14 @@ TEST(Roots, ParkedAndUnstartedGoroutines) {
   });
   ASSERT_TRUE(eventually([&] { return hog == 1; }));
   without_a_trace([&] {
-    done.go([raw = unstarted.reveal<Box>(), end = past_the_end.reveal<long>() + 4] {
+    done.go([raw = unstarted.reveal<Box>(), last = interior.reveal<long>() + 3] {
       EXPECT_EQ(raw->value, 2);
-      EXPECT_TRUE(gc::testing::is_allocated(end - 1));
+      EXPECT_TRUE(gc::testing::is_allocated(last));
     });
   });
   EXPECT_TRUE(survives(parked));
   EXPECT_TRUE(unstarted.is_allocated());
-  EXPECT_TRUE(past_the_end.is_allocated());
+  EXPECT_TRUE(interior.is_allocated());
   hog = 2;
   set_max_threads(cap);
   wake.close();

@@ -40,7 +40,9 @@ void for_each_page_in_use(Visit visit) {
 
 // The body of a thread that faults in huge pages ahead of a growing heap. Once it runs, no allocation waits for one.
 [[noreturn]] void fault_pages_ahead();
-// Whether the heap is large enough for that.
+// Returns once that thread will add no free page until the heap grows again.
+void halt_pager();
+// Whether the heap is large enough for one.
 bool takes_huge_pages();
 
 // Gives about `bytes` of free pages back to the OS, and returns how much it gave.
