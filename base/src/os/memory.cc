@@ -8,7 +8,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <cstring>
+#include <utility>
 
 #include "tern/base/fatal.h"
 #include "tern/base/internal/bits.h"
@@ -35,6 +37,25 @@ bool map_in_place(std::byte* start, size_t size) {
   if (mmap(start, size, PROT_READ | PROT_WRITE, kFlags, -1, 0) == MAP_FAILED) return false;
   allow_huge_pages(start, size, false);
   return true;
+}
+
+// The most that is resident twice while pages move.
+constexpr size_t kLargestCopy = size_t{1} << 20;
+
+// An mremap that fails may have unmapped its target.
+void map_again_if_lost(std::byte* start, size_t size) {
+  if (madvise(start, size, MADV_NORMAL) == 0 || errno != ENOMEM || map_in_place(start, size)) return;
+  fatal("out of memory: cannot map %zu bytes of the heap again (%s)", size, kMemoryLimits);
+}
+
+// `to` was all zeros before the others moved.
+void copy_unmoved_pages(std::byte* from, std::byte* to, size_t size) {
+  for (size_t at = 0; at < size; at += kOsPageSize) {
+    map_again_if_lost(to + at, kOsPageSize);
+    if (std::all_of(from + at, from + at + kOsPageSize, [](std::byte byte) { return byte == std::byte{0}; })) continue;
+    std::memcpy(to + at, from + at, kOsPageSize);
+    discard(from + at, kOsPageSize);
+  }
 }
 
 void note_table(const std::byte* start, size_t size) {
@@ -142,24 +163,29 @@ bool renew(std::byte* start, size_t size) { return discard(start, size) && map_i
 
 void move_pages(std::byte* from, std::byte* to, size_t size) {
   constexpr int kLeaveMapped = 4;  // MREMAP_DONTUNMAP, from Linux 5.7, which older headers lack.
-  constexpr size_t kLargestCopy = size_t{1} << 20;
   const KeepErrno keep;
+  if (size <= kLargestCopy) {
+    std::memcpy(to, from, size);
+    discard(from, size);
+    return;
+  }
   // Not under mlockall, since it would unlock the whole heap.
-  if (size > kLargestCopy && discard(to, size)) {
-    if (mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED | kLeaveMapped, to) != MAP_FAILED) return;
-    // It may have unmapped the target before it failed.
-    if (!discard(to, size) && !map_in_place(to, size)) {
-      fatal("out of memory: cannot map %zu bytes of the heap again (%s)", size, kMemoryLimits);
+  if (discard(to, size)) {
+    // A call that fails may have moved some mappings. This byte tells, since what has moved reads as zero.
+    const std::byte first = std::exchange(*from, std::byte{1});
+    const bool is_done = mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED | kLeaveMapped, to) != MAP_FAILED;
+    if (is_done || *from == std::byte{0}) {
+      *to = first;
+      if (!is_done) copy_unmoved_pages(from, to, size);
+      return;
     }
+    *from = first;
+    map_again_if_lost(to, size);
   }
-  if (size > kLargestCopy) {
-    // One call moves only one mapping, and an earlier move may have left several.
-    const size_t half = align_down(size / 2, kOsPageSize);
-    move_pages(from, to, half);
-    return move_pages(from + half, to + half, size - half);
-  }
-  std::memcpy(to, from, size);
-  discard(from, size);
+  // Before Linux 6.17 a call moves only one mapping, and an earlier move may have left several.
+  const size_t half = align_down(size / 2, kOsPageSize);
+  move_pages(from, to, half);
+  move_pages(from + half, to + half, size - half);
 }
 
 void allow_huge_pages(std::byte* start, size_t size, bool allowed) {

@@ -53,7 +53,7 @@ void free_os_memory() {
   gc::host().block(
       [](void*) {
         heap::halt_pager();
-  heap::release_free_pages(std::numeric_limits<size_t>::max());
+        heap::release_free_pages(std::numeric_limits<size_t>::max());
         base::trim_malloc();
       },
       nullptr);

@@ -116,7 +116,9 @@ bool Shelf::take_back(Span& span, size_t first_slot, size_t count) {
   ManagedSpan& managed = span.managed;
   const base::LockGuard guard(lock_);
   if (__atomic_load_n(&managed.is_being_swept, __ATOMIC_ACQUIRE)) return false;
-  base::fill(marks_of(span.first_page(), size_class_) + first_slot, count, kFree);
+  // Not base::fill, whose stores may overlap: the span's owner can take a slot as soon as it is free.
+  uint8_t* const marks = marks_of(span.first_page(), size_class_) + first_slot;
+  for (size_t slot = 0; slot < count; ++slot) base::store_release<uint8_t>(marks[slot], kFree);
   managed.has_holes = true;
   if (first_slot < base::load_relaxed(managed.next_slot)) base::store_release<uint16_t>(managed.next_slot, first_slot);
   return true;

@@ -221,6 +221,40 @@ TEST(Realloc, MovesLargeBlocksWithoutTwiceTheMemoryAndLeavesNoMappingsBehind) {
   EXPECT_LE(mapping_count(), mappings + 2);
 }
 
+// The kernel may then move some of a block's mappings, and fail at the next.
+TEST(Realloc, LosesNothingNearTheLimitOfMappings) {
+  size_t limit = 0;
+  std::ifstream("/proc/sys/vm/max_map_count") >> limit;
+  if (limit > size_t{1} << 21) GTEST_SKIP() << "vm.max_map_count is out of reach";
+  constexpr size_t kPage = 4 * kKiB;
+  // Each change of protection splits this.
+  auto* const pages =
+      static_cast<char*>(mmap(nullptr, 2 * limit * kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  size_t split = 0;
+  const auto leave_mappings = [&](size_t pairs) {
+    while (mprotect(pages + (2 * split + 1) * kPage, kPage, PROT_READ) == 0) ++split;
+    for (; pairs > 0; --pairs) mprotect(pages + (2 * --split + 1) * kPage, kPage, PROT_NONE);
+  };
+  std::vector<void*> obstacles;
+  obstacles.reserve(100);
+  for (size_t pairs = 1; pairs <= 5; ++pairs) {
+    leave_mappings(50);
+    size_t size = 8 * kMiB;
+    void* block = filled(size);
+    for (int moves = 0; moves < 5; ++moves, size += size / 2) {
+      obstacles.push_back(opaque(malloc(2 * size)));
+      if (moves == 4) leave_mappings(pairs);
+      block = realloc(block, size + size / 2);
+      ASSERT_TRUE(holds(block, size, 1)) << pairs;
+      memset(block, 1, size + size / 2);
+    }
+    leave_mappings(50);
+    free(block);
+  }
+  munmap(pages, 2 * limit * kPage);
+  free_all(obstacles);
+}
+
 TEST(Threads, DestructorsMayAllocateAsAThreadExits) {
   // This key is younger than malloc's, so its destructor runs once the cache has gone, in each of glibc's rounds.
   static pthread_key_t key;
