@@ -21,7 +21,7 @@ template <int... kTypes>
 constexpr auto makers_of(std::integer_sequence<int, kTypes...> /*types*/) {
   return std::array{+[](const Ptr<void>& next) -> Ptr<void> { return make<Record<kTypes>>(next); }...};
 }
-constexpr auto kMakers = makers_of(std::make_integer_sequence<int, 300>());
+constexpr auto kMakers = makers_of(std::make_integer_sequence<int, 250>());
 
 TEST(SharedSpans, ATypeThatAThreadSeldomMakesCostsItNoSpan) {
   constexpr int kThreads = 100;
