@@ -34,15 +34,18 @@ command_test() {
 test_variant() {
   configure "build-matrix/$1" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF -DCMAKE_CXX_COMPILER=g++ "${@:2}"
   cmake --build "build-matrix/$1" -j "$jobs"
-  LD_PRELOAD=${allocator:-} run_tests "build-matrix/$1" --label-exclude packaging
+  run_tests "build-matrix/$1" --label-exclude packaging
 }
 
+# In the build of ./dev test, which saves CI one.
 test_beside_allocator() {
-  local allocator
+  local allocator part
   allocator=$(g++ -print-file-name="lib$1.so.2")
   # The loader would only warn, and the tests would pass on glibc's malloc.
   [[ -f $allocator ]] || die "lib$1.so.2 is not installed"
-  test_variant gcc
+  configure_everything
+  cmake --build build -j "$jobs" --target heap/all tests/{base,heap,gc,sched}/all
+  for part in base heap gc sched; do LD_PRELOAD=$allocator run_tests "build/tests/$part"; done
 }
 
 test_shared() {

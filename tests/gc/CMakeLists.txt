@@ -56,5 +56,8 @@ tern_test(std_containers_test collections/allocator_test.cc collections/std/life
   LIBRARIES absl::btree absl::flat_hash_map absl::inlined_vector absl::node_hash_map Boost::headers)
 # Boost's deque adds to a null pointer when it clears one that was moved from.
 set_source_files_properties(collections/allocator_test.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=pointer-overflow)
-tern_test(text_test collections/std/text_test.cc)
+# It replaces operator new, which TSan's library does not allow.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=[^ ]*thread")
+  tern_test(text_test collections/std/text_test.cc)
+endif()
 add_subdirectory(collections/std)

@@ -131,7 +131,8 @@ TEST(Destructors, ThatAreWokenAllAtOnceStartNoStormOfThreads) {
     all_begun.done();
     all_begun.wait();
   };
-  EXPECT_LE(threads_for(10 * kCount, wait_or_compute), kCount / 4);
+  // A storm has one for each. How many it takes otherwise depends on what else the machine runs.
+  EXPECT_LE(threads_for(10 * kCount, wait_or_compute), kCount / 2);
 }
 
 TEST(Destructors, ThatAreDueAreNotTracedByEveryCycle) {

@@ -42,22 +42,20 @@ class Limit : public testing::TestWithParam<std::tuple<std::string, Load>> {
   }
 };
 
+// With no setting, in a real cgroup, if this process may make one.
 TEST_P(Limit, HoldsWithLiveDataAt70Percent) {
-  EXPECT_LT(peak_after("export GOMEMLIMIT=" + std::to_string(kLimit), kLimit * 7 / 10), kLimit + kLimit / 20);
-}
-
-TEST_P(Limit, ComesFromARealCgroupWithNoSetting) {
-  // The default is 90% of the container's.
-  constexpr int64_t kContainer = kLimit * 10 / 9;
   ChildCgroup cgroup;
-  if (!cgroup.create(kContainer)) GTEST_SKIP() << "this process may not make a memory cgroup below its own";
-  EXPECT_LT(peak_after(cgroup.command_to_enter(), kLimit * 7 / 10), kContainer);
+  const bool is_contained = cgroup.create(kLimit * 10 / 9);  // The default is 90% of the container's.
+  if (!is_contained) std::puts("This process may not make a memory cgroup below its own, so the test sets GOMEMLIMIT.");
+  const std::string setup = is_contained ? cgroup.command_to_enter() : "export GOMEMLIMIT=" + std::to_string(kLimit);
+  EXPECT_LT(peak_after(setup, kLimit * 7 / 10), kLimit + kLimit / 20);
 }
 
+// Each thread's current object is live too, so many threads get smaller ones.
 INSTANTIATE_TEST_SUITE_P(Any, Limit,
                          testing::Combine(testing::Values("tree", "list", "array"),
                                           testing::Values(Load{1, 16}, Load{2, kLimit / 20}, Load{64, 4096},
-                                                          Load{256, 16}, Load{256, kLimit / 20})));
+                                                          Load{256, 16}, Load{256, kLimit / 200})));
 
 }  // namespace
 }  // namespace tern::test

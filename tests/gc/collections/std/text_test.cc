@@ -32,6 +32,8 @@ std::atomic<long> texts = 0;
   if ((*block = size) == kLength + 1) ++texts;
   return block + alignof(std::max_align_t) / sizeof(size_t);
 }
+// A preloaded allocator has its own of this, whose blocks would come to the operators below.
+[[gnu::noinline]] void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept { return operator new(size); }
 [[gnu::noinline]] void operator delete(void* room) noexcept {
   if (room == nullptr) return;
   size_t* const block = static_cast<size_t*>(room) - alignof(std::max_align_t) / sizeof(size_t);
