@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cstdio>
 #include <fstream>
+#include <latch>
+#include <memory>
 #include <random>
 #include <string>
 #include <thread>
@@ -60,8 +62,12 @@ int main(int /*argc*/, char** argv) {
   const uint64_t last_cycle = tern::mem_stats().num_gc + std::stoul(argv[5]);
   std::atomic<bool> stop{false};
   std::vector<std::jthread> threads(std::stoul(argv[3]));
+  // Another malloc sets aside memory for each new thread, and no limit of Tern's can make that wait.
+  std::latch started(std::ssize(threads));
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
+      tern::base::escape(std::make_unique<int>().get());
+      started.arrive_and_wait();
       while (!stop) {
         const tern::Slice<char> bytes(size);
         for (size_t i = 0; i < size; i += 4096) bytes[i] = 1;
