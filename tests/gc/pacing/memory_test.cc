@@ -354,7 +354,7 @@ TEST_F(AddressSpace, ACoreDumpIsAboutTheSizeOfTheResidentSet) {
   for (const auto& file : std::filesystem::directory_iterator(directory)) size += file.file_size();
   std::filesystem::remove_all(directory);
   EXPECT_GT(size, 64 * kMiB);
-  EXPECT_LT(size, 128 * kMiB);
+  EXPECT_LT(size, 192 * kMiB);  // What another malloc has mapped counts too.
 }
 
 }  // namespace
