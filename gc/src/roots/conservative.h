@@ -24,7 +24,7 @@ template <typename Visit>
 TERN_INLINE void visit_pointers(std::span<const std::byte> memory, Visit&& visit) {
   const std::byte* const end = memory.data() + memory.size();
   for (const std::byte* at = base::align_up(const_cast<std::byte*>(memory.data()), sizeof(void*));
-       at + sizeof(void*) <= end; at += sizeof(void*)) {
+       end - at >= ptrdiff_t{sizeof(void*)}; at += sizeof(void*)) {
     visit_pointer(base::racy_load(at), [&](const std::byte* value) { visit(at, value); });
   }
 }
