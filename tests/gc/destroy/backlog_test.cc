@@ -34,9 +34,10 @@ TEST_P(Backlog, StaysBoundedWhoeverAllocates) {
   std::atomic<long> made = 0;
   std::atomic<long> most_waiting = 0;
   const auto allocate = [&] {
-    for (constexpr long kBurst = 1000; made < total; yield()) {
-      for (long i = 0; i < kBurst; ++i) make<Request>();
-      const long waiting = (made += kBurst) - static_cast<long>(mem_stats().destructors_run);
+    // Each allocator may finish a burst, so the bursts must add up to no more than the total.
+    for (const long burst = total / 2000; made < total; yield()) {
+      for (long i = 0; i < burst; ++i) make<Request>();
+      const long waiting = (made += burst) - static_cast<long>(mem_stats().destructors_run);
       most_waiting = std::max(most_waiting.load(), waiting);
     }
   };
