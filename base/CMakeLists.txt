@@ -1,7 +1,8 @@
 tern_module(
   src/libc/children.cc
-  src/libc/shell.cc
-  src/libc/signal_wait.cc
+  src/libc/next.cc
+  src/libc/waits.cc
+  src/libc/wrappers.cc
   src/os/elf_note.cc
   src/os/fatal.cc
   src/os/fault_safe.cc
@@ -24,7 +25,9 @@ tern_module(
   src/threads/handshake.cc
   src/threads/handshake_signal.cc
   src/threads/interrupted.cc
+  src/threads/roster.cc
   src/threads/runtime_thread.cc
+  src/threads/signal_mask.cc
   src/threads/thread.cc
   src/tracing/backtrace.cc
   src/tracing/cpu_sampler.cc
@@ -35,6 +38,17 @@ tern_module(
   src/tracing/unwind_table.cc
 )
 tern_pure_sources(src/process/settings_syntax.cc)
+
+# Wrappers have one signature for all functions, which must not be compared with the real ones.
+set_source_files_properties(src/libc/children.cc src/libc/waits.cc src/libc/wrappers.cc
+  TARGET_DIRECTORY tern_runtime PROPERTIES
+  COMPILE_OPTIONS "-fno-lto;-fno-sanitize=all")
+
+if(NOT BUILD_SHARED_LIBS)
+  tern_static_link_library(tern_runtime_static runtime src/libc/static_link.cc)
+  target_include_directories(tern_runtime_static PRIVATE include src)
+  target_link_options(tern_runtime INTERFACE LINKER:--push-state,--whole-archive,-ltern_runtime_static,--pop-state)
+endif()
 
 # The C++ compiler assembles it, so that a project that adds Tern need not enable another language.
 set_source_files_properties(src/threads/fiber_x86_64.S TARGET_DIRECTORY tern_runtime PROPERTIES

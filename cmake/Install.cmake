@@ -57,15 +57,18 @@ if(TERN_CHECKED)
 endif()
 set(link_flags -L\${libdir} -ltern_runtime -pthread -Wl,-z,nodelete -Wl,--eh-frame-hdr)
 if(NOT BUILD_SHARED_LIBS)
-  list(APPEND link_flags -lbacktrace)
+  list(APPEND link_flags -lbacktrace -L\${libdir}/tern -Wl,--push-state,--whole-archive,-ltern_runtime_static,--pop-state)
 endif()
 tern_install_pkg_config(tern DESCRIPTION ${PROJECT_DESCRIPTION} CFLAGS ${compile_flags} LIBS ${link_flags})
 # -ltern_malloc would find the library for LD_PRELOAD.
 tern_install_pkg_config(tern-malloc DESCRIPTION "Tern as the process's malloc and new"
   REQUIRES tern
   LIBS -L\${libdir} -L\${libdir}/tern -Wl,-u,malloc,-u,calloc -ltern_malloc_static -l:libtern_malloc.a)
-install(FILES $<TARGET_FILE:tern_malloc_static> $<TARGET_FILE_DIR:tern_malloc_static>/libtern_malloc_static.so
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/tern)
+foreach(name IN ITEMS tern_malloc_static tern_runtime_static)
+  if(TARGET ${name})
+    install(FILES $<TARGET_FILE:${name}> $<TARGET_FILE_DIR:${name}>/lib${name}.so DESTINATION ${CMAKE_INSTALL_LIBDIR}/tern)
+  endif()
+endforeach()
 install(FILES sched/gdb/tern-gdb.py DESTINATION ${data_dir})
 
 if(TERN_AGENT)

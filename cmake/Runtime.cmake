@@ -42,6 +42,22 @@ function(tern_module)
   target_include_directories(tern_runtime PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> PRIVATE src)
 endfunction()
 
+# tern_static_link_library(NAME OWNER SOURCES...): what tern::OWNER needs besides in a link with -static. Only the linker
+# knows which kind of link it is, so it gets one name for an archive and an empty script. Their own directory keeps the
+# -L from changing how other names resolve.
+function(tern_static_link_library name owner)
+  set(directory ${CMAKE_CURRENT_BINARY_DIR}/tern)
+  add_library(${name} STATIC ${ARGN})
+  target_compile_options(${name} PRIVATE -fvisibility=hidden -fno-sanitize=all)
+  set_target_properties(${name} PROPERTIES
+    ARCHIVE_OUTPUT_DIRECTORY ${directory} POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)
+  set(directory $<TARGET_FILE_DIR:${name}>)
+  file(GENERATE OUTPUT ${directory}/lib${name}.so INPUT ${PROJECT_SOURCE_DIR}/cmake/empty-script.so.in)
+  add_dependencies(tern_${owner} ${name})
+  target_link_options(tern_${owner} INTERFACE
+    $<BUILD_INTERFACE:-L${directory}> $<INSTALL_INTERFACE:-L$<TARGET_FILE_DIR:tern::${owner}>/tern>)
+endfunction()
+
 # For code that may run without the runtime. scripts/check_layers.py lists the headers that it may include.
 add_library(tern_pure_headers INTERFACE)
 target_include_directories(tern_pure_headers INTERFACE $<TARGET_PROPERTY:tern_runtime,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -1,4 +1,5 @@
 tern_module(
+  src/core/blocking.cc
   src/core/errno.cc
   src/core/monitor.cc
   src/core/preempt.cc
@@ -10,6 +11,7 @@ tern_module(
   src/core/stack_trimmer.cc
   src/core/steal.cc
   src/core/switch.cc
+  src/core/thread_cap.cc
   src/core/worker.cc
   src/net/net.cc
   src/net/netpoll.cc

@@ -15,7 +15,6 @@
 #include "server.h"
 #include "tern/base/fatal.h"
 #include "tern/base/internal/os.h"
-#include "tern/sched/goroutine.h"
 #include "tern/support/error.h"
 #include "tern/support/text.h"
 #include "tunables.h"
@@ -132,17 +131,13 @@ namespace tern {
 
 std::string Agent::address() const { return thread_ ? thread_->address() : ""; }
 
-void Agent::Stop::operator()(agent::Thread* thread) const {
-  blocking([thread] { delete thread; });
-}
+void Agent::Stop::operator()(agent::Thread* thread) const { delete thread; }
 
 Result<Agent> start_agent() {
   try {
     Agent started;
-    blocking([&] {
-      if (auto settings = agent::ServerSettings::from_environment())
-        started.thread_.reset(new agent::Thread(*std::move(settings)));
-    });
+    if (auto settings = agent::ServerSettings::from_environment())
+      started.thread_.reset(new agent::Thread(*std::move(settings)));
     return started;
   } catch (const std::exception& failure) {
     const auto error = support::Error::from(failure);

@@ -1,8 +1,6 @@
 #include "common/service.h"
 
 #include <getopt.h>
-#include <sys/resource.h>
-
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -16,14 +14,6 @@ namespace service {
 namespace {
 
 using namespace std::chrono_literals;
-
-// The usual soft limit of 1,024 is there only for the sake of select().
-void raise_descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  if (setrlimit(RLIMIT_NOFILE, &limit) != 0) std::perror("cannot raise the limit on open files");
-}
 
 int accept_until_signalled(const tern::net::Listener& listener, const Handler& handler) {
   const Shutdown shutdown{.draining = tern::notify_context({}, {SIGTERM, SIGINT}),
@@ -65,7 +55,6 @@ int serve(int argc, char** argv, std::string address, const Handler& handler) {
     return flag == 'h' ? 0 : 2;
   }
 
-  raise_descriptor_limit();
   const tern::Result<tern::net::Listener> listener = tern::net::listen(address);
   if (!listener) {
     std::fprintf(stderr, "cannot listen on %s: %s\n", address.c_str(), listener.error().message().c_str());

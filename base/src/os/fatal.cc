@@ -1,5 +1,6 @@
 #include "tern/base/fatal.h"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include <cstdarg>
 #include <cstdio>
 
+#include "tern/base/internal/arch.h"
 #include "tern/base/internal/os.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/supervisor.h"
@@ -28,7 +30,7 @@ void print(const char* format, ...) {
   va_start(arguments, format);
   const int length = std::clamp(vsnprintf(text, sizeof text, format, arguments), 0, kMaxMessage - 1);
   va_end(arguments);
-  while (write(STDERR_FILENO, text, length) < 0 && errno == EINTR) {
+  while (raw_syscall(SYS_write, STDERR_FILENO, reinterpret_cast<uintptr_t>(text), length) == -EINTR) {
   }
 }
 

@@ -85,6 +85,17 @@ void catch_quit(void (*handler)(const Fault&)) {
   install(SIGQUIT, [](int, siginfo_t* info, void* context) { quit_handler(describe(*info, context, false)); }, nullptr);
 }
 
+void spare_from_broken_pipes(bool (*is_spared)()) {
+  if (!host_leaves_alone(SIGPIPE)) return;
+  static const auto spares = is_spared;
+  const auto handler = [](int signal, siginfo_t* /*info*/, void* /*context*/) {
+    if (spares()) return;
+    std::signal(signal, SIG_DFL);
+    raise(signal);
+  };
+  install(SIGPIPE, handler, nullptr);
+}
+
 SignalStack::SignalStack() {
   stack_t stack{};
   sigaltstack(nullptr, &stack);

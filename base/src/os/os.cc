@@ -47,15 +47,13 @@ Nanos start_time() {
 }
 
 void futex_wait(const std::atomic<uint32_t>& word, uint32_t expected, Nanos deadline) {
-  const KeepErrno keep;
   const timespec until = to_timespec(deadline);
-  syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected, deadline == kForever ? nullptr : &until, nullptr,
-          FUTEX_BITSET_MATCH_ANY);
+  raw_syscall(SYS_futex, reinterpret_cast<uintptr_t>(&word), FUTEX_WAIT_BITSET_PRIVATE, expected,
+              deadline == kForever ? 0 : reinterpret_cast<uintptr_t>(&until), 0, FUTEX_BITSET_MATCH_ANY);
 }
 
 void futex_wake(const std::atomic<uint32_t>& word, int waiters) {
-  const KeepErrno keep;
-  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, waiters);
+  raw_syscall(SYS_futex, reinterpret_cast<uintptr_t>(&word), FUTEX_WAKE_PRIVATE, waiters);
 }
 
 void yield_cpu() { syscall(SYS_sched_yield); }

@@ -39,8 +39,10 @@ void unpoison(const void* start, size_t size) {
   if (has_asan()) __asan_unpoison_memory_region(start, size);
 }
 
+bool has_lsan() { return __lsan_register_root_region != nullptr; }
+
 void add_leak_root(const void* start, size_t size) {
-  if (__lsan_register_root_region != nullptr) __lsan_register_root_region(start, size);
+  if (has_lsan()) __lsan_register_root_region(start, size);
 }
 
 void watch_sanitizer_frees(void (*hook)(void*, size_t) noexcept) {

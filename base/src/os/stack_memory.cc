@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include <utility>
+
 #include "tern/base/internal/os.h"
 #include "tern/base/mappings.h"
 #include "tern/base/process.h"
@@ -15,9 +17,10 @@ long mapped_guards = 0;
 
 }  // namespace
 
-std::byte* map_stacks(size_t size, size_t alignment) {
-  std::byte* start = reserve(size, alignment);
+std::byte* map_stacks(size_t size, size_t alignment, size_t offset) {
+  std::byte* start = reserve(offset + size, alignment);
   if (start == nullptr) return nullptr;
+  if (offset != 0) unreserve(std::exchange(start, start + offset), offset);
   if (!commit(start, size)) {
     unreserve(start, size);
     return nullptr;

@@ -92,33 +92,29 @@ void Registry::release(Thread& thread) {
   if (thread.state_.exchange(Thread::kSafe) == Thread::kAwaited) futex_wake(thread.state_);
 }
 
-// In a BlockingScope a safe thread still stores Ptrs, and the handshake must order those stores too.
-void Registry::fence_blocking_threads() {
-  for (Thread* thread = newest; thread != nullptr; thread = thread->next_) {
-    if (__atomic_load_n(&thread->blocking_, __ATOMIC_ACQUIRE)) return fence_all_threads();
-  }
-}
-
-Nanos Registry::run_handshake(HandshakeAction action) {
+Nanos Registry::run_handshake(HandshakeAction action, const HandshakeOptions& options) {
   const LockGuard guard(lock);
-  Thread* const first = newest;
-  if (first == nullptr) return 0;
-  fence_blocking_threads();
   current_action = action;
   longest_stand = 0;
-  unanswered = static_cast<int>(first->index_) + 1;
-  for (Thread* thread = first; thread != nullptr; thread = thread->next_) thread->requested_ = Thread::kAction;
+  const auto prepare = [](const Roster::Asked& asked) {
+    // In a BlockingScope a safe thread still stores Ptrs, and the handshake must order those stores too.
+    if (asked.any_in_scope) fence_all_threads();
+    unanswered = asked.count;
+  };
+  ThreadRecord* const first = roster.ask(newest, options, prepare).first;
 
   const Nanos begin = now();
   bool complained = false;
   while (unanswered > 0) {
     const uint32_t seen = events;
     const Nanos waited = now() - begin;
-    for (Thread* thread = first; thread != nullptr; thread = thread->next_) {
+    for (ThreadRecord* thread = first; thread != nullptr; thread = thread->next_asked) {
       if (thread->requested_ == Thread::kNone) continue;
       if (claim(*thread)) {
-        if (thread->requested_.exchange(Thread::kNone) == Thread::kAction)
+        if (thread->requested_.exchange(Thread::kNone) == Thread::kAction) {
           run_action(*thread, thread->published_, false);
+          if (options.sets_aside != nullptr) roster.note_still(*thread, options.sets_aside);
+        }
         release(*thread);
       } else if (waited >= kPatience) {
         const int error = rouse(*thread);
@@ -148,7 +144,7 @@ bool Registry::try_stop_world(Nanos deadline) {
       rouse(*thread);
     }
     if (all_stopped) {
-      fence_blocking_threads();
+      fence_all_threads();  // For those in a BlockingScope.
       return true;
     }
     if (now() >= deadline) return false;
@@ -169,11 +165,11 @@ void Registry::for_each_stopped(HandshakeAction action) {
   for (Thread* thread = newest; thread != nullptr; thread = thread->next_) action(*thread, thread->published_);
 }
 
-Pause handshake(HandshakeAction action) {
+Pause handshake(HandshakeAction action, const HandshakeOptions& options) {
   TERN_CHECK(Thread::current() == nullptr);
   const LoggedWork logged(Work::handshake);
   const Nanos cpu_before = thread_cpu_time();
-  const Nanos longest = Registry::run_handshake(action);
+  const Nanos longest = Registry::run_handshake(action, options);
   return {longest, thread_cpu_time() - cpu_before + answering_cpu_time.exchange(0)};
 }
 

@@ -7,12 +7,21 @@
 #include "tern/base/internal/thread.h"
 #include "tern/base/lifeline.h"
 #include "tern/base/lock.h"
+#include "threads/roster.h"
 
 namespace tern::base {
 
 // What every Thread really is.
 struct ThreadRecord : Thread {
   static ThreadRecord& of(Thread& thread) { return static_cast<ThreadRecord&>(thread); }
+
+  // Roster's.
+  ThreadRecord* next_awake = nullptr;
+  ThreadRecord* next_unused = nullptr;
+  ThreadRecord* next_asked = nullptr;
+  bool is_listed_awake = false;
+  bool slept_in_scope = false;
+  AsideHook hook = nullptr;
 
   Lifeline lifeline;
   // The handler's. A signal stack or a fiber may have room for the kernel's frame and little more. Only what is
@@ -27,6 +36,11 @@ class Registry {
   // Records are only ever added. A detached one stays safe, with nothing to scan, until a thread takes it over.
   static inline constinit std::atomic<Thread*> newest{nullptr};
 
+  static inline constinit Roster roster;
+
+  // False in a child that lacks the threads which Tern ran on, whichever kind of fork made it. For attached threads.
+  static bool has_its_threads() { return *unforked_; }
+
   // In thread.cc.
   static Thread& attach();
   static void detach(Thread& thread);
@@ -36,7 +50,7 @@ class Registry {
   static int send_signal(Thread& thread);
 
   // In handshake.cc.
-  static Nanos run_handshake(HandshakeAction action);
+  static Nanos run_handshake(HandshakeAction action, const HandshakeOptions& options);
   static void answer(Thread& thread, const Snapshot& snapshot);
   static void notify_requester();
   static bool try_stop_world(Nanos deadline) TERN_REQUIRES(lock);
@@ -55,7 +69,8 @@ class Registry {
   static int rouse(Thread& thread) TERN_REQUIRES(lock);
   static bool claim(Thread& thread) TERN_REQUIRES(lock);
   static void release(Thread& thread);
-  static void fence_blocking_threads();
+
+  static inline bool* unforked_ = nullptr;  // On a page that the kernel clears in a child.
 };
 
 }  // namespace tern::base

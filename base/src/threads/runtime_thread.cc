@@ -7,12 +7,12 @@
 #include <cstring>
 #include <new>
 
-#include "libc/children.h"
 #include "tern/base/fatal.h"
 #include "tern/base/internal/bits.h"
 #include "tern/base/internal/os.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/sanitizer.h"
+#include "tern/base/signal_mask.h"
 #include "tern/base/stack_walk.h"
 
 namespace tern::base {

@@ -4,10 +4,11 @@
 // thread from running to signalled, only the handler moves it back, and only a running thread can become safe.
 //
 // A thread stays attached through all its destructors, since any of them may use a Ptr. Whoever finds that it has ended
-// buries its record: the next handshake, or the next thread to attach.
+// buries its record: the next handshake, or a thread that attaches.
 #include "tern/base/internal/thread.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,7 +16,7 @@
 #include <new>
 #include <utility>
 
-#include "libc/signal_wait.h"
+#include "libc/call.h"
 #include "os/registers.h"
 #include "tern/base/fatal.h"
 #include "tern/base/fiber.h"
@@ -23,6 +24,7 @@
 #include "tern/base/keep_errno.h"
 #include "tern/base/sanitizer.h"
 #include "tern/base/sole_runtime.h"
+#include "tern/base/stack_walk.h"
 #include "tern/base/supervisor.h"
 #include "threads/handshake_signal.h"
 #include "threads/registry.h"
@@ -40,8 +42,7 @@ constexpr size_t kMaxStackSize = size_t{1} << 30;
 
 bool forked_child = false;
 
-// Has the linker take signal_wait.cc from the archive, even if only shared libraries wait for signals.
-[[gnu::used]] constexpr auto kSignalWait = await_signal;
+[[gnu::used]] constexpr auto kWrappers = libc::install_wrappers;
 
 // Here, because whatever stores a Ptr links this file.
 [[gnu::constructor(101)]] void check_copies() { require_sole_runtime(); }
@@ -75,26 +76,37 @@ bool Registry::has_ended(Thread& thread) { return thread.attached_ && ThreadReco
 void Registry::bury(Thread& thread) {
   ThreadRecord::of(thread).lifeline.forget();
   thread.published_ = {};
-  thread.blocking_ = false;
+  thread.blocking_ = thread.runs_while_safe_ = false;
   thread.state_ = Thread::kSafe;
-  thread.attached_ = false;
+  roster.add_unused(ThreadRecord::of(thread));
 }
 
+// Nothing tells that a thread has ended, so each new one looks at some records. That leaves few of the dead unburied,
+// at a cost that does not grow with the living.
 Thread* Registry::take_unused_record() {
-  for (Thread* thread = newest; thread != nullptr; thread = thread->next_) {
-    if (has_ended(*thread)) {
-      const LockGuard guard(lock);
-      if (has_ended(*thread)) bury(*thread);
-    }
-    if (!thread->attached_ && !thread->attached_.exchange(true)) return thread;
+  constexpr int kLooks = 64;
+  static constinit std::atomic<Thread*> cursor{nullptr};
+  if (Thread* const unused = roster.take_unused()) return unused;
+  Thread* thread = cursor;
+  for (int look = 0; look < kLooks && newest != nullptr; ++look, thread = thread->next_) {
+    if (thread == nullptr) thread = newest;
+    if (!has_ended(*thread)) continue;
+    const LockGuard guard(lock);
+    if (has_ended(*thread)) bury(*thread);
   }
-  return nullptr;
+  cursor = thread;
+  return roster.take_unused();
 }
 
 Thread& Registry::attach() {
   const KeepErrno keep;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, [] { pthread_atfork(nullptr, nullptr, after_fork_in_child); });
+  pthread_once(&once, [] {
+    unforked_ = static_cast<bool*>(map_zeroed(kOsPageSize));
+    madvise(unforked_, kOsPageSize, MADV_WIPEONFORK);
+    *unforked_ = true;
+    pthread_atfork(nullptr, nullptr, after_fork_in_child);
+  });
   const StackBounds stack = find_native_stack();
 
   Thread* thread = take_unused_record();
@@ -102,10 +114,7 @@ Thread& Registry::attach() {
     thread = new (map_zeroed(sizeof(ThreadRecord))) ThreadRecord;
     const LockGuard guard(lock);
     thread->next_ = newest;
-    if (thread->next_ != nullptr) {
-      thread->index_ = thread->next_->index_ + 1;
-      thread->round = thread->next_->round;
-    }
+    if (thread->next_ != nullptr) thread->index_ = thread->next_->index_ + 1;
     newest = thread;
   }
 
@@ -128,7 +137,7 @@ void Registry::detach(Thread& thread) {
   thread.become_safe(Snapshot{});
   *fast_paths().operator->() = FastPaths{};
   ThreadRecord::of(thread).lifeline.let_go();
-  thread.attached_ = false;
+  roster.add_unused(ThreadRecord::of(thread));
 }
 
 void Registry::after_fork_in_child() {
@@ -137,7 +146,9 @@ void Registry::after_fork_in_child() {
   for (Thread* thread = newest; thread != nullptr; thread = thread->next_) {
     forked_child = forked_child || (thread != self && thread->attached_ && !has_ended(*thread));
   }
+  *unforked_ = !forked_child;
   new (&lock) Lock;
+  roster.after_fork_in_child();
   if (self == nullptr) return;
   // The requester and any signal on its way stayed with the parent.
   self->os_id_ = gettid();
@@ -220,6 +231,8 @@ void Thread::become_safe(const Snapshot& snapshot) {
   published_ = in_handler ? snapshot_of(signal_context_) : snapshot;
   if (has_asan()) fake_stack = current_fake_stack();
   for (uint32_t from = kRunning; !state_.compare_exchange_strong(from = in_handler ? kHandling : kRunning, kSafe);) {
+    // The child of vfork shares the record, and its parent takes no signal until the child is done.
+    if (gettid() != os_id_) state_ = kRunning;
     unblock_handshake_signal();  // Returning from a system call delivers it.
     yield_cpu();
   }
@@ -230,6 +243,9 @@ void Thread::become_running() {
   const State running = signal_context_ != nullptr ? kHandling : kRunning;
   for (uint32_t seen = kSafe; !state_.compare_exchange_strong(seen, running); seen = kSafe) {
     if (seen == kAwaited || state_.compare_exchange_strong(seen, kAwaited)) futex_wait(state_, kAwaited);
+  }
+  if (stillness_.load(std::memory_order_relaxed) != kHasRun) [[unlikely]] {
+    Registry::roster.note_running(ThreadRecord::of(*this));
   }
 }
 
@@ -259,28 +275,43 @@ void Thread::deepen_stack(std::byte* deepest_ptr) {
   if (!blocking_) set_stack(stack_, deepest_ptr_);
 }
 
-void BlockingScope::begin(const Snapshot& snapshot) {
+BlockingScope::BlockingScope(BlockingCall& call, Body body) : call_(&call) {
+  begin({.frame = frame_of_context(call.context), .low = call.context}, body);
+}
+
+void BlockingScope::begin(const Snapshot& snapshot, Body body) {
   // Attached now, because the scope's code might otherwise attach it, unprotected.
   Thread& thread = Thread::attach();
-  if (thread.blocking_) return;
+  if (thread.blocking_ && thread.depth_ != 0) return;
   TERN_CHECK(thread.depth_ == 0);
   thread_ = &thread;
   thread.enter_runtime();
-  fast_paths()->stack_size = 0;
-  fast_paths()->lanes = closed_lanes;
-  thread.blocking_snapshot_ = snapshot;
-  thread.blocking_ = true;
+  if (call_ != nullptr && thread.stack_root != nullptr && Registry::has_its_threads()) told_ = supervisor;
+  if (told_ != nullptr) told_->begin_call(*call_);
+  ran_while_safe_ = std::exchange(thread.runs_while_safe_, body == Body::user_code);
+  is_nested_ = thread.blocking_;
+  if (!is_nested_) {
+    fast_paths()->stack_size = 0;
+    fast_paths()->lanes = closed_lanes;
+    thread.blocking_snapshot_ = snapshot;
+    thread.blocking_ = true;
+  }
   thread.leave_runtime();
 }
 
-BlockingScope::~BlockingScope() {
+void BlockingScope::end() {
   if (thread_ == nullptr) return;
-  thread_->enter_runtime();
-  thread_->blocking_ = false;
-  thread_->exposed_object_ = nullptr;
-  thread_->set_stack(thread_->stack_, thread_->deepest_ptr_);
-  thread_->set_lanes(thread_->lanes_);
-  thread_->leave_runtime();
+  Thread& thread = *std::exchange(thread_, nullptr);
+  thread.enter_runtime();
+  thread.runs_while_safe_ = ran_while_safe_;
+  if (!is_nested_) {
+    thread.blocking_ = false;
+    thread.exposed_object_ = nullptr;
+    thread.set_stack(thread.stack_, thread.deepest_ptr_);
+    thread.set_lanes(thread.lanes_);
+  }
+  if (told_ != nullptr && Registry::has_its_threads()) told_->end_call(*call_);
+  thread.leave_runtime();
 }
 
 bool is_forked_child() { return forked_child; }

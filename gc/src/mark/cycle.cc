@@ -35,7 +35,8 @@ using testing::Checkpoint;
 constinit ShadeBuffer collectors_shaded;
 
 void retire_cache(base::Thread& thread, const base::Snapshot& snapshot) {
-  if (thread.cache != nullptr) heap::ThreadCache::of(thread).retire(snapshot.interrupted());
+  // A call that blocks may come from a handler of the host's, which has interrupted it too.
+  if (thread.cache != nullptr) heap::ThreadCache::of(thread).retire(snapshot.interrupted() || thread.in_blocking_scope());
 }
 
 template <typename Change>
@@ -83,15 +84,16 @@ class Cycle {
     if (!record_.minor) {
       change_colours([](heap::Colours& now) { now.marked = now.marked == heap::kEven ? heap::kOdd : heap::kEven; });
     }
-    Stacks::begin_round(true, !record_.minor);
+    const base::HandshakeOptions round = Stacks::begin_round(true, !record_.minor);
     phase = Phase::marking;
     set_barrier_flag(kBarrierShades, true);
     begin_card_stamp(record_.minor, !unwinds_);
     change_colours([](heap::Colours& now) { now.black = true; });
-    const base::Pause pause = base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
+    const auto begin_on = [](base::Thread& thread, const base::Snapshot& snapshot) {
       retire_cache(thread, snapshot);
       Stacks::scan_thread(thread, snapshot);
-    });
+    };
+    const base::Pause pause = base::handshake(begin_on, round);
     record_.start_pause = pause.longest;
     record_.start_pause_cpu = pause.cpu_time;
     // No thread holds unmarked runs now, so this total stands until the cycle ends.
@@ -134,8 +136,7 @@ class Cycle {
     phase = Phase::closing;
     // Work that arrived before the phase changed could not veto.
     if (work_pool.is_drained()) {
-      Stacks::begin_round(false, false);
-      count_as_end(base::handshake(Stacks::scan_thread));
+      count_as_end(base::handshake(Stacks::scan_thread, Stacks::begin_round(false, false)));
       const base::Nanos begin = base::thread_cpu_time();
       Stacks::rescan_parked(collectors_shaded);
       cpu_totals.background += base::thread_cpu_time() - begin;
@@ -171,10 +172,11 @@ class Cycle {
       now.black = false;
       now.after_minor = record_.minor;
     });
-    count_as_end(base::handshake([](base::Thread& thread, const base::Snapshot& snapshot) {
+    const auto end_on = [](base::Thread& thread, const base::Snapshot& snapshot) {
       retire_cache(thread, snapshot);
       Mutator::of(thread).shaded.flush();
-    }));
+    };
+    count_as_end(base::handshake(end_on, {.asks_all = false, .sets_aside = Stacks::set_aside}));
     work_pool.discard([](Work value) { unwinding.pin_queued(reinterpret_cast<const void*>(value)); });
     start_destructors(record_.number);
   }

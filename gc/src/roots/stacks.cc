@@ -29,6 +29,16 @@ Chunk* chunks[kMaxChunks];
 std::atomic<uint32_t> root_count{0};
 // The index, plus one, of the stack that each granule belongs to.
 constinit base::SparseTable<uint32_t, std::countr_zero(StackRoot::kAlignment)> owners;
+// Likewise, for the stacks that coarser granules fit. One of 8 MiB would take 512 bytes of the other table.
+constexpr size_t kCoarseGranule = size_t{1} << 20;
+constinit base::SparseTable<uint32_t, std::countr_zero(kCoarseGranule)> coarse_owners;
+
+// Zero if it is on none.
+uint32_t owner_of(const void* slot) {
+  const uint32_t* owner = coarse_owners.find(slot);
+  if (owner == nullptr || *owner == 0) owner = owners.find(slot);
+  return owner != nullptr ? *owner : 0;
+}
 
 std::atomic<uint32_t> current_round{0};
 bool first_round = false;
@@ -135,8 +145,10 @@ StackRoot& StackRoot::add(base::StackBounds mapping, std::byte* usable_high, std
   root->high_ = mapping.high;
   root->deepest_ptr_ = usable_high - kDepthStep;
   root->granules_ = (mapping.high - mapping.low) / kAlignment;
-  for (const std::byte* at = mapping.low; at < mapping.high; at += kAlignment) {
-    base::store_release(owners.touch(at), index + 1);
+  const bool is_coarse = base::align_down(mapping.low, kCoarseGranule) == mapping.low &&
+                         base::align_down(mapping.high, kCoarseGranule) == mapping.high;
+  for (const std::byte* at = mapping.low; at < mapping.high; at += is_coarse ? kCoarseGranule : kAlignment) {
+    base::store_release(is_coarse ? coarse_owners.touch(at) : owners.touch(at), index + 1);
   }
   root_count = index + 1;
   return *root;
@@ -154,7 +166,9 @@ void Stacks::for_each_range(const StackRoot& root, Visit visit) {
   const std::byte* low = sp_of(root);
   if (low == nullptr) return;
   const std::byte* const deepest_ptr = root.deepest_ptr_.load(std::memory_order_relaxed);
-  if (!root.mapping().contains(low)) [[unlikely]] {
+  if (root.thread_is_aside_) [[unlikely]] {
+    low = deepest_ptr;  // It is not parked, so its saved pointer is stale.
+  } else if (!root.mapping().contains(low)) [[unlikely]] {
     visit_foreign_frames(std::exchange(low, deepest_ptr), visit);
   } else if (deepest_ptr < low && !base::is_innermost_context(low, root.mapping())) {
     low = deepest_ptr;
@@ -174,14 +188,25 @@ const std::byte* Stacks::sp_of(const StackRoot& root) {
   return reinterpret_cast<const std::byte*>(base::racy_load(root.saved_sp_));
 }
 
-void Stacks::begin_round(bool first, bool rescan_all) {
+base::HandshakeOptions Stacks::begin_round(bool first, bool rescan_all) {
   first_round = first;
   ++current_round;
   due_age = 1;
-  if (!first) return;
-  // A thread may have had fresh objects before it answered the last cycle's first round.
-  due_age = rescan_all ? UINT32_MAX : current_round - last_first_round + 1;
-  last_first_round = current_round;
+  if (first) {
+    // A thread may have had fresh objects before it answered the last cycle's first round.
+    due_age = rescan_all ? UINT32_MAX : current_round - last_first_round + 1;
+    last_first_round = current_round;
+  }
+  return {.asks_all = rescan_all, .round = current_round};
+}
+
+// A stack whose thread wakes is scanned by the closing round, unless that had begun. So it does not matter which of
+// these stores the collector sees.
+void Stacks::set_aside(base::Thread& thread, bool is_set_aside) {
+  StackRoot* const root = thread.stack_root;
+  if (root == nullptr) return;
+  root->round_ = thread.round;
+  root->thread_is_aside_ = is_set_aside;
 }
 
 void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
@@ -196,8 +221,8 @@ void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
 bool Stacks::is_due(const StackRoot& root) {
   const uint32_t round = current_round.load(std::memory_order_relaxed);
   const uint32_t ran = round - root.round_.load(std::memory_order_acquire);
-  return ran != 0 &&
-         (ran <= due_age || (first_round && round - root.written_.load(std::memory_order_relaxed) <= due_age));
+  return ran != 0 && ((ran <= due_age && !root.thread_is_aside_) ||
+                      (first_round && round - root.written_.load(std::memory_order_relaxed) <= due_age));
 }
 
 void Stacks::scan_some_parked(Marker& marker, size_t first) {
@@ -239,9 +264,9 @@ void Stacks::note_own_write(base::Thread& thread, const void* slot) {
 }
 
 bool Stacks::note_write(const base::Thread& writer, const void* slot) {
-  const uint32_t* owner = owners.find(slot);
-  if (owner == nullptr || *owner == 0) return false;
-  StackRoot& root = root_at(*owner - 1);
+  const uint32_t owner = owner_of(slot);
+  if (owner == 0) return false;
+  StackRoot& root = root_at(owner - 1);
   if (root.written_.load(std::memory_order_relaxed) != writer.round)
     root.written_.store(writer.round, std::memory_order_release);
   lower(root.deepest_ptr_, depth_of(slot, root.mapping()));
@@ -255,6 +280,7 @@ bool Stacks::note_write(const base::Thread& writer, const void* slot) {
 void Stacks::for_each_parked(FunctionRef<void(std::span<const std::byte>, bool)> visit) {
   for (size_t index = 0; index < root_count; ++index) {
     const StackRoot& root = root_at(index);
+    if (root.thread_is_aside_) continue;
     for_each_range(root, [&](std::span<const std::byte> frames) { visit(frames, root.round_ != current_round); });
   }
 }

@@ -14,6 +14,7 @@
 #include "mark/mutator.h"
 #include "roots/conservative.h"
 #include "roots/function_ref.h"
+#include "tern/base/handshake.h"
 #include "tern/gc/internal/host.h"
 
 namespace tern::gc {
@@ -37,8 +38,12 @@ class Stacks {
   static void for_each_thread_range(base::Thread& thread, const base::Snapshot& snapshot,
                                     FunctionRef<void(std::span<const std::byte>)> visit);
 
-  // Before a round's handshake. `rescan_all` is for the first round of a full cycle.
-  static void begin_round(bool first, bool rescan_all);
+  // Returns the options for the round's handshake. `rescan_all` is for the first round of a full cycle.
+  [[nodiscard]] static base::HandshakeOptions begin_round(bool first, bool rescan_all);
+
+  // For the handshake that ends a cycle. A thread that has stood still through a whole one has no cache, and leads only
+  // to old objects. So until it wakes, only the first round of a full cycle asks it.
+  static void set_aside(base::Thread& thread, bool is_set_aside);
 
   // A round's handshake action.
   static void scan_thread(base::Thread& thread, const base::Snapshot& snapshot);

@@ -16,19 +16,11 @@ set_target_properties(tern_malloc PROPERTIES INTERFACE_LINK_LIBRARIES_DIRECT_EXC
 set_target_properties(tern_malloc PROPERTIES
   EXPORT_NAME malloc POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)
 
-# What a link with -static needs besides: see overrides.cc. Only the linker knows which kind of link it is, so it gets
-# one name for an archive and an empty script. Their own directory keeps the -L from changing how other names resolve.
-add_library(tern_malloc_static STATIC glibc_names.cc overrides.cc)
+# See overrides.cc.
+tern_static_link_library(tern_malloc_static malloc glibc_names.cc overrides.cc)
 target_link_libraries(tern_malloc_static PRIVATE tern_runtime)
 target_compile_definitions(tern_malloc_static PRIVATE TERN_MALLOC_STATIC)
-target_compile_options(tern_malloc_static PRIVATE -fvisibility=hidden)
-set_target_properties(tern_malloc_static PROPERTIES
-  ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/tern POSITION_INDEPENDENT_CODE ON INTERPROCEDURAL_OPTIMIZATION OFF)
-set(static_dir $<TARGET_FILE_DIR:tern_malloc_static>)
-file(GENERATE OUTPUT ${static_dir}/libtern_malloc_static.so INPUT libtern_malloc_static.so.in)
-add_dependencies(tern_malloc tern_malloc_static)
-target_link_options(tern_malloc INTERFACE
-  $<BUILD_INTERFACE:-L${static_dir}> $<INSTALL_INTERFACE:-L$<TARGET_FILE_DIR:tern::malloc>/tern> -ltern_malloc_static)
+target_link_options(tern_malloc INTERFACE -ltern_malloc_static)
 
 # libtern_malloc.so has a page heap of its own, and needs only libc: optimised, its code has no call to libstdc++ left.
 set(base ${PROJECT_SOURCE_DIR}/base)

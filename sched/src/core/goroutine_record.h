@@ -62,7 +62,8 @@ struct alignas(base::kCacheLine) Goroutine {
   const void* wait_object = nullptr;
 
   Worker* pinned_to = nullptr;
-  int pins = 0;
+  int pins = 0;         // ThreadPins, and locks that know their owner.
+  int plain_locks = 0;  // libc's other locks. Only a hint, since another goroutine may unlock one.
   char name[kNameSize] = {};
 
  private:

@@ -8,6 +8,7 @@
 
 #include "core/scheduler.h"
 #include "core/stack_trimmer.h"
+#include "core/thread_cap.h"
 #include "net/netpoll.h"
 #include "tern/base/fatal.h"
 #include "tern/base/process.h"
@@ -43,7 +44,8 @@ class Monitor {
     for (;;) {
       const Nanos now = base::now();
       wake_at_ = base::kForever;
-      urgent_ = false;
+      was_urgent_ = std::exchange(urgent_, false);
+      scheduler.thread_wanted = false;
       if (scheduler.busy != 0 || grants_changed()) {
         last_busy_ = now;
         trimmer_.note_activity();
@@ -51,6 +53,7 @@ class Monitor {
       }
       supervise(now);
       stand_in_for_poller(now);
+      thread_cap_.step(now);
       stop_drifters(now);
       wake_by(trimmer_.step(now));
       trace(now);
@@ -65,6 +68,7 @@ class Monitor {
     uint64_t number = 0;
     Nanos since = 0;
     unsigned rounds = 0;
+    uint32_t calls = 0;
   };
 
   void wake_by(Nanos time) { wake_at_ = std::min(wake_at_, time); }
@@ -97,8 +101,7 @@ class Monitor {
   // At Tern's cap on threads or the kernel's there may be no worker to spare, yet pinned and blocked goroutines have
   // threads to go on with.
   void stand_in_for_poller(Nanos now) {
-    const bool lacks_threads = scheduler.worker_count >= scheduler.max_threads || scheduler.next_thread_attempt != 0;
-    if (!lacks_threads || scheduler.available <= 0 || !needs_poller()) return;
+    if (!lacks_threads() || scheduler.available <= 0 || !needs_poller()) return;
     poll_if_nobody_has(now);
     if (earliest_timer() <= now) {
       {
@@ -131,24 +134,24 @@ class Monitor {
       if (owner == nullptr) continue;
       if (turns < quick_turns) processor.chores_wanted.store(true, std::memory_order_relaxed);
       const bool wanted = saturated && (shared_work || !processor.queue.empty());
-      if (turns == 0) {
-        examine(*owner, turn, now, wanted, saturated);
-      } else if (saturated && owner->in_blocking) {
-        urgent_ = true;
+      const uint32_t calls = owner->calls;
+      const bool is_blocked = std::exchange(turn.calls, calls) == calls && turns == 0 && owner->in_blocking;
+      if (is_blocked) {
+        if (saturated || now - turn.since >= kBlockedLimit) owner->was_found_blocked = take_processor(*owner);
+        continue;
       }
+      // A second look soon tells whether it stays in that call.
+      if (saturated && owner->in_blocking && !was_urgent_) urgent_ = true;
+      if (turns == 0) examine(*owner, turn, now, wanted);
     }
     if (scheduler.available > 0 && scheduler.spinning == 0 && (has_work() || needs_poller()))
       SchedulerLock().dispatch();
   }
 
   // The worker has run the same goroutine since the last round.
-  void examine(Worker& worker, Turn& turn, Nanos now, bool wanted, bool saturated) {
+  void examine(Worker& worker, Turn& turn, Nanos now, bool wanted) {
     const Nanos length = now - turn.since;
     ++turn.rounds;
-    if (worker.in_blocking) {
-      if (saturated || length >= kBlockedLimit) take_processor(worker);
-      return;
-    }
     // Asking the kernel costs microseconds, so a long turn is asked about less and less often.
     constexpr unsigned kLongestGap = 16;
     const bool overdue = wanted && length >= kTimeSlice;
@@ -186,8 +189,13 @@ class Monitor {
       bool any_undeclared = false;
       for (size_t i = 0; i < scheduler.workers.size(); ++i) {
         Worker& worker = scheduler.workers[i];
-        if (!worker.adrift || worker.aside || worker.in_blocking) continue;
+        if (!worker.adrift || worker.aside) continue;
+        const uint32_t calls = worker.calls;
+        if (std::exchange(worker.calls_seen, calls) == calls && worker.in_blocking) continue;
         any_undeclared = true;
+        // It only goes from one wait to the next.
+        const uint32_t brief_runs = worker.brief_runs;
+        if (std::exchange(worker.brief_runs_seen, brief_runs) != brief_runs) continue;
         const Nanos cpu_time = base::cpu_time_of(worker.os_id);
         if (std::exchange(worker.cpu_time_seen, cpu_time) == cpu_time || base::is_thread_asleep(worker.os_id)) continue;
         any_running = true;
@@ -249,21 +257,28 @@ class Monitor {
     const auto word = static_cast<uint32_t>(vigilance);
     monitor_vigilance = word;
     // Whoever makes these true then looks at the vigilance.
-    if ((vigilance == Vigilance::asleep && scheduler.busy != 0) || (vigilance != Vigilance::alert && is_watching())) {
+    if ((vigilance == Vigilance::asleep && scheduler.busy != 0) || (vigilance != Vigilance::alert && is_watching()) ||
+        scheduler.thread_wanted) {
       return;
     }
     base::futex_wait(monitor_vigilance, word, wake_at_);
     if (vigilance == Vigilance::asleep) linger_ = base::now() - now < kShortSleep ? kLinger : 0;
+    if (vigilance == Vigilance::asleep && monitor_vigilance != word) {
+      last_busy_ = base::now();
+      next_drift_check_ = 0;
+    }
     // Rounds that follow each other at once would take every turn for a long one.
-    if (const Nanos earliest = now + kHandoffPeriod; base::now() < earliest) {
+    if (const Nanos earliest = now + kHandoffPeriod; base::now() < earliest && !scheduler.thread_wanted) {
       base::nap_until(earliest);
     }
   }
 
   std::array<Turn, kMaxProcessors> turns_{};
   StackTrimmer trimmer_;
+  ThreadCapWatch thread_cap_;
   Nanos wake_at_ = 0;
   bool urgent_ = false;
+  bool was_urgent_ = false;
   Nanos last_round_ = 0;
   Nanos last_poll_ = 0;
   Nanos last_expiry_ = 0;

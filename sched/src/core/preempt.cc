@@ -10,9 +10,7 @@
 
 #include "core/caller.h"
 #include "core/monitor.h"
-#include "tern/base/fatal.h"
 #include "tern/base/interrupted.h"
-#include "tern/base/keep_errno.h"
 
 namespace tern::sched {
 namespace {
@@ -59,42 +57,13 @@ void await_processor(Worker& worker, bool is_preempted) {
   worker.goroutine.load(std::memory_order_relaxed)->on_run();
 }
 
-// Makes the caller a plain thread for a while. It keeps its processor until the monitor finds that others need it.
-class Detour {
- public:
-  explicit Detour(Worker& worker) : worker_(worker) {
-    thread_state()->worker = nullptr;
-    worker.goroutine.load(std::memory_order_relaxed)->on_syscall();
-    worker.in_blocking.store(true, std::memory_order_relaxed);
-    if (scheduler.available.load(std::memory_order_relaxed) <= 0) rouse_monitor(Vigilance::alert);
-  }
-
-  ~Detour() {
-    if (base::is_forked_child()) return;
-    const base::KeepErrno keep;
-    worker_.in_blocking.store(false, std::memory_order_relaxed);
-    thread_state()->worker = &worker_;
-    enter_scheduler(worker_);
-    worker_.goroutine.load(std::memory_order_relaxed)->on_run();
-    if (!worker_.aside && (worker_.processor == nullptr || worker_.yield_wanted))
-      yield_thread(worker_, scheduler.waiting);
-    leave_scheduler(worker_);
-  }
-
-  Detour(const Detour&) = delete;
-  Detour& operator=(const Detour&) = delete;
-
- private:
-  Worker& worker_;
-};
-
 }  // namespace
 
 void on_interrupt(base::Thread& /*thread*/, void* context) {
   Worker* const worker = current_worker();
   if (worker == nullptr || worker->depth != 0) return;
   const bool is_preemptible = base::is_preemptible(context);
-  // Someone wants a look at the stack, and may call malloc meanwhile. Resting ends when they have had it.
+  // Someone wants a look at the stack, and to report a crash may call malloc. Resting ends when they have had it.
   if (worker->goroutine.load()->stack->holds != 0 && (is_preemptible || base::was_asleep(context)))
     rest(*worker, [] {});
   if (!worker->adrift || worker->aside || !is_preemptible) return;
@@ -174,33 +143,4 @@ void pause_for_stack(base::Thread& thread, int round) {
   });
 }
 
-void run_blocking(void (*body)(void*), void* argument) {
-  const auto call = [&] {
-    const base::BlockingScope scope;
-    body(argument);
-  };
-  Worker* const worker = current_worker();
-  if (worker == nullptr) return call();
-  const Detour detour(*worker);
-  rest(*worker, call);
-}
-
 }  // namespace tern::sched
-
-namespace tern {
-
-ThreadPin::ThreadPin() : goroutine_(sched::current_goroutine()) {
-  if (goroutine_ == nullptr || goroutine_->pins++ != 0) return;
-  goroutine_->pinned_to = sched::thread_state()->own_worker;
-  goroutine_->is_pinned = true;
-}
-
-ThreadPin::~ThreadPin() {
-  if (goroutine_ == nullptr) return;
-  if (goroutine_ != sched::current_goroutine() && !base::is_forked_child()) {
-    base::fatal("a ThreadPin was destroyed outside the goroutine that made it");
-  }
-  if (--goroutine_->pins == 0) goroutine_->is_pinned = false;
-}
-
-}  // namespace tern

@@ -112,6 +112,21 @@ class Fifo {
     if (!other.empty()) append(*other.head_, *other.tail_, other.size_.exchange(0, std::memory_order_relaxed));
   }
 
+  // Moves the first record that passes `test` to the front. False if none does.
+  template <typename Test>
+  bool bring_forward(Test test) {
+    if (empty() || test(*head_)) return !empty();
+    for (T* before = head_; before != tail_; before = before->next) {
+      T& record = *before->next;
+      if (!test(record)) continue;
+      before->next = record.next;
+      if (tail_ == &record) tail_ = before;
+      record.next = std::exchange(head_, &record);
+      return true;
+    }
+    return false;
+  }
+
   T* pop() {
     if (empty()) return nullptr;
     size_.store(size() - 1, std::memory_order_relaxed);

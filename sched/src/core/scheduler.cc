@@ -8,13 +8,17 @@
 #include <cstring>
 #include <utility>
 
+#include "core/blocking.h"
 #include "core/caller.h"
 #include "core/monitor.h"
 #include "core/preempt.h"
 #include "net/netpoll.h"
 #include "report/report.h"
 #include "tern/base/fatal.h"
+#include "tern/base/fault_signals.h"
 #include "tern/base/interrupted.h"
+#include "tern/base/process.h"
+#include "tern/base/signal_mask.h"
 #include "tern/base/supervisor.h"
 
 TERN_DEFINE_THREAD_LOCAL(tern::sched::ThreadState, tern_sched_state)
@@ -46,11 +50,20 @@ void after_fork_in_child() {
   thread_state()->own_worker = nullptr;
 }
 
-void warn_of_thread_cap() TERN_REQUIRES(scheduler.lock) {
-  static bool warned = false;
-  if (std::exchange(warned, true)) return;
-  base::print("tern: all %d threads are taken, so goroutines wait for one (see tern::set_max_threads)\n",
-              scheduler.worker_count.load());
+void start_scheduler() {
+  max_procs();  // Settles the default.
+  open_poller();
+  base::find_unpreemptible_code();
+  install_reports();
+  static constexpr base::Supervisor kSupervisor{on_interrupt, on_fatal_error, begin_call, end_call, count_lock};
+  base::supervisor = &kSupervisor;
+  pthread_atfork(nullptr, nullptr, after_fork_in_child);
+  {
+    SchedulerLock lock;
+    scheduler.started = true;
+    lock.set_limits(scheduler.max_procs, scheduler.marker_procs);
+  }
+  start_monitor();
 }
 
 bool timer_is_due() {
@@ -152,13 +165,17 @@ void SchedulerLock::enlist(Worker& worker, Fifo<Worker>& queue) {
 }
 
 Worker* SchedulerLock::new_worker() {
-  const bool at_cap = scheduler.worker_count >= scheduler.max_threads;
-  if (at_cap || base::now() < scheduler.next_thread_attempt) {
-    if (scheduler.has_poller) return nullptr;
-    rouse_monitor(Vigilance::normal);  // To stand in for the poller, and to try again.
-    if (at_cap) warn_of_thread_cap();
+  if (scheduler.worker_count >= scheduler.max_threads || base::now() < scheduler.next_thread_attempt) {
+    if (!scheduler.has_poller) rouse_monitor(Vigilance::normal);  // To stand in for the poller, and to try again.
     return nullptr;
   }
+  if (starts_ == StartsThreads::yes) return add_worker();
+  scheduler.thread_wanted = true;
+  rouse_monitor(Vigilance::alert);
+  return nullptr;
+}
+
+Worker* SchedulerLock::add_worker() {
   if (to_start_ != nullptr) return nullptr;
   Worker* worker = scheduler.retired_workers;
   if (worker != nullptr) {
@@ -171,6 +188,23 @@ Worker* SchedulerLock::new_worker() {
   return to_start_ = worker;
 }
 
+void SchedulerLock::send_looking(Worker& worker) {
+  worker.spinning = true;
+  ++scheduler.spinning;
+  grant(worker, take_idle_processor());
+}
+
+bool SchedulerLock::rescue_lock_holder() {
+  if (scheduler.available <= 0 || scheduler.urgent != 0 || base::now() < scheduler.next_thread_attempt) return false;
+  if (!scheduler.queue.bring_forward([](const Goroutine& goroutine) { return goroutine.plain_locks != 0; })) return false;
+  Worker* const worker = add_worker();
+  if (worker == nullptr) return false;
+  ++scheduler.urgent;
+  send_looking(*worker);
+  worker->owned.load()->chores_wanted = true;  // So that it goes to no other goroutine before it has seen the cap.
+  return true;
+}
+
 void SchedulerLock::wake_worker() {
   if (scheduler.available <= 0 || scheduler.spinning != 0) return;
   Worker* worker = scheduler.idle_workers;
@@ -181,9 +215,7 @@ void SchedulerLock::wake_worker() {
     worker = new_worker();
   }
   if (worker != nullptr) {
-    worker->spinning = true;
-    ++scheduler.spinning;
-    grant(*worker, take_idle_processor());
+    send_looking(*worker);
   } else if (scheduler.has_poller) {
     interrupt_poller();
   } else if (Fifo<Worker>& queue = scheduler.waiting.empty() ? scheduler.preempted : scheduler.waiting;
@@ -243,20 +275,14 @@ void ensure_started() {
   static constinit base::Lock start_lock;
   const base::LockGuard guard(start_lock);
   if (ready) return;
-  max_procs();  // Settles the default.
-  open_poller();
-  base::find_unpreemptible_code();
-  install_reports();
-  static constexpr base::Supervisor kSupervisor{on_interrupt, on_fatal_error};
-  base::supervisor = &kSupervisor;
-  pthread_atfork(nullptr, nullptr, after_fork_in_child);
-  {
-    SchedulerLock lock;
-    scheduler.started = true;
-    lock.set_limits(scheduler.max_procs, scheduler.marker_procs);
+  // Goroutines that only run destructors are Tern's own affair, and no reason to change the host's process.
+  const bool is_for_host = base::note_host_signal_mask();
+  if (is_for_host) {
+    base::raise_descriptor_limit();
+    base::spare_from_broken_pipes([] { return thread_state()->own_worker != nullptr; });
   }
-  start_monitor();
-  ready = true;
+  if (!scheduler.started) start_scheduler();
+  ready = is_for_host;
 }
 
 void refuse_forked_child() {

@@ -93,14 +93,20 @@ struct alignas(base::kCacheLine) Worker {
   Goroutine* successor = nullptr;  // Picked on a goroutine's stack, to be started from the thread's own.
   std::byte* native_context = nullptr;
   base::SanitizerFiber native_fiber;
+  base::Nanos last_return = 0;  // From a call that was likely to wait.
+  bool ran_briefly = false;     // Between the last two of those.
 
   // Written by the thread, and read by the monitor.
   std::atomic<Goroutine*> goroutine{nullptr};
   std::atomic<int> depth{1};  // Of Callers. The scheduler's own loop counts as one.
   std::atomic<bool> in_blocking{false};
+  std::atomic<bool> is_in_sleep{false};
+  std::atomic<uint32_t> calls{0};  // That may block.
+  std::atomic<uint32_t> brief_runs{0};
   std::atomic<int> os_id{0};
   // Set by the monitor, and cleared by the thread.
   std::atomic<bool> yield_wanted{false};
+  std::atomic<bool> was_found_blocked{false};
 
   // Written under the scheduler's lock.
   std::atomic<Processor*> owned{nullptr};
@@ -113,7 +119,10 @@ struct alignas(base::kCacheLine) Worker {
   Worker* next = nullptr;
   Worker* previous = nullptr;
 
-  base::Nanos cpu_time_seen = 0;  // The monitor's.
+  // The monitor's.
+  base::Nanos cpu_time_seen = 0;
+  uint32_t calls_seen = 0;
+  uint32_t brief_runs_seen = 0;
 };
 
 struct Scheduler {
@@ -141,11 +150,13 @@ struct Scheduler {
   Worker* idle_workers TERN_GUARDED_BY(lock) = nullptr;  // Most recent first, so that the rest can retire.
   Worker* retired_workers TERN_GUARDED_BY(lock) = nullptr;
   std::atomic<int> worker_count{0};
+  int leaving_workers TERN_GUARDED_BY(lock) = 0;  // Of those, because they are beyond the cap.
   std::atomic<int> idle_count{0};
   std::atomic<int> adrift_count{0};
   std::atomic<bool> has_poller{false};
   std::atomic<int> max_threads{10'000};             // Go's default.
   std::atomic<base::Nanos> next_thread_attempt{0};  // Zero until the kernel has refused one.
+  std::atomic<bool> thread_wanted{false};           // By a caller that could not start one itself.
   std::atomic<uint64_t> handoffs{0};
 
   RecordTable<Processor, 8, kMaxProcessors / 8> processors;
@@ -162,7 +173,12 @@ void for_each_processor(Visit visit) {
 // RuntimeScope.
 class TERN_GUARD_TYPE SchedulerLock {
  public:
-  SchedulerLock() TERN_ACQUIRES(scheduler.lock) { scheduler.lock.lock(); }
+  // Starting a thread calls malloc. If the holder may not, the monitor does it.
+  enum class StartsThreads : bool { no, yes };
+
+  explicit SchedulerLock(StartsThreads starts = StartsThreads::yes) TERN_ACQUIRES(scheduler.lock) : starts_(starts) {
+    scheduler.lock.lock();
+  }
   ~SchedulerLock() TERN_RELEASES();
   SchedulerLock(const SchedulerLock&) = delete;
   SchedulerLock& operator=(const SchedulerLock&) = delete;
@@ -180,6 +196,9 @@ class TERN_GUARD_TYPE SchedulerLock {
 
   // Starts an idle processor on a worker that will look for goroutines, unless one is looking already.
   void wake_worker() TERN_REQUIRES(scheduler.lock);
+  // At the cap on threads: starts one more for a runnable goroutine that holds a lock of libc's, which the others may
+  // be waiting for. Returns whether there was one.
+  bool rescue_lock_holder() TERN_REQUIRES(scheduler.lock);
   // Puts idle processors to use, if there is anything for them to do.
   void dispatch() TERN_REQUIRES(scheduler.lock);
 
@@ -197,12 +216,15 @@ class TERN_GUARD_TYPE SchedulerLock {
   void wake_later(Worker& worker) TERN_REQUIRES(scheduler.lock);
   Processor& take_idle_processor() TERN_REQUIRES(scheduler.lock);
   Worker* new_worker() TERN_REQUIRES(scheduler.lock);
+  Worker* add_worker() TERN_REQUIRES(scheduler.lock);
+  void send_looking(Worker& worker) TERN_REQUIRES(scheduler.lock);
 
+  StartsThreads starts_;
   Worker* to_wake_ = nullptr;
   Worker* to_start_ = nullptr;
 };
 
-// In a RuntimeScope. Starts the monitor on first use. Fatal in a forked child.
+// In a RuntimeScope. Starts the monitor on first use, and fits the process for goroutines. Fatal in a forked child.
 void ensure_started();
 [[noreturn]] void refuse_forked_child();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <span>
 #include <stdexcept>
 #include <utility>
@@ -23,8 +24,10 @@ namespace {
 constexpr size_t kSmallest = gc::StackRoot::kAlignment;
 // The default, and each power of two up to twice the largest request.
 constexpr size_t kClasses = 1 + std::bit_width(2 * base::kMaxStackSize / kSmallest);
-// Slabs double up to this, so a million stacks take some thousand mappings.
-constexpr size_t kLargestSlab = size_t{64} << 20;
+// Slabs grow up to this many stacks, so a million take some thousand mappings.
+constexpr size_t kLargestSlab = 256;
+// Each adds this part of what there is, which bounds the address space that lies unused.
+constexpr size_t kSlabGrowth = 4;
 
 // Stacks are a power of two apart, so their tops would all share a few cache sets. Each starts a little lower instead,
 // but not so much that a parked goroutine needs a second page.
@@ -36,7 +39,7 @@ struct SizeClass {
   Depot<Stack> free;
   std::byte* unused TERN_GUARDED_BY(growth_lock) = nullptr;
   std::byte* unused_end TERN_GUARDED_BY(growth_lock) = nullptr;
-  size_t mapped TERN_GUARDED_BY(growth_lock) = 0;
+  size_t mapped TERN_GUARDED_BY(growth_lock) = 0;  // In stacks.
 };
 
 constinit std::array<SizeClass, kClasses> classes;
@@ -51,35 +54,55 @@ void install_guard(Stack& stack) TERN_REQUIRES(growth_lock) {
       all_stacks.size() - 1);
 }
 
-// Stacks that share a page table can then give it back together.
-size_t alignment_of(size_t slab) { return slab >= base::kPageTableReach ? base::kPageTableReach : kSmallest; }
+// Small stacks that share a page table can give it back together. Large ones each end in the middle of one, so that the
+// top of one stack and the guard of the next take one page table and not two.
+std::byte* map_slab(size_t count, size_t size) {
+  if (all_stacks.full()) return nullptr;
+  const size_t offset = size % base::kPageTableReach == 0 ? base::kPageTableReach / 2 : 0;
+  return base::map_stacks(count * size, count * size >= base::kPageTableReach ? base::kPageTableReach : kSmallest, offset);
+}
+
+// LeakSanitizer reads all that it is told of, touched or not. So it is told of the tops, and at exit of what is in use.
+constexpr size_t kLeakRootSize = size_t{256} << 10;
+
+std::byte* leak_root_of(const Stack& stack) { return std::max(stack.bounds.low, stack.bounds.high - kLeakRootSize); }
+
+void add_deep_leak_roots() {
+  for (size_t i = 0; i < all_stacks.size(); ++i) {
+    const Stack& stack = all_stacks[i];
+    const Stack::Use use = stack.use;
+    const std::byte* low = use == Stack::Use::parked ? stack.context : stack.resting_context;
+    if (use == Stack::Use::running || !stack.bounds.contains(low)) low = stack.bounds.low;
+    if (stack.goroutine != nullptr && low < leak_root_of(stack)) base::add_leak_root(low, leak_root_of(stack) - low);
+  }
+}
 
 Stack& create_stack(uint8_t size_class) {
   const size_t size = stack_class_size(size_class);
   SizeClass& pool = classes[size_class];
   growth_lock.lock();
   if (pool.unused == pool.unused_end) {
-    size_t slab = std::max<size_t>(std::min(pool.mapped, kLargestSlab) / size, 1) * size;
-    const auto map = [&] { return all_stacks.full() ? nullptr : base::map_stacks(slab, alignment_of(slab)); };
-    pool.unused = map();
-    if (pool.unused == nullptr) {  // Near a limit, there may still be room for one.
-      slab = size;
-      pool.unused = map();
-    }
+    size_t count = std::bit_floor(std::clamp<size_t>(pool.mapped / kSlabGrowth, 1, kLargestSlab));
+    pool.unused = map_slab(count, size);
+    if (pool.unused == nullptr) pool.unused = map_slab(count = 1, size);  // Near a limit, there may be room for one.
     if (pool.unused == nullptr) {
-      base::fatal("out of memory: cannot map goroutine stack number %zu, of %zu KiB (%s, or lower TERN_STACK)",
-                  all_stacks.size() + 1, size >> 10, base::kMemoryLimits);
+      base::fatal(
+          "out of memory: cannot map goroutine stack number %zu, of %zu KiB. Lower TERN_STACK (to 256KiB, say), or %s. With "
+          "vm.overcommit_memory=2, all of a stack counts as used",
+          all_stacks.size() + 1, size >> 10, base::kMemoryLimits);
     }
-    pool.unused_end = pool.unused + slab;
-    pool.mapped += slab;
+    pool.unused_end = pool.unused + count * size;
+    pool.mapped += count;
   }
   std::byte* const low = std::exchange(pool.unused, pool.unused + size);
   const size_t colour = all_stacks.size() % kColours * base::kCacheLine;
   Stack& stack = all_stacks.add(base::StackBounds{low + Stack::kGuardSize, low + size - colour});
   install_guard(stack);
+  const bool is_first = all_stacks.size() == 1;
   growth_lock.unlock();
 
-  base::add_leak_root(stack.bounds.low, stack.bounds.high - stack.bounds.low);
+  if (is_first && base::has_lsan()) std::atexit(add_deep_leak_roots);
+  base::add_leak_root(leak_root_of(stack), stack.bounds.high - leak_root_of(stack));
   stack.size_class = size_class;
   stack.root = &gc::StackRoot::add({low, low + size}, stack.bounds.high, &stack.context);
   stack.use.store(Stack::Use::parked, std::memory_order_release);
@@ -126,10 +149,21 @@ bool has_overflowed(const Stack& stack) {
   return std::ranges::any_of(beyond, [](uintptr_t word) { return word != 0; });
 }
 
+bool lies_below_next(size_t index) {
+  return index + 1 < all_stacks.size() && all_stacks[index].mapping().high == all_stacks[index + 1].mapping().low;
+}
+
 bool make_dormant(size_t first, size_t end) {
-  std::byte* const low = all_stacks[first].mapping().low;
   const base::LockGuard guard(growth_lock);
-  if (!base::renew(low, all_stacks[end - 1].mapping().high - low)) return false;
+  // A page table goes only if one call covers all that it maps. This many large stacks share one of the next level.
+  constexpr size_t kReach = 128;
+  const auto is_dormant = [](size_t index) { return (all_stacks[index].holds & Stack::kDormant) != 0; };
+  size_t lowest = first;
+  size_t highest = end - 1;
+  while (lowest > 0 && first - lowest < kReach && is_dormant(lowest - 1) && lies_below_next(lowest - 1)) --lowest;
+  while (highest < end + kReach && lies_below_next(highest) && is_dormant(highest + 1)) ++highest;
+  std::byte* const low = all_stacks[lowest].mapping().low;
+  if (!base::renew(low, all_stacks[highest].mapping().high - low)) return false;
   for (size_t index = first; index < end; ++index) {
     Stack& stack = all_stacks[index];
     if ((stack.holds.fetch_or(Stack::kDormant) & Stack::kDormant) != 0) continue;

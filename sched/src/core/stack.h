@@ -104,6 +104,9 @@ void free_stack(StackCache* cache, Stack& stack);
 // For a stack without a guard: whether something has been written just past its end.
 bool has_overflowed(const Stack& stack);
 
+// Whether the stack at `index` of all_stacks ends where the next one begins.
+bool lies_below_next(size_t index);
+
 // Gives back all that free neighbours in all_stacks take, page tables and guards too, and spares cycles a look at them.
 // The caller holds them. False if the kernel refuses.
 bool make_dormant(size_t first, size_t end);

@@ -35,16 +35,15 @@ bool is_unwanted(const Stack& stack) {
          base::load_relaxed(stack.context) == nullptr;
 }
 
-// The stacks that lie side by side under the page table of this one's top.
+// The stacks that lie side by side with their tops under one page table.
 Group group_of(size_t index) {
   std::byte* const low = base::align_down(all_stacks[index].mapping().high - 1, base::kPageTableReach);
-  const auto touch = [](size_t below) {
-    return all_stacks[below].mapping().high == all_stacks[below + 1].mapping().low;
-  };
   Group group{index, index + 1};
-  while (group.first > 0 && all_stacks[group.first].mapping().low > low && touch(group.first - 1)) --group.first;
-  while (group.end < all_stacks.size() && all_stacks[group.end - 1].mapping().high < low + base::kPageTableReach &&
-         touch(group.end - 1)) {
+  while (group.first > 0 && all_stacks[group.first].mapping().low > low && lies_below_next(group.first - 1)) {
+    --group.first;
+  }
+  while (all_stacks[group.end - 1].mapping().high < low + base::kPageTableReach && lies_below_next(group.end - 1) &&
+         all_stacks[group.end].mapping().high <= low + base::kPageTableReach) {
     ++group.end;
   }
   return group;
@@ -73,7 +72,15 @@ void shrink(std::span<const size_t> indexes) {
   for (const size_t index : indexes) {
     if (group_count != 0 && index < groups[group_count - 1].end) continue;
     if (is_unwanted(all_stacks[index]) && group_of(index).all(is_unwanted)) {
-      (groups[group_count++] = group_of(index)).add_holds(1);
+      const Group group = group_of(index);
+      group.add_holds(1);
+      // Neighbours go in one system call.
+      const bool joins = group_count != 0 && groups[group_count - 1].end == group.first && lies_below_next(group.first - 1);
+      if (joins) {
+        groups[group_count - 1].end = group.end;
+      } else {
+        groups[group_count++] = group;
+      }
     } else {
       ++(singles[single_count++] = &all_stacks[index])->holds;
     }

@@ -11,6 +11,7 @@
 #include "core/switch.h"
 #include "net/netpoll.h"
 #include "tern/base/fault_signals.h"
+#include "tern/base/signal_mask.h"
 
 namespace tern::sched {
 namespace {
@@ -203,6 +204,18 @@ bool idle(Worker& worker) {
   return true;
 }
 
+// Gives up the processor if there are more threads than the cap allows.
+bool is_one_too_many(Worker& worker) {
+  if (scheduler.worker_count <= scheduler.max_threads) return false;
+  SchedulerLock lock;
+  if (scheduler.worker_count - scheduler.leaving_workers <= scheduler.max_threads) return false;
+  ++scheduler.leaving_workers;
+  if (std::exchange(worker.processor, nullptr) != nullptr) lock.release(worker);
+  lock.end_drift(worker);
+  lock.dispatch();
+  return true;
+}
+
 Goroutine* find_goroutine(Worker& worker, bool just_started) {
   for (;; just_started = true) {
     worker.thread->poll();
@@ -228,9 +241,15 @@ void run_worker(void* record) {
   if (base::has_tsan()) worker.native_fiber.adopt_thread();
   *thread_state().operator->() = {.worker = &worker, .own_worker = &worker, .random = base::random_seed()};
 
+  bool has_host_mask = false;
+  bool is_surplus = false;
   for (Goroutine* next = find_goroutine(worker, true); next != nullptr;) {
+    has_host_mask = has_host_mask || base::adopt_host_signal_mask();
     run_goroutine(worker, *next);
-    next = worker.successor != nullptr ? std::exchange(worker.successor, nullptr) : find_goroutine(worker, false);
+    next = std::exchange(worker.successor, nullptr);
+    if (next != nullptr) continue;
+    is_surplus = is_one_too_many(worker);
+    if (!is_surplus) next = find_goroutine(worker, false);
   }
 
   // The thread's destructors are about to destroy what goroutines left in its thread_local variables.
@@ -239,6 +258,7 @@ void run_worker(void* record) {
   {
     const SchedulerLock lock;
     --scheduler.worker_count;
+    scheduler.leaving_workers -= is_surplus ? 1 : 0;
     worker.next = std::exchange(scheduler.retired_workers, &worker);
   }
   thread.leave_runtime();

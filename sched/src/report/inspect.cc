@@ -125,7 +125,7 @@ void hold_all_stacks() {
 }
 
 void for_each_goroutine(void (*visit)(const GoroutineInfo&, void*), void* argument) {
-  constexpr size_t kBatch = 64;  // Stacks for each fence.
+  constexpr size_t kBatch = 32;  // Stacks for each fence.
   constexpr base::Nanos kPatience = 200 * base::kMillisecond;
   Frames frames;
   // Those that have not started come first, so that one which starts meanwhile is not missed.
@@ -144,11 +144,24 @@ void for_each_goroutine(void (*visit)(const GoroutineInfo&, void*), void* argume
     }
     if (held != 0) base::fence_all_threads();
     const base::Nanos deadline = base::now() + kPatience;
+    // Visits come after the holds. They may call malloc, whose lock a goroutine may have while it is held up.
+    struct Seen {
+      GoroutineInfo info;
+      Frames frames;
+      std::array<char, Goroutine::kNameSize> name;
+    };
+    std::array<Seen, kBatch> seen;
+    size_t described = 0;
     for (Stack* stack : std::span(batch).first(held)) {
       const std::byte* const context = await_stillness(*stack, deadline);
-      if (const Goroutine* goroutine = stack->goroutine) visit(describe(*goroutine, context, frames), argument);
+      if (const Goroutine* goroutine = stack->goroutine) {
+        Seen& one = seen[described++];
+        one.info = describe(*goroutine, context, one.frames);
+        one.info.name = {one.name.data(), one.info.name.copy(one.name.data(), one.name.size())};
+      }
       --stack->holds;
     }
+    for (const Seen& one : std::span(seen).first(described)) visit(one.info, argument);
   }
 }
 

@@ -34,6 +34,7 @@ enum class Scope : uint8_t {
 
 struct Request {
   Scope scope;
+  Layout layout = Layout::whole;  // Of the culprit's stack.
   const Goroutine* culprit = nullptr;
   std::byte* context = nullptr;
   int os_id = 0;
@@ -61,7 +62,7 @@ void print_report() {
 
   std::array<uintptr_t, GoroutineInfo::kMaxFrames> frames;
   if (request.culprit != nullptr) {
-    print_goroutine(describe(*request.culprit, request.context, frames), runtime_frames);
+    print_goroutine(describe(*request.culprit, request.context, frames), runtime_frames, request.layout);
   } else if (request.scope == Scope::culprit) {
     base::print("\nthread %d [running]:\n", request.os_id);
     print_frames(std::span(frames).first(base::capture_stack(frames, request.context)), 0, runtime_frames);
@@ -122,9 +123,10 @@ bool begin_failure() {
 }
 
 // After begin_failure.
-void print_stacks(Scope scope) {
+void print_stacks(Scope scope, Layout layout = Layout::whole) {
   const Goroutine* const self = current_goroutine();
   request = {.scope = scope,
+             .layout = layout,
              .culprit = self != nullptr && self->stack != nullptr ? self : nullptr,
              .os_id = base::os_thread_id()};
   base::call_with_context(&request.context, await_report, nullptr);
@@ -234,13 +236,24 @@ void report_deadlock() {
   end_process();
 }
 
+void report_thread_exhaustion(int threads, size_t goroutines, base::Nanos waited) {
+  if (begin_failure()) {
+    base::print("runtime: all %d threads have been blocked for %" PRId64
+                " s, while %zu goroutines wait for one (see tern::set_max_threads and ulimit -u)\n"
+                "fatal error: thread exhaustion\n",
+                threads, waited / base::kSecond, goroutines);
+    print_stacks(Scope::all_users);
+  }
+  end_process();
+}
+
 void report_overflow(const Stack& stack) {
   if (begin_failure()) {
     base::print(
         "runtime: goroutine stack exceeds its %zu KiB. For a larger one use tern::go({.stack_size = BYTES}, ...), or "
         "set TERN_STACK for all goroutines\nfatal error: stack overflow\n",
         stack_class_size(stack.size_class) >> 10);
-    print_stacks(Scope::culprit);
+    print_stacks(Scope::culprit, Layout::folded);
   }
   end_process();
 }

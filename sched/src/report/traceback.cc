@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
+#include <vector>
 
 #include "tern/base/backtrace.h"
 #include "tern/base/fatal.h"
@@ -29,6 +30,8 @@ bool is_runtime_frame(const SourceFrame& frame) {
   constexpr std::string_view kThisFile = __FILE__;
   constexpr std::string_view kRoot = kThisFile.substr(0, kThisFile.rfind("sched/src/"));
   const std::string_view function = frame.function != nullptr ? frame.function : "";
+  // A wrapper has the name of libc's function, and says what the goroutine waits in.
+  if (frame.file != nullptr && contains(frame.file, "base/src/libc/wrappers.cc")) return false;
   const bool holds_user_code = contains(function, "7Closure") || contains(function, "11call_erased");
   if (frame.file != nullptr) {
     const std::string_view file = frame.file;
@@ -42,9 +45,36 @@ bool is_runtime_frame(const SourceFrame& frame) {
          std::ranges::any_of(kPrefixes, [&](std::string_view prefix) { return function.starts_with(prefix); });
 }
 
-void print_frame(const SourceFrame& frame, uintptr_t address, const char* before = "", const char* after = "") {
+std::string name_of(const SourceFrame& frame) {
   std::string name = frame.function != nullptr ? demangle(frame.function) : "?";
   name.resize(std::min(name.size(), name.find(" [clone ")));
+  return name;
+}
+
+// With "..." for template arguments and parameters, where that is needed to fit a line.
+std::string shortened(std::string_view name) {
+  constexpr size_t kLine = 100;
+  if (name.size() <= kLine) return std::string(name);
+  std::string result;
+  int depth = 0;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (name.substr(i).starts_with("operator")) {
+      const size_t end = std::min(name.find_first_not_of("<>=-", i + sizeof "operator" - 1), name.size());
+      if (depth == 0) result += name.substr(i, end - i);
+      i = end - 1;
+    } else if (name[i] == '<' || name[i] == '(') {
+      if (depth++ == 0) result += name[i];
+    } else if (depth > 0 && (name[i] == '>' || name[i] == ')')) {
+      if (--depth == 0) result += (name[i - 1] == '(' ? "" : "...") + std::string(1, name[i]);
+    } else if (depth == 0) {
+      result += name[i];
+    }
+  }
+  return result.size() <= kLine ? result : "..." + result.substr(result.size() - kLine);
+}
+
+void print_frame(const std::string& name, const SourceFrame& frame, uintptr_t address, const char* before = "",
+                 const char* after = "") {
   char offset[24] = "";
   if (frame.offset != 0) snprintf(offset, sizeof offset, " +0x%" PRIxPTR, frame.offset);
   if (frame.file != nullptr) {
@@ -66,7 +96,38 @@ size_t frames_of_throwing(std::span<const uintptr_t> frames) {
   return 0;
 }
 
-void print_spawn_site(const GoroutineInfo& goroutine) {
+void print_folded(std::span<const uintptr_t> frames, size_t elided, RuntimeFrames runtime_frames) {
+  constexpr size_t kInnermost = 4, kOutermost = 5;  // With the heading, 24 lines.
+  struct Line {
+    std::string name;
+    SourceFrame frame;
+    uintptr_t address;
+    size_t depth;
+  };
+  std::vector<Line> lines;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    InlinedFrames buffer;
+    for (const SourceFrame& frame : base::symbolize(frames[i], buffer)) {
+      const bool is_inlined_library = frame.offset == 0 && frame.file != nullptr && contains(frame.file, "/include/c++/");
+      if (is_inlined_library || (runtime_frames == RuntimeFrames::hidden && is_runtime_frame(frame))) continue;
+      std::string name = shortened(name_of(frame));
+      if (std::ranges::find(lines, name, &Line::name) != lines.end()) continue;
+      lines.push_back({std::move(name), frame, frames[i], i < frames.size() / 2 ? i : i + elided});
+    }
+  }
+  if (lines.size() > kInnermost + kOutermost) lines.erase(lines.begin() + kInnermost, lines.end() - kOutermost);
+  // The recursion is the widest gap.
+  const auto gap_after = [&](const Line& line) {
+    return (&line != &lines.back() ? (&line + 1)->depth : frames.size() + elided) - line.depth;
+  };
+  const auto widest = std::ranges::max_element(lines, {}, gap_after);
+  for (const Line& line : lines) {
+    print_frame(line.name, line.frame, line.address);
+    if (&line == &*widest && gap_after(line) > 1) base::print("...%zu more frames, folded...\n", gap_after(line) - 1);
+  }
+}
+
+void print_spawn_site(const GoroutineInfo& goroutine, Layout layout) {
   InlinedFrames buffer;
   const std::span frames = base::symbolize(goroutine.spawn_site, buffer);
   // go() itself is inlined there.
@@ -75,7 +136,8 @@ void print_spawn_site(const GoroutineInfo& goroutine) {
   });
   char parent[40] = "";
   if (goroutine.parent_id != 0) snprintf(parent, sizeof parent, " in goroutine %" PRIu64, goroutine.parent_id);
-  print_frame(*creator, goroutine.spawn_site, "created by ", parent);
+  const std::string name = name_of(*creator);
+  print_frame(layout == Layout::folded ? shortened(name) : name, *creator, goroutine.spawn_site, "created by ", parent);
 }
 
 }  // namespace
@@ -107,12 +169,12 @@ void print_frames(std::span<const uintptr_t> frames, size_t elided, RuntimeFrame
     if (elided != 0 && i == frames.size() / 2) base::print("...%zu frames elided...\n", elided);
     InlinedFrames buffer;
     for (const SourceFrame& frame : base::symbolize(frames[i], buffer)) {
-      if (runtime_frames == RuntimeFrames::shown || !is_runtime_frame(frame)) print_frame(frame, frames[i]);
+      if (runtime_frames == RuntimeFrames::shown || !is_runtime_frame(frame)) print_frame(name_of(frame), frame, frames[i]);
     }
   }
 }
 
-void print_goroutine(const GoroutineInfo& goroutine, RuntimeFrames runtime_frames) {
+void print_goroutine(const GoroutineInfo& goroutine, RuntimeFrames runtime_frames, Layout layout) {
   const std::string name = goroutine.name.empty() ? "" : ", \"" + printable(goroutine.name) + '"';
   const int64_t minutes = goroutine.waited / (60 * base::kSecond);
   const std::string waited = minutes != 0 ? ", " + std::to_string(minutes) + " minutes" : "";
@@ -120,8 +182,9 @@ void print_goroutine(const GoroutineInfo& goroutine, RuntimeFrames runtime_frame
               goroutine.pinned ? ", locked to thread" : "", name.c_str());
   if (goroutine.frames.empty()) base::print("\tgoroutine running on other thread; stack unavailable\n");
   const bool has_started = goroutine.frames.size() != 1;
-  print_frames(goroutine.frames, goroutine.elided_frames, has_started ? runtime_frames : RuntimeFrames::shown);
-  print_spawn_site(goroutine);
+  const auto print = layout == Layout::folded ? print_folded : print_frames;
+  print(goroutine.frames, goroutine.elided_frames, has_started ? runtime_frames : RuntimeFrames::shown);
+  print_spawn_site(goroutine, layout);
 }
 
 }  // namespace tern::sched

@@ -12,7 +12,10 @@ namespace tern::sched {
 
 enum class RuntimeFrames : bool { hidden, shown };
 
-void print_goroutine(const GoroutineInfo& goroutine, RuntimeFrames runtime_frames);
+// `folded` is for a runaway recursion: each function once, with a short name, and no more than fit a screen.
+enum class Layout : bool { whole, folded };
+
+void print_goroutine(const GoroutineInfo& goroutine, RuntimeFrames runtime_frames, Layout layout = Layout::whole);
 
 // `elided` frames are missing from the middle.
 void print_frames(std::span<const uintptr_t> frames, size_t elided, RuntimeFrames runtime_frames);

@@ -26,6 +26,10 @@ void catch_faults(void (*handler)(const Fault& fault));
 // Installs `handler` for SIGQUIT, unless the program handles or ignores that.
 void catch_quit(void (*handler)(const Fault& fault));
 
+// Unless the program handles or ignores SIGPIPE: on the threads that `is_spared` says yes on, a write to a broken pipe
+// fails with EPIPE and does not end the process. Unlike a mask or SIG_IGN, this does not pass to a new program.
+void spare_from_broken_pipes(bool (*is_spared)());
+
 // Gives the thread a stack for fault handlers, which it needs once its own has overflowed.
 class SignalStack {
  public:

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "tern/base/internal/thread.h"
 
@@ -17,9 +18,21 @@ struct Pause {
   Nanos cpu_time = 0;  // Of the requester, and of all the threads that ran the action themselves.
 };
 
+// Runs while the thread stands still, as it is set aside and as it wakes. Its `round` is up to date then.
+using AsideHook = void (*)(Thread& thread, bool is_set_aside);
+
+struct HandshakeOptions {
+  // Otherwise it passes over the threads that are set aside.
+  bool asks_all = true;
+  // What the action sets Thread::round to. A thread that was passed over gets it as it wakes.
+  std::optional<uint32_t> round{};
+  // If given, a thread that has not run since the last such handshake is set aside, until it runs.
+  AsideHook sets_aside = nullptr;
+};
+
 // Returns once `action` has run for each thread that was attached at the call and is still. Each thread's earlier
 // stores are then visible to the caller, and the caller's to the thread.
-Pause handshake(HandshakeAction action);
+Pause handshake(HandshakeAction action, const HandshakeOptions& options = {});
 
 // Holds every attached thread still for its lifetime, and keeps others from attaching.
 class StoppedWorld {

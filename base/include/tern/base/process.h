@@ -25,6 +25,8 @@ uint64_t thread_minor_faults();
 
 size_t virtual_bytes();
 size_t descriptor_limit();
+// Raises the soft limit on open files to just below the hard one. New programs get the old limit. Call it once.
+void raise_descriptor_limit();
 
 struct KernelMapping {
   uintptr_t start;

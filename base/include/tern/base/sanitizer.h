@@ -29,6 +29,7 @@ TERN_INLINE bool is_sanitized() { return has_asan() || has_tsan(); }
 // ASan reports any use of the range until it is unpoisoned.
 void poison(const void* start, size_t size);
 void unpoison(const void* start, size_t size);
+bool has_lsan();
 // LeakSanitizer searches the range for pointers to malloc's blocks.
 void add_leak_root(const void* start, size_t size);
 // Has `hook` called for each block that goes back to a sanitizer's malloc. Call it once.

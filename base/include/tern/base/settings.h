@@ -45,7 +45,7 @@ struct Settings {
   int gc_percent = 100;                              // GOGC
   MemoryLimit memory_limit{.container_share = 0.9};  // GOMEMLIMIT
   int max_procs = 0;                                 // GOMAXPROCS; 0 if unset
-  size_t stack_size = size_t{256} << 10;             // TERN_STACK
+  size_t stack_size = size_t{8} << 20;               // TERN_STACK
   Traceback traceback = Traceback::single;           // GOTRACEBACK
 };
 

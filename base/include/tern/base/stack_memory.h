@@ -5,8 +5,9 @@
 
 namespace tern::base {
 
-// Address space that is resident only where touched, in small pages. Null on failure.
-std::byte* map_stacks(size_t size, size_t alignment);
+// Address space that is resident only where touched, in small pages. It starts `offset` bytes past a multiple of
+// `alignment`. Null on failure.
+std::byte* map_stacks(size_t size, size_t alignment, size_t offset);
 
 // Makes any access to the range fault. From Linux 6.13 that is free. Before, it takes two of the process's
 // vm.max_map_count mappings, and this returns false once guards have taken three quarters of those. One caller at a

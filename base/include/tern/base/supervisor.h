@@ -2,10 +2,24 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
+
+#include "tern/base/nanos.h"
 
 namespace tern::base {
 
 class Thread;
+
+// A call that may block its thread: a wrapped function of libc's, or the body of blocking().
+struct BlockingCall {
+  const void* site;  // Tells calls that tend to wait from others.
+  bool ends_by_itself = false;
+  std::byte* context = nullptr;  // The caller's: see fiber.h.
+
+  // The scheduler's notes.
+  bool is_outermost = false;
+  Nanos began = 0;
+};
 
 struct Supervisor {
   // Runs in the signal handler, in a RuntimeScope, when Thread::interrupt finds the thread in user code. `context` is
@@ -13,6 +27,11 @@ struct Supervisor {
   void (*on_interrupt)(Thread& thread, void* context);
   // Runs once between a fatal error's message and the exit, to add stack traces.
   void (*report_fatal_error)();
+  // Before and after a goroutine's call, in a RuntimeScope. They do not allocate, or wait for a processor.
+  void (*begin_call)(BlockingCall& call);
+  void (*end_call)(BlockingCall& call);
+  // A goroutine has taken (1) or given up (-1) one of libc's locks, which may know its owner by the thread.
+  void (*count_lock)(bool has_owner, int change);
 };
 
 // Null until the first goroutine starts.

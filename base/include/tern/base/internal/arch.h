@@ -69,9 +69,14 @@ struct CalleeSaved {
   }
 };
 
-// A system call that needs none of the C library's memory.
-TERN_INLINE void raw_syscall(long number, uintptr_t first, uintptr_t second = 0, uintptr_t third = 0) {
-  asm volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
+// A system call that needs none of the C library's memory, and that no wrapper sees. An error comes back negated.
+TERN_INLINE long raw_syscall(long number, uintptr_t first, uintptr_t second = 0, uintptr_t third = 0,
+                             uintptr_t fourth = 0, uintptr_t fifth = 0, uintptr_t sixth = 0) {
+  asm volatile("movq %4, %%r10\n movq %5, %%r8\n movq %6, %%r9\n syscall"
+               : "+a"(number)
+               : "D"(first), "S"(second), "d"(third), "rme"(fourth), "rme"(fifth), "rme"(sixth)
+               : "rcx", "r8", "r9", "r10", "r11", "memory");
+  return number;
 }
 
 TERN_INLINE std::byte* stack_pointer() {

@@ -26,6 +26,8 @@ class StackRoot;
 namespace tern::base {
 
 class Thread;
+struct BlockingCall;
+struct Supervisor;
 
 // Zeros that stand in for the allocation table of a thread that must take the allocator's slow path.
 inline constexpr size_t kLaneTableSize = size_t{256} << 10;
@@ -51,7 +53,7 @@ struct Snapshot {
     return snapshot;
   }
 
-  // Stopped by a signal, at any instruction.
+  // Stopped by Tern's signal, at any instruction.
   bool interrupted() const { return !signal_frame.empty(); }
 
   // Outside the thread's stack on a signal stack or another library's fiber.
@@ -179,6 +181,7 @@ class alignas(kCacheLine) Thread {
  private:
   friend class BlockingScope;
   friend class Registry;
+  friend class Roster;
 
   enum State : uint32_t {
     kRunning,
@@ -191,6 +194,9 @@ class alignas(kCacheLine) Thread {
 
   enum Request : uint8_t { kNone, kAction, kStop };
 
+  // Since the last handshake that sets threads aside.
+  enum Stillness : uint8_t { kHasRun, kHasNotRun, kSetAside };
+
   static Thread& attach_slow();
   void answer();
   void become_safe(const Snapshot& snapshot);
@@ -200,6 +206,8 @@ class alignas(kCacheLine) Thread {
 
   int depth_ = 0;
   bool blocking_ = false;
+  bool runs_while_safe_ = false;
+  std::atomic<Stillness> stillness_{kSetAside};
   std::atomic<Request> requested_{kNone};
   std::atomic<bool> interrupted_{false};
   std::atomic<bool> throttled_{false};
@@ -255,15 +263,27 @@ class ScopeIfAttached {
 // goroutines. Construct it outside any RuntimeScope, in a frame that lasts as long as the scope. Scopes nest.
 class BlockingScope {
  public:
-  TERN_INLINE BlockingScope() { begin(Snapshot::here()); }
-  ~BlockingScope();
+  // A wait in libc leaves the caller's frames as they are, unless a signal handler runs.
+  enum class Body : bool { libc, user_code };
+
+  TERN_INLINE BlockingScope() { begin(Snapshot::here(), Body::user_code); }
+  // Also tells the scheduler, if the thread runs a goroutine.
+  BlockingScope(BlockingCall& call, Body body);
+  ~BlockingScope() { end(); }
   BlockingScope(const BlockingScope&) = delete;
   BlockingScope& operator=(const BlockingScope&) = delete;
 
- private:
-  void begin(const Snapshot& snapshot);
+  // Ahead of the destructor, or in its place.
+  void end();
 
-  Thread* thread_ = nullptr;  // Null in a nested scope.
+ private:
+  void begin(const Snapshot& snapshot, Body body);
+
+  Thread* thread_ = nullptr;  // Null once it has ended.
+  BlockingCall* call_ = nullptr;
+  const Supervisor* told_ = nullptr;
+  bool is_nested_ = false;
+  bool ran_while_safe_ = false;
 };
 
 // Whether this process was forked from one that ran Tern on other threads. They do not exist here, and may have held

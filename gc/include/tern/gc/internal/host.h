@@ -93,6 +93,7 @@ class StackRoot {
   DestructorTally* tally_ = nullptr;
   void* fake_stack_ = nullptr;
   uint32_t index_ = 0;
+  std::atomic<bool> thread_is_aside_{false};  // It waits on a thread that most handshakes pass over.
 };
 
 }  // namespace tern::gc

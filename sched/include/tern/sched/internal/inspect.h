@@ -51,8 +51,8 @@ struct GoroutineInfo {
   const char* status() const;
 };
 
-// Visits every goroutine while the others run, so one that starts or ends meanwhile may be missed. The goroutine stands
-// still during its visit, which must therefore be brief and must not wait for a goroutine. Call it from a plain thread.
+// Visits every goroutine while the others run, so one that starts or ends meanwhile may be missed. Call it from a plain
+// thread.
 void for_each_goroutine(void (*visit)(const GoroutineInfo& goroutine, void* argument), void* argument);
 
 struct SchedulerStats {
