@@ -30,7 +30,7 @@ set(sharing ${owning} cpp/persistent_map.cc)
 set(cyclic ${sharing} cpp/graph.cc)
 
 bench_workloads(workloads_tern tern ${cyclic} cpp/collector.cc cpp/containers.cc cpp/goroutines.cc cpp/holders.cc
-  cpp/wake_ups.cc)
+  cpp/blocking.cc cpp/waiting_threads.cc cpp/wake_ups.cc)
 target_link_libraries(workloads_tern PUBLIC tern::runtime)
 bench_program(bench_tern workloads_tern tern::tern)
 
@@ -58,6 +58,9 @@ if(TARGET interpreter)
   target_compile_definitions(bench_interpreter_shared_mimalloc PRIVATE WITH_SHARED_PTR)
   target_link_libraries(bench_interpreter_shared_mimalloc PRIVATE bench_workload mimalloc)
 endif()
+
+bench_workloads(workloads_threads unique cpp/blocking.cc)
+bench_program(bench_threads workloads_threads)
 
 bench_workloads(workloads_cache_load unique cpp/cache_load.cc)
 bench_program(bench_cache_load workloads_cache_load)

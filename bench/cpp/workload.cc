@@ -62,6 +62,7 @@ void report_allocator() {
 }
 
 double now() { return read_clock(CLOCK_MONOTONIC); }
+double cpu_time() { return read_clock(CLOCK_PROCESS_CPUTIME_ID); }
 
 // Page tables count: they are a good part of what a goroutine's stack costs.
 double resident_bytes() {
@@ -80,13 +81,13 @@ double percentile(std::vector<double> samples, double fraction) {
 }
 
 Timed::Timed() {
-  measured_cpu -= read_clock(CLOCK_PROCESS_CPUTIME_ID);
+  measured_cpu -= cpu_time();
   measured_wall -= now();
 }
 
 Timed::~Timed() {
   measured_wall += now();
-  measured_cpu += read_clock(CLOCK_PROCESS_CPUTIME_ID);
+  measured_cpu += cpu_time();
 }
 
 TracedCycles::TracedCycles() { fputs("bench: begin\n", stderr); }

@@ -33,6 +33,7 @@ void report(const char* name, double value);
 void report_allocator();
 
 double now();
+double cpu_time();
 double resident_bytes();
 double percentile(std::vector<double> samples, double fraction);
 

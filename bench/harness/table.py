@@ -9,7 +9,12 @@ MAIN_METRICS = ("wall", "cpu", "rss")
 TIME_UNITS = ((1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns"))
 SIZE_UNITS = ((2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
 # A metric that is not listed is a time.
-UNITS: Mapping[str, Sequence[tuple[float, str]]] = {"rss": SIZE_UNITS, "bytes_each": SIZE_UNITS, "slowdown": ((1, ""),)}
+UNITS: Mapping[str, Sequence[tuple[float, str]]] = {
+    "rss": SIZE_UNITS,
+    "bytes_each": SIZE_UNITS,
+    "slowdown": ((1, ""),),
+    "cpu_growth": ((1, ""),),
+}
 VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
 
 HEADER = """\

@@ -106,7 +106,8 @@ Word runs_shell(const Call& call) {
     return limit_for_child().has_value();
   }();
   char* text = nullptr;
-  if (!lowers || asprintf(&text, "ulimit -S -n %lu; %s", found_limit.load(), call.first<char>()) < 0) return waits(call);
+  if (!lowers || asprintf(&text, "ulimit -S -n %lu; %s", found_limit.load(), call.first<char>()) < 0)
+    return waits(call);
   const std::unique_ptr<char, void (*)(void*)> command(text, std::free);
   Call prefixed = call;
   prefixed.arguments[0] = reinterpret_cast<Word>(text);

@@ -19,7 +19,8 @@ Word missing(Word, Word, Word, Word, Word, Word, Word) {  // NOLINT(readability-
 
 // Before glibc 2.36, RTLD_NEXT gives the oldest version of a symbol. These have one with another ABI.
 void* current_version(const char* name, void* found) {
-  const bool is_condition = std::strcmp(name, "pthread_cond_wait") == 0 || std::strcmp(name, "pthread_cond_timedwait") == 0;
+  const bool is_condition =
+      std::strcmp(name, "pthread_cond_wait") == 0 || std::strcmp(name, "pthread_cond_timedwait") == 0;
   const bool is_spawn = std::strcmp(name, "posix_spawn") == 0 || std::strcmp(name, "posix_spawnp") == 0;
   if ((!is_condition && !is_spawn) || found != dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5")) return found;
   return dlvsym(RTLD_NEXT, name, is_condition ? "GLIBC_2.3.2" : "GLIBC_2.15");

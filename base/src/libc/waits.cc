@@ -9,7 +9,8 @@
 #include "tern/base/supervisor.h"
 #include "threads/registry.h"
 
-// glibc runs these handlers when longjmp leaves their frame, as it does from a handler that puts a time limit on a call.
+// glibc runs these handlers when longjmp leaves their frame, as it does from a handler that puts a time limit on a
+// call.
 extern "C" {
 void _pthread_cleanup_push(_pthread_cleanup_buffer* buffer, void (*handler)(void*), void* argument) noexcept;
 void _pthread_cleanup_pop(_pthread_cleanup_buffer* buffer, int execute) noexcept;
@@ -20,8 +21,7 @@ namespace {
 
 class Wait {
  public:
-  explicit Wait(BlockingCall& call)
-      : scope_(call, BlockingScope::Body::libc) {
+  explicit Wait(BlockingCall& call) : scope_(call, BlockingScope::Body::libc) {
     _pthread_cleanup_push(&on_jump_, [](void* self) { static_cast<Wait*>(self)->scope_.end(); }, this);
   }
   ~Wait() { _pthread_cleanup_pop(&on_jump_, 0); }

@@ -11,8 +11,12 @@ namespace tern::base::libc {
 
 Word wait_in(const Call& call, bool ends_by_itself);
 
-TERN_INLINE Word waits(const Call& call) { return Thread::current() != nullptr ? wait_in(call, false) : call.forward(); }
-TERN_INLINE Word sleeps(const Call& call) { return Thread::current() != nullptr ? wait_in(call, true) : call.forward(); }
+TERN_INLINE Word waits(const Call& call) {
+  return Thread::current() != nullptr ? wait_in(call, false) : call.forward();
+}
+TERN_INLINE Word sleeps(const Call& call) {
+  return Thread::current() != nullptr ? wait_in(call, true) : call.forward();
+}
 
 // syscall, for the waits that libc has no function for. std::future, std::latch and std::atomic use a futex.
 Word may_wait(const Call& call);

@@ -15,14 +15,13 @@ TERN_WRAPPED_LIBC(TERN_DECLARE)
 
 namespace tern::base::libc {
 
-#define TERN_DEFINE(name, kind)                                                                             \
-  static constinit Next next_##name(#name);                                                                 \
-  [[gnu::weak, gnu::visibility("default")]] Word wrap_##name(Word, Word, Word, Word, Word, Word, Word) asm( \
-      #name);                                                                                               \
-  Word wrap_##name(Word a, Word b, Word c, Word d, Word e, Word f, Word g) {                                \
-    return kind({next_##name.get(), __builtin_return_address(0), {a, b, c, d, e, f, g}});                   \
-  }                                                                                                         \
-  /* This one, even where another definition has the name. */                                               \
+#define TERN_DEFINE(name, kind)                                                                                    \
+  static constinit Next next_##name(#name);                                                                        \
+  [[gnu::weak, gnu::visibility("default")]] Word wrap_##name(Word, Word, Word, Word, Word, Word, Word) asm(#name); \
+  Word wrap_##name(Word a, Word b, Word c, Word d, Word e, Word f, Word g) {                                       \
+    return kind({next_##name.get(), __builtin_return_address(0), {a, b, c, d, e, f, g}});                          \
+  }                                                                                                                \
+  /* This one, even where another definition has the name. */                                                      \
   [[gnu::alias(#name)]] static Word own_##name(Word, Word, Word, Word, Word, Word, Word);
 TERN_WRAPPED_LIBC(TERN_DEFINE)
 

@@ -82,6 +82,14 @@ int Registry::rouse(Thread& thread) {
   return 0;
 }
 
+// A stack that has stood still for long is in no cache, and unwinding it would wait for one line after another.
+void Registry::prefetch_stack(const Thread* thread) {
+  constexpr size_t kUsualDepth = 1024;
+  if (thread == nullptr) return;
+  const auto* const low = reinterpret_cast<const std::byte*>(racy_load(&thread->published_.low));
+  for (size_t at = 0; low != nullptr && at < kUsualDepth; at += kCacheLine) __builtin_prefetch(low + at);
+}
+
 bool Registry::claim(Thread& thread) {
   if (has_ended(thread)) bury(thread);
   uint32_t safe = Thread::kSafe;
@@ -110,6 +118,7 @@ Nanos Registry::run_handshake(HandshakeAction action, const HandshakeOptions& op
     const Nanos waited = now() - begin;
     for (ThreadRecord* thread = first; thread != nullptr; thread = thread->next_asked) {
       if (thread->requested_ == Thread::kNone) continue;
+      prefetch_stack(thread->next_asked);
       if (claim(*thread)) {
         if (thread->requested_.exchange(Thread::kNone) == Thread::kAction) {
           run_action(*thread, thread->published_, false);

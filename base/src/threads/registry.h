@@ -20,7 +20,6 @@ struct ThreadRecord : Thread {
   ThreadRecord* next_unused = nullptr;
   ThreadRecord* next_asked = nullptr;
   bool is_listed_awake = false;
-  bool slept_in_scope = false;
   AsideHook hook = nullptr;
 
   Lifeline lifeline;
@@ -69,6 +68,7 @@ class Registry {
   static int rouse(Thread& thread) TERN_REQUIRES(lock);
   static bool claim(Thread& thread) TERN_REQUIRES(lock);
   static void release(Thread& thread);
+  static void prefetch_stack(const Thread* thread);
 
   static inline bool* unforked_ = nullptr;  // On a page that the kernel clears in a child.
 };

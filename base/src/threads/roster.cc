@@ -10,7 +10,7 @@ namespace tern::base {
 Roster::Asked Roster::ask(Thread* newest, const HandshakeOptions& options, void (*before_asking)(const Asked&)) {
   const LockGuard guard(lock_);
   earlier_round_ = std::exchange(round_, options.round.value_or(round_));
-  Asked asked{.any_in_scope = aside_in_scope_ != 0};
+  Asked asked;
   const auto add = [&](ThreadRecord& thread) {
     thread.next_asked = std::exchange(asked.first, &thread);
     ++asked.count;
@@ -41,8 +41,6 @@ void Roster::note_still(ThreadRecord& thread, AsideHook hook) {
   if (thread.stillness_.exchange(Thread::kHasNotRun) == Thread::kHasRun) return;
   const LockGuard guard(lock_);
   thread.stillness_ = Thread::kSetAside;
-  thread.slept_in_scope = thread.blocking_;
-  aside_in_scope_ += thread.slept_in_scope ? 1 : 0;
   thread.hook = hook;
   hook(thread, true);
 }
@@ -51,7 +49,6 @@ void Roster::note_running(ThreadRecord& thread) {
   if (thread.stillness_ != Thread::kSetAside) return thread.stillness_.store(Thread::kHasRun);
   const LockGuard guard(lock_);
   thread.stillness_ = Thread::kHasRun;
-  aside_in_scope_ -= std::exchange(thread.slept_in_scope, false) ? 1 : 0;
   if (!std::exchange(thread.is_listed_awake, true)) thread.next_awake = std::exchange(awake_, &thread);
   // A handshake that asks all may be waiting for it.
   thread.round = thread.requested_ == Thread::kAction ? earlier_round_ : round_;

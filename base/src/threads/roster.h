@@ -11,7 +11,6 @@
 // lock of the waking one's.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 
 #include "tern/base/handshake.h"
@@ -26,7 +25,7 @@ class Roster {
   struct Asked {
     ThreadRecord* first = nullptr;  // They are linked by `next_asked`.
     int count = 0;
-    bool any_in_scope = false;  // Of all the threads: some are in a BlockingScope.
+    bool any_in_scope = false;  // A BlockingScope.
   };
 
   // For the requester. `newest` heads the list of all records. Calls `before_asking` with the result, and then sets
@@ -47,7 +46,6 @@ class Roster {
   Lock lock_;
   ThreadRecord* awake_ TERN_GUARDED_BY(lock_) = nullptr;
   ThreadRecord* unused_ TERN_GUARDED_BY(lock_) = nullptr;
-  size_t aside_in_scope_ TERN_GUARDED_BY(lock_) = 0;
   // As of the latest handshake, and of the one before.
   uint32_t round_ TERN_GUARDED_BY(lock_) = 0;
   uint32_t earlier_round_ TERN_GUARDED_BY(lock_) = 0;

@@ -14,4 +14,12 @@ inline void host(const std::function<void()>& work) { work(); }
 
 inline void parallel(int64_t workers, const std::function<void(int64_t)>& work) { on_threads(workers, work); }
 
+template <typename Call>
+auto blocking(Call call) {
+  return call();
+}
+
+// The kernel sees to that.
+inline void offer_turn() {}
+
 }  // namespace bench

@@ -4,6 +4,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,6 +46,10 @@ var workloads = map[string]func(args []int) uint64{
 	"unstarted-memory":          unstartedMemory,
 	"ticker-beside-hogs":        tickerBesideHogs,
 	"collect-beside-hogs":       collectBesideHogs,
+	"bare-calls":                func(args []int) uint64 { return blockingCalls(args, func() {}) },
+	"declared-calls":            func(args []int) uint64 { return blockingCalls(args, func() {}) },
+	"yielding-calls":            func(args []int) uint64 { return blockingCalls(args, runtime.Gosched) },
+	"quick-calls":               quickCalls,
 	"mark-tree":                 mark(buildLiveTree),
 	"mark-graph":                mark(buildLiveGraph),
 	"churn":                     churnOverLiveData,

@@ -1,6 +1,6 @@
 """Every suite, in the order in which they run."""
 
-from harness.suites import collector, containers, goroutines, holders, interpreter, malloc, services, throughput
+from harness.suites import blocking, collector, containers, goroutines, holders, interpreter, malloc, services, throughput
 
 SUITES = [
     throughput.SUITE,
@@ -10,6 +10,7 @@ SUITES = [
     interpreter.SUITE,
     interpreter.CYCLES,
     goroutines.SUITE,
+    blocking.SUITE,
     collector.SUITE,
     services.SUITE,
     malloc.LINKED,

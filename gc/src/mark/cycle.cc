@@ -36,7 +36,8 @@ constinit ShadeBuffer collectors_shaded;
 
 void retire_cache(base::Thread& thread, const base::Snapshot& snapshot) {
   // A call that blocks may come from a handler of the host's, which has interrupted it too.
-  if (thread.cache != nullptr) heap::ThreadCache::of(thread).retire(snapshot.interrupted() || thread.in_blocking_scope());
+  if (thread.cache != nullptr)
+    heap::ThreadCache::of(thread).retire(snapshot.interrupted() || thread.in_blocking_scope());
 }
 
 template <typename Change>
@@ -75,6 +76,7 @@ class Cycle {
   void start() {
     age_pools();
     mark_totals.marked = mark_totals.heap_scanned = mark_totals.stacks_scanned = mark_totals.unmanaged_scanned = 0;
+    mark_totals.threads_scanned = 0;
     busy_plain_threads = 0;
     black_before_ = heap::total_allocated().black;
     record_.heap_goal = governor().begin_cycle({record_.trigger, record_.minor});
@@ -218,11 +220,12 @@ class Cycle {
                           .suspects = suspects_,
                           .backlog = backlog_,
                           .heap_work = mark_totals.heap_scanned,
-                          .root_work = mark_totals.stacks_scanned + mark_totals.unmanaged_scanned,
+                          .root_work = mark_totals.root_work(),
                           .duration = ended - began_,
                           .assist_time = record_.assist_cpu,
                           .background_time = record_.background_cpu,
                           .idle_time = record_.idle_cpu,
+                          .handshake_time = record_.start_pause_cpu + record_.end_pause_cpu,
                           .procs = record_.procs},
                          white_total_ + black_total - marked - dying_);
     publish_cycle(record_);

@@ -16,8 +16,13 @@ struct alignas(base::kCacheLine) MarkTotals {
   std::atomic<int64_t> heap_scanned{0};
   std::atomic<int64_t> stacks_scanned{0};
   std::atomic<int64_t> unmanaged_scanned{0};
+  std::atomic<int64_t> threads_scanned{0};
 
-  int64_t work() const { return heap_scanned + stacks_scanned + unmanaged_scanned; }
+  // Claiming a thread and unwinding its stack take about as long as scanning a page.
+  int64_t root_work() const {
+    return stacks_scanned + unmanaged_scanned + threads_scanned * int64_t{base::kOsPageSize};
+  }
+  int64_t work() const { return heap_scanned + root_work(); }
 };
 inline constinit MarkTotals mark_totals;
 

@@ -49,6 +49,9 @@ constexpr double kWorkMargin = 1.125;
 
 // Old objects that have died wait for a full cycle, so there is one at least this often. Rarer ones save little more.
 constexpr int kMaxMinorsInARow = 24;
+// Unless there are thousands of waiting threads, which only a full cycle looks at. Minor ones then go on until they
+// have cost this many times that look.
+constexpr int kMinorsPerHandshake = 8;
 // A full cycle is due when promotion has used this share of the headroom, beyond which minor ones come too often.
 constexpr double kMaxPromoted = 0.5;
 // A minor cycle must free a byte for at most this share of what a full one pays, because it also promotes garbage.
@@ -114,7 +117,9 @@ Plan Goals::plan(const Overhead& overhead) const {
   // Holes may yet be filled. If they cannot be, the CPU limiter will say so.
   plan.limit_is_lost = goal_within(limit_room({.fixed = overhead.fixed})) <= full_marked_;
   plan.goal = std::max(std::min(by_limit, plan.percent_goal), kept + kMinRunway);
-  plan.minor = settings.generations && fulls_before_minor_ == 0 && minors_in_a_row_ < kMaxMinorsInARow && !unsettled_ &&
+  const bool full_is_due =
+      minors_in_a_row_ >= kMaxMinorsInARow && minors_cost_ >= kMinorsPerHandshake * full_handshakes_;
+  plan.minor = settings.generations && fulls_before_minor_ == 0 && !full_is_due && !unsettled_ &&
                !unwinding_.wants_full_cycle() &&
                old_ - live_ < scaled(std::min(by_limit - live_, headroom()), kMaxPromoted);
 
@@ -156,6 +161,7 @@ void Goals::end_cycle(const CycleResult& cycle) {
   if (cycle.forced) lives_ = {};
   old_ = cycle.marked - cycle.allocated_during;
   last_cycle_ = cycle;
+  minors_cost_ = cycle.minor ? minors_cost_ + cycle.cost() : 0;
   cycle.minor ? void(++minors_in_a_row_) : end_full(cycle);
   if (cycle.minor && cycle.suspects == 0) judge_minor(cycle);
   marked_ = cycle.marked;
@@ -182,6 +188,7 @@ void Goals::end_full(const CycleResult& cycle) {
   fulls_before_minor_ = std::max(fulls_before_minor_ - 1, mostly_survived && !cycle.forced ? 1 : 0);
   minors_in_a_row_ = 0;
   full_cost_ = cycle.cost();
+  full_handshakes_ = cycle.handshake_time;
   full_marked_ = std::max<int64_t>(old_ - cycle.backlog, 0);
   full_roots_ = cycle.root_work;
   unsettled_ = true;

@@ -66,6 +66,17 @@ void scan_stamped_page(Marker& marker, size_t index, uint32_t stamped) {
   }
 }
 
+// Four at a time, and never the last one.
+TERN_INLINE size_t skip_clean_pages(size_t card, size_t end) {
+  static_assert(heap::kCardClean == 0);
+  const auto page = [&](size_t number) { return base::load_bytes(arena.cards + card + number * kCardsPerPage); };
+  if (card % (4 * kCardsPerPage) != 0) return card;
+  while (card + 4 * kCardsPerPage < end && base::true_lanes((page(0) | page(1) | page(2) | page(3)) != 0) == 0) {
+    card += 4 * kCardsPerPage;
+  }
+  return card;
+}
+
 }  // namespace
 
 void begin_card_stamp(bool minor, bool with_blocks) {
@@ -73,7 +84,7 @@ void begin_card_stamp(bool minor, bool with_blocks) {
   minor_cycle = minor;
   last_stamp = heap::card_stamp;
   heap::card_stamp.store(last_stamp == heap::kLastStamp ? heap::kFirstStamp : last_stamp + 1);
-  base::fence_all_threads();
+  base::fence_all_threads();  // It also shows the barrier to the signal handlers of threads that are set aside.
 }
 
 void scan_arena_cards(Marker& marker, size_t offset) {
@@ -85,6 +96,7 @@ void scan_arena_cards(Marker& marker, size_t offset) {
   const auto stamp_before = static_cast<int8_t>(last_stamp);
   int64_t unmanaged = 0;
   for (size_t first = offset >> kCardShift; first < end; first += kCardsPerPage) {
+    first = skip_clean_pages(first, end);
     const base::ByteVector cards = base::load_bytes(arena.cards + first);
     uint32_t roots = scans_blocks ? unmanaged_cards_among(cards) : 0;
     for (; roots != 0; roots &= roots - 1)

@@ -212,6 +212,7 @@ void Stacks::set_aside(base::Thread& thread, bool is_set_aside) {
 void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
   for_each_thread_range(thread, snapshot, [&](std::span<const std::byte> frames) { shade_for_thread(thread, frames); });
   Mutator::of(thread).shaded.flush();
+  if (first_round && snapshot.low != nullptr) ++mark_totals.threads_scanned;
   thread.round = current_round;
   if (auto* root = thread.stack_root) root->round_.store(thread.round);
 }

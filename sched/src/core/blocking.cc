@@ -3,9 +3,9 @@
 // A call that is likely to wait gives up the processor first. Any other keeps it, which costs next to nothing, and the
 // monitor takes it if the guess was wrong.
 //
-// Afterwards the goroutine runs on without a processor, until its next call into the scheduler or until the monitor
-// stops it. It cannot wait for one inside libc, where it may hold malloc's lock. And one that soon blocks again had
-// better not: it would pay for two more switches of thread each time.
+// Afterwards the goroutine runs on without a processor, until it calls the scheduler or the monitor stops it. It cannot
+// wait for one inside libc, where it may hold malloc's lock. And one that ran only briefly before the call will
+// probably block again soon. It is given some grace, or it would pay for two more switches of thread each time.
 #include "core/blocking.h"
 
 #include <algorithm>
@@ -22,6 +22,9 @@ namespace {
 
 // Several times what a hand-off costs. A shorter call is not worth one, and a shorter run is not worth a processor.
 constexpr base::Nanos kBrief = 25 * base::kMicrosecond;
+
+// A guess: enough to hand on a result and take the next job, under a lock.
+constexpr int kGrace = 8;
 
 constinit CallSites sites;
 
@@ -61,22 +64,23 @@ void begin_call(base::BlockingCall& call) {
     worker->in_blocking.store(true, std::memory_order_relaxed);
   }
   bump(worker->calls);
-  worker->is_in_sleep.store(call.ends_by_itself, std::memory_order_relaxed);
-  if (!sites.may_wait(call.site)) return;
+  if (!call.ends_by_itself && !sites.may_wait(call.site)) return;
+  worker->outlook.store(call.ends_by_itself ? Worker::Outlook::sleeps : Worker::Outlook::waits,
+                        std::memory_order_relaxed);
   give_up_processor(*worker);
   call.began = base::now();
   if (!call.is_outermost) return;
-  worker->ran_briefly = call.began - worker->last_return < kBrief;
+  worker->ran_briefly = call.began - worker->awake_since < kBrief;
   if (worker->ran_briefly) bump(worker->brief_runs);
 }
 
 void end_call(base::BlockingCall& call) {
   Worker* const worker = thread_state()->own_worker;
   if (worker == nullptr) return;
-  worker->is_in_sleep.store(false, std::memory_order_relaxed);
+  worker->outlook.store(Worker::Outlook::quick, std::memory_order_relaxed);
   if (call.began != 0) {
-    worker->last_return = base::now();
-    sites.note(call.site, worker->last_return - call.began >= kBrief);
+    worker->awake_since = base::now();
+    sites.note(call.site, worker->awake_since - call.began >= kBrief);
   } else if (worker->was_found_blocked.load(std::memory_order_relaxed)) {
     sites.note(call.site, true);
   }
@@ -88,7 +92,8 @@ void end_call(base::BlockingCall& call) {
   thread_state()->worker = worker;
   goroutine.on_run();
   if (worker->owned.load(std::memory_order_relaxed) != nullptr) return;
-  const bool wants_processor = !worker->ran_briefly && scheduler.available.load(std::memory_order_relaxed) > 0;
+  if (call.began != 0) worker->grace = worker->ran_briefly ? kGrace : 0;
+  const bool wants_processor = worker->grace == 0 && scheduler.available.load(std::memory_order_relaxed) > 0;
   if (!wants_processor || recover_processor(*worker) == nullptr) rouse_monitor(Vigilance::normal);
 }
 
@@ -118,10 +123,9 @@ void run_blocking(void (*body)(void*), void* argument) {
   // Here it may wait for its turn.
   Worker* const worker = current_worker();
   if (worker == nullptr || !worker->yield_wanted.load(std::memory_order_relaxed)) return;
-  if (frame.call.began != 0 && worker->ran_briefly) return;
   const base::KeepErrno keep;
   enter_scheduler(*worker);
-  if (!worker->aside && worker->yield_wanted) yield_thread(*worker, scheduler.waiting);
+  if (!worker->aside && !worker->is_in_grace() && worker->yield_wanted) yield_thread(*worker, scheduler.waiting);
   leave_scheduler(*worker);
 }
 

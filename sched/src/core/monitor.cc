@@ -45,13 +45,14 @@ class Monitor {
       const Nanos now = base::now();
       wake_at_ = base::kForever;
       was_urgent_ = std::exchange(urgent_, false);
-      scheduler.thread_wanted = false;
+      const bool thread_wanted = scheduler.thread_wanted.exchange(false);
       if (scheduler.busy != 0 || grants_changed()) {
         last_busy_ = now;
         trimmer_.note_activity();
         follow_cpu_quota(now);
       }
       supervise(now);
+      if (thread_wanted) start_spares();
       stand_in_for_poller(now);
       thread_cap_.step(now);
       stop_drifters(now);
@@ -96,6 +97,16 @@ class Monitor {
     if (now - std::max(last_poll_, last_claimed_poll()) < kNormalPeriod) return;
     last_poll_ = now;
     poll_network(nullptr);
+  }
+
+  // If many have blocked, so will those that are queued. Starting their threads one by one, each after the last has
+  // got a CPU and blocked, would take twice as long, and far longer on a busy machine.
+  static void start_spares() {
+    constexpr size_t kMostAtOnce = 32;  // About a round's time.
+    const auto blocked = static_cast<size_t>(scheduler.adrift_count);
+    for (size_t count = std::min({scheduler.queue.size(), blocked / 4, kMostAtOnce}); count > 0; --count) {
+      if (!SchedulerLock().start_spare()) return;
+    }
   }
 
   // At Tern's cap on threads or the kernel's there may be no worker to spare, yet pinned and blocked goroutines have
@@ -191,7 +202,8 @@ class Monitor {
         Worker& worker = scheduler.workers[i];
         if (!worker.adrift || worker.aside) continue;
         const uint32_t calls = worker.calls;
-        if (std::exchange(worker.calls_seen, calls) == calls && worker.in_blocking) continue;
+        const bool is_in_same_call = std::exchange(worker.calls_seen, calls) == calls && worker.in_blocking;
+        if (is_in_same_call || worker.outlook != Worker::Outlook::quick) continue;
         any_undeclared = true;
         // It only goes from one wait to the next.
         const uint32_t brief_runs = worker.brief_runs;

@@ -67,6 +67,7 @@ void on_interrupt(base::Thread& /*thread*/, void* context) {
   if (worker->goroutine.load()->stack->holds != 0 && (is_preemptible || base::was_asleep(context)))
     rest(*worker, [] {});
   if (!worker->adrift || worker->aside || !is_preemptible) return;
+  worker->grace = 0;
   enter_scheduler(*worker);
   if (worker->processor == nullptr) yield_thread(*worker, scheduler.preempted);
   leave_scheduler(*worker);
@@ -88,7 +89,7 @@ void step_aside() {
 }
 
 Processor* recover_processor(Worker& worker) {
-  if (worker.aside) return nullptr;
+  if (worker.aside || (worker.grace > 0 && --worker.grace > 0)) return nullptr;
   SchedulerLock lock;
   if (worker.owned == nullptr) lock.acquire(worker);
   return worker.owned;
@@ -124,7 +125,7 @@ void park_pinned(Worker& worker) {
 }
 
 void give_way(Worker& worker, MayBlock may_block) {
-  if (worker.thread->in_runtime() || worker.aside) return;
+  if (worker.thread->in_runtime() || worker.aside || worker.is_in_grace()) return;
   if (may_block == MayBlock::yes) return yield();
   enter_scheduler(worker);
   // One that is adrift has more likely come back from a blocking call than run too long.

@@ -39,8 +39,8 @@ void start_worker(Worker& worker) {
     base::print("tern: cannot start more than %d threads (%s; %s), so goroutines will wait for one\n",
                 scheduler.worker_count.load(), strerrordesc_np(error), base::kThreadLimits);
   }
-  lock.release(worker);
-  --scheduler.spinning;
+  if (worker.owned != nullptr) lock.release(worker);
+  if (std::exchange(worker.spinning, false)) --scheduler.spinning;
   worker.next = std::exchange(scheduler.retired_workers, &worker);
 }
 
@@ -196,7 +196,8 @@ void SchedulerLock::send_looking(Worker& worker) {
 
 bool SchedulerLock::rescue_lock_holder() {
   if (scheduler.available <= 0 || scheduler.urgent != 0 || base::now() < scheduler.next_thread_attempt) return false;
-  if (!scheduler.queue.bring_forward([](const Goroutine& goroutine) { return goroutine.plain_locks != 0; })) return false;
+  if (!scheduler.queue.bring_forward([](const Goroutine& goroutine) { return goroutine.plain_locks != 0; }))
+    return false;
   Worker* const worker = add_worker();
   if (worker == nullptr) return false;
   ++scheduler.urgent;

@@ -81,9 +81,13 @@ struct Processor {
 
 // A thread that runs goroutines.
 struct alignas(base::kCacheLine) Worker {
-  void await_grant(base::Nanos deadline) const {
-    while (granted == 0 && base::now() < deadline) base::futex_wait(granted, 0, deadline);
+  enum class Outlook : uint8_t { quick, waits, sleeps };
+
+  void await_grant(base::Nanos deadline) {
+    while ((awake_since = base::now()) < deadline && granted == 0) base::futex_wait(granted, 0, deadline);
   }
+  // Inside the scheduler, or just after.
+  bool is_in_grace() const { return processor == nullptr && grace > 0; }
 
   // The thread's own.
   base::Thread* thread = nullptr;
@@ -93,15 +97,16 @@ struct alignas(base::kCacheLine) Worker {
   Goroutine* successor = nullptr;  // Picked on a goroutine's stack, to be started from the thread's own.
   std::byte* native_context = nullptr;
   base::SanitizerFiber native_fiber;
-  base::Nanos last_return = 0;  // From a call that was likely to wait.
-  bool ran_briefly = false;     // Between the last two of those.
+  base::Nanos awake_since = 0;  // Its last wait: for a processor, or in a call that was likely to wait.
+  bool ran_briefly = false;     // Before the last such call.
+  int grace = 0;                // How many more times it may enter the scheduler without asking for a processor.
 
   // Written by the thread, and read by the monitor.
   std::atomic<Goroutine*> goroutine{nullptr};
   std::atomic<int> depth{1};  // Of Callers. The scheduler's own loop counts as one.
   std::atomic<bool> in_blocking{false};
-  std::atomic<bool> is_in_sleep{false};
-  std::atomic<uint32_t> calls{0};  // That may block.
+  std::atomic<Outlook> outlook{Outlook::quick};  // Of the call that it is in.
+  std::atomic<uint32_t> calls{0};                // That may block.
   std::atomic<uint32_t> brief_runs{0};
   std::atomic<int> os_id{0};
   // Set by the monitor, and cleared by the thread.
@@ -196,6 +201,8 @@ class TERN_GUARD_TYPE SchedulerLock {
 
   // Starts an idle processor on a worker that will look for goroutines, unless one is looking already.
   void wake_worker() TERN_REQUIRES(scheduler.lock);
+  // Starts a worker without a processor, if the cap allows.
+  bool start_spare() TERN_REQUIRES(scheduler.lock) { return new_worker() != nullptr; }
   // At the cap on threads: starts one more for a runnable goroutine that holds a lock of libc's, which the others may
   // be waiting for. Returns whether there was one.
   bool rescue_lock_holder() TERN_REQUIRES(scheduler.lock);

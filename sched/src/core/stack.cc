@@ -59,7 +59,8 @@ void install_guard(Stack& stack) TERN_REQUIRES(growth_lock) {
 std::byte* map_slab(size_t count, size_t size) {
   if (all_stacks.full()) return nullptr;
   const size_t offset = size % base::kPageTableReach == 0 ? base::kPageTableReach / 2 : 0;
-  return base::map_stacks(count * size, count * size >= base::kPageTableReach ? base::kPageTableReach : kSmallest, offset);
+  return base::map_stacks(count * size, count * size >= base::kPageTableReach ? base::kPageTableReach : kSmallest,
+                          offset);
 }
 
 // LeakSanitizer reads all that it is told of, touched or not. So it is told of the tops, and at exit of what is in use.
@@ -87,7 +88,8 @@ Stack& create_stack(uint8_t size_class) {
     if (pool.unused == nullptr) pool.unused = map_slab(count = 1, size);  // Near a limit, there may be room for one.
     if (pool.unused == nullptr) {
       base::fatal(
-          "out of memory: cannot map goroutine stack number %zu, of %zu KiB. Lower TERN_STACK (to 256KiB, say), or %s. With "
+          "out of memory: cannot map goroutine stack number %zu, of %zu KiB. Lower TERN_STACK (to 256KiB, say), or %s. "
+          "With "
           "vm.overcommit_memory=2, all of a stack counts as used",
           all_stacks.size() + 1, size >> 10, base::kMemoryLimits);
     }

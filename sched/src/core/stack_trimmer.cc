@@ -75,7 +75,8 @@ void shrink(std::span<const size_t> indexes) {
       const Group group = group_of(index);
       group.add_holds(1);
       // Neighbours go in one system call.
-      const bool joins = group_count != 0 && groups[group_count - 1].end == group.first && lies_below_next(group.first - 1);
+      const bool joins =
+          group_count != 0 && groups[group_count - 1].end == group.first && lies_below_next(group.first - 1);
       if (joins) {
         groups[group_count - 1].end = group.end;
       } else {

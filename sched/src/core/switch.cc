@@ -193,6 +193,9 @@ void yield() {
   enter_scheduler(*worker);
   Goroutine& self = *worker->goroutine.load(std::memory_order_relaxed);
   Processor* const processor = worker->processor;
+  if (worker->is_in_grace()) [[unlikely]] {
+    return leave_scheduler(*worker);  // It is in nobody's way.
+  }
   if (self.is_pinned) [[unlikely]] {
     yield_thread(*worker, scheduler.waiting);
     return leave_scheduler(*worker);

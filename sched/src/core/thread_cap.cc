@@ -1,5 +1,5 @@
-// The threads may all be waiting for a goroutine that has none. If it holds a standard lock, that is likely, and it gets
-// one. Otherwise only time tells: a call may be waiting for another process, or for a thread that is not Tern's.
+// The threads may all be waiting for a goroutine that has none. If it holds a standard lock, that is likely, and it
+// gets one. Otherwise only time tells: a call may be waiting for another process, or for a thread that is not Tern's.
 #include "core/thread_cap.h"
 
 #include <utility>
@@ -19,7 +19,7 @@ constexpr base::Nanos kPatience = 10 * base::kSecond;
 bool will_go_on(const Worker& worker) {
   const Goroutine* const goroutine = worker.goroutine;
   if (goroutine == nullptr) return false;
-  if (worker.in_blocking) return worker.is_in_sleep || !base::is_thread_asleep(worker.os_id);
+  if (worker.in_blocking) return worker.outlook == Worker::Outlook::sleeps || !base::is_thread_asleep(worker.os_id);
   const bool is_parked = goroutine->state == GoroutineState::waiting;
   if (is_parked) return goroutine->has_deadline;
   return !base::is_thread_asleep(worker.os_id);

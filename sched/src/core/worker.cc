@@ -154,6 +154,7 @@ void serve_as_poller(Worker& worker) {
   PollEvents buffer;
   std::span<base::Poller::Event> events;
   worker.thread->while_idle([&] { events = wait_for_events(buffer); });
+  worker.awake_since = base::now();
   {
     SchedulerLock lock;
     scheduler.has_poller = false;
@@ -182,6 +183,7 @@ bool sleep_until_granted(Worker& worker) {
 // Gives up the processor, if it has one, and waits for a reason to go on. Returns false if the thread should end.
 bool idle(Worker& worker) {
   bool polls = false;
+  worker.grace = 0;
   {
     SchedulerLock lock;
     if (std::exchange(worker.processor, nullptr) != nullptr) lock.release(worker);
@@ -236,6 +238,7 @@ void run_worker(void* record) {
   thread.enter_runtime();
   worker.thread = &thread;
   worker.os_id = thread.os_id();
+  worker.awake_since = base::now();
   worker.processor = worker.owned;
   worker.exceptions = reinterpret_cast<base::ExceptionState*>(abi::__cxa_get_globals());
   if (base::has_tsan()) worker.native_fiber.adopt_thread();

@@ -54,7 +54,8 @@ Result<size_t> when_ready(Descriptor& descriptor, Io io, const Context& context,
     if (const std::error_code error = descriptor.obstacle(io, context)) return error;
     const uint32_t seen = descriptor.edges(io);
     if (io == Io::write || !descriptor.is_drained(seen)) {
-      if (const ssize_t result = without_blocking([&] { return call(seen); }); result >= 0) return static_cast<size_t>(result);
+      if (const ssize_t result = without_blocking([&] { return call(seen); }); result >= 0)
+        return static_cast<size_t>(result);
       const std::error_code error = last_error();
       if (error.value() == EINTR) continue;
       if (error.value() != EAGAIN) return error;
@@ -167,7 +168,8 @@ Result<Conn> dial_at(const Address& address, const Context& context, base::Nanos
   if (fd < 0) return last_error();
   // Before the poller knows it: an unconnected socket looks hung up.
   const auto connect = [&] {
-    return without_blocking([&] { return ::connect(fd, address.raw(), address.length); }) == 0 ? std::error_code() : last_error();
+    return without_blocking([&] { return ::connect(fd, address.raw(), address.length); }) == 0 ? std::error_code()
+                                                                                               : last_error();
   };
   std::error_code error = connect();
   Result<OwnedDescriptor> adopted = adopt(fd, address.family() != AF_UNIX);

@@ -108,7 +108,8 @@ void print_folded(std::span<const uintptr_t> frames, size_t elided, RuntimeFrame
   for (size_t i = 0; i < frames.size(); ++i) {
     InlinedFrames buffer;
     for (const SourceFrame& frame : base::symbolize(frames[i], buffer)) {
-      const bool is_inlined_library = frame.offset == 0 && frame.file != nullptr && contains(frame.file, "/include/c++/");
+      const bool is_inlined_library =
+          frame.offset == 0 && frame.file != nullptr && contains(frame.file, "/include/c++/");
       if (is_inlined_library || (runtime_frames == RuntimeFrames::hidden && is_runtime_frame(frame))) continue;
       std::string name = shortened(name_of(frame));
       if (std::ranges::find(lines, name, &Line::name) != lines.end()) continue;
@@ -169,7 +170,8 @@ void print_frames(std::span<const uintptr_t> frames, size_t elided, RuntimeFrame
     if (elided != 0 && i == frames.size() / 2) base::print("...%zu frames elided...\n", elided);
     InlinedFrames buffer;
     for (const SourceFrame& frame : base::symbolize(frames[i], buffer)) {
-      if (runtime_frames == RuntimeFrames::shown || !is_runtime_frame(frame)) print_frame(name_of(frame), frame, frames[i]);
+      if (runtime_frames == RuntimeFrames::shown || !is_runtime_frame(frame))
+        print_frame(name_of(frame), frame, frames[i]);
     }
   }
 }

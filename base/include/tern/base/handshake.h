@@ -22,7 +22,7 @@ struct Pause {
 using AsideHook = void (*)(Thread& thread, bool is_set_aside);
 
 struct HandshakeOptions {
-  // Otherwise it passes over the threads that are set aside.
+  // Otherwise it passes over the threads that are set aside, and does not order what their signal handlers store.
   bool asks_all = true;
   // What the action sets Thread::round to. A thread that was passed over gets it as it wakes.
   std::optional<uint32_t> round{};

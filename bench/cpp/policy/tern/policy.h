@@ -17,9 +17,12 @@ using Ref = tern::Ptr<T>;
 template <typename T>
 using Array = tern::Vector<T>;
 
+using tern::blocking;
 using tern::make;
 
 inline constexpr bool kCollected = true;
+
+inline void offer_turn() { tern::yield(); }
 
 inline bool on_plain_threads() { return std::getenv("BENCH_PLAIN_THREADS") != nullptr; }
 

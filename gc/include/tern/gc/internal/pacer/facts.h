@@ -50,9 +50,10 @@ struct CycleResult {
   base::Nanos assist_time = 0;
   base::Nanos background_time = 0;
   base::Nanos idle_time = 0;
+  base::Nanos handshake_time = 0;  // With thousands of waiting threads, most of what a full cycle costs.
   int procs = 1;
 
-  base::Nanos cost() const { return assist_time + background_time + idle_time; }
+  base::Nanos cost() const { return assist_time + background_time + idle_time + handshake_time; }
 };
 
 // What a cycle's destructors did to the garbage behind unmanaged blocks.
