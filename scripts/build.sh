@@ -94,7 +94,7 @@ run_variant() {
     clang-lto) test_variant "$1" "${clang[@]}" "$lto" ;;
     checked) test_variant "$1" -DTERN_CHECKED=ON ;;
     asan) test_variant "$1" "${clang[@]}" '-DCMAKE_CXX_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=all' ;;
-    tsan) test_variant "$1" "${clang[@]}" -DCMAKE_CXX_FLAGS=-fsanitize=thread ;;
+    tsan) test_variant "$1" "${clang[@]}" -DCMAKE_CXX_FLAGS=-fsanitize=thread -DTERN_CHECKED=ON ;;
     jemalloc | mimalloc) test_beside_allocator "$1" ;;
     shared) test_shared ;;
     conda-grpc) test_conda_grpc ;;

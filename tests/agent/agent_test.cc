@@ -11,6 +11,7 @@
 #include <fstream>
 #include <future>
 #include <list>
+#include <thread>
 
 #include "helpers/directory.h"
 #include "tern/support/address.h"
@@ -167,6 +168,13 @@ TEST_F(AgentTest, OffIsASuccessThatServesNothing) {
     EXPECT_EQ(agent->address(), "");
     EXPECT_FALSE(fs::exists(support::default_socket_path(geteuid(), getpid())));
   }
+}
+
+TEST_F(AgentTest, DoesNotAttachItsCaller) {
+  std::thread([] {
+    EXPECT_TRUE(start());
+    EXPECT_EQ(base::Thread::current(), nullptr);
+  }).join();
 }
 
 TEST_F(AgentTest, StartsAndStopsInAGoroutine) {

@@ -27,7 +27,8 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
 endif()
 
 find_package(Boost REQUIRED COMPONENTS context)
-tern_test(edges_test roots/closures_test.cc roots/other_stacks_test.cc roots/thread_exit_test.cc LIBRARIES Boost::context)
+tern_test(edges_test roots/closures_test.cc roots/other_stacks_test.cc roots/thread_exit_test.cc
+  roots/waiting_threads_test.cc LIBRARIES Boost::context)
 
 add_library(gc_plugin MODULE roots/plugin.cc)
 target_link_libraries(gc_plugin PRIVATE tern::plugin)

@@ -1,5 +1,6 @@
 tern_test(sched_test
   sync/chan_test.cc
+  core/blocking_test.cc
   core/goroutine_test.cc
   net/net_test.cc
   core/preempt_test.cc
@@ -16,6 +17,14 @@ target_link_options(steal_test PRIVATE LINKER:--wrap=_ZN4tern4base3nowEv)
 set_target_properties(steal_test PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
 # Apart, because it replaces connect.
 tern_test(self_connect_test net/self_connect_test.cc)
+
+find_library(TERN_LIBPQ pq)
+find_library(TERN_HIREDIS hiredis)
+find_path(TERN_LIBPQ_HEADERS libpq-fe.h PATH_SUFFIXES postgresql)
+if(TERN_LIBPQ AND TERN_LIBPQ_HEADERS AND TERN_HIREDIS)
+  tern_test(database_test core/database_test.cc LIBRARIES ${TERN_LIBPQ} ${TERN_HIREDIS})
+  target_include_directories(database_test SYSTEM PRIVATE ${TERN_LIBPQ_HEADERS})
+endif()
 
 # These choose their own sanitizers, and examine crashes that a sanitizer would take over.
 if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")

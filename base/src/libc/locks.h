@@ -19,7 +19,8 @@ namespace tern::base::libc {
 struct Mutex {
   static bool is_free(const Call& call) {
     const auto& data = call.first<pthread_mutex_t>()->__data;
-    return load_relaxed(data.__lock) == 0 || load_relaxed(data.__owner) == Thread::current()->os_id();
+    return load_relaxed(data.__lock) == 0 ||
+           (has_owner(call) && load_relaxed(data.__owner) == Thread::current()->os_id());
   }
   static bool has_owner(const Call& call) {
     constexpr int kKindBits = 127;  // The type, robustness and priority protocol.

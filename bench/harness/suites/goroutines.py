@@ -25,7 +25,16 @@ SUITE = Suite(
         twice_go("skynet", "1000000", "1000"),
         Case("timeout", TWINS, "timeout 1500000", "timeout 100"),
         Case("worker-pool", TWINS, "worker-pool 400000 700 64", "worker-pool 100 10 4"),
-        Case("parked-memory", TWINS, "parked-memory 1000000", "parked-memory 100", [Under("bytes_each", 5000)], megabytes=5000),
+        Case("parked-memory", TWINS, "parked-memory 1000000", "parked-memory 100", [Under("bytes_each", 9300)], megabytes=9500),
+        Case(
+            "parked-memory-256KiB",
+            [TERN],
+            "parked-memory 1000000",
+            "parked-memory 100",
+            [Under("bytes_each", 5000)],
+            env={"TERN_STACK": "256KiB"},
+            megabytes=5000,
+        ),
         Case(
             "unstarted-memory",
             TWINS,

@@ -195,7 +195,7 @@ void SchedulerLock::send_looking(Worker& worker) {
 }
 
 bool SchedulerLock::rescue_lock_holder() {
-  if (scheduler.available <= 0 || scheduler.urgent != 0 || base::now() < scheduler.next_thread_attempt) return false;
+  if (scheduler.available <= 0 || base::now() < scheduler.next_thread_attempt) return false;
   if (!scheduler.queue.bring_forward([](const Goroutine& goroutine) { return goroutine.plain_locks != 0; }))
     return false;
   Worker* const worker = add_worker();

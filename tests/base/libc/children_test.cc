@@ -1,44 +1,30 @@
-// The programs that a runtime thread starts, and Tern's versions of the C library's functions for that.
+// What a goroutine has of the host's signal mask and limits, and what it passes on to the programs that it starts.
+// Both are settled as the first goroutine starts, so each test has a process of its own.
 #include <fcntl.h>
-#include <gtest/gtest.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
-#include <array>
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
-#include <functional>
-#include <semaphore>
-#include <string>
-#include <thread>
 
-#include "tern/base/internal/os.h"
-#include "tern/base/internal/thread.h"
+#include "helpers/fresh_process.h"
+#include "sched/support.h"
 
-namespace tern::base {
+namespace tern::test {
 namespace {
 
-// Succeeds if no signal is blocked. No shell comes between, since some clear the mask.
-constexpr const char* kGrep = "/bin/grep";
-constexpr const char* kPattern = "^SigBlk:.0*$";
-constexpr const char* kStatus = "/proc/self/status";
-char* const* const kCheck = [] {
-  static const char* arguments[] = {"grep", "-q", kPattern, kStatus, nullptr};
-  return const_cast<char**>(arguments);
-}();
-// A shell that ignores the signal goes on.
-constexpr const char* kTerminateSelf = "kill -TERM $$; exit 0";
+constexpr rlim_t kSoftLimit = 256;
 
-void on_runtime_thread(const std::function<void()>& body) {
-  static std::binary_semaphore done(0);
-  const auto run = [](void* function) {
-    (*static_cast<std::function<void()>*>(function))();
-    done.release();
-  };
-  ASSERT_EQ(start_runtime_thread("test", run, const_cast<std::function<void()>*>(&body)), 0);
-  done.acquire();
+rlimit descriptor_limits() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit;
+}
+
+void set_soft_limit(rlim_t soft) {
+  const rlimit limit{soft, descriptor_limits().rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &limit), 0);
 }
 
 int status_of(pid_t child) {
@@ -47,147 +33,133 @@ int status_of(pid_t child) {
   return status;
 }
 
-int spawn_check(const posix_spawnattr_t* attributes = nullptr) {
+// Starts grep in every way there is. No shell comes between where none has to, since some clear the mask.
+void expect_in_each_child(const std::string& pattern, const std::string& file) {
+  const char* const texts[] = {"grep", "-q", pattern.c_str(), file.c_str(), nullptr};
+  auto* const arguments = const_cast<char* const*>(texts);
+  const std::string command = "exec grep -q '" + pattern + "' " + file;
+  EXPECT_EQ(system(command.c_str()), 0);
+  EXPECT_EQ(pclose(popen(command.c_str(), "r")), 0);
   pid_t child = 0;
-  EXPECT_EQ(posix_spawn(&child, kGrep, nullptr, attributes, kCheck, environ), 0);
-  return status_of(child);
-}
-
-bool is_blocked(int signal) {
-  sigset_t mask;
-  pthread_sigmask(SIG_SETMASK, nullptr, &mask);
-  return sigismember(&mask, signal) == 1;
-}
-
-TEST(Children, OfAShellCallHeedSigterm) {
-  on_runtime_thread([] {
-    EXPECT_EQ(system(kTerminateSelf), SIGTERM);
-    EXPECT_EQ(pclose(popen(kTerminateSelf, "r")), SIGTERM);
-    std::signal(SIGINT, SIG_DFL);
-    EXPECT_EQ(system("kill -INT $$; exit 0"), SIGINT);
-    EXPECT_TRUE(is_blocked(SIGTERM));
-  });
-}
-
-TEST(Children, OfPosixSpawnHaveNoSignalBlocked) {
-  on_runtime_thread([] {
-    EXPECT_EQ(spawn_check(), 0);
-    pid_t child = 0;
-    ASSERT_EQ(posix_spawnp(&child, "grep", nullptr, nullptr, kCheck, environ), 0);
-    EXPECT_EQ(status_of(child), 0);
-    EXPECT_EQ(posix_spawn(&child, "/no/such/program", nullptr, nullptr, kCheck, environ), ENOENT);
-    std::thread([] { EXPECT_EQ(spawn_check(), 0); }).join();
-  });
-}
-
-// Unlike fork, _Fork runs no handlers.
-TEST(Children, OfEachExecHaveNoSignalBlocked) {
-  static constexpr void (*kExecs[])() = {
-      [] { execve(kGrep, kCheck, environ); },
-      [] { execv(kGrep, kCheck); },
-      [] { execvp("grep", kCheck); },
-      [] { execl(kGrep, "grep", "-q", kPattern, kStatus, nullptr); },
-      [] { execlp("grep", "grep", "-q", kPattern, kStatus, nullptr); },
-      [] {
-        const char* const environment[] = {"PLANTED=1", nullptr};
-        execle(kGrep, "grep", "-q", "PLANTED=1", "/proc/self/environ", nullptr, environment);
-      },
-  };
-  on_runtime_thread([] {
-    for (const auto& exec : kExecs) {
-      const pid_t child = _Fork();
-      if (child == 0) exec(), _exit(1);
-      EXPECT_EQ(status_of(child), 0) << &exec - kExecs;
+  ASSERT_EQ(posix_spawn(&child, "/bin/grep", nullptr, nullptr, arguments, environ), 0);
+  EXPECT_EQ(status_of(child), 0);
+  ASSERT_EQ(posix_spawnp(&child, "grep", nullptr, nullptr, arguments, environ), 0);
+  EXPECT_EQ(status_of(child), 0);
+  for (int way = 0; way < 5; ++way) {
+    child = way == 0 ? fork() : _Fork();  // Which runs no handlers.
+    if (child == 0) {
+      if (way == 0) execlp("grep", "grep", "-q", texts[2], texts[3], nullptr);
+      if (way == 1) execve("/bin/grep", arguments, environ);
+      if (way == 2) execv("/bin/grep", arguments);
+      if (way == 3) execvp("grep", arguments);
+      if (way == 4) execvpe("grep", arguments, environ);
+      _exit(1);
     }
-    EXPECT_EQ(execl("/no/such/program", "program", nullptr), -1);
-    EXPECT_EQ(errno, ENOENT);
-    EXPECT_TRUE(is_blocked(SIGTERM));
-  });
-}
-
-TEST(Children, KeepAMaskThatTheHostChose) {
-  sigset_t mask;
-  sigemptyset(&mask);
-  sigaddset(&mask, SIGUSR1);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &mask);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  on_runtime_thread([&] { EXPECT_NE(spawn_check(&attributes), 0); });
-  std::thread([&] {
-    sigfillset(&mask);
-    pthread_sigmask(SIG_SETMASK, &mask, nullptr);
-    EXPECT_NE(spawn_check(), 0);
-  }).join();
-}
-
-TEST(Children, LeaveAPendingSignalToTheHostsSigwait) {
-  sigset_t awaited;
-  sigemptyset(&awaited);
-  sigaddset(&awaited, SIGUSR1);
-  pthread_sigmask(SIG_BLOCK, &awaited, nullptr);
-  kill(getpid(), SIGUSR1);
-  on_runtime_thread([] { EXPECT_EQ(system("true") | pclose(popen("true", "r")) | spawn_check(), 0); });
-  int signal = 0;
-  EXPECT_EQ(sigwait(&awaited, &signal), 0);
-  pthread_sigmask(SIG_UNBLOCK, &awaited, nullptr);
-}
-
-TEST(RuntimeThread, LeavesSigurgToTheHostsThreads) {
-  std::thread([] {
-    Thread::attach();
-    on_runtime_thread([] { EXPECT_TRUE(is_blocked(SIGURG)); });
-    EXPECT_FALSE(is_blocked(SIGURG));
-  }).join();
-}
-
-TEST(Popen, IsNotCutShortByCancellation) {
-  int status = -1;
-  const auto cancelled = [](void* result) -> void* {
-    pthread_cancel(pthread_self());
-    *static_cast<int*>(result) = pclose(popen("exit 3", "r"));
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
-    return nullptr;
-  };
-  pthread_t thread{};
-  ASSERT_EQ(pthread_create(&thread, nullptr, cancelled, &status), 0);
-  pthread_join(thread, nullptr);
-  EXPECT_EQ(status, W_EXITCODE(3, 0));
-  EXPECT_EQ(pclose(popen("true", "r")), 0);
-}
-
-TEST(System, GivesTheStatusAndIgnoresCtrlCOnlyMeanwhile) {
-  static volatile sig_atomic_t interrupts = 0;
-  const auto before = std::signal(SIGINT, [](int) { interrupts = interrupts + 1; });
-  EXPECT_NE(system(nullptr), 0);
-  EXPECT_EQ(system("kill -INT $PPID; exit 3"), W_EXITCODE(3, 0));
-  EXPECT_EQ(interrupts, 0);
-  raise(SIGINT);
-  EXPECT_EQ(interrupts, 1);
-  EXPECT_FALSE(is_blocked(SIGCHLD));
-  std::signal(SIGINT, before);
-}
-
-TEST(Popen, ReadsWritesAndGivesTheStatus) {
-  FILE* const reader = popen("echo text; exit 4", "re");
-  std::array<char, 16> line{};
-  EXPECT_STREQ(fgets(line.data(), line.size(), reader), "text\n");
-  EXPECT_EQ(fcntl(fileno(reader), F_GETFD), FD_CLOEXEC);
-  EXPECT_EQ(pclose(reader), W_EXITCODE(4, 0));
-
-  // The first ends only if the second has not inherited its pipe.
-  FILE* const first = popen("exit $(cat)", "w");
-  FILE* const second = popen("cat", "w");
-  EXPECT_EQ(fcntl(fileno(first), F_GETFD), 0);
-  fputs("5", first);
-  EXPECT_EQ(pclose(first), W_EXITCODE(5, 0));
-  EXPECT_EQ(pclose(second), 0);
-
-  for (const char* mode : {"", "rw", "x"}) {
-    EXPECT_EQ(popen("true", mode), nullptr);
-    EXPECT_EQ(errno, EINVAL);
+    EXPECT_EQ(status_of(child), 0) << way;
   }
 }
 
+void expect_limit_in_each_child(rlim_t soft) {
+  expect_in_each_child("^Max open files  *" + std::to_string(soft) + " ", "/proc/self/limits");
+}
+
+void raise_the_limit() {
+  set_soft_limit(kSoftLimit);
+  keep_alive(make<int>());
+  collect();
+  EXPECT_EQ(descriptor_limits().rlim_cur, kSoftLimit) << "memory alone is no reason";
+  run([] {
+    const rlim_t raised = descriptor_limits().rlim_max - 1;
+    EXPECT_EQ(descriptor_limits().rlim_cur, raised);
+    expect_limit_in_each_child(kSoftLimit);
+    EXPECT_EQ(execv("/no/such/program", environ), -1);
+    EXPECT_EQ(errno, ENOENT);
+    EXPECT_EQ(descriptor_limits().rlim_cur, raised);
+    EXPECT_NE(system(nullptr), 0);
+
+    set_soft_limit(2 * kSoftLimit);
+    expect_limit_in_each_child(2 * kSoftLimit);
+  });
+}
+
+TEST(Children, GetTheLimitOnFilesThatTernFoundOrThatTheHostChose) {
+  const FreshProcess fresh;
+  EXPECT_PASSES_ALONE(raise_the_limit());
+}
+
+void spawn_with_many_files_open() {
+  set_soft_limit(kSoftLimit);
+  run([] {
+    for (rlim_t i = 0; i < kSoftLimit; ++i) ASSERT_GE(open("/dev/null", O_RDONLY | O_CLOEXEC), 0);
+    std::atomic<bool> is_done = false;
+    const std::jthread opener([&] {
+      while (!is_done) ASSERT_EQ(close(open("/dev/null", O_RDONLY | O_CLOEXEC)), 0);
+    });
+    for (int round = 0; round < 10; ++round) {
+      const char* const arguments[] = {"sleep", "60", nullptr};
+      pid_t child = 0;
+      rlimit limit{};
+      EXPECT_EQ(posix_spawnp(&child, "sleep", nullptr, nullptr, const_cast<char* const*>(arguments), environ), 0);
+      if (child == 0) break;
+      prlimit(child, RLIMIT_NOFILE, nullptr, &limit);
+      EXPECT_EQ(limit.rlim_cur, kSoftLimit);
+      kill(child, SIGKILL);
+      status_of(child);
+    }
+    is_done = true;
+  });
+}
+
+TEST(Children, CostOtherThreadsNoDescriptor) {
+  const FreshProcess fresh;
+  EXPECT_PASSES_ALONE(spawn_with_many_files_open());
+}
+
+void inherit_the_mask() {
+  sigset_t awaited;
+  sigemptyset(&awaited);
+  sigaddset(&awaited, SIGUSR1);
+  // Destructors may have started workers already.
+  struct Noisy {
+    ~Noisy() { base::escape(this); }
+    int value = 0;
+  };
+  for (int i = 0; i < 10'000; ++i) make<Noisy>();
+  collect();
+  EXPECT_GT(sched::scheduler_stats().threads, 0);
+  pthread_sigmask(SIG_SETMASK, &awaited, nullptr);
+  kill(getpid(), SIGUSR1);
+  static std::atomic<int> raised = 0;
+  std::signal(SIGUSR2, [](int) { ++raised; });
+  run([] {
+    raise(SIGUSR2);
+    EXPECT_EQ(raised, 1);
+    EXPECT_EQ(system("kill -TERM $$; exit 0"), SIGTERM);
+    expect_in_each_child("^SigBlk:.0*[02]00$", "/proc/self/status");
+  });
+  int signal = 0;
+  EXPECT_EQ(sigwait(&awaited, &signal), 0);
+}
+
+TEST(Goroutines, HaveTheSignalMaskOfTheThreadThatStartedTheFirst) {
+  const FreshProcess fresh;
+  EXPECT_PASSES_ALONE(inherit_the_mask());
+}
+
+void write_to_a_broken_pipe() {
+  std::signal(SIGPIPE, SIG_DFL);
+  int ends[2];
+  ASSERT_EQ(pipe(ends) | close(ends[0]), 0);
+  const bool survived =
+      run([&] { return write(ends[1], "x", 1) == -1 && errno == EPIPE && system("kill -PIPE $$; exit 0") == SIGPIPE; });
+  if (survived) fputs("the goroutine got EPIPE", stderr);
+  base::escape(ends + write(ends[1], "x", 1) + 1);
+}
+
+TEST(Goroutines, GetEpipeWhereAThreadIsKilled) {
+  const FreshProcess fresh;
+  EXPECT_EXIT(write_to_a_broken_pipe(), testing::KilledBySignal(SIGPIPE), "the goroutine got EPIPE");
+}
+
 }  // namespace
-}  // namespace tern::base
+}  // namespace tern::test

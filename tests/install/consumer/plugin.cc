@@ -1,5 +1,7 @@
 #include "plugin.h"
 
+#include <unistd.h>
+
 #include <map>
 #include <utility>
 
@@ -53,5 +55,6 @@ const Plugin plugin{
     .make_private = [](tern::Chan<int> destroyed) -> Ptr<void> { return tern::make<Private>(std::move(destroyed)); },
     .request_id = request_id,
     .can_listen = [] { return static_cast<bool>(tern::net::listen("127.0.0.1:0")); },
+    .naps = [] { return usleep(100'000) == 0; },
     .point_at_a_local = point_at_a_local,
 };

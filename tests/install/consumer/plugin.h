@@ -18,6 +18,7 @@ struct Plugin {
   int (*request_id)(const tern::Context& context);
   // Uses a part of the runtime that the host does not.
   bool (*can_listen)();
+  bool (*naps)();
   void (*point_at_a_local)();
 };
 

@@ -1,6 +1,8 @@
 // usage: host PLUGIN [misuse]. Passes Ptrs to a plugin and back. Run it with GODEBUG=clobberfree=1.
 #include <dlfcn.h>
 
+#include <atomic>
+
 #include "plugin.h"
 
 namespace {
@@ -33,6 +35,16 @@ void check_goroutine(const Plugin& loaded) {
   for (const tern::Ptr<Node>& ring : rings) require(is_ring(ring, 2 * value++), "the plugin's replies are intact");
 }
 
+void check_nap(const Plugin& loaded) {
+  std::atomic<bool> is_over = false;
+  tern::WaitGroup group;
+  group.go([&] {
+    while (!is_over) tern::collect();
+  });
+  require(loaded.naps(), "the plugin sleeps through collections");
+  is_over = true;
+}
+
 void check_destructors_after_dlclose(const Plugin& loaded, void* library) {
   constexpr int kObjects = 100;
   const tern::Chan<int> destroyed(kObjects);
@@ -56,6 +68,7 @@ int main(int argc, char** argv) {
 
     check_roots(loaded);
     check_goroutine(loaded);
+    check_nap(loaded);
     require(loaded.request_id(tern::Context().with_value(RequestId{42})) == 42, "the plugin finds a context's value");
     require(loaded.can_listen(), "the plugin can listen");
     check_destructors_after_dlclose(loaded, library);

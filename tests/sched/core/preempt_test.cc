@@ -1,15 +1,11 @@
 // No goroutine starves the others, whatever it does.
-#include <poll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstring>
-#include <ctime>
 #include <latch>
 #include <mutex>
-#include <stdexcept>
 #include <thread>
 #include <vector>
 
@@ -376,85 +372,6 @@ TEST(Fairness, TheTimersOfAnIdleProcessorFire) {
     };
     EXPECT_LE(median_late_switches(set_both, [&] { return fired == 2; }), kMostLateSwitches);
   });
-}
-
-TEST(Blocking, PassesResultsErrnoAndExceptionsOnTheSameThread) {
-  const Procs procs(1);
-  std::atomic<int> turns = 0;
-  const Loops rivals(2, [&](int) { errno = 0, ++turns, yield(); });
-  const auto await_rivals = [&] { EXPECT_TRUE(eventually([&, before = turns.load()] { return turns > before + 2; })); };
-  on_both([&] {
-    const int thread = gettid();
-    int number = 0;
-    EXPECT_EQ(&blocking([&]() -> int& { return number; }), &number);
-    EXPECT_EQ(blocking([&] { return await_rivals(), close(-1); }), -1);
-    EXPECT_EQ(errno, EBADF);
-    EXPECT_EQ(*blocking([] { return blocking([] { return make<int>(gettid()); }); }), thread);
-    EXPECT_THROW(blocking([] { throw std::runtime_error("from inside"); }), std::runtime_error);
-    EXPECT_EQ(gettid(), thread);
-  });
-}
-
-TEST(Blocking, IsNeverInterruptedByCollection) {
-  const Loops collecting(1, [](int) { collect(); });
-  const uint64_t cycles = mem_stats().num_gc;
-  WaitGroup group;
-  for (int i = 0; i < 4; ++i) {
-    group.go([&] {
-      for (int round = 0; round < 50 || mem_stats().num_gc < cycles + 20; ++round) {
-        const timespec time{.tv_sec = 0, .tv_nsec = 1'000'000};
-        ASSERT_EQ(blocking([&] { return nanosleep(&time, nullptr); }), 0);
-        ASSERT_EQ(blocking([] { return poll(nullptr, 0, 1); }), 0);
-      }
-    });
-  }
-}
-
-long context_switches() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_nvcsw + usage.ru_nivcsw;
-}
-
-TEST(Blocking, ExtraThreadsRetireAndAnIdleProcessSleeps) {
-  const Procs procs(2);
-  run([] {
-    std::latch everyone(200);
-    WaitGroup group;
-    for (int i = 0; i < 200; ++i) group.go([&] { blocking([&] { everyone.arrive_and_wait(); }); });
-    group.wait();
-    EXPECT_GT(scheduler_stats().threads, 100);
-  });
-  EXPECT_TRUE(eventually([] { return scheduler_stats().threads <= 3; }));
-  if (base::has_tsan()) return;  // Its own thread keeps waking.
-  EXPECT_TRUE(eventually([] {
-    const long switches = context_switches();
-    const std::clock_t cpu = std::clock();
-    usleep(500'000);
-    return context_switches() - switches <= 2 && std::clock() - cpu < CLOCKS_PER_SEC / 500;
-  }));
-}
-
-TEST(Blocking, AtTheThreadCapGoroutinesWait) {
-  const Procs procs(2);
-  ASSERT_TRUE(eventually([] { return scheduler_stats().threads <= 5; }));
-  const int before = set_max_threads(5);
-  EXPECT_EQ(before, 10'000);
-  std::latch gate(1);
-  std::atomic<int> entered = 0;
-  WaitGroup group;
-  for (int i = 0; i < 20; ++i) group.go([&] { blocking([&] { ++entered, gate.wait(); }); });
-  EXPECT_TRUE(eventually([&] { return entered >= 5; }));
-  // The processors are idle beside runnable goroutines, so the scheduler has tried for a thread and gone without.
-  EXPECT_TRUE(eventually([] { return scheduler_stats().busy_procs == 0 && scheduler_stats().runnable == 15; }));
-  EXPECT_EQ(scheduler_stats().threads, 5);
-  EXPECT_EQ(entered, 5);
-  set_max_threads(8);
-  EXPECT_TRUE(eventually([&] { return entered == 8; }));
-  gate.count_down();
-  group.wait();
-  EXPECT_EQ(entered, 20);
-  set_max_threads(before);
 }
 
 }  // namespace

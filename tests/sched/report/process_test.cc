@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
@@ -92,7 +93,7 @@ TEST(Report, ItIsNoDeadlockWhileAPlainThreadCouldEndIt) {
 TEST(Report, ItIsADeadlockOnceThatThreadHasEnded) { EXPECT_THAT(play("abandon").output, HasSubstr("deadlock!")); }
 
 auto reports_overflow() {
-  return AllOf(HasSubstr("fatal error: stack overflow\n"), HasSubstr("exceeds its 256 KiB"), HasSubstr(".stack_size"),
+  return AllOf(HasSubstr("fatal error: stack overflow\n"), HasSubstr("exceeds its 8192 KiB"), HasSubstr(".stack_size"),
                HasSubstr("TERN_STACK"), HasSubstr("\"deep\"]:\n"));
 }
 
@@ -100,18 +101,42 @@ TEST(Report, AnOverflowNamesTheGoroutineAndTheMend) {
   for (const char* kernel : {"", "OLD_KERNEL=1"}) {
     const auto [status, output] = play("overflow", kernel);
     EXPECT_EQ(status, 2);
-    EXPECT_THAT(output, AllOf(reports_overflow(), shows("running, \"deep\"", "recurse"), HasSubstr("frames elided")));
+    EXPECT_THAT(output, AllOf(reports_overflow(), shows("running, \"deep\"", "recurse"),
+                              ContainsRegex("[0-9]{5} more frames, folded")));
     EXPECT_THAT(play("overflow-in-one-frame", kernel).output, reports_overflow());
     EXPECT_THAT(play("overflow-after-a-burst", kernel).output, reports_overflow());
   }
-  EXPECT_EQ(play("overflow-in-one-frame", "TERN_STACK=2MiB").status, 0);
+  EXPECT_EQ(play("overflow-in-one-frame", "TERN_STACK=16MiB").status, 0);
 }
 
 TEST(Report, AnOverflowInTheStandardLibraryIsReportedToo) {
   const auto [status, output] = play("overflow-in-regex");
   EXPECT_EQ(status, 2);
   EXPECT_THAT(output, AllOf(reports_overflow(), HasSubstr("_Executor"), HasSubstr("scenario::overflow_in_regex")));
-  EXPECT_EQ(play("overflow-in-regex", "TERN_STACK=64MiB").status, 0);
+  EXPECT_LE(std::ranges::count(output, '\n'), 25) << output;
+  EXPECT_LT(output.size(), 25 * 120) << output;
+  EXPECT_EQ(play("overflow-in-regex", "TERN_STACK=256MiB").status, 0);
+}
+
+TEST(Stacks, AreAsDeepAsAThreads) {
+  const auto [status, output] = play("go-deep");
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(output, "match=1\n");
+}
+
+TEST(Stacks, ThatDoNotFitTheAddressSpaceNameTheSetting) {
+  const std::string limited = "ulimit -v 40000000; exec env ";
+  const auto [status, output] = shell(limited + "GOTRACEBACK=none '" SCENARIOS "' crowd");
+  EXPECT_EQ(status, 2);
+  EXPECT_THAT(output, AllOf(HasSubstr("TERN_STACK"), HasSubstr("ulimit -v"), HasSubstr("vm.overcommit_memory")));
+  EXPECT_EQ(shell(limited + "TERN_STACK=256KiB '" SCENARIOS "' crowd").status, 0);
+}
+
+TEST(Report, AProgramThatCannotGoOnAtTheThreadCapEnds) {
+  const auto [status, output] = play("exhaust-threads");
+  EXPECT_EQ(status, 2);
+  EXPECT_THAT(output, AllOf(HasSubstr("fatal error: thread exhaustion\n"), HasSubstr("set_max_threads"),
+                            HasSubstr("[syscall, \"reader\"]:\nread"), HasSubstr("[runnable, \"writer\"]")));
 }
 
 TEST(Report, AFaultShowsItsGoroutineAndEndsTheProcessAsItWouldHave) {
@@ -174,7 +199,9 @@ TEST(Process, AForkedChildMayExecButNotStartGoroutines) {
                     HasSubstr("status=0\nstatus=2\n")));
 }
 
-TEST(Process, SigwaitGetsASignalThatMainBlockedLate) { EXPECT_EQ(play("sigwait").output, "signal=15\n"); }
+TEST(Process, SigwaitGetsASignalThatMainBlockedBeforeItsFirstGoroutine) {
+  EXPECT_EQ(play("sigwait").output, "signal=15\n");
+}
 
 TEST(Process, TheHostsHandlersStay) {
   const auto [status, output] = play("host-handlers");
@@ -183,7 +210,7 @@ TEST(Process, TheHostsHandlersStay) {
 }
 
 TEST(Process, AtTheThreadCapTimersAndSocketsStillWakeAPinnedGoroutine) {
-  EXPECT_THAT(play("pin-the-only-thread").output, AllOf(HasSubstr("set_max_threads"), HasSubstr("woken\n")));
+  EXPECT_EQ(play("pin-the-only-thread").output, "woken\n");
 }
 
 TEST(Process, WhenTheKernelRefusesThreadsTimersAndSocketsStillWakeAPinnedGoroutine) {

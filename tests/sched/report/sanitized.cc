@@ -1,9 +1,13 @@
 // Built with a sanitizer, against the ordinary runtime. With "race" or "overrun" it has that fault; otherwise none.
+#include <poll.h>
+#include <unistd.h>
+
 #include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <memory>
+#include <mutex>
 #include <shared_mutex>
 #include <stdexcept>
 #include <string>
@@ -82,6 +86,27 @@ void use_every_primitive() {
   }
 }
 
+// The sanitizers wrap these too.
+void use_libc() {
+  std::recursive_mutex mutex;
+  std::atomic<int> left = 4;
+  int balance = 0;
+  WaitGroup group;
+  for (int i = 0; i < 4; ++i) {
+    group.go([&] {
+      const std::lock_guard guard(mutex);
+      const int seen = balance;
+      sleep(std::chrono::milliseconds(1));
+      if (usleep(20'000) != 0 || poll(nullptr, 0, 20) != 0) std::puts("a wait was cut short");
+      balance = seen + 1;
+      --left;
+    });
+  }
+  while (left != 0) collect();
+  group.wait();
+  if (balance != 4) std::puts("the lock did not exclude");
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -103,9 +128,7 @@ int main(int argc, char** argv) {
       });
     }
     for (int round = 0; fault.empty() && round < 30; ++round) use_every_primitive();
-    // The sanitizers have a popen of their own.
-    FILE* const child = popen("exec grep -q 'SigBlk:.0*$' /proc/self/status", "r");
-    if (pclose(child) != 0) std::puts("the child's signals are blocked");
+    if (fault.empty()) use_libc();
     std::puts("finished");
   });
 }

@@ -146,7 +146,7 @@ void overflow() {
 }
 
 void overflow_in_one_frame() {
-  WaitGroup().go({.name = "deep"}, [] { recurse<1'000'000>(0); });
+  WaitGroup().go({.name = "deep"}, [] { recurse<10'000'000>(0); });
 }
 
 // On a stack whose guard has gone with its page tables, and has had to be made again.
@@ -171,7 +171,14 @@ void overflow_after_a_burst() {
 }
 
 void overflow_in_regex() {
-  WaitGroup().go({.name = "deep"}, [] { std::regex_match(std::string(10'000, 'a'), std::regex("(a|b)*")); });
+  WaitGroup().go({.name = "deep"}, [] { std::regex_match(std::string(100'000, 'a'), std::regex("(a|b)*")); });
+}
+
+// As a thread can.
+void go_deep() {
+  WaitGroup group;
+  group.go([] { std::printf("match=%d\n", std::regex_match(std::string(8000, 'a'), std::regex("(a|b)*")) ? 1 : 0); });
+  group.go([] { recurse<(8 << 20) - (32 << 10)>(0); });
 }
 
 void park(int count) {
@@ -203,7 +210,8 @@ void crowd() {
 // Stops within what would be the guard.
 void overflow_in_a_crowd() {
   park(kCrowd);
-  WaitGroup().go({.name = "deep"}, [] { recurse_to(static_cast<char*>(__builtin_frame_address(0)) - (246 << 10)); });
+  WaitGroup().go({.name = "deep"},
+                 [] { recurse_to(static_cast<char*>(__builtin_frame_address(0)) - (8 << 20) + (10 << 10)); });
 }
 
 int* volatile nowhere = nullptr;
@@ -267,12 +275,12 @@ void follow_affinity() {
 // These run on the main thread, outside run().
 
 void wait_for_signal() {
-  run(start_bystanders);
-  collect();
+  collect();  // The collector's threads need no telling.
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  run(start_bystanders);
   kill(getpid(), SIGTERM);
   collect();  // Takes the runtime's threads through their waits and handlers, where one might unblock the signal.
   int signal = 0;
@@ -300,6 +308,16 @@ void pin_the_only_thread() {
   wait_while_pinned(false);
 }
 
+// The goroutine that would write is left without a thread.
+void exhaust_threads() {
+  set_max_threads(3);
+  static int ends[2];
+  if (pipe(ends) != 0) std::abort();
+  for (int i = 0; i < 3; ++i) go({.name = "reader"}, [] { _exit(static_cast<int>(read(ends[0], ends, 1))); });
+  await_status("syscall", 3);
+  WaitGroup().go({.name = "writer"}, [] { close(ends[1]); });
+}
+
 void host_handlers() {
   std::signal(SIGQUIT, [](int) { write(STDOUT_FILENO, "quit\n", 5) == 5 ? void() : _exit(1); });
   std::signal(SIGSEGV, [](int) { _exit(42); });
@@ -325,6 +343,7 @@ constexpr Scenario kScenarios[] = {
     {"overflow-after-a-burst", overflow_after_a_burst},
     {"overflow-in-regex", overflow_in_regex},
     {"overflow-in-a-crowd", overflow_in_a_crowd},
+    {"go-deep", go_deep},
     {"crowd", crowd},
     {"fault", fault},
     {"unlock", [] { Mutex().unlock(); }},
@@ -338,6 +357,7 @@ constexpr Scenario kScenarios[] = {
     {"sigwait", wait_for_signal, false},
     {"pin-the-only-thread", pin_the_only_thread, false},
     {"pin-the-last-thread", [] { wait_while_pinned(true); }, false},
+    {"exhaust-threads", exhaust_threads, false},
     {"host-handlers", host_handlers, false},
 };
 

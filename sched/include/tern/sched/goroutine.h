@@ -12,7 +12,7 @@
 namespace tern {
 
 struct GoOptions {
-  size_t stack_size = 0;    // At least this many bytes, up to 1 GiB. Zero means TERN_STACK, 256 KiB by default.
+  size_t stack_size = 0;    // At least this many bytes, up to 1 GiB. Zero means TERN_STACK, 8 MiB by default.
   std::string_view name{};  // Shown in reports and profiles. It is copied, and cut at 47 bytes.
 };
 
@@ -45,8 +45,9 @@ TERN_INLINE auto run(F&& function) {
   }
 }
 
-// Runs a call that may block its thread, and returns its result. Meanwhile the processor runs other goroutines, and no
-// signal of Tern's interrupts the call. The goroutine stays on its thread, errno is kept and exceptions pass through.
+// For a wait that is not in one of the libc functions that Tern wraps. Returns the function's result. Meanwhile the
+// processor runs other goroutines, and no signal of Tern's interrupts the call. The goroutine stays on its thread,
+// errno is kept and exceptions pass through.
 template <typename F>
 TERN_INLINE decltype(auto) blocking(F&& function) {
   static_assert(std::invocable<F&>,
@@ -72,11 +73,12 @@ int max_procs();
 int set_max_procs(int count);
 
 // The most threads that may run goroutines, 10,000 by default. Each blocked call, preempted goroutine and ThreadPin
-// takes one. At the cap, runnable goroutines wait for a thread. Returns the old value; below one it only asks.
+// takes one. At the cap, runnable goroutines wait for a thread, and 10 s of standstill end the process. Returns the old
+// value; below one it only asks.
 int set_max_threads(int count);
 
 // While it lives, the goroutine runs only on its present thread, and the thread runs no other goroutine. For
-// thread_local state, recursive mutexes and libraries that are tied to a thread. Pins nest.
+// thread_local state and libraries that are tied to a thread. Pins nest.
 class ThreadPin {
  public:
   [[nodiscard("give it a name, or it ends at once")]] ThreadPin();

@@ -66,7 +66,7 @@ struct SchedulerStats {
   int spinning_threads;
   size_t stacks;  // In use or cached.
   uint64_t switches;
-  uint64_t handoffs;  // Processors taken from a goroutine that blocked its thread or ran too long.
+  uint64_t handoffs;  // Processors that left a goroutine which blocked its thread or ran too long.
 };
 
 // Cheap, and does not start the scheduler.
