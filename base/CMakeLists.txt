@@ -45,7 +45,8 @@ set_source_files_properties(src/libc/children.cc src/libc/waits.cc src/libc/wrap
   COMPILE_OPTIONS "-fno-lto;-fno-sanitize=all")
 
 if(NOT BUILD_SHARED_LIBS)
-  tern_static_link_library(tern_runtime_static runtime src/libc/static_link.cc)
+  # With the wrappers, because mold would prefer some of libc.a's functions to weak ones in another archive.
+  tern_static_link_library(tern_runtime_static runtime src/libc/static_link.cc src/libc/wrappers.cc)
   target_include_directories(tern_runtime_static PRIVATE include src)
   target_link_options(tern_runtime INTERFACE LINKER:--push-state,--whole-archive,-ltern_runtime_static,--pop-state)
 endif()

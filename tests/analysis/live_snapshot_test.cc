@@ -158,8 +158,12 @@ TEST_F(LiveSnapshot, ALeakIntoAStandardContainerNamesItAndItsElements) {
   const std::string profile = directory_ / "profile";
   EXPECT_EQ(tern("profile " + target_ + " allocs --debug 1 -o " + profile).status, 0);
   stop();
-  for (const char* type : {"Accoun", "Order", "Job"})
-    EXPECT_EQ(ask<v1::WhyReport>("why " + after + ' ' + type).paths_size(), 1) << type;
+  for (const char* type : {"Accoun", "Order", "Job"}) {
+    const auto why = ask<v1::WhyReport>("why " + after + ' ' + type);
+    ASSERT_FALSE(why.paths().empty()) << type;
+    // If the snapshot caught the shop at work, its stack and registers lead to the newest ones.
+    for (int i = 1; i < why.paths_size(); ++i) EXPECT_EQ(why.paths(i).steps().rbegin()->count(), 1) << type;
+  }
   EXPECT_THAT(tern("why " + after + " Order").output,
               ContainsRegex("\n  \\.orders -> node of " + orders + " x[0-9]+\n  \\[\\] -> scene::Order x[0-9]+\n"));
   const auto names_both =

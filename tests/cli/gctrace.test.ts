@@ -145,15 +145,17 @@ test("local connections ignore a proxy", async (t) => {
 for (const [transport, environment] of Object.entries({ "a unix socket": {}, TCP: OVER_TCP })) {
   test(`the host's sigwait gets SIGTERM while the agent serves a watcher and a profile over ${transport}`, async (t) => {
     const service = await Service.start(t, environment);
+    // After the agent's threads have started, and before the first goroutine.
+    assert.equal(await service.ask("block"), "blocked");
     const watcher = tern(t, ["gctrace", service.address], WITH_TOKEN);
     await service.ask("churn");
     await watcher.line(0);
     // One is refused, since the other is under way.
     const profile = ["profile", service.address, "cpu", "--seconds", "3000", "-o", `${temporaryDirectory(t)}/cpu`];
     await Promise.race([1, 2].map(() => tern(t, profile, WITH_TOKEN).ended));
-    assert.equal(await service.ask("sigwait"), "blocked");
+    // It is pending by the time of the next command, so any thread that could take it has had its chance.
     service.signal("SIGTERM");
-    assert.equal(await service.ask("now"), "signal 15");
+    assert.equal(await service.ask("sigwait"), "signal 15");
   });
 }
 

@@ -112,15 +112,15 @@ void work() {
   }).detach();
 }
 
-int wait_for_sigterm() {
+sigset_t only_sigterm() {
   sigset_t set;
   sigemptyset(&set);
   sigaddset(&set, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &set, nullptr);
-  std::cout << "blocked" << std::endl;
-  // The signal is pending by the time this line comes, so any thread that could take it has had its chance.
-  std::string word;
-  std::cin >> word;
+  return set;
+}
+
+int wait_for_sigterm() {
+  const sigset_t set = only_sigterm();
   int signal = 0;
   sigwait(&set, &signal);
   return signal;
@@ -134,6 +134,10 @@ T next() {
 }
 
 std::string answer(const std::string& command) {
+  if (command == "block") {
+    const sigset_t set = only_sigterm();
+    return pthread_sigmask(SIG_BLOCK, &set, nullptr) == 0 ? "blocked" : "failed";
+  }
   if (command == "collect") {
     for (int count = next<int>(); count > 0; --count) tern::collect();
     return std::to_string(tern::mem_stats().num_gc);

@@ -244,6 +244,9 @@ TEST(Exhaustion, TooFewDescriptorsToStartNamesTheLimit) {
     expect_to_end(
         [=] {
           const Lowered limit = leave_descriptors(spare);
+          // Or Tern would raise it.
+          const rlimit hard{base::descriptor_limit(), base::descriptor_limit()};
+          setrlimit(RLIMIT_NOFILE, &hard);
           run([] {});
         },
         "fatal error: .*ulimit -n");

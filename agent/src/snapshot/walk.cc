@@ -270,7 +270,8 @@ class Walk {
   void scan_innermost(const StoppedThread& stopped, base::StackBounds stack) {
     scan(std::as_bytes(std::span(stopped.snapshot->registers.registers)), Holds::all, nowhere);
     scan(stopped.snapshot->signal_frame, Holds::all, nowhere);
-    if (stopped.thread->in_blocking_scope()) scan_written({stack.low, stopped.snapshot->low}, Holds::none, nowhere);
+    if (stopped.thread->has_unpublished_frames())
+      scan_written({stack.low, stopped.snapshot->low}, Holds::none, nowhere);
   }
 
   void write_goroutine(const sched::StoppedGoroutine& goroutine) {

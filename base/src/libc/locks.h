@@ -73,7 +73,8 @@ template <typename Kind>
 TERN_INLINE Word takes(const Call& call) {
   if (Thread::current() == nullptr) return call.forward();
   // Only the copy has its address taken, so the usual way keeps the arguments in registers.
-  return count_if_taken<Kind>(call, Kind::is_free(call) ? call.forward() : wait_in(Call(call), false));
+  return count_if_taken<Kind>(
+      call, Kind::is_free(call) ? call.forward() : wait_in(Call(call), BlockingCall::Kind::takes_lock));
 }
 
 template <typename Kind>

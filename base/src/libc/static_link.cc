@@ -25,7 +25,10 @@
   ROW(sigwaitinfo, __sigwaitinfo)                                \
   ROW(sigtimedwait, __sigtimedwait)                              \
   ROW(poll, __poll)                                              \
-  ROW(ppoll, __ppoll)                                            \
+  ROW(longjmp, __libc_siglongjmp)                                \
+  ROW(_longjmp, __libc_siglongjmp)                               \
+  ROW(siglongjmp, __libc_siglongjmp)                             \
+  ROW(__longjmp_chk, __libc_siglongjmp)                          \
   ROW(select, __select)                                          \
   ROW(pselect, __pselect)                                        \
   ROW(read, __read)                                              \
@@ -122,6 +125,13 @@ Word sleep_microseconds(Word count, Word, Word, Word, Word, Word, Word) {
   return libc_nanosleep(reinterpret_cast<Word>(&time), 0, 0, 0, 0, 0, 0);
 }
 
+// The kernel would write the time that is left into the caller's.
+Word poll_with_mask(Word entries, Word count, Word timeout, Word mask, Word, Word, Word) {
+  timespec left = timeout != 0 ? *reinterpret_cast<const timespec*>(timeout) : timespec{};
+  return system_call<SYS_ppoll>(entries, count, timeout != 0 ? reinterpret_cast<Word>(&left) : 0, mask,
+                                sizeof(uint64_t), 0, 0);
+}
+
 Word semaphore_operation(Word id, Word operations, Word count, Word, Word, Word, Word) {
   return libc_semtimedop(id, operations, count, 0, 0, 0, 0);
 }
@@ -152,6 +162,7 @@ constexpr struct {
 } kFunctions[] = {
 #define TERN_LIST(name, second_name) {#name, libc_##name},
     TERN_SECOND_NAMES(TERN_LIST)  //
+    {"ppoll", poll_with_mask},
     {"usleep", sleep_microseconds},
     {"semop", semaphore_operation},
     {"execv", with_environment<libc_execve>},
@@ -168,7 +179,7 @@ constexpr struct {
     {"syscall", enter_kernel},
     {"getaddrinfo", enter_kernel},  // Never called: see kResolver.
     {"__poll_chk", checked<libc_poll, 1, 3, kPollEntry>},
-    {"__ppoll_chk", checked<libc_ppoll, 1, 4, kPollEntry>},
+    {"__ppoll_chk", checked<poll_with_mask, 1, 4, kPollEntry>},
     {"__read_chk", checked<libc_read, 2, 3>},
     {"__pread_chk", checked<libc_pread, 2, 4>},
     {"__pread64_chk", checked<libc_pread, 2, 4>},

@@ -3,6 +3,7 @@
 // A row gives the name, and what the wrapper does around the call:
 //   waits      Counts as blocking(): no signal of Tern's ends it, and the processor may move on. See waits.h.
 //   sleeps     The same, for a wait that ends by itself.
+//   jumps      Ends the waits that a signal handler jumps out of.
 //   takes, tries, gives_up, runs_once     Keep count of the locks that a goroutine holds. See locks.h.
 //   spawns, runs_shell, execs             Give a new program the limit on open files that Tern found. See children.h.
 //
@@ -103,4 +104,8 @@
   ROW(execv, execs)                                 \
   ROW(execvp, execs)                                \
   ROW(execvpe, execs)                               \
+  ROW(longjmp, jumps)                               \
+  ROW(_longjmp, jumps)                              \
+  ROW(siglongjmp, jumps)                            \
+  ROW(__longjmp_chk, jumps)                         \
   ROW(syscall, may_wait)

@@ -4,34 +4,98 @@
 #include <pthread.h>
 #include <sys/syscall.h>
 
+#include <csignal>
+#include <optional>
+
+#include "os/registers.h"
 #include "tern/base/fiber.h"
 #include "tern/base/no_preempt.h"
-#include "tern/base/supervisor.h"
+#include "tern/base/stack_walk.h"
 #include "threads/registry.h"
-
-// glibc runs these handlers when longjmp leaves their frame, as it does from a handler that puts a time limit on a
-// call.
-extern "C" {
-void _pthread_cleanup_push(_pthread_cleanup_buffer* buffer, void (*handler)(void*), void* argument) noexcept;
-void _pthread_cleanup_pop(_pthread_cleanup_buffer* buffer, int execute) noexcept;
-}
 
 namespace tern::base::libc {
 namespace {
 
+// A handler may want to jump out while the wait begins or ends, which must not be left half done. Then the handler is
+// cut short, as if it had returned, and the jump is made once the change is over.
 class Wait {
  public:
-  explicit Wait(BlockingCall& call) : scope_(call, BlockingScope::Body::libc) {
-    _pthread_cleanup_push(&on_jump_, [](void* self) { static_cast<Wait*>(self)->scope_.end(); }, this);
+  // The thread's latest. No goroutine switches during one.
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local Wait* innermost = nullptr;
+
+  Wait(const Call& call, BlockingCall::Kind kind) : call_(call), blocking_{.site = call.site, .kind = kind} {}
+
+  Word run() {
+    call_with_context(&blocking_.context, [](void* self) { static_cast<Wait*>(self)->forward(); }, this);
+    return result_;
   }
-  ~Wait() { _pthread_cleanup_pop(&on_jump_, 0); }
-  Wait(const Wait&) = delete;
-  Wait& operator=(const Wait&) = delete;
+
+  // For a jump from the handler whose signal frame is `context`, or null if that is not known.
+  void leave_by(const Call& jump, std::byte* context) {
+    if (!is_changing_ || context == nullptr) return end();
+    pthread_sigmask(SIG_SETMASK, nullptr, &put_off_.emplace(jump).mask);
+    return_from_signal(context);
+  }
 
  private:
-  BlockingScope scope_;
-  _pthread_cleanup_buffer on_jump_;
+  struct Jump {
+    explicit Jump(const Call& jump) : call(jump) {}
+
+    Call call;
+    sigset_t mask;  // The handler's, which the jump may be meant to keep.
+  };
+
+  void forward() {
+    outer_ = innermost;
+    compiler_fence();
+    innermost = this;
+    struct Ending {  // A cancellation unwinds.
+      ~Ending() { wait.end(); }
+      Wait& wait;
+    } const ending{*this};
+    scope_.emplace(blocking_, BlockingScope::Body::libc);
+    compiler_fence();
+    is_changing_ = false;
+    compiler_fence();
+    if (!put_off_) result_ = call_.forward();
+  }
+
+  void end() {
+    is_changing_ = true;
+    compiler_fence();
+    if (scope_) scope_->end();
+    compiler_fence();
+    innermost = outer_;
+    compiler_fence();
+    if (!put_off_) return;
+    pthread_sigmask(SIG_SETMASK, &put_off_->mask, nullptr);
+    jumps(put_off_->call);
+  }
+
+  const Call& call_;
+  BlockingCall blocking_;
+  Word result_ = 0;
+  Wait* outer_ = nullptr;
+  bool is_changing_ = true;
+  std::optional<BlockingScope> scope_;
+  std::optional<Jump> put_off_;
 };
+
+// The signal frame of the handler that the caller runs in, or null.
+std::byte* innermost_signal_frame() {
+  struct Search {
+    std::byte* last_sp = nullptr;
+    std::byte* found = nullptr;
+  } search;
+  const auto visit = [](const Frame& frame, void* erased) {
+    Search& own = *static_cast<Search*>(erased);
+    if (frame.is_exact) own.found = own.last_sp;
+    own.last_sp = frame.sp;
+    return own.found == nullptr;
+  };
+  walk_stack(Frame::here(), visit, &search);
+  return search.found;
+}
 
 bool is_wait(Word number, Word operation) {
   constexpr Word kEpollPwait2 = 441, kFutexWaitv = 449;  // Older headers lack these.
@@ -45,22 +109,21 @@ bool is_wait(Word number, Word operation) {
 
 }  // namespace
 
-Word wait_in(const Call& call, bool ends_by_itself) {
-  if (Thread::current()->in_runtime() || NoPreemptScope::is_active() || !Registry::has_its_threads()) {
-    return call.forward();
+Word wait_in(const Call& call, BlockingCall::Kind kind) {
+  const bool passes = Thread::current()->in_runtime() || NoPreemptScope::is_active() || !Registry::has_its_threads();
+  return passes ? call.forward() : Wait(call, kind).run();
+}
+
+Word jumps(const Call& call) {
+  while (Wait* const wait = Wait::innermost) {
+    std::byte* const context = innermost_signal_frame();
+    const StackBounds stack = Thread::current()->stack();
+    const bool shares_stack = stack.contains(stack_pointer()) && stack.contains(wait);
+    const StackBounds within{stack_pointer(), shares_stack ? reinterpret_cast<std::byte*>(wait) : context};
+    if (within.contains(stack_pointer_in(call.first<void>()))) break;
+    wait->leave_by(call, context);
   }
-  struct Frame {
-    const Call& call;
-    BlockingCall blocking;
-    Word result = 0;
-  } frame{call, {.site = call.site, .ends_by_itself = ends_by_itself}};
-  const auto body = [](void* erased) {
-    Frame& own = *static_cast<Frame*>(erased);
-    const Wait wait(own.blocking);
-    own.result = own.call.forward();
-  };
-  call_with_context(&frame.blocking.context, body, &frame);
-  return frame.result;
+  return call.forward();
 }
 
 Word may_wait(const Call& call) { return is_wait(call.arguments[0], call.arguments[2]) ? waits(call) : call.forward(); }

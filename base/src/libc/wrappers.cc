@@ -3,6 +3,7 @@
 #include "libc/locks.h"
 #include "libc/table.h"
 #include "libc/waits.h"
+#include "tern/base/no_preempt.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier,readability-identifier-naming)
 
@@ -18,7 +19,7 @@ namespace tern::base::libc {
 #define TERN_DEFINE(name, kind)                                                                                    \
   static constinit Next next_##name(#name);                                                                        \
   [[gnu::weak, gnu::visibility("default")]] Word wrap_##name(Word, Word, Word, Word, Word, Word, Word) asm(#name); \
-  Word wrap_##name(Word a, Word b, Word c, Word d, Word e, Word f, Word g) {                                       \
+  TERN_CALLED_BY_MALLOC Word wrap_##name(Word a, Word b, Word c, Word d, Word e, Word f, Word g) {                 \
     return kind({next_##name.get(), __builtin_return_address(0), {a, b, c, d, e, f, g}});                          \
   }                                                                                                                \
   /* This one, even where another definition has the name. */                                                      \

@@ -105,7 +105,7 @@ Nanos Registry::run_handshake(HandshakeAction action, const HandshakeOptions& op
   current_action = action;
   longest_stand = 0;
   const auto prepare = [](const Roster::Asked& asked) {
-    // In a BlockingScope a safe thread still stores Ptrs, and the handshake must order those stores too.
+    // In blocking() a safe thread still stores Ptrs, and the handshake must order those stores too.
     if (asked.any_in_scope) fence_all_threads();
     unanswered = asked.count;
   };

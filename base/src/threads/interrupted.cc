@@ -15,6 +15,8 @@
 // Not a weak reference: for one in a shared runtime, mold would link Tern's malloc even beside a sanitizer's.
 [[gnu::weak]] tern::base::NoPreemptCode tern_no_preempt_code{};
 
+extern "C" [[gnu::visibility("hidden")]] const char __start_tern_called_by_malloc[], __stop_tern_called_by_malloc[];
+
 namespace tern::base {
 namespace {
 
@@ -55,14 +57,17 @@ void find_unpreemptible_code() {
   const CodeRange own{reinterpret_cast<uintptr_t>(tern_no_preempt_code.begin),
                       reinterpret_cast<uintptr_t>(tern_no_preempt_code.end)};
   unpreemptible[unpreemptible_count++] = own;
+  unpreemptible[unpreemptible_count++] = {reinterpret_cast<uintptr_t>(__start_tern_called_by_malloc),
+                                          reinterpret_cast<uintptr_t>(__stop_tern_called_by_malloc)};
   // Not by dlsym, which takes the lock that dlopen holds while a library's initialisers run. This may be the
   // collector's thread, and they may be waiting for it.
   dl_iterate_phdr(note_object, own.begin != 0 ? nullptr : reinterpret_cast<void*>(&std::malloc));
 }
 
-bool is_preemptible(const void* context) {
+bool is_preemptible(const void* context) { return is_preemptible_at(interrupted_pc(context)); }
+
+bool is_preemptible_at(uintptr_t pc) {
   if (NoPreemptScope::is_active()) return false;
-  const uintptr_t pc = interrupted_pc(context);
   return std::ranges::none_of(std::span(unpreemptible).first(unpreemptible_count),
                               [&](const CodeRange& code) { return code.contains(pc); });
 }

@@ -14,7 +14,7 @@ Roster::Asked Roster::ask(Thread* newest, const HandshakeOptions& options, void 
   const auto add = [&](ThreadRecord& thread) {
     thread.next_asked = std::exchange(asked.first, &thread);
     ++asked.count;
-    asked.any_in_scope = asked.any_in_scope || __atomic_load_n(&thread.blocking_, __ATOMIC_ACQUIRE);
+    asked.any_in_scope = asked.any_in_scope || __atomic_load_n(&thread.user_scopes_, __ATOMIC_ACQUIRE) != 0;
   };
   for (ThreadRecord** link = &awake_; *link != nullptr;) {
     ThreadRecord& thread = **link;

@@ -25,7 +25,7 @@ class Roster {
   struct Asked {
     ThreadRecord* first = nullptr;  // They are linked by `next_asked`.
     int count = 0;
-    bool any_in_scope = false;  // A BlockingScope.
+    bool any_in_scope = false;  // Of blocking().
   };
 
   // For the requester. `newest` heads the list of all records. Calls `before_asking` with the result, and then sets

@@ -77,6 +77,7 @@ void Registry::bury(Thread& thread) {
   ThreadRecord::of(thread).lifeline.forget();
   thread.published_ = {};
   thread.blocking_ = thread.runs_while_safe_ = false;
+  thread.safe_depth_ = thread.user_scopes_ = 0;
   thread.state_ = Thread::kSafe;
   roster.add_unused(ThreadRecord::of(thread));
 }
@@ -249,12 +250,53 @@ void Thread::become_running() {
   }
 }
 
+void Thread::close_fast_paths() {
+  fast_paths()->stack_size = 0;
+  fast_paths()->lanes = closed_lanes;
+}
+
+void Thread::open_fast_paths() {
+  exposed_object_ = nullptr;
+  set_stack(stack_, deepest_ptr_);
+  set_lanes(lanes_);
+}
+
+// A handler of the host's may use Ptrs meanwhile, so the thread is as in a BlockingScope. The extra depth keeps one
+// that comes during the change from taking the thread for safe.
+Thread::Outer Thread::begin_wait(const Snapshot& snapshot) {
+  const Outer outer{blocking_, runs_while_safe_.load(std::memory_order_relaxed), safe_depth_, blocking_snapshot_};
+  ++depth_;
+  compiler_fence();
+  close_fast_paths();
+  blocking_snapshot_ = snapshot;
+  runs_while_safe_.store(false, std::memory_order_relaxed);
+  safe_depth_ = depth_ - 1;
+  compiler_fence();
+  blocking_ = true;
+  leave_to_blocking();
+  return outer;
+}
+
+void Thread::end_wait(const Outer& outer) {
+  ++depth_;
+  compiler_fence();
+  become_running();
+  blocking_ = outer.blocking;
+  compiler_fence();
+  safe_depth_ = outer.safe_depth;
+  runs_while_safe_.store(outer.runs_while_safe, std::memory_order_relaxed);
+  blocking_snapshot_ = outer.snapshot;
+  if (!blocking_) open_fast_paths();
+  compiler_fence();
+  --depth_;
+}
+
 void Thread::enter_from_blocking() {
-  if (depth_ == 1) become_running();
+  if (depth_ == safe_depth_ + 1) become_running();
 }
 
 void Thread::leave_to_blocking() {
-  if (depth_ == 1) become_safe(blocking_snapshot_);
+  if (depth_ == safe_depth_ + 1) become_safe(blocking_snapshot_);
   compiler_fence();
   --depth_;
 }
@@ -267,6 +309,7 @@ void Thread::set_lanes(std::byte* lanes) {
 
 void Thread::expose_slot(const void* slot) {
   auto* address = static_cast<std::byte*>(const_cast<void*>(slot));
+  if (blocking_snapshot_.low == nullptr) blocking_snapshot_ = {.frame = {.sp = address}, .low = address};
   if (stack_.contains(blocking_snapshot_.low)) blocking_snapshot_.low = std::min(blocking_snapshot_.low, address);
 }
 
@@ -288,11 +331,13 @@ void BlockingScope::begin(const Snapshot& snapshot, Body body) {
   thread.enter_runtime();
   if (call_ != nullptr && thread.stack_root != nullptr && Registry::has_its_threads()) told_ = supervisor;
   if (told_ != nullptr) told_->begin_call(*call_);
-  ran_while_safe_ = std::exchange(thread.runs_while_safe_, body == Body::user_code);
+  body_ = body;
+  thread.user_scopes_ += body == Body::user_code ? 1 : 0;
+  ran_while_safe_ = thread.runs_while_safe_.load(std::memory_order_relaxed);
+  thread.runs_while_safe_.store(body == Body::user_code, std::memory_order_relaxed);
   is_nested_ = thread.blocking_;
   if (!is_nested_) {
-    fast_paths()->stack_size = 0;
-    fast_paths()->lanes = closed_lanes;
+    thread.close_fast_paths();
     thread.blocking_snapshot_ = snapshot;
     thread.blocking_ = true;
   }
@@ -303,12 +348,11 @@ void BlockingScope::end() {
   if (thread_ == nullptr) return;
   Thread& thread = *std::exchange(thread_, nullptr);
   thread.enter_runtime();
-  thread.runs_while_safe_ = ran_while_safe_;
+  thread.runs_while_safe_.store(ran_while_safe_, std::memory_order_relaxed);
+  thread.user_scopes_ -= body_ == Body::user_code ? 1 : 0;
   if (!is_nested_) {
     thread.blocking_ = false;
-    thread.exposed_object_ = nullptr;
-    thread.set_stack(thread.stack_, thread.deepest_ptr_);
-    thread.set_lanes(thread.lanes_);
+    thread.open_fast_paths();
   }
   if (told_ != nullptr && Registry::has_its_threads()) told_->end_call(*call_);
   thread.leave_runtime();

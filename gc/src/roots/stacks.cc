@@ -122,7 +122,7 @@ void Stacks::for_each_thread_range(base::Thread& thread, const base::Snapshot& s
   }
 
   // The frames of a BlockingScope lie below its snapshot, and others may store Ptrs there.
-  if (root != nullptr && thread.in_blocking_scope()) {
+  if (root != nullptr && thread.has_unpublished_frames()) {
     low = std::min<const std::byte*>(low, root->high_ - root->deepest_written_ * sizeof(void*));
   } else if (root != nullptr) {
     root->deepest_written_.store(0, std::memory_order_relaxed);

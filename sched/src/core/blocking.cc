@@ -3,9 +3,9 @@
 // A call that is likely to wait gives up the processor first. Any other keeps it, which costs next to nothing, and the
 // monitor takes it if the guess was wrong.
 //
-// Afterwards the goroutine runs on without a processor, until it calls the scheduler or the monitor stops it. It cannot
-// wait for one inside libc, where it may hold malloc's lock. And one that ran only briefly before the call will
-// probably block again soon. It is given some grace, or it would pay for two more switches of thread each time.
+// Afterwards the goroutine waits for a processor, with two exceptions. It runs on without one, until it calls the
+// scheduler or the monitor stops it, if the caller may hold a lock that others need. And one that runs only briefly
+// between its calls is given some grace, or it would pay for two more switches of thread each time.
 #include "core/blocking.h"
 
 #include <algorithm>
@@ -15,13 +15,22 @@
 #include "core/monitor.h"
 #include "core/preempt.h"
 #include "tern/base/fatal.h"
+#include "tern/base/interrupted.h"
 #include "tern/base/keep_errno.h"
+#include "tern/base/no_preempt.h"
 
 namespace tern::sched {
 namespace {
 
-// Several times what a hand-off costs. A shorter call is not worth one, and a shorter run is not worth a processor.
-constexpr base::Nanos kBrief = 25 * base::kMicrosecond;
+using Kind = base::BlockingCall::Kind;
+
+// Several times what a hand-off costs. A shorter call is not worth one.
+constexpr base::Nanos kShortestWait = 25 * base::kMicrosecond;
+// Waiting for a processor would add a tenth to a run of this length.
+constexpr base::Nanos kBriefRun = 100 * base::kMicrosecond;
+// The usual run is a moving average, in which one counts for no more than the cap. The kernel interrupts some runs for
+// milliseconds, and it should take two of those to end the grace.
+constexpr base::Nanos kRunsAveraged = 16, kRunCap = 8 * kBriefRun;
 
 // A guess: enough to hand on a result and take the next job, under a lock.
 constexpr int kGrace = 8;
@@ -38,13 +47,20 @@ void give_up_processor(Worker& worker) {
   lock.dispatch();
 }
 
-void pin(Goroutine& goroutine) {
+// Then it might as well be preempted at its next instruction.
+bool may_pause_after(const base::BlockingCall& call, const Goroutine& goroutine) {
+  return call.kind == Kind::declared ||
+         (call.kind != Kind::takes_lock && goroutine.plain_locks == 0 && !goroutine.is_pinned &&
+          base::is_preemptible_at(reinterpret_cast<uintptr_t>(call.site)));
+}
+
+TERN_INLINE void pin(Goroutine& goroutine) {
   if (goroutine.pins++ != 0) return;
   goroutine.pinned_to = thread_state()->own_worker;
   goroutine.is_pinned = true;
 }
 
-void unpin(Goroutine& goroutine) {
+TERN_INLINE void unpin(Goroutine& goroutine) {
   if (goroutine.pins > 0 && --goroutine.pins == 0) goroutine.is_pinned = false;
 }
 
@@ -64,14 +80,14 @@ void begin_call(base::BlockingCall& call) {
     worker->in_blocking.store(true, std::memory_order_relaxed);
   }
   bump(worker->calls);
-  if (!call.ends_by_itself && !sites.may_wait(call.site)) return;
-  worker->outlook.store(call.ends_by_itself ? Worker::Outlook::sleeps : Worker::Outlook::waits,
+  if (call.kind != Kind::sleeps && !sites.may_wait(call.site)) return;
+  worker->outlook.store(call.kind == Kind::sleeps ? Worker::Outlook::sleeps : Worker::Outlook::waits,
                         std::memory_order_relaxed);
   give_up_processor(*worker);
   call.began = base::now();
   if (!call.is_outermost) return;
-  worker->ran_briefly = call.began - worker->awake_since < kBrief;
-  if (worker->ran_briefly) bump(worker->brief_runs);
+  worker->usual_run += (std::min(call.began - worker->awake_since, kRunCap) - worker->usual_run) / kRunsAveraged;
+  if (worker->usual_run < kBriefRun) bump(worker->brief_runs);
 }
 
 void end_call(base::BlockingCall& call) {
@@ -80,7 +96,7 @@ void end_call(base::BlockingCall& call) {
   worker->outlook.store(Worker::Outlook::quick, std::memory_order_relaxed);
   if (call.began != 0) {
     worker->awake_since = base::now();
-    sites.note(call.site, worker->awake_since - call.began >= kBrief);
+    sites.note(call.site, worker->awake_since - call.began >= kShortestWait);
   } else if (worker->was_found_blocked.load(std::memory_order_relaxed)) {
     sites.note(call.site, true);
   }
@@ -91,13 +107,21 @@ void end_call(base::BlockingCall& call) {
   worker->in_blocking.store(false, std::memory_order_relaxed);
   thread_state()->worker = worker;
   goroutine.on_run();
-  if (worker->owned.load(std::memory_order_relaxed) != nullptr) return;
-  if (call.began != 0) worker->grace = worker->ran_briefly ? kGrace : 0;
-  const bool wants_processor = worker->grace == 0 && scheduler.available.load(std::memory_order_relaxed) > 0;
-  if (!wants_processor || recover_processor(*worker) == nullptr) rouse_monitor(Vigilance::normal);
+  if (!worker->yield_wanted.load(std::memory_order_relaxed) || worker->aside) return;
+  if (call.began != 0) worker->grace = worker->usual_run < kBriefRun ? kGrace : 0;
+  if (worker->grace == 0 && may_pause_after(call, goroutine)) {
+    const base::KeepErrno keep;
+    enter_scheduler(*worker);
+    // One that has kept its processor has run too long. Passing that on may start a thread, so blocking() alone does.
+    if (worker->processor == nullptr || (worker->yield_wanted && call.kind == Kind::declared)) {
+      yield_thread(*worker, scheduler.waiting, call.kind == Kind::declared ? MayStall::no : MayStall::yes);
+    }
+    leave_scheduler(*worker);
+  }
+  if (worker->adrift) rouse_monitor(Vigilance::normal);
 }
 
-void count_lock(bool has_owner, int change) {
+TERN_CALLED_BY_MALLOC void count_lock(bool has_owner, int change) {
   Goroutine* const goroutine = current_goroutine();
   if (goroutine == nullptr) return;
   if (!has_owner) {
@@ -112,21 +136,13 @@ void run_blocking(void (*body)(void*), void* argument) {
     base::BlockingCall call;
     void (*body)(void*);
     void* argument;
-  } frame{{.site = reinterpret_cast<const void*>(body)}, body, argument};
+  } frame{{.site = reinterpret_cast<const void*>(body), .kind = Kind::declared}, body, argument};
   const auto call = [](void* erased) {
     Frame& own = *static_cast<Frame*>(erased);
     const base::BlockingScope scope(own.call, base::BlockingScope::Body::user_code);
     own.body(own.argument);
   };
   base::call_with_context(&frame.call.context, call, &frame);
-
-  // Here it may wait for its turn.
-  Worker* const worker = current_worker();
-  if (worker == nullptr || !worker->yield_wanted.load(std::memory_order_relaxed)) return;
-  const base::KeepErrno keep;
-  enter_scheduler(*worker);
-  if (!worker->aside && !worker->is_in_grace() && worker->yield_wanted) yield_thread(*worker, scheduler.waiting);
-  leave_scheduler(*worker);
 }
 
 }  // namespace tern::sched

@@ -44,14 +44,23 @@ void break_stall() {
   while (Worker* worker = scheduler.preempted.pop()) lock.set_adrift(*worker);
 }
 
-// With `is_preempted`, it may return without one.
-void await_processor(Worker& worker, bool is_preempted) {
+// One that is back from a call has the first claim on a processor, so a long wait means that none changes hands.
+void stop_waiting(Worker& worker) {
+  SchedulerLock lock;
+  if (scheduler.waiting.bring_forward([&](const Worker& other) { return &other == &worker; })) {
+    lock.set_adrift(*scheduler.waiting.pop());
+  }
+}
+
+// `stalls_in` is the worker's queue if it may stall the runtime, and it may then return without a processor.
+void await_processor(Worker& worker, const Fifo<Worker>* stalls_in) {
   while (worker.granted == 0) {
     // The more there are, the less often each needs to look.
-    const auto crowd = static_cast<base::Nanos>(scheduler.preempted.size());
-    const base::Nanos deadline = is_preempted ? base::now() + kStall + crowd * base::kMillisecond : base::kForever;
+    const auto crowd = static_cast<base::Nanos>(stalls_in != nullptr ? stalls_in->size() : 0);
+    const base::Nanos deadline =
+        stalls_in != nullptr ? base::now() + kStall + crowd * base::kMillisecond : base::kForever;
     rest(worker, [&] { worker.thread->while_safe([&] { worker.await_grant(deadline); }); });
-    if (worker.granted == 0) break_stall();
+    if (worker.granted == 0) stalls_in == &scheduler.waiting ? stop_waiting(worker) : break_stall();
   }
   worker.processor = worker.owned;
   worker.goroutine.load(std::memory_order_relaxed)->on_run();
@@ -95,7 +104,7 @@ Processor* recover_processor(Worker& worker) {
   return worker.owned;
 }
 
-void yield_thread(Worker& worker, Fifo<Worker>& queue) {
+void yield_thread(Worker& worker, Fifo<Worker>& queue, MayStall may_stall) {
   worker.goroutine.load(std::memory_order_relaxed)->on_yield();
   {
     SchedulerLock lock;
@@ -105,7 +114,7 @@ void yield_thread(Worker& worker, Fifo<Worker>& queue) {
     }
     lock.enlist(worker, queue);
   }
-  await_processor(worker, &queue == &scheduler.preempted);
+  await_processor(worker, may_stall == MayStall::yes || &queue == &scheduler.preempted ? &queue : nullptr);
 }
 
 void park_pinned(Worker& worker) {
@@ -121,7 +130,7 @@ void park_pinned(Worker& worker) {
       lock.dispatch();
     }
   }
-  await_processor(worker, false);
+  await_processor(worker, nullptr);
 }
 
 void give_way(Worker& worker, MayBlock may_block) {

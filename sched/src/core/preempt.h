@@ -13,8 +13,11 @@ void on_interrupt(base::Thread& thread, void* context);
 
 // These are called by the worker, inside the scheduler, and return once it has a processor.
 
-// Lets others have the processor, and waits in `queue`. A preempted worker may come back adrift instead.
-void yield_thread(Worker& worker, Fifo<Worker>& queue);
+// Whether the goroutine may hold a lock that the runtime needs.
+enum class MayStall : bool { no, yes };
+
+// Lets others have the processor, and waits in `queue`. One that may stall the runtime may come back adrift instead.
+void yield_thread(Worker& worker, Fifo<Worker>& queue, MayStall may_stall = MayStall::no);
 // Waits until the goroutine is woken.
 void park_pinned(Worker& worker);
 

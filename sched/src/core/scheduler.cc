@@ -39,7 +39,10 @@ void start_worker(Worker& worker) {
     base::print("tern: cannot start more than %d threads (%s; %s), so goroutines will wait for one\n",
                 scheduler.worker_count.load(), strerrordesc_np(error), base::kThreadLimits);
   }
-  if (worker.owned != nullptr) lock.release(worker);
+  if (Processor* const processor = worker.owned) {
+    --processor->grants;  // Or trying again would look like progress.
+    lock.release(worker);
+  }
   if (std::exchange(worker.spinning, false)) --scheduler.spinning;
   worker.next = std::exchange(scheduler.retired_workers, &worker);
 }

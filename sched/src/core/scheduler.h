@@ -98,7 +98,7 @@ struct alignas(base::kCacheLine) Worker {
   std::byte* native_context = nullptr;
   base::SanitizerFiber native_fiber;
   base::Nanos awake_since = 0;  // Its last wait: for a processor, or in a call that was likely to wait.
-  bool ran_briefly = false;     // Before the last such call.
+  base::Nanos usual_run = 0;    // Before such a call.
   int grace = 0;                // How many more times it may enter the scheduler without asking for a processor.
 
   // Written by the thread, and read by the monitor.

@@ -196,6 +196,7 @@ void retire_goroutine(Processor* processor, Goroutine& goroutine) {
   WaitGroup* const group = goroutine.group;
   goroutine.on_exit();
   goroutine.stack = nullptr;
+  goroutine.plain_locks = 0;
   if (goroutine.is_pinned) [[unlikely]] {
     goroutine.is_pinned = false;
     goroutine.pins = 0;

@@ -28,7 +28,7 @@ void Sleeper::sleep_slow(Caller& caller) {
 
 void Sleeper::sleep_thread(base::Thread& thread) {
   // The waker may store a Ptr in one of the callers' frames.
-  if (thread.in_blocking_scope()) thread.expose_slot(base::stack_pointer());
+  if (thread.has_unpublished_frames()) thread.expose_slot(base::stack_pointer());
   if (thread_state_.exchange(kAsleep) == kWoken) return;
   thread.while_safe([&] {
     base::Nanos deadline = deadline_;

@@ -3,18 +3,20 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <cstdio>
 
+#include "helpers/directory.h"
 #include "helpers/fresh_process.h"
 #include "sched/support.h"
 
 namespace tern::test {
 namespace {
 
-constexpr rlim_t kSoftLimit = 256;
+constexpr rlim_t kSoftLimit = 1024;
 
 rlimit descriptor_limits() {
   rlimit limit{};
@@ -77,8 +79,8 @@ void raise_the_limit() {
     EXPECT_EQ(descriptor_limits().rlim_cur, raised);
     EXPECT_NE(system(nullptr), 0);
 
-    set_soft_limit(2 * kSoftLimit);
-    expect_limit_in_each_child(2 * kSoftLimit);
+    set_soft_limit(kSoftLimit / 2);
+    expect_limit_in_each_child(kSoftLimit / 2);
   });
 }
 
@@ -115,18 +117,48 @@ TEST(Children, CostOtherThreadsNoDescriptor) {
   EXPECT_PASSES_ALONE(spawn_with_many_files_open());
 }
 
+// Each child's open waits for the other's.
+void spawn_two_that_meet() {
+  set_soft_limit(kSoftLimit);
+  const TemporaryDirectory directory;
+  ASSERT_EQ(mkfifo((directory / "fifo").c_str(), 0600), 0);
+  WaitGroup group;
+  for (const int mode : {O_RDONLY, O_WRONLY}) {
+    group.go([&, mode] {
+      posix_spawn_file_actions_t actions;
+      posix_spawn_file_actions_init(&actions);
+      posix_spawn_file_actions_addopen(&actions, 9, (directory / "fifo").c_str(), mode, 0);
+      const char* const arguments[] = {"true", nullptr};
+      pid_t child = 0;
+      EXPECT_EQ(blocking([&] {
+                  return posix_spawnp(&child, "true", &actions, nullptr, const_cast<char* const*>(arguments), environ);
+                }),
+                0);
+      EXPECT_EQ(status_of(child), 0);
+      posix_spawn_file_actions_destroy(&actions);
+    });
+  }
+  group.wait();
+  EXPECT_GT(descriptor_limits().rlim_cur, kSoftLimit);
+}
+
+TEST(Children, MayStartAtTheSameTime) {
+  const FreshProcess fresh;
+  EXPECT_PASSES_ALONE(spawn_two_that_meet());
+}
+
 void inherit_the_mask() {
   sigset_t awaited;
   sigemptyset(&awaited);
   sigaddset(&awaited, SIGUSR1);
-  // Destructors may have started workers already.
-  struct Noisy {
-    ~Noisy() { base::escape(this); }
-    int value = 0;
+  // Destructors start workers too, which is no reason to take the mask as it is now.
+  static std::atomic<int> destroyed = 0;
+  struct Counting {
+    ~Counting() { ++destroyed; }
   };
-  for (int i = 0; i < 10'000; ++i) make<Noisy>();
+  for (int i = 0; i < 100; ++i) make<Counting>();
   collect();
-  EXPECT_GT(sched::scheduler_stats().threads, 0);
+  ASSERT_GT(destroyed, 0);
   pthread_sigmask(SIG_SETMASK, &awaited, nullptr);
   kill(getpid(), SIGUSR1);
   static std::atomic<int> raised = 0;

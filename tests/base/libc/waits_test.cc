@@ -237,26 +237,47 @@ TEST(Waits, TheHostsOwnSignalEndsThemAndNoOther) {
   std::signal(SIGUSR1, before);
 }
 
-TEST(Waits, AHandlerMayJumpOutOfOne) {
-  if (base::has_tsan()) GTEST_SKIP() << "ThreadSanitizer loses track of a jump on a goroutine's stack";
+// Calls `call` until a signal's handler has jumped out of it, wherever in the wrapper that strikes.
+template <typename Call>
+[[gnu::noinline]] void jump_out_of(int flags, Call call) {
   static sigjmp_buf timeout;
-  const auto before = std::signal(SIGUSR1, [](int) { siglongjmp(timeout, 1); });
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, SIGUSR1);
+  static std::atomic<bool> is_armed;
+  struct sigaction action{};
+  action.sa_flags = flags;
+  action.sa_handler = [](int) {
+    sigjmp_buf inner;
+    if (sigsetjmp(inner, 0) == 0) siglongjmp(inner, 1);  // This one leaves no wait.
+    if (is_armed.exchange(false)) siglongjmp(timeout, 1);
+  };
+  sigaction(SIGUSR1, &action, nullptr);
+  const std::jthread sender([target = pthread_self()](const std::stop_token& stop) {
+    while (!stop.stop_requested() && pthread_kill(target, SIGUSR1) == 0) usleep(50);
+  });
+  static int round;
+  for (round = 0; round < 300; ++round) {
+    if (sigsetjmp(timeout, 1) != 0) continue;
+    for (is_armed = true;;) call();
+  }
+}
+
+TEST(Waits, AHandlerMayJumpOutOfOne) {
+  if (base::is_sanitized()) GTEST_SKIP() << "the sanitizers' own wrappers cannot be left at any instruction";
+  const int zeros = open("/dev/zero", O_RDONLY | O_CLOEXEC);
+  const ConstantCollection collecting;
   on_both([&] {
     const Ptr<int> kept = make<int>(7);
-    sigset_t open;
-    pthread_sigmask(SIG_BLOCK, &only, &open);
-    raise(SIGUSR1);
-    if (sigsetjmp(timeout, 0) == 0) sigsuspend(&open);
-    pthread_sigmask(SIG_SETMASK, &open, nullptr);
-    EXPECT_FALSE(base::Thread::current()->in_blocking_scope());
-    EXPECT_EQ(count_goroutines("syscall"), goroutine_id() != 0 ? 1 : 0) << "only the call that counts";
-    collect();
+    for (const int flags : {0, int{SA_ONSTACK}}) {
+      jump_out_of(flags, pause);
+      jump_out_of(flags, [zeros] {
+        char byte = 0;
+        base::escape(&byte + read(zeros, &byte, 1));
+      });
+      EXPECT_FALSE(base::Thread::current()->in_blocking_scope() || base::Thread::current()->in_runtime());
+      EXPECT_EQ(count_goroutines("syscall"), goroutine_id() != 0 ? 1 : 0) << "only the call that counts";
+    }
     EXPECT_EQ(*kept, 7);
   });
-  std::signal(SIGUSR1, before);
+  close(zeros);
 }
 
 TEST(Waits, AreStillCancellationPoints) {

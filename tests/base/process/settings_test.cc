@@ -179,7 +179,7 @@ TEST_F(EnvironmentDeathTest, UnsetAndBlankVariablesGiveTheDefaults) {
   setenv("GOGC", "", 1);
   setenv("GOMEMLIMIT", "\"\"", 1);
   setenv("GOMAXPROCS", " ", 1);
-  expect_process(0, "^.100 900 0 262144 1 0.$");
+  expect_process(0, "^.100 900 0 8388608 1 0.$");
 }
 
 TEST_F(EnvironmentDeathTest, EveryVariableIsRead) {

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <condition_variable>
+#include <csignal>
 #include <functional>
 #include <latch>
 #include <mutex>
@@ -11,6 +12,7 @@
 #include "helpers/collector.h"
 #include "helpers/threads.h"
 #include "tern/base/handshake.h"
+#include "tern/sched/internal/inspect.h"
 #include "tern/tern.h"
 
 namespace tern::test {
@@ -153,6 +155,42 @@ TEST(WaitingThreads, AGoroutineThatWakesAllocatesAndParksIsScannedAgain) {
   set_aside();
   EXPECT_TRUE(young.is_allocated());
   gate.close();
+}
+
+TEST(WaitingThreads, ASignalHandlerMayUsePtrsWhateverItInterrupts) {
+  if (base::has_tsan()) GTEST_SKIP() << "ThreadSanitizer delays signals";
+  static Hidden made;
+  static std::atomic<int> step;
+  const ManualCycles manual;
+  const auto before = std::signal(SIGUSR1, [](int) {
+    const Ptr<Box> own = make<Box>(7);
+    made = Hidden(own.get());
+    for (step = 1; step != 2;) base::nap_until(base::now() + base::kMillisecond);
+    keep_alive(own);
+    step = 3;
+  });
+  const auto expect_kept = [](pthread_t thread) {
+    set_aside();
+    step = 0;
+    pthread_kill(thread, SIGUSR1);
+    EXPECT_TRUE(eventually([] { return step == 1; }));
+    for (void (*cycle)() : {gc::testing::collect_minor, gc::testing::collect_minor, collect, collect}) cycle();
+    EXPECT_TRUE(made.is_allocated());
+    step = 2;
+    EXPECT_TRUE(eventually([] { return step == 3; }));
+  };
+  const Pipe pipe;
+  const Chan<int> gate(0);
+  std::jthread in_libc([&] { keep_alive(make<Box>()), pipe.wait(); });
+  std::jthread in_tern([&] { gate.recv(); });
+  expect_kept(in_libc.native_handle());
+  expect_kept(in_tern.native_handle());
+  // The rest are about to retire.
+  EXPECT_TRUE(eventually([] { return sched::scheduler_stats().threads <= max_procs() + 1; }));
+  expect_kept(run(pthread_self));  // A worker that is idle.
+  pipe.post();
+  gate.close();
+  std::signal(SIGUSR1, before);
 }
 
 // Each takes the only pointer to an object out of the heap, sleeps through some cycles, and puts it back.

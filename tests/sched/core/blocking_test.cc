@@ -94,6 +94,24 @@ TEST(Blocking, ThoseThatComputeAfterwardsStillTakeTurns) {
   stop = true;
 }
 
+TEST(Blocking, ThoseThatComputeBetweenCallsKeepToMaxProcs) {
+  if (base::has_tsan()) GTEST_SKIP() << "hogs are not paused under ThreadSanitizer";
+  const Procs procs(1);
+  std::atomic<int> computing = 0;
+  std::atomic<int> runs = 0;
+  std::atomic<int> lone_runs = 0;
+  const Loops loops(8, [&](int) {
+    lone_runs += ++computing == 1 ? 1 : 0;
+    for (const base::Nanos end = base::thread_cpu_time() + 500'000; base::thread_cpu_time() < end;) {
+    }
+    --computing;
+    ++runs;
+    usleep(1), usleep(1);
+  });
+  // On a busy machine, a run may lose its processor half way.
+  EXPECT_TRUE(eventually([&] { return runs >= 100 && 2 * lone_runs.exchange(0) > runs.exchange(0); }));
+}
+
 TEST(Blocking, PassesResultsErrnoAndExceptionsOnTheSameThread) {
   const Procs procs(1);
   std::atomic<int> turns = 0;

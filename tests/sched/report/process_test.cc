@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <future>
 #include <string>
 
 #include "tern/base/process.h"
@@ -133,10 +134,15 @@ TEST(Stacks, ThatDoNotFitTheAddressSpaceNameTheSetting) {
 }
 
 TEST(Report, AProgramThatCannotGoOnAtTheThreadCapEnds) {
-  const auto [status, output] = play("exhaust-threads");
-  EXPECT_EQ(status, 2);
-  EXPECT_THAT(output, AllOf(HasSubstr("fatal error: thread exhaustion\n"), HasSubstr("set_max_threads"),
-                            HasSubstr("[syscall, \"reader\"]:\nread"), HasSubstr("[runnable, \"writer\"]")));
+  // Side by side, since each takes ten seconds.
+  std::future<Ended> plays[] = {std::async(play, "exhaust-threads", ""),
+                                std::async(play, "exhaust-the-kernels-threads", "")};
+  for (std::future<Ended>& one : plays) {
+    const auto [status, output] = one.get();
+    EXPECT_EQ(status, 2);
+    EXPECT_THAT(output, AllOf(HasSubstr("fatal error: thread exhaustion\n"), HasSubstr("set_max_threads"),
+                              HasSubstr("[syscall, \"reader\"]:\nread"), HasSubstr("[runnable, \"writer\"]")));
+  }
 }
 
 TEST(Report, AFaultShowsItsGoroutineAndEndsTheProcessAsItWouldHave) {

@@ -309,12 +309,16 @@ void pin_the_only_thread() {
 }
 
 // The goroutine that would write is left without a thread.
-void exhaust_threads() {
-  set_max_threads(3);
+void exhaust_threads(bool refuse_threads) {
+  if (!refuse_threads) set_max_threads(3);
   static int ends[2];
   if (pipe(ends) != 0) std::abort();
   for (int i = 0; i < 3; ++i) go({.name = "reader"}, [] { _exit(static_cast<int>(read(ends[0], ends, 1))); });
   await_status("syscall", 3);
+  threads_are_refused = refuse_threads;
+  // These take any thread that is spare.
+  for (int i = 0; i < 10; ++i) go([] { _exit(static_cast<int>(read(ends[0], ends, 1))); });
+  while (sched::scheduler_stats().busy_procs != 0 || sched::scheduler_stats().idle_threads != 0) sleep(1ms);
   WaitGroup().go({.name = "writer"}, [] { close(ends[1]); });
 }
 
@@ -357,7 +361,8 @@ constexpr Scenario kScenarios[] = {
     {"sigwait", wait_for_signal, false},
     {"pin-the-only-thread", pin_the_only_thread, false},
     {"pin-the-last-thread", [] { wait_while_pinned(true); }, false},
-    {"exhaust-threads", exhaust_threads, false},
+    {"exhaust-threads", [] { exhaust_threads(false); }, false},
+    {"exhaust-the-kernels-threads", [] { exhaust_threads(true); }, false},
     {"host-handlers", host_handlers, false},
 };
 

@@ -22,7 +22,7 @@ struct Pause {
 using AsideHook = void (*)(Thread& thread, bool is_set_aside);
 
 struct HandshakeOptions {
-  // Otherwise it passes over the threads that are set aside, and does not order what their signal handlers store.
+  // Otherwise it passes over the threads that are set aside.
   bool asks_all = true;
   // What the action sets Thread::round to. A thread that was passed over gets it as it wakes.
   std::optional<uint32_t> round{};
@@ -31,7 +31,8 @@ struct HandshakeOptions {
 };
 
 // Returns once `action` has run for each thread that was attached at the call and is still. Each thread's earlier
-// stores are then visible to the caller, and the caller's to the thread.
+// stores are then visible to the caller, and the caller's to the thread. That does not hold for a signal handler that
+// interrupts a wait.
 Pause handshake(HandshakeAction action, const HandshakeOptions& options = {});
 
 // Holds every attached thread still for its lifetime, and keeps others from attaching.

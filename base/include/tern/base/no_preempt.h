@@ -9,6 +9,9 @@
 // Puts a function among those whose instructions the scheduler recognises. What it calls is not covered.
 #define TERN_NO_PREEMPT [[gnu::section("tern_no_preempt")]]
 
+// Likewise for the runtime's functions that another malloc may call with its lock held.
+#define TERN_CALLED_BY_MALLOC [[gnu::section("tern_called_by_malloc")]]
+
 namespace tern::base {
 
 struct NoPreemptCode {

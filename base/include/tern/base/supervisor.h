@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 
 #include "tern/base/nanos.h"
 
@@ -12,8 +13,10 @@ class Thread;
 
 // A call that may block its thread: a wrapped function of libc's, or the body of blocking().
 struct BlockingCall {
+  enum class Kind : uint8_t { waits, sleeps, takes_lock, declared };
+
   const void* site;  // Tells calls that tend to wait from others.
-  bool ends_by_itself = false;
+  Kind kind;
   std::byte* context = nullptr;  // The caller's: see fiber.h.
 
   // The scheduler's notes.
@@ -27,7 +30,7 @@ struct Supervisor {
   void (*on_interrupt)(Thread& thread, void* context);
   // Runs once between a fatal error's message and the exit, to add stack traces.
   void (*report_fatal_error)();
-  // Before and after a goroutine's call, in a RuntimeScope. They do not allocate, or wait for a processor.
+  // Before and after a goroutine's call, in a RuntimeScope. They do not allocate.
   void (*begin_call)(BlockingCall& call);
   void (*end_call)(BlockingCall& call);
   // A goroutine has taken (1) or given up (-1) one of libc's locks, which may know its owner by the thread.

@@ -86,7 +86,10 @@ class alignas(kCacheLine) Thread {
   // The thread has never stored a Ptr in its stack below this.
   std::byte* deepest_ptr() const { return deepest_ptr_; }
   bool in_runtime() const { return depth_ != 0; }
+  // Also while it waits in the runtime, since a signal handler may run there.
   bool in_blocking_scope() const { return blocking_; }
+  // In blocking(), where frames lie below the stack pointer that it has published.
+  bool has_unpublished_frames() const { return user_scopes_ != 0; }
   bool is_throttled() const { return throttled_.load(std::memory_order_relaxed); }
 
   // The methods from here to answer() are for the thread itself.
@@ -122,9 +125,9 @@ class alignas(kCacheLine) Thread {
   // touch managed memory or a Ptr, and no runtime lock may be held. Call it in a RuntimeScope.
   template <typename Wait>
   TERN_INLINE void while_safe(Wait&& wait) {
-    become_safe(Snapshot::here());
+    const Outer outer = begin_wait(Snapshot::here());
     wait();
-    become_running();
+    end_wait(outer);
   }
 
   // Likewise, for an allocation that the collector holds up. The next goroutine would be held up too, so this one keeps
@@ -139,9 +142,9 @@ class alignas(kCacheLine) Thread {
   // Likewise, for a thread whose stack and registers keep nothing alive.
   template <typename Wait>
   void while_idle(Wait&& wait) {
-    become_safe(Snapshot{});
+    const Outer outer = begin_wait(Snapshot{});
     wait();
-    become_running();
+    end_wait(outer);
   }
 
   // In a RuntimeScope, as the thread moves to another stack.
@@ -197,7 +200,19 @@ class alignas(kCacheLine) Thread {
   // Since the last handshake that sets threads aside.
   enum Stillness : uint8_t { kHasRun, kHasNotRun, kSetAside };
 
+  // What a wait puts back as it ends.
+  struct Outer {
+    bool blocking;
+    bool runs_while_safe;
+    int safe_depth;
+    Snapshot snapshot;
+  };
+
   static Thread& attach_slow();
+  Outer begin_wait(const Snapshot& snapshot);
+  void end_wait(const Outer& outer);
+  void close_fast_paths();
+  void open_fast_paths();
   void answer();
   void become_safe(const Snapshot& snapshot);
   void become_running();
@@ -206,7 +221,7 @@ class alignas(kCacheLine) Thread {
 
   int depth_ = 0;
   bool blocking_ = false;
-  bool runs_while_safe_ = false;
+  std::atomic<bool> runs_while_safe_{false};
   std::atomic<Stillness> stillness_{kSetAside};
   std::atomic<Request> requested_{kNone};
   std::atomic<bool> interrupted_{false};
@@ -219,6 +234,8 @@ class alignas(kCacheLine) Thread {
   void* signal_context_ = nullptr;  // While it is in the handler.
   Snapshot published_{};
   Snapshot blocking_snapshot_{};
+  int safe_depth_ = 0;  // While `blocking_`: it is safe at this depth, and running at any greater.
+  int user_scopes_ = 0;
   const void* exposed_object_ = nullptr;
   std::byte* lanes_ = closed_lanes;
   uint32_t index_ = 0;
@@ -282,6 +299,7 @@ class BlockingScope {
   Thread* thread_ = nullptr;  // Null once it has ended.
   BlockingCall* call_ = nullptr;
   const Supervisor* told_ = nullptr;
+  Body body_ = Body::user_code;
   bool is_nested_ = false;
   bool ran_while_safe_ = false;
 };
