@@ -25,8 +25,9 @@ class Wait {
 
   Wait(const Call& call, BlockingCall::Kind kind) : call_(call), blocking_{.site = call.site, .kind = kind} {}
 
-  Word run() {
-    call_with_context(&blocking_.context, [](void* self) { static_cast<Wait*>(self)->forward(); }, this);
+  TERN_INLINE Word run() {
+    blocking_.context = describe_caller(context_);
+    forward();
     return result_;
   }
 
@@ -45,7 +46,7 @@ class Wait {
     sigset_t mask;  // The handler's, which the jump may be meant to keep.
   };
 
-  void forward() {
+  TERN_INLINE void forward() {
     outer_ = innermost;
     compiler_fence();
     innermost = this;
@@ -72,6 +73,7 @@ class Wait {
     jumps(put_off_->call);
   }
 
+  SavedContext context_;
   const Call& call_;
   BlockingCall blocking_;
   Word result_ = 0;

@@ -83,6 +83,7 @@ void begin_call(base::BlockingCall& call) {
   if (call.kind != Kind::sleeps && !sites.may_wait(call.site)) return;
   worker->outlook.store(call.kind == Kind::sleeps ? Worker::Outlook::sleeps : Worker::Outlook::waits,
                         std::memory_order_relaxed);
+  if (!call.is_outermost && worker->owned.load(std::memory_order_relaxed) == nullptr) return;
   give_up_processor(*worker);
   call.began = base::now();
   if (!call.is_outermost) return;
@@ -131,18 +132,12 @@ TERN_CALLED_BY_MALLOC void count_lock(bool has_owner, int change) {
   }
 }
 
-void run_blocking(void (*body)(void*), void* argument) {
-  struct Frame {
-    base::BlockingCall call;
-    void (*body)(void*);
-    void* argument;
-  } frame{{.site = reinterpret_cast<const void*>(body), .kind = Kind::declared}, body, argument};
-  const auto call = [](void* erased) {
-    Frame& own = *static_cast<Frame*>(erased);
-    const base::BlockingScope scope(own.call, base::BlockingScope::Body::user_code);
-    own.body(own.argument);
-  };
-  base::call_with_context(&frame.call.context, call, &frame);
+[[gnu::noinline]] void run_blocking(void (*body)(void*), void* argument) {
+  base::SavedContext context;
+  base::BlockingCall call{
+      .site = reinterpret_cast<const void*>(body), .kind = Kind::declared, .context = base::describe_caller(context)};
+  const base::BlockingScope scope(call, base::BlockingScope::Body::user_code);
+  body(argument);
 }
 
 }  // namespace tern::sched

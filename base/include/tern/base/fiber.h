@@ -52,6 +52,18 @@ TERN_INLINE void call_with_context(std::byte** saved, void (*function)(void*), v
   tern_call_with_context(saved, function, argument);
 }
 
+// Makes `local`, a variable of the caller's, a context from which the caller can be unwound and scanned, but not
+// resumed. It spares call_with_context's two returns, each of which is mispredicted after a system call. The stack
+// pointer that it implies is wrong, which does not matter in a function that has a frame pointer.
+TERN_INLINE std::byte* describe_caller(SavedContext& local) {
+  escape(__builtin_frame_address(0));
+  asm volatile(
+      "movq %%r15, 8(%0)\n movq %%r14, 16(%0)\n movq %%r13, 24(%0)\n movq %%r12, 32(%0)\n"
+      "movq %%rbx, 40(%0)\n movq %%rbp, 48(%0)\n leaq 0(%%rip), %%rax\n movq %%rax, 56(%0)" ::"D"(&local)
+      : "rax", "memory");
+  return reinterpret_cast<std::byte*>(&local);
+}
+
 // Calls `function` on the unused stack that ends at `high`.
 TERN_INLINE void call_on_stack(std::byte* high, void (*function)(void*), void* argument) {
   tern_call_on_stack(high, function, argument);
