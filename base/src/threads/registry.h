@@ -38,7 +38,7 @@ class Registry {
   static inline constinit Roster roster;
 
   // False in a child that lacks the threads which Tern ran on, whichever kind of fork made it. For attached threads.
-  static bool has_its_threads() { return *unforked_; }
+  static bool has_its_threads() { return *unforked; }
 
   // In thread.cc.
   static Thread& attach();
@@ -70,7 +70,7 @@ class Registry {
   static void release(Thread& thread);
   static void prefetch_stack(const Thread* thread);
 
-  static inline bool* unforked_ = nullptr;  // On a page that the kernel clears in a child.
+  static inline bool* unforked = nullptr;  // On a page that the kernel clears in a child.
 };
 
 }  // namespace tern::base

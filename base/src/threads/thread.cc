@@ -103,9 +103,9 @@ Thread& Registry::attach() {
   const KeepErrno keep;
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
-    unforked_ = static_cast<bool*>(map_zeroed(kOsPageSize));
-    madvise(unforked_, kOsPageSize, MADV_WIPEONFORK);
-    *unforked_ = true;
+    unforked = static_cast<bool*>(map_zeroed(kOsPageSize));
+    madvise(unforked, kOsPageSize, MADV_WIPEONFORK);
+    *unforked = true;
     pthread_atfork(nullptr, nullptr, after_fork_in_child);
   });
   const StackBounds stack = find_native_stack();
@@ -147,7 +147,7 @@ void Registry::after_fork_in_child() {
   for (Thread* thread = newest; thread != nullptr; thread = thread->next_) {
     forked_child = forked_child || (thread != self && thread->attached_ && !has_ended(*thread));
   }
-  *unforked_ = !forked_child;
+  *unforked = !forked_child;
   new (&lock) Lock;
   roster.after_fork_in_child();
   if (self == nullptr) return;

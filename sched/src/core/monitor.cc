@@ -105,7 +105,7 @@ class Monitor {
     constexpr size_t kMostAtOnce = 32;  // About a round's time.
     const auto blocked = static_cast<size_t>(scheduler.adrift_count);
     for (size_t count = std::min({scheduler.queue.size(), blocked / 4, kMostAtOnce}); count > 0; --count) {
-      if (!SchedulerLock().start_spare()) return;
+      if (SchedulerLock lock; !lock.start_spare()) return;
     }
   }
 

@@ -47,7 +47,8 @@ void ThreadCapWatch::step(base::Nanos now) {
     base::print("tern: all %d threads are taken, so goroutines wait for one (see tern::set_max_threads)\n",
                 scheduler.worker_count.load());
   }
-  if (now < next_look_ || SchedulerLock().rescue_lock_holder()) return;
+  if (now < next_look_) return;
+  if (SchedulerLock lock; lock.rescue_lock_holder()) return;
   const uint64_t activity = measure_activity();
   if (std::exchange(activity_, activity) != activity || still_since_ == 0) still_since_ = now;
   if (now - still_since_ >= kPatience) {
