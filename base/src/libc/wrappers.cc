@@ -22,8 +22,8 @@ namespace tern::base::libc {
   TERN_CALLED_BY_MALLOC Word wrap_##name(Word a, Word b, Word c, Word d, Word e, Word f, Word g) {                 \
     return kind({next_##name.get(), __builtin_return_address(0), {a, b, c, d, e, f, g}});                          \
   }                                                                                                                \
-  /* This one, even where another definition has the name. */                                                      \
-  [[gnu::alias(#name)]] static Word own_##name(Word, Word, Word, Word, Word, Word, Word);
+  /* This one, even where another definition has the name. Its label stays out of stack traces. */                 \
+  [[gnu::alias(#name)]] static Word own_##name(Word, Word, Word, Word, Word, Word, Word) asm(".Lown_" #name);
 TERN_WRAPPED_LIBC(TERN_DEFINE)
 
 namespace {
