@@ -21,6 +21,10 @@
 #include "helpers/constant_collection.h"
 #include "sched/support.h"
 
+// Clang does not always turn a read into this.
+extern "C" ssize_t __read_chk(int fd, void* buffer, size_t count,
+                              size_t room);  // NOLINT(readability-redundant-declaration)
+
 namespace tern::test {
 namespace {
 
@@ -321,7 +325,8 @@ TEST(Waits, ACheckedCallStillCatchesAnOverrun) {
   if (base::is_sanitized()) GTEST_SKIP() << "the sanitizers have checks of their own";
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   char small[4];
-  EXPECT_DEATH(base::escape(small + read(STDIN_FILENO, small, unknown(5))), "buffer overflow detected");
+  EXPECT_DEATH(base::escape(small + __read_chk(STDIN_FILENO, small, unknown(5), sizeof small)),
+               "buffer overflow detected");
 }
 
 }  // namespace

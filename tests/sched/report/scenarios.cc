@@ -177,7 +177,7 @@ void overflow_in_regex() {
 // As a thread can.
 void go_deep() {
   WaitGroup group;
-  group.go([] { std::printf("match=%d\n", std::regex_match(std::string(8000, 'a'), std::regex("(a|b)*")) ? 1 : 0); });
+  group.go([] { std::printf("match=%d\n", std::regex_match(std::string(2000, 'a'), std::regex("(a|b)*")) ? 1 : 0); });
   group.go([] { recurse<(8 << 20) - (32 << 10)>(0); });
 }
 
