@@ -11,6 +11,7 @@ endfunction()
 std_program(std_model model.cc -D_GLIBCXX_ASSERTIONS)
 std_program(std_model_in_debug_mode model.cc -O0 -D_GLIBCXX_DEBUG -DONE_OF_EACH_FAMILY)
 std_program(std_interface interface.cc -O0 -g2)
+set_target_properties(std_interface PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)  # gdb must find its variables.
 std_program(std_interface_in_debug_mode interface.cc -O0 -D_GLIBCXX_DEBUG)
 
 add_test(NAME StdContainers.GdbPrintsThem
