@@ -25,12 +25,13 @@ function(bench_program name)
   target_link_libraries(${name} PRIVATE ${ARGN})
 endfunction()
 
-set(owning cpp/parser.cc cpp/trees.cc)
-set(sharing ${owning} cpp/persistent_map.cc)
-set(cyclic ${sharing} cpp/graph.cc)
+set(owning cpp/programs/parser.cc cpp/trees.cc)
+set(sharing ${owning} cpp/programs/persistent_map.cc)
+set(cyclic ${sharing} cpp/programs/graph.cc)
 
 bench_workloads(workloads_tern tern ${cyclic} cpp/collector.cc cpp/containers.cc cpp/goroutines.cc cpp/holders.cc
-  cpp/blocking.cc cpp/waiting_threads.cc cpp/wake_ups.cc)
+  cpp/blocking.cc cpp/many_types.cc cpp/waiting_threads.cc cpp/wake_ups.cc cpp/programs/broker.cc cpp/programs/btree.cc
+  cpp/programs/build_graph.cc cpp/programs/documents.cc cpp/programs/string_cache.cc)
 target_link_libraries(workloads_tern PUBLIC tern::runtime)
 bench_program(bench_tern workloads_tern tern::tern)
 

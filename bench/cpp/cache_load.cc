@@ -136,7 +136,8 @@ uint64_t fill(Arguments args) {
   return client.drain().size();
 }
 
-// Half the requests replace a value and half read one.
+// Half the requests read a value. The others replace one, or with `kGrows` add one.
+template <bool kGrows>
 uint64_t load(Arguments args) {
   prctl(PR_SET_TIMERSLACK, 1);
   Client client(args[0]);
@@ -146,7 +147,7 @@ uint64_t load(Arguments args) {
     const double due = start + static_cast<double>(i) / static_cast<double>(args[2]);
     while (now() < due) client.poll_until(due);
     const bool set = random.below(2) == 0;
-    client.request(set, random.below(args[1]), due);
+    client.request(set, kGrows && set ? args[1] + i : random.below(args[1]), due);
   }
   const std::vector<double>& latencies = client.drain();
   report("request_p50", percentile(latencies, 0.5));
@@ -155,7 +156,9 @@ uint64_t load(Arguments args) {
   return latencies.size();
 }
 
-const Register kWorkloads{{"fill", "PORT KEYS", fill}, {"load", "PORT KEYS PER_SECOND REQUESTS", load}};
+const Register kWorkloads{{"fill", "PORT KEYS", fill},
+                          {"steady", "PORT KEYS PER_SECOND REQUESTS", load<false>},
+                          {"growing", "PORT KEYS PER_SECOND REQUESTS", load<true>}};
 
 }  // namespace
 }  // namespace bench

@@ -1,6 +1,7 @@
 // What the collector itself costs, and how it disturbs the program.
 #include <tern/tern.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <vector>
@@ -176,6 +177,37 @@ uint64_t requests_while_marking(Arguments args) {
   return walk(root);
 }
 
+// Reports the latency of `count` requests, and returns their CPU time.
+double serve_requests(int64_t count) {
+  std::vector<double> latencies(count);
+  const double cpu = cpu_time();
+  for (double& latency : latencies) {
+    latency = time_request();
+    tern::yield();
+  }
+  report("request_p999", percentile(latencies, 0.999));
+  return cpu_time() - cpu;
+}
+
+// The second figure of each name replaces the first.
+uint64_t requests_beside_parked(Arguments args) {
+  const double alone = serve_requests(args[1]);
+  const Parked parked(args[0]);
+  const uint64_t started = parked.await_start(args[0]);
+  const Timed timed;
+  report("cpu_growth", serve_requests(args[1]) / alone);
+  return started;
+}
+
+// The goroutine that serves them has a local array of 3 MB.
+uint64_t requests_beside_frame(Arguments args) {
+  std::array<Ptr<Tree>, 3 * kMegabyte / sizeof(Ptr<Tree>)> locals;
+  for (Ptr<Tree>& local : locals) local = make<Tree>();
+  const Timed timed;
+  serve_requests(args[0]);
+  return count_nodes(*locals[args[0] % locals.size()]);
+}
+
 const Register kWorkloads{
     {"allocate-with-destructors", "SIZE COUNT", allocate_with_destructors},
     {"mark-tree", "LIVE_MB CYCLES", mark<build_live_tree>},
@@ -185,6 +217,8 @@ const Register kWorkloads{
     {"ticker-beside-array", "ARRAY_MB TICKS", ticker_beside_array},
     {"ticker-beside-allocation", "ARRAY_MB TICKS", ticker_beside_allocation},
     {"requests-while-marking", "LIVE_MB CYCLES", requests_while_marking},
+    {"requests-beside-parked", "GOROUTINES REQUESTS", requests_beside_parked},
+    {"requests-beside-frame", "REQUESTS", requests_beside_frame},
 };
 
 }  // namespace

@@ -140,23 +140,31 @@ uint64_t skynet(Arguments args) {
   return *result.recv();
 }
 
-// Jobs of a few microseconds, which are worth spreading over processors although they come through a channel.
+[[gnu::noinline]] uint64_t do_job(uint64_t value, int64_t steps) {
+  for (int64_t step = 0; step < steps; ++step) value = mix(value + 1);
+  return value;
+}
+
+// Jobs of a few microseconds, which are worth spreading over processors although they come through a channel. The
+// runtime's share is the CPU time beyond that of the same jobs in a plain loop.
 uint64_t worker_pool(Arguments args) {
+  const double before = cpu_time();
+  uint64_t plain = 0;
+  for (int64_t i = 0; i < args[0]; ++i) plain += do_job(i, args[1]);
+  std::atomic<uint64_t> sum = plain;
+  const double between = cpu_time();
   const Timed timed;
   const Chan<uint64_t> jobs(args[2]);
   tern::go([=] {
     send_numbers(jobs, args[0]);
     jobs.close();
   });
-  std::atomic<uint64_t> sum = 0;
   parallel(4, [&](int64_t) {
     uint64_t own = 0;
-    for (uint64_t value : jobs) {
-      for (int64_t step = 0; step < args[1]; ++step) value = mix(value + 1);
-      own += value;
-    }
+    for (const uint64_t value : jobs) own += do_job(value, args[1]);
     sum += own;
   });
+  report("runtime_share", std::max(1 - (between - before) / (cpu_time() - between), 0.0));
   return sum;
 }
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from harness.model import Peer, Sample
 from harness.toolchain import Toolchain
 
-MIN_JAVA_HEAP = 64 << 20
+MIN_JAVA_HEAP = 32 << 20  # For the tiny runs.
 
 
 def built(path: str) -> Callable[[Toolchain], list[str]]:
@@ -18,13 +18,13 @@ def on_mimalloc3(tools: Toolchain) -> list[str]:
     return [tools.cmake("bin/bench_unique_mimalloc3")]
 
 
-def java(name: str, flag: str) -> Peer:
+def java(name: str, flag: str, main_class: str = "Workloads") -> Peer:
     def options(earlier: Mapping[str, Sample]) -> Mapping[str, str]:
         # Left alone, the JVM would trade a quarter of the machine's memory for speed.
-        cap = f" -Xmx{max(2 * int(earlier['Go'].metrics['rss']), MIN_JAVA_HEAP) >> 20}m" if "Go" in earlier else ""
-        return {"JDK_JAVA_OPTIONS": flag + cap}
+        heap = max(2 * int(earlier["Tern"].metrics["rss"]), MIN_JAVA_HEAP) if "Tern" in earlier else None
+        return {"JDK_JAVA_OPTIONS": flag + (f" -Xmx{heap >> 20}m" if heap else "")}
 
-    return Peer(name, lambda tools: tools.java("Workloads"), env_after=options)
+    return Peer(name, lambda tools: tools.java(main_class), env_after=options)
 
 
 TERN = Peer("Tern", built("bin/bench_tern"))
@@ -43,3 +43,7 @@ MALLOC_FREE = (
 )
 
 TWINS = (TERN, GO)
+# For a program whose objects form cycles, are shared, or have one owner each.
+CYCLIC = (*TWINS, TERN_THREADS, BOEHM)
+SHARING = (*CYCLIC, *SHARED_PTR)
+OWNING = (*SHARING, *MALLOC_FREE)

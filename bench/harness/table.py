@@ -13,6 +13,7 @@ UNITS: Mapping[str, Sequence[tuple[float, str]]] = {
     "rss": SIZE_UNITS,
     "bytes_each": SIZE_UNITS,
     "slowdown": ((1, ""),),
+    "runtime_share": ((0.01, "%"),),
     "cpu_growth": ((1, ""),),
 }
 VERDICTS = {True: "met", False: "**missed**", None: "not measured"}

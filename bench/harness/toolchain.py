@@ -43,7 +43,7 @@ class Toolchain:
         """The command that runs a class of bench/java."""
         jdk = self.conda("openjdk", "25") / "lib/jvm/bin"
         classes = str(self._build / "peers/java")
-        self._make(str(jdk / "javac"), "-d", classes, str(SOURCES / "java" / f"{main_class}.java"))
+        self._make(str(jdk / "javac"), "-d", classes, *map(str, sorted(SOURCES.glob("java/*.java"))))
         return [str(jdk / "java"), "-cp", classes, main_class]
 
     def _make(self, *command: str, env: Mapping[str, str] | None = None) -> None:

@@ -20,6 +20,10 @@ public final class Workloads {
       case "ring" -> messageRing(args[0], args[1]);
       case "persistent-map" -> persistentMap(args[0], args[1]);
       case "graph" -> rewireGraph(args[0], args[1]);
+      case "documents" -> new Documents().run(args[0], args[1]);
+      case "btree" -> BTree.run(args[0], args[1]);
+      case "broker" -> new Broker().run(args[0], args[1]);
+      case "build-graph" -> new BuildGraph(args[0]).run(args[1]);
       default -> throw new IllegalArgumentException("no workload is called " + words[0]);
     };
     double wall = (System.nanoTime() - start) * 1e-9;

@@ -7,6 +7,6 @@ add_test(NAME Bench.HarnessJudgesAndRefusesRightly COMMAND ${python} ${CMAKE_CUR
 add_test(NAME Bench.EveryWorkloadRunsAndItsPeersAgree
   COMMAND ${python} -m harness --build ${PROJECT_BINARY_DIR} --no-build --tiny --runs 1
     --peers tern*,boehm,shared_ptr*,free-mimalloc2,glibc,jemalloc,mimalloc2 --out ${CMAKE_CURRENT_BINARY_DIR}/results
-    throughput/ containers/ interpreter/ interpreter-cycles/ goroutines/ collector/
-    services/cache services/http-100 malloc-linked/ malloc-preloaded/ malloc-programs/git)
+    programs/ loops/ containers/ interpreter/ interpreter-cycles/ goroutines/ collector/
+    services/cache services/http-100 malloc/ malloc-debian/git)
 set_tests_properties(Bench.EveryWorkloadRunsAndItsPeersAgree PROPERTIES TIMEOUT 600)

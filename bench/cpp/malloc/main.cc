@@ -4,9 +4,9 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 
-#include "malloc/calls.h"
 #include "workload.h"
 
 namespace {
@@ -30,6 +30,7 @@ std::string allocator_behind(void* (*allocate)(size_t)) {
   constexpr size_t kSize = 5000;  // More than glibc's thread cache takes.
   const auto tern_owns = find<int(const void*)>("tern_malloc_owns");
   const auto mimalloc_owns = find<bool(const void*)>("mi_is_in_heap_region");
+  const auto tcmalloc_ownership = find<int(const void*)>("MallocExtension_GetOwnership");
   const uint64_t by_jemalloc = allocated_by_jemalloc();
   const size_t by_glibc = mallinfo2().uordblks;
   void* block = allocate(kSize);
@@ -37,6 +38,7 @@ std::string allocator_behind(void* (*allocate)(size_t)) {
   if (mimalloc_owns != nullptr && mimalloc_owns(block)) {
     return "mimalloc" + std::to_string(find<int()>("mi_version")()).substr(0, 1);
   }
+  if (tcmalloc_ownership != nullptr && tcmalloc_ownership(block) == 1) return "tcmalloc";  // MallocExtension_kOwned.
   if (allocated_by_jemalloc() >= by_jemalloc + kSize) return "jemalloc";
   return mallinfo2().uordblks >= by_glibc + kSize ? "glibc" : "unknown";
 }

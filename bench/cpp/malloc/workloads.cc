@@ -2,15 +2,16 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdlib>
 #include <cstring>
 #include <list>
 #include <map>
+#include <memory>
 #include <string>
 #include <thread>
 #include <unordered_map>
 #include <vector>
 
-#include "malloc/calls.h"
 #include "workload.h"
 
 namespace bench {
@@ -122,6 +123,21 @@ uint64_t random_uniform(Arguments arguments) {
   return sum + drain(blocks);
 }
 
+// Buffers of random sizes, which make_unique fills with zeros, replace each other.
+uint64_t zeroed(Arguments arguments) {
+  Random random;
+  std::vector<std::unique_ptr<char[]>> buffers(arguments[2]);
+  uint64_t sum = 0;
+  const Timed timed;
+  for (int64_t i = 0; i < arguments[3]; ++i) {
+    const int64_t size = arguments[0] + random.below(arguments[1] - arguments[0]);
+    std::unique_ptr<char[]>& buffer = buffers[random.below(arguments[2])];
+    buffer = std::make_unique<char[]>(size);
+    sum += size + buffer[random.below(size)];
+  }
+  return sum;
+}
+
 // One thread allocates and another frees. Blocks cross in parcels, so that the queue costs little.
 uint64_t producer_consumer(Arguments arguments) {
   constexpr int64_t kParcels = 16;
@@ -225,6 +241,7 @@ const Register workloads{
     {"batches", "size blocks rounds", batches},
     {"random-skewed", "max_size blocks count threads", random_skewed},
     {"random-uniform", "max_size blocks count", random_uniform},
+    {"zeroed", "min_size max_size blocks count", zeroed},
     {"producer-consumer", "max_size parcels", producer_consumer},
     {"server", "blocks count generations", server},
     {"grow", "buffers step size rounds", grow},

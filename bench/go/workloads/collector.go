@@ -156,3 +156,35 @@ func requestsWhileMarking(args []int) uint64 {
 	report("slowdown", percentile(marking, 0.99)/percentile(outside, 0.99))
 	return walk(root)
 }
+
+func serveRequests(count int) time.Duration {
+	latencies := make([]float64, count)
+	cpu := cpuTime()
+	for i := range latencies {
+		latencies[i] = timeRequest()
+		runtime.Gosched()
+	}
+	report("request_p999", percentile(latencies, 0.999))
+	return cpuTime() - cpu
+}
+
+func requestsBesideParked(args []int) uint64 {
+	alone := serveRequests(args[1])
+	p := park(args[0])
+	defer p.stop()
+	started := p.awaitStart(args[0])
+	defer timed()()
+	report("cpu_growth", serveRequests(args[1]).Seconds()/alone.Seconds())
+	return started
+}
+
+// Go moves a local of this size to the heap.
+func requestsBesideFrame(args []int) uint64 {
+	var locals [3 * pointersPerMegabyte]*tree
+	for i := range locals {
+		locals[i] = new(tree)
+	}
+	defer timed()()
+	serveRequests(args[0])
+	return locals[args[0]%len(locals)].count()
+}

@@ -154,24 +154,37 @@ func skynet(args []int) uint64 {
 	return <-result
 }
 
+//go:noinline
+func doJob(value uint64, steps int) uint64 {
+	for range steps {
+		value = mix(value + 1)
+	}
+	return value
+}
+
 func workerPool(args []int) uint64 {
+	before := cpuTime()
+	var plain uint64
+	for i := range uint64(args[0]) {
+		plain += doJob(i, args[1])
+	}
+	var sum atomic.Uint64
+	sum.Store(plain)
+	between := cpuTime()
 	defer timed()()
 	jobs := make(chan uint64, args[2])
 	go func() {
 		sendNumbers(jobs, args[0])
 		close(jobs)
 	}()
-	var sum atomic.Uint64
 	parallel(4, func(int) {
 		var own uint64
 		for value := range jobs {
-			for range args[1] {
-				value = mix(value + 1)
-			}
-			own += value
+			own += doJob(value, args[1])
 		}
 		sum.Add(own)
 	})
+	report("runtime_share", max(1-(between-before).Seconds()/(cpuTime()-between).Seconds(), 0))
 	return sum.Load()
 }
 

@@ -1,10 +1,22 @@
 """Every suite, in the order in which they run."""
 
-from harness.suites import blocking, collector, containers, goroutines, holders, interpreter, malloc, services, throughput
+from harness.suites import (
+    blocking,
+    collector,
+    containers,
+    goroutines,
+    holders,
+    interpreter,
+    loops,
+    malloc,
+    programs,
+    services,
+)
 
 SUITES = [
-    throughput.SUITE,
-    throughput.VARIANTS,
+    programs.SUITE,
+    loops.SUITE,
+    loops.VARIANTS,
     containers.SUITE,
     holders.SUITE,
     interpreter.SUITE,
@@ -13,7 +25,6 @@ SUITES = [
     blocking.SUITE,
     collector.SUITE,
     services.SUITE,
-    malloc.LINKED,
-    malloc.PRELOADED,
+    malloc.SUITE,
     malloc.PROGRAMS,
 ]

@@ -49,6 +49,29 @@ SUITE = Suite(
             for kind, size in (("array", 512), ("allocation", 256))
         ),
         Case(
+            "many-types",
+            TWINS,
+            "many-types 500 40",
+            "many-types 3 1",
+            [Beat("rss", 1 / 1.5)],
+            {"GOMAXPROCS": "64"},
+        ),
+        Case(
+            "requests-beside-100K-parked",
+            TWINS,
+            "requests-beside-parked 100000 40000",
+            "requests-beside-parked 100 10",
+            [Under("cpu_growth", 1.1), Beat("request_p999", 2)],
+            megabytes=1024,
+        ),
+        Case(
+            "requests-beside-3MB-frame",
+            TWINS,
+            "requests-beside-frame 40000",
+            "requests-beside-frame 10",
+            [Beat("request_p999", 2)],
+        ),
+        Case(
             "requests-while-marking",
             TWINS,
             "requests-while-marking 500 3",

@@ -24,7 +24,7 @@ SUITE = Suite(
         twice_go("timer", "5000000", "100"),
         twice_go("skynet", "1000000", "1000"),
         Case("timeout", TWINS, "timeout 1500000", "timeout 100"),
-        Case("worker-pool", TWINS, "worker-pool 400000 700 64", "worker-pool 100 10 4"),
+        Case("worker-pool", TWINS, "worker-pool 400000 700 64", "worker-pool 100 10 4", [Beat("runtime_share", 2)]),
         Case("parked-memory", TWINS, "parked-memory 1000000", "parked-memory 100", [Under("bytes_each", 9300)], megabytes=9500),
         Case(
             "parked-memory-256KiB",

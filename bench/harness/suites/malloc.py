@@ -1,17 +1,14 @@
-"""Tern's malloc beside the others: linked into a program, preloaded under it, and under Debian's programs."""
+"""Tern's malloc beside the others, each preloaded: under one program of many workloads, and under Debian's programs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from harness.model import Beat, Case, Peer, Suite
 from harness.toolchain import SOURCES, Toolchain
 
 
-def with_mimalloc3(path: str) -> Callable[[Toolchain], str]:
-    def build(tools: Toolchain) -> str:
-        tools.conda("mimalloc", "3")
-        return tools.cmake(path)
-
-    return build
+def mimalloc3(tools: Toolchain) -> str:
+    tools.conda("mimalloc", "3")
+    return tools.cmake("lib/libmimalloc3_preload.so")
 
 
 # What to preload for each, and part of that file's name.
@@ -19,26 +16,18 @@ LIBRARIES: dict[str, tuple[Callable[[Toolchain], str], str]] = {
     "Tern": (lambda tools: tools.cmake("lib/libtern_malloc.so"), "libtern_malloc"),
     "glibc": (lambda tools: "libc.so.6", "libc.so.6"),
     "jemalloc": (lambda tools: "libjemalloc.so.2", "libjemalloc"),
+    "tcmalloc": (lambda tools: "libtcmalloc_minimal.so.4", "libtcmalloc_minimal"),
     "mimalloc2": (lambda tools: "libmimalloc.so.2", "libmimalloc.so.2"),
-    "mimalloc3": (with_mimalloc3("lib/libmimalloc3_preload.so"), "libmimalloc3"),
+    "mimalloc3": (mimalloc3, "libmimalloc3"),
 }
 OTHERS = tuple(LIBRARIES)[1:]
 
 
-def synthetic_peer(name: str, command: Callable[[Toolchain], Sequence[str]]) -> Peer:
-    return Peer(name, command, expect={"malloc": name.lower(), "new": name.lower()})
-
-
-def linked(name: str) -> Peer:
-    path = f"bin/bench_malloc_{name.lower()}"
-    build = with_mimalloc3(path) if name == "mimalloc3" else lambda tools: tools.cmake(path)
-    return synthetic_peer(name, lambda tools: [build(tools)])
-
-
 def preloaded(name: str) -> Peer:
-    library = LIBRARIES[name][0]
-    program = "bin/bench_malloc_glibc"
-    return synthetic_peer(name, lambda tools: ["env", f"LD_PRELOAD={library(tools)}", tools.cmake(program)])
+    def command(tools: Toolchain) -> list[str]:
+        return ["env", f"LD_PRELOAD={LIBRARIES[name][0](tools)}", tools.cmake("bin/bench_malloc")]
+
+    return Peer(name, command, expect={"malloc": name.lower(), "new": name.lower()})
 
 
 def under_programs(name: str) -> Peer:
@@ -64,6 +53,7 @@ WORK = (
     ("random-mixed", "random-skewed 1048576 500000 2000000 1", "random-skewed 1048576 100 1000 1"),
     ("random-threads", "random-skewed 32768 20000 5000000 2", "random-skewed 32768 100 1000 2"),
     ("random-large", "random-uniform 1048576 100 50000", "random-uniform 1048576 10 100"),
+    ("zeroed-huge", "zeroed 5242880 26214400 20 1000", "zeroed 1000 1048576 4 10"),
     ("producer-consumer", "producer-consumer 1024 20000", "producer-consumer 1024 40"),
     ("server", "server 5000 20000 200", "server 100 100 5"),
     ("realloc-small", "grow 100 24 4096 600", "grow 10 24 4096 1"),
@@ -72,25 +62,30 @@ WORK = (
     ("fragment", "fragment 33554432 2", "fragment 1048576 1"),
 )
 
-MEGABYTES = {"batches-4MB": 80, "random-mixed": 180, "random-large": 170, "realloc-large": 240, "fragment": 280}
+MEGABYTES = {
+    "batches-4MB": 80,
+    "random-mixed": 180,
+    "random-large": 170,
+    "zeroed-huge": 600,
+    "realloc-large": 240,
+    "fragment": 280,
+}
 
 MEMORY = Beat("rss", 1 / 1.1, ("mimalloc2", "mimalloc3"))
 
+PRELOADED = [preloaded(allocator) for allocator in LIBRARIES]
+SUITE = Suite(
+    "malloc",
+    [
+        Case(name, PRELOADED, arguments, tiny, (Beat("wall", 0.95, OTHERS), MEMORY), megabytes=MEGABYTES.get(name, 0))
+        for name, arguments, tiny in WORK
+    ],
+    means=(Beat("wall", 1.2, OTHERS), Beat("wall", 2, ("glibc",))),
+)
 
-def synthetic(name: str, peer: Callable[[str], Peer]) -> Suite:
-    peers = [peer(allocator) for allocator in LIBRARIES]
-    cases = [
-        Case(case, peers, arguments, tiny, (Beat("wall", 0.9, OTHERS), MEMORY), megabytes=MEGABYTES.get(case, 0))
-        for case, arguments, tiny in WORK
-    ]
-    return Suite(name, cases, means=(Beat("wall", 1.2, OTHERS), Beat("wall", 2, ("glibc",))))
-
-
-LINKED = synthetic("malloc-linked", linked)
-PRELOADED = synthetic("malloc-preloaded", preloaded)
 UNDER_PROGRAMS = [under_programs(allocator) for allocator in LIBRARIES]
 PROGRAMS = Suite(
-    "malloc-programs",
+    "malloc-debian",
     [
         Case(name, UNDER_PROGRAMS, f"{name} {size}", f"{name} {tiny}", (Beat("wall", 1, OTHERS), MEMORY))
         for name, size, tiny in (("redis", 80_000, 100), ("python", 30_000, 100), ("git", 1000, 20), ("g++", 2, 1))

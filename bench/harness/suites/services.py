@@ -50,12 +50,12 @@ def serving(run: Run) -> Iterator[Server]:
 
 
 def load_cache(run: Run) -> Sample:
-    keys, per_second, requests = run.arguments
+    load, keys, per_second, requests = run.arguments
     with serving(run) as server:
         run_program(Run(run.helper, ["fill", str(server.port), keys], {}, ()))
         traced = len(server.process.stderr.read_text())
         cpu, start = server.cpu(), time.monotonic()
-        client = run_program(Run(run.helper, ["load", str(server.port), keys, per_second, requests], {}, ()))
+        client = run_program(Run(run.helper, [load, str(server.port), keys, per_second, requests], {}, ()))
         own = {"wall": time.monotonic() - start, "cpu": server.cpu() - cpu, "rss": server.peak_rss()}
         cycles = cycle_metrics(server.process.stderr.read_text()[traced:])
         return replace(client, metrics={**client.metrics, **own, **cycles})
@@ -91,11 +91,24 @@ SUITE = Suite(
             Case(f"http-{name}", twins("http"), arguments, "/ 10 1", [Beat("cpu_per_request", 1.5)], measure=load_http)
             for name, arguments in (("100", "/ 100 3"), ("10K", "/ 10000 8"))
         ),
+        *(
+            Case(
+                f"cache-{load}",
+                twins("cache"),
+                f"{load} {keys} 40000 320000",
+                f"{load} 100 2000 200",
+                [Beat("request_p999", 2)],
+                measure=load_cache,
+                helper=built("bin/bench_cache_load"),
+                megabytes=512,
+            )
+            for load, keys in (("steady", 30_000), ("growing", 1000))
+        ),
         Case(
             "cache-1GB",
             twins("cache"),
-            "1000000 20000 200000",
-            "100 2000 200",
+            "steady 1000000 20000 200000",
+            "steady 100 2000 200",
             [Beat("request_p999", 2), Beat("pause_p99", 2)],
             # At GOGC=100 this load would take minutes to cause a cycle.
             env={"GOGC": "5", "GODEBUG": "gctrace=1"},

@@ -1,14 +1,10 @@
-"""Programs that allocate, at the default settings and at others."""
+"""Allocation loops and tree builders, and three programs at other settings."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.model import Beat, Case, Peer, Suite
-from harness.peers import BOEHM, JAVA, MALLOC_FREE, SHARED_PTR, TERN_THREADS, TWINS
-
-CYCLIC = (*TWINS, TERN_THREADS, BOEHM)
-SHARING = (*CYCLIC, *SHARED_PTR)
-OWNING = (*SHARING, *MALLOC_FREE)
+from harness.peers import JAVA, OWNING, TWINS
 
 
 def case(name: str, peers: Sequence[Peer], arguments: str, tiny: str, speedup: float = 1.5, *more: Beat) -> Case:
@@ -27,13 +23,9 @@ SIZES = (
 
 FASTEST_PEERS = Beat("wall", 1, ("Java-G1", "free-mimalloc2", "free-mimalloc3"))
 TREES = case("binary-trees", (*OWNING, *JAVA), "binary-trees 20 1", "binary-trees 10 1", 2, FASTEST_PEERS)
-SPLAY = case("splay", (*OWNING, *JAVA), "splay 8000 100000", "splay 100 1000")
-STRING_CACHE = case(
-    "string-cache", (*TWINS, TERN_THREADS, *JAVA), "string-cache 200000 2000000", "string-cache 100 10000"
-)
 
 SUITE = Suite(
-    "throughput",
+    "loops",
     [
         case("allocate-16B-node", OWNING, "allocate-links 50000000", "allocate-links 100000", 4),
         *(
@@ -52,12 +44,6 @@ SUITE = Suite(
         TREES,
         case("binary-trees-parallel", (*OWNING, *JAVA), "binary-trees 18 16", "binary-trees 10 4"),
         case("gcbench", (*OWNING, *JAVA), "gcbench 17", "gcbench 8"),
-        SPLAY,
-        case("parser", (*OWNING, *JAVA), "parser 1000 25000", "parser 10 200"),
-        STRING_CACHE,
-        case("persistent-map", (*SHARING, *JAVA), "persistent-map 200000 700000", "persistent-map 100 3000"),
-        case("graph", (*CYCLIC, *JAVA), "graph 1000000 3000000", "graph 100 10000"),
-        replace(case("ring", (*OWNING, *JAVA), "ring 200000 3000000", "ring 100 10000"), megabytes=512),
     ],
     means=(Beat("wall", 3), Beat("cpu", 3)),
 )
@@ -65,8 +51,8 @@ SUITE = Suite(
 # Each with a GOMEMLIMIT that leaves Go about half the room that GOGC=100 would take.
 VARIED = (
     (replace(TREES, arguments="binary-trees 18 4", tiny="binary-trees 10 4"), "48MiB"),
-    (SPLAY, "72MiB"),
-    (STRING_CACHE, "96MiB"),
+    (case("splay", TWINS, "splay 8000 100000", "splay 100 1000"), "72MiB"),
+    (case("string-cache", TWINS, "string-cache 200000 2000000", "string-cache 100 10000"), "96MiB"),
 )
 
 VARIANTS = Suite(
