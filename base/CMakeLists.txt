@@ -14,6 +14,7 @@ tern_module(
   src/os/sanitizer.cc
   src/os/sole_runtime.cc
   src/os/stack_memory.cc
+  src/os/word_filter.cc
   src/process/cgroup.cc
   src/process/limits.cc
   src/process/lines.cc

@@ -1,5 +1,6 @@
 tern_module(
   src/managed/lane.cc
+  src/managed/runs.cc
   src/managed/sampling.cc
   src/managed/shelf.cc
   src/managed/shelf_invariants.cc

@@ -37,12 +37,6 @@ void report_empty(const char* function) { report_misuse({}, "%s() of an empty co
 
 void report_bad_map_iterator(const char* how) { report_misuse({}, "a Map's iterator was used %s", how); }
 
-void* allocate_elements(size_t& capacity, size_t element_size, size_t alignment, bool scanned) {
-  const Contents contents = scanned ? Contents::pointers : Contents::uninitialised;
-  capacity = std::max(capacity, usable_size(capacity * element_size, alignment, contents) / element_size);
-  return allocate_bytes(capacity, element_size, alignment, contents);
-}
-
 Ptr<int8_t> allocate_control(size_t capacity) {
   const size_t end = std::max(capacity, kGroupSize);
   Ptr<int8_t> control = allocate_array<int8_t>(end + kGroupSize);
@@ -51,6 +45,8 @@ Ptr<int8_t> allocate_control(size_t capacity) {
 }
 
 }  // namespace gc
+
+String::String(std::string_view text) : String(build(text.size(), [&](char* out) { text.copy(out, text.size()); })) {}
 
 String::String(size_t count, char character)
     : String(build(count, [&](char* out) { std::fill_n(out, count, character); })) {}

@@ -43,7 +43,9 @@ void remember_slot(base::Thread& thread, const void* slot) {
 TERN_INLINE void remember_value(base::Thread& thread, const void* slot, const void* value) {
   const uint8_t flags = base::load_relaxed(barrier_state.flags);
   if ((flags & kBarrierShades) != 0 && is_marking(phase)) {
-    if (!shading_is_disabled) Mutator::of(thread).shaded.shade(value);
+    if (shading_is_disabled) return;
+    if ((flags & kBarrierRelaxed) == 0) return Mutator::of(thread).shaded.shade(value);
+    if (!thread.stack().contains(slot)) Mutator::of(thread).shaded.queue(value);
   } else if ((flags & kBarrierWatches) != 0 && is_suspect(value) && !shading_is_disabled) {
     unwinding.watch(thread, slot, value);
   }
@@ -56,18 +58,19 @@ TERN_INLINE void remember_value(base::Thread& thread, const void* slot, const vo
   if ((barrier_state.flags & kBarrierRecords) != 0) record_store(scope.thread(), slot, value);
 }
 
-}  // namespace
-
-void set_barrier_flag(uint8_t flag, bool on) {
-  const uint8_t flags = on ? barrier_state.flags | flag : barrier_state.flags & ~flag;
-  __atomic_store_n(&barrier_state.flags, flags, __ATOMIC_SEQ_CST);
-  __atomic_store_n(&barrier_state.slow_address_bits, flags != 0 ? UINTPTR_MAX : kUnalignedBits, __ATOMIC_SEQ_CST);
-  __atomic_store_n(&barrier_state.quiet_card, flags != 0 ? uint8_t{heap::kNoCard} : heap::card_stamp.load(),
-                   __ATOMIC_SEQ_CST);
+// False unless a store to `card` only calls for queueing. The second look is in a RuntimeScope, so the round that
+// tightens the barrier has yet to flush this thread's buffer.
+template <typename Queue>
+TERN_INLINE bool try_queueing(uint8_t card, Queue queue) {
+  const auto only_queues = [card] { return card == base::load_relaxed(barrier_state.queueing_card); };
+  if (!only_queues()) return false;
+  const base::RuntimeScope scope;
+  if (!only_queues()) return false;
+  queue(Mutator::of(scope.thread()).shaded);
+  return true;
 }
 
-void write_barrier_slow(const void* slot, const void* value) noexcept {
-  if (value == nullptr) return;
+[[gnu::noinline]] void run_barrier_if_needed(const void* slot, const void* value) {
   if (!base::is_word_aligned(slot)) report_unaligned(slot);
   // Most calls need nothing: the slot is remembered, and either no cycle is marking or the value is marked. A handshake
   // may come between these steps, but it then finds the value in a register. Closed fast paths mean that it would not.
@@ -82,7 +85,7 @@ void write_barrier_slow(const void* slot, const void* value) noexcept {
   run_whole_barrier(slot, value);
 }
 
-void remember_words(const void* start, size_t size) noexcept {
+[[gnu::noinline]] void run_barrier_on_words(const void* start, size_t size) {
   const std::span memory(static_cast<const std::byte*>(start), size);
   const base::RuntimeScope scope;
   if (is_managed(start) && size > 0) {
@@ -97,6 +100,48 @@ void remember_words(const void* start, size_t size) noexcept {
     remember_value(scope.thread(), slot, value);
     scope.thread().poll();
   });
+}
+
+}  // namespace
+
+void renew_barrier_state() {
+  constexpr uint8_t kRelaxed = kBarrierShades | kBarrierRelaxed;
+  const uint8_t flags = barrier_state.flags;
+  const auto stamp_if = [](uint8_t& card, bool condition) {
+    __atomic_store_n(&card, condition ? heap::card_stamp.load() : uint8_t{heap::kNoCard}, __ATOMIC_SEQ_CST);
+  };
+  const bool skips_stack = flags == 0 || flags == kRelaxed;
+  __atomic_store_n(&barrier_state.slow_address_bits, skips_stack ? kUnalignedBits : UINTPTR_MAX, __ATOMIC_SEQ_CST);
+  stamp_if(barrier_state.quiet_card, flags == 0);
+  stamp_if(barrier_state.quiet_card_for_new, (flags & ~kRelaxed) == 0);
+  stamp_if(barrier_state.queueing_card, flags == kRelaxed);
+}
+
+void set_barrier_flag(uint8_t flag, bool on) {
+  const uint8_t flags = on ? barrier_state.flags | flag : barrier_state.flags & ~flag;
+  __atomic_store_n(&barrier_state.flags, flags, __ATOMIC_SEQ_CST);
+  renew_barrier_state();
+}
+
+void write_barrier_slow(const void* slot, const void* value) noexcept {
+  if (value == nullptr) return;
+  const size_t word = heap::arena.word_index_of(slot);
+  if (word < heap::arena.words && try_queueing(card_of_word(word), [=](ShadeBuffer& to) { to.queue(value); })) return;
+  run_barrier_if_needed(slot, value);
+}
+
+void remember_words(const void* start, size_t size) noexcept {
+  const size_t word = heap::arena.word_index_of(start);
+  // So small a range has two cards at most.
+  if (word < heap::arena.words && size - 1 < heap::kCardSize && size % sizeof(void*) == 0) {
+    const uint8_t card = card_of_word(word);
+    const auto queue = [=](ShadeBuffer& to) { to.queue_words({reinterpret_cast<uintptr_t>(start), size}); };
+    if (card == card_of_word(word + size / sizeof(void*) - 1) &&
+        (card == base::load_relaxed(barrier_state.quiet_card) || try_queueing(card, queue))) {
+      return;
+    }
+  }
+  run_barrier_on_words(start, size);
 }
 
 void remember_value(const void* value) noexcept {

@@ -11,6 +11,7 @@ inline constinit std::atomic<void (*)(testing::Checkpoint)> checkpoint_hook{null
 inline constinit std::atomic<bool> shading_is_disabled{false};
 
 inline constinit std::atomic<bool> always_unwinds{false};
+inline constinit std::atomic<bool> always_relaxes{false};
 
 inline void pass(testing::Checkpoint checkpoint) {
   if (const auto hook = checkpoint_hook.load()) hook(checkpoint);

@@ -5,6 +5,9 @@
 // handshakes looks at every stack that has run. The world does not stop for it, but a pointer cannot slip from a stack
 // that the round has yet to see to one that it has seen, because that takes a store. If a round begins with no work
 // left, and neither it nor any barrier during it meets an unmarked object, marking is complete.
+//
+// That needs every Ptr on a stack to have been scanned or shaded, which a relaxed barrier leaves undone. So when a cycle
+// that began relaxed first runs out of work, it tightens the barrier, and has one more round that cannot end marking.
 #include "mark/cycle.h"
 
 #include <algorithm>
@@ -49,7 +52,8 @@ void change_colours(Change change) {
 
 class Cycle {
  public:
-  Cycle(Trigger trigger, bool minor, bool unwinds) : unwinds_(unwinds) {
+  Cycle(Trigger trigger, bool minor, bool unwinds)
+      : unwinds_(unwinds), is_relaxed_(!unwinds && governor().relaxes_barrier(minor)) {
     record_.number = cycles_ended() + 1;
     record_.trigger = trigger;
     record_.minor = minor;
@@ -62,6 +66,7 @@ class Cycle {
     start();
     scan_roots();
     if (unwinds_) record_suspects();
+    if (is_relaxed_) tighten_barrier();
     do {
       mark_until_drained(marker_, [] { governor().account(); });
       pass(Checkpoint::drained);
@@ -88,7 +93,7 @@ class Cycle {
     }
     const base::HandshakeOptions round = Stacks::begin_round(true, !record_.minor);
     phase = Phase::marking;
-    set_barrier_flag(kBarrierShades, true);
+    set_barrier_flag(is_relaxed_ ? kBarrierShades | kBarrierRelaxed : kBarrierShades, true);
     begin_card_stamp(record_.minor, !unwinds_);
     change_colours([](heap::Colours& now) { now.black = true; });
     const auto begin_on = [](base::Thread& thread, const base::Snapshot& snapshot) {
@@ -134,14 +139,27 @@ class Cycle {
     record_.end_pause_cpu += pause.cpu_time;
   }
 
+  void rescan_stacks() {
+    count_as_end(base::handshake(Stacks::scan_thread, Stacks::begin_round(false, false)));
+    const base::Nanos begin = base::thread_cpu_time();
+    Stacks::rescan_parked(collectors_shaded);
+    const base::Nanos spent = base::thread_cpu_time() - begin;
+    cpu_totals.background += spent;
+    rescan_time_ += spent;
+  }
+
+  void tighten_barrier() {
+    mark_until_drained(marker_, [] { governor().account(); });
+    pass(Checkpoint::relaxed);
+    set_barrier_flag(kBarrierRelaxed, false);
+    rescan_stacks();
+  }
+
   bool try_close() {
     phase = Phase::closing;
     // Work that arrived before the phase changed could not veto.
     if (work_pool.is_drained()) {
-      count_as_end(base::handshake(Stacks::scan_thread, Stacks::begin_round(false, false)));
-      const base::Nanos begin = base::thread_cpu_time();
-      Stacks::rescan_parked(collectors_shaded);
-      cpu_totals.background += base::thread_cpu_time() - begin;
+      rescan_stacks();
       pass(Checkpoint::closing);
     } else {
       veto_close();
@@ -226,6 +244,7 @@ class Cycle {
                           .background_time = record_.background_cpu,
                           .idle_time = record_.idle_cpu,
                           .handshake_time = record_.start_pause_cpu + record_.end_pause_cpu,
+                          .rescan_time = rescan_time_,
                           .procs = record_.procs},
                          white_total_ + black_total - marked - dying_);
     publish_cycle(record_);
@@ -247,6 +266,7 @@ class Cycle {
 
   Marker& marker_ = collectors_marker();
   bool unwinds_;
+  bool is_relaxed_;
   CycleRecord record_;
   base::Nanos began_ = base::now();
   int64_t black_before_ = 0;
@@ -255,6 +275,7 @@ class Cycle {
   int64_t suspects_ = 0;
   int64_t backlog_ = 0;
   int64_t dying_ = 0;
+  base::Nanos rescan_time_ = 0;
 };
 
 }  // namespace

@@ -10,18 +10,34 @@
 namespace tern::gc {
 namespace {
 
-// Steps between looks at whether other markers lack work.
-constexpr int kStepsBetweenSharing = 16;
+// Steps between looks at whether other markers lack work, and the least that is worth waking one for.
+constexpr int kStepsBetweenSharing = 4;
+constexpr size_t kLeastToShare = 16;
+// Of a chain, in one step: some microseconds' worth.
+constexpr int kLinksPerStep = 256;
 // What looking at one address, and starting one job, are charged as, in bytes scanned.
 constexpr int64_t kEffortPerAddress = 8;
 constexpr int64_t kEffortPerRootJob = 16 << 10;
 
-TERN_INLINE void push_word(const std::byte* at, Work* stack, size_t& size, uintptr_t base, size_t extent) {
-  const uintptr_t word = base::racy_load(at);
-  if (word - base < extent) stack[size++] = word;
-}
-
 }  // namespace
+
+// What an address in the arena leads to. It takes no branch to find out, and any page gives a mark that can be prefetched.
+struct Marker::Target {
+  TERN_INLINE Target(uintptr_t address, uintptr_t base, const heap::PageEntry* pages) {
+    const size_t offset = address - base;
+    const auto page = std::bit_cast<heap::PageEntry>(
+        __atomic_load_n(reinterpret_cast<const uint64_t*>(pages) + (offset >> heap::kPageShift), __ATOMIC_ACQUIRE));
+    const heap::SlotLookup& lookup = heap::slot_lookups[page.size_class];
+    const size_t index = lookup.slot_at(offset, page.first_page);
+    mark = lookup.marks + page.first_page * lookup.marks_stride + index;
+    object = {base + (size_t{page.first_page} << heap::kPageShift) + index * lookup.size, lookup.size};
+    flags = page.flags;
+  }
+
+  uint8_t* mark;
+  base::Piece object;  // Of no size if it is large.
+  uint8_t flags;
+};
 
 Marker& Marker::create() { return *new (base::map_zeroed(sizeof(Marker))) Marker; }
 
@@ -60,48 +76,26 @@ bool Marker::refill() {
   return true;
 }
 
+TERN_INLINE void Marker::scan_pieces(std::span<const base::Piece> pieces, size_t bytes) {
+  make_room(bytes / sizeof(Work));
+  size_ = base::WordFilter::best().copy(pieces, heap::arena.base, heap::arena.size, stack_ + size_) - stack_;
+  scanned_ += static_cast<int64_t>(bytes);
+  effort_ += static_cast<int64_t>(bytes);
+}
+
 void Marker::scan(const std::byte* start, size_t size) {
-  scanned_ += static_cast<int64_t>(size);
-  effort_ += static_cast<int64_t>(size);
-  const uintptr_t base = heap::arena.base;
-  const size_t extent = heap::arena.size;
-  for (const std::byte* const end = start + size; start < end;) {
-    const std::byte* const stop = std::min(start + kPieceSize, end);
-    make_room((stop - start) / sizeof(Work));
-    size_t top = size_;
-#pragma GCC unroll 4
-    for (; start < stop; start += sizeof(Work)) push_word(start, stack_, top, base, extent);
-    size_ = top;
+  for (size_t done = 0; done < size; done += kPieceSize) {
+    const base::Piece piece(reinterpret_cast<uintptr_t>(start + done), std::min(size - done, kPieceSize));
+    scan_pieces({&piece, 1}, piece.size());
   }
 }
 
-TERN_INLINE void Marker::scan_objects(const uintptr_t* objects, size_t count) {
-  make_room(kBatch * kMaxInlineScan / sizeof(Work));
-  const uintptr_t base = heap::arena.base;
-  const size_t extent = heap::arena.size;
-  size_t top = size_;
-  size_t scanned = 0;
-  while (count-- > 0) {
-    const size_t size = objects[count] >> kSizeShift;
-    const uintptr_t address = objects[count] - (size << kSizeShift);
-    if (size > kMaxInlineScan) [[unlikely]] {
-      stack_[top++] = Work{static_cast<uint8_t>(Job::piece)} << kJobShift | address;
-      continue;
-    }
-    // Every slot has two words at least.
-    const auto* start = reinterpret_cast<const std::byte*>(address);
-    push_word(start, stack_, top, base, extent);
-    push_word(start + sizeof(Work), stack_, top, base, extent);
-    for (size_t at = 2 * sizeof(Work); at < size; at += sizeof(Work)) push_word(start + at, stack_, top, base, extent);
-    scanned += size;
-  }
-  size_ = top;
-  scanned_ += static_cast<int64_t>(scanned);
-  effort_ += static_cast<int64_t>(scanned);
+TERN_INLINE void Marker::scan_ready() {
+  scan_pieces({ready_, std::exchange(ready_count_, 0)}, std::exchange(ready_bytes_, 0));
 }
 
 void Marker::finish() {
-  scan_objects(ready_, std::exchange(ready_count_, 0));
+  scan_ready();
   while (size_ > 0) give_away(std::min(size_, WorkBlock::kCapacity));
   report();
   if (std::exchange(holds_work_, false)) work_pool.leave();
@@ -129,68 +123,114 @@ void Marker::run_job(Work work) {
   effort_ += kEffortPerRootJob;
 }
 
-void Marker::mark_large(heap::PageEntry page, heap::Mark marked) {
-  uint8_t& mark = *heap::marks_of(page.first_page, heap::kLarge);
-  if (!is_unmarked(base::load_relaxed(mark), marked)) return;
-  base::store_release<uint8_t>(mark, marked);
-  const heap::Span& span = heap::arena.spans[page.first_page];
-  marked_ += static_cast<int64_t>(span.managed.object_size);
-  if ((page.flags & heap::kScanned) != 0) add(Job::piece, reinterpret_cast<uintptr_t>(span.start()));
+// For one that has just been marked, and is too big for `ready_`.
+[[gnu::noinline]] void Marker::add_big(base::Piece object) {
+  const heap::Slot slot = heap::find_slot(object.start());
+  if (object.size() == 0) marked_ += static_cast<int64_t>(slot.size());
+  if ((slot.page.flags & heap::kScanned) != 0) add(Job::piece, reinterpret_cast<uintptr_t>(slot.start));
 }
 
 // A pipeline: find the slots of one batch and prefetch their marks; scan the objects of the batch before, which have
-// arrived by now; then mark this batch and prefetch its objects.
-void Marker::step(heap::Mark marked) {
-  if (size_ > 0 && stack_[size_ - 1] >> kJobShift != 0) return run_job(stack_[--size_]);
+// arrived by now; then mark this batch and prefetch its objects. Nothing that varies between objects is a branch.
+[[gnu::noinline]] void Marker::mark_batch(heap::Mark marked) {
   const uintptr_t base = heap::arena.base;
   const size_t extent = heap::arena.size;
-  const auto* const pages = reinterpret_cast<const uint64_t*>(heap::arena.pages);
+  const heap::PageEntry* const pages = heap::arena.pages;
   uint8_t* marks[kBatch];
-  uintptr_t objects[kBatch];  // Without an address if there is nothing to scan.
+  base::Piece objects[kBatch];
+  uint8_t flags[kBatch];
   size_t count = 0;
-  heap::PageEntry large{};
   const Work* top = stack_ + size_;
-  for (const Work* const bottom = top - std::min(size_, kBatch); top != bottom;) {
-    const size_t offset = top[-1] - base;
-    if (offset >= extent) break;  // A job.
-    --top;
-    const auto page =
-        std::bit_cast<heap::PageEntry>(__atomic_load_n(pages + (offset >> heap::kPageShift), __ATOMIC_ACQUIRE));
-    if ((page.flags & heap::kManaged) == 0) [[unlikely]] {
-      continue;
-    }
-    if (page.size_class == heap::kLarge) [[unlikely]] {
-      large = page;
-      break;
-    }
-    const heap::SlotLookup& lookup = heap::slot_lookups[page.size_class];
-    const size_t index = lookup.slot_at(offset, page.first_page);
-    const uintptr_t start = base + (size_t{page.first_page} << heap::kPageShift) + index * lookup.size;
-    marks[count] = lookup.marks + page.first_page * lookup.marks_stride + index;
-    __builtin_prefetch(marks[count]);
-    objects[count++] = lookup.size << kSizeShift | ((page.flags & heap::kScanned) != 0 ? start : 0);
+  // Down to the first job.
+  for (const Work* const bottom = top - std::min(size_, kBatch); top != bottom && top[-1] - base < extent; --top) {
+    const Target target(top[-1], base, pages);
+    __builtin_prefetch(target.mark);
+    marks[count] = target.mark;
+    objects[count] = target.object;
+    flags[count] = target.flags;
+    count += target.flags & heap::kManaged;
   }
   effort_ += (stack_ + size_ - top) * kEffortPerAddress;
   size_ = top - stack_;
-  if (large.flags != 0) mark_large(large, marked);
 
-  scan_objects(ready_, ready_count_);
+  scan_ready();
+
+  // Those that are unmarked go to the front. One that is there twice is dropped below.
+  size_t found = 0;
+  const uint8_t unmarked_bit = marked ^ heap::kYoung;
+  uint8_t places[kBatch];
+  for (size_t i = 0; i < count; ++i) {
+    places[found] = i;
+    found += (base::load_relaxed(*marks[i]) & unmarked_bit) != 0 ? 1 : 0;
+  }
 
   size_t ready = 0;
+  size_t ready_bytes = 0;
   size_t bytes = 0;
-  for (size_t i = 0; i < count; ++i) {
-    if (!is_unmarked(base::load_relaxed(*marks[i]), marked)) continue;
+  while (found-- > 0) {
+    const size_t i = places[found];
+    const size_t is_new = (base::load_relaxed(*marks[i]) & unmarked_bit) != 0 ? 1 : 0;
     __atomic_store_n(marks[i], marked, __ATOMIC_RELAXED);
-    const size_t size = objects[i] >> kSizeShift;
-    const auto* const start = reinterpret_cast<const std::byte*>(objects[i] - (size << kSizeShift));
-    bytes += size;
-    if (start == nullptr) continue;
-    __builtin_prefetch(start);
-    if (size > 2 * sizeof(Work)) __builtin_prefetch(start + std::min(size, 2 * base::kCacheLine) - 1);
-    ready_[ready++] = objects[i];
+    const base::Piece object = objects[i];
+    const size_t size = object.size();
+    bytes += size & -is_new;
+    if (size - 1 >= kMaxInlineScan) [[unlikely]] {
+      if (is_new != 0) add_big(object);
+      continue;
+    }
+    const size_t is_ready = flags[i] / heap::kScanned & is_new;
+    ready_[ready] = object;
+    ready += is_ready;
+    ready_bytes += size & -is_ready;
+    const auto start = reinterpret_cast<uintptr_t>(object.start());
+    const uintptr_t first = (start & -is_ready) | (reinterpret_cast<uintptr_t>(this) & (is_ready - 1));
+    const size_t last = (size - 1) & -is_ready;
+    __builtin_prefetch(reinterpret_cast<const void*>(first));
+    __builtin_prefetch(reinterpret_cast<const void*>(first + last / 2));
+    __builtin_prefetch(reinterpret_cast<const void*>(first + last));
   }
   ready_count_ = ready;
+  ready_bytes_ = ready_bytes;
   marked_ += static_cast<int64_t>(bytes);
+}
+
+// In a list, each object is found only from the one before. Branches are then well predicted, and let the CPU run ahead.
+[[gnu::noinline]] void Marker::follow_chain(heap::Mark marked) {
+  const uintptr_t base = heap::arena.base;
+  const size_t extent = heap::arena.size;
+  const heap::PageEntry* const pages = heap::arena.pages;
+  size_t ready = ready_count_;
+  size_t added = 0;
+  size_t scanned = 0;
+  size_t bytes = 0;
+  for (int links = 0; links < kLinksPerStep && ready - 1 < kFew; ++links) {
+    const base::Piece object = ready_[--ready];
+    scanned += object.size();
+    for (size_t at = 0; at < object.size(); at += sizeof(Work)) {
+      const uintptr_t word = base::racy_load(object.start() + at);
+      if (word - base >= extent) continue;
+      const Target target(word, base, pages);
+      if ((target.flags & heap::kManaged) == 0 || !is_unmarked(base::load_relaxed(*target.mark), marked)) continue;
+      __atomic_store_n(target.mark, marked, __ATOMIC_RELAXED);
+      bytes += target.object.size();
+      if (target.object.size() - 1 >= kMaxInlineScan) {
+        add_big(target.object);
+      } else if ((target.flags & heap::kScanned) != 0) {
+        ready_[ready++] = target.object;
+        added += target.object.size();
+      }
+    }
+  }
+  ready_count_ = ready;
+  ready_bytes_ += added - scanned;
+  marked_ += static_cast<int64_t>(bytes);
+  scanned_ += static_cast<int64_t>(scanned);
+  effort_ += static_cast<int64_t>(scanned);
+}
+
+TERN_INLINE void Marker::step(heap::Mark marked) {
+  if (size_ > 0 && stack_[size_ - 1] >> kJobShift != 0) return run_job(stack_[--size_]);
+  size_ == 0 && ready_count_ <= kFew ? follow_chain(marked) : mark_batch(marked);
 }
 
 int64_t Marker::drain(int64_t budget) {
@@ -200,7 +240,7 @@ int64_t Marker::drain(int64_t budget) {
   effort_ = 0;
   for (int steps = 1; effort_ < budget && (size_ + ready_count_ > 0 || refill()); ++steps) {
     step(marked);
-    if (steps % kStepsBetweenSharing == 0 && size_ > 1 && !work_pool.has_work()) {
+    if (steps % kStepsBetweenSharing == 0 && size_ >= kLeastToShare && !work_pool.has_work()) {
       give_away(std::min(size_ / 2, WorkBlock::kCapacity));
     }
   }

@@ -1,11 +1,16 @@
 // Traces the heap, conservatively: every aligned word that points into an allocated slot marks it.
 #pragma once
+#ifndef BATCH
+#define BATCH 128
+#endif
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 
 #include "mark/work_pool.h"
+#include "tern/base/word_filter.h"
 #include "tern/heap/span.h"
 
 namespace tern::gc {
@@ -67,13 +72,16 @@ class Marker {
  private:
   static constexpr int kJobShift = 56;
   // Objects are marked this many at a time, so that their cache misses overlap.
-  static constexpr size_t kBatch = 32;
-  static constexpr size_t kMaxInlineScan = 512;
+  static constexpr size_t kBatch = BATCH;
+  // With no more than this many in hand, there are no misses to overlap.
+  static constexpr size_t kFew = 3;
+  // Larger objects are scanned as jobs.
+  static constexpr size_t kMaxInlineScan = 1024;
   static constexpr size_t kPieceSize = 8192;
-  static constexpr size_t kCapacity = 8192;
+  static constexpr size_t kMaxReady = std::max(kBatch, kFew + kMaxInlineScan / sizeof(Work));
+  static constexpr size_t kCapacity = 2 * kMaxReady * kMaxInlineScan / sizeof(Work);
 
-  // An entry of ready_ is an object's size above its address.
-  static constexpr int kSizeShift = 48;
+  struct Target;
 
   TERN_INLINE void make_room(size_t items) {
     while (size_ + items > kCapacity) [[unlikely]] {
@@ -85,8 +93,11 @@ class Marker {
   void run_job(Work work);
   void report();
   void step(heap::Mark marked);
-  void scan_objects(const uintptr_t* objects, size_t count);
-  void mark_large(heap::PageEntry page, heap::Mark marked);
+  void mark_batch(heap::Mark marked);
+  void follow_chain(heap::Mark marked);
+  void scan_pieces(std::span<const base::Piece> pieces, size_t bytes);
+  void scan_ready();
+  void add_big(base::Piece object);
 
   size_t size_ = 0;
   size_t ready_count_ = 0;
@@ -96,8 +107,9 @@ class Marker {
   bool holds_work_ = false;
   bool private_ = false;
   WorkBlock* overflow_ = nullptr;
-  uintptr_t ready_[kBatch];  // Marked and prefetched, to be scanned in the next step.
-  Work stack_[kCapacity];
+  size_t ready_bytes_ = 0;
+  base::Piece ready_[kMaxReady + 1];  // Marked and prefetched, to be scanned in the next step.
+  Work stack_[kCapacity + base::WordFilter::kSpareWords];
 };
 
 }  // namespace tern::gc

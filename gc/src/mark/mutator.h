@@ -18,11 +18,23 @@ class ShadeBuffer {
     if (needs_marking(address)) push(address);
   }
 
+  // These two do not look at marks, and do not veto. So a flush must follow before a closing round can succeed.
+  TERN_INLINE void queue(const void* address) {
+    if (block_ == nullptr || block_->count == WorkBlock::kCapacity) [[unlikely]] {
+      make_room();
+    }
+    block_->items[block_->count++] = reinterpret_cast<Work>(address);
+  }
+  // Of at most a card's size.
+  void queue_words(base::Piece words);
+
   // Hands what is still unmarked to the markers.
   void flush();
 
  private:
   void push(const void* address);
+  void drop_marked();
+  void make_room();
 
   WorkBlock* block_ = nullptr;
 };

@@ -55,7 +55,10 @@ TERN_INLINE bool needs_marking(const void* address) {
 inline constexpr uint8_t kBarrierShades = 1;
 inline constexpr uint8_t kBarrierRecords = 2;  // For the verifier.
 inline constexpr uint8_t kBarrierWatches = 4;  // For stores of suspects: see unwinding.h.
+inline constexpr uint8_t kBarrierRelaxed = 8;  // With kBarrierShades: see barrier.h.
 
 void set_barrier_flag(uint8_t flag, bool on);
+// Call it when the cards' stamp has changed.
+void renew_barrier_state();
 
 }  // namespace tern::gc

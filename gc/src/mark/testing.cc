@@ -9,6 +9,7 @@ void set_checkpoint_hook(void (*hook)(Checkpoint)) { checkpoint_hook = hook; }
 void collect_minor() { collect_and_wait(Forced::minor); }
 
 void always_unwind(bool always) { always_unwinds = always; }
+void always_relax(bool always) { always_relaxes = always; }
 void disable_shading(bool disabled) { shading_is_disabled = disabled; }
 
 bool is_allocated(const void* address) {

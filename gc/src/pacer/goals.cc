@@ -47,6 +47,12 @@ constexpr double kMostBusy = 0.95;
 // A cycle is planned for this much more work than the last one did, since starting early costs less than assists do.
 constexpr double kWorkMargin = 1.125;
 
+// A tight barrier slows a program that stores many pointers by about a fifth, and a further round adds about a third to
+// the cost of all rounds. So at this ratio relaxing pays several times over.
+constexpr int kLongCycleInRounds = 8;
+// Sending a signal and waiting for its answer, which the time in handshakes leaves out.
+constexpr base::Nanos kLeastRound = 20 * base::kMicrosecond;
+
 // Old objects that have died wait for a full cycle, so there is one at least this often. Rarer ones save little more.
 constexpr int kMaxMinorsInARow = 24;
 // Unless there are thousands of waiting threads, which only a full cycle looks at. Minor ones then go on until they
@@ -151,6 +157,7 @@ Schedule Goals::percent_schedule(const Plan& plan, int64_t heap_start, bool mino
 void Goals::end_cycle(const CycleResult& cycle) {
   History& history = history_[cycle.minor ? 1 : 0];
   history.work = cycle.heap_work + cycle.root_work;
+  history.was_long = cycle.cost() > kLongCycleInRounds * (cycle.handshake_time + cycle.rescan_time + kLeastRound);
   if (cycle.allocated_during > 0) {
     const base::Nanos capacity = cycle.duration * cycle.procs;
     const double busy = std::min(kBackgroundShare + ratio(cycle.assist_time, capacity), kMostBusy);

@@ -112,13 +112,38 @@ size_t array_bytes(size_t count, size_t element_size) {
   return allocate_or_collect(kind, size, zero);
 }
 
+// Most arrays are small, and their sizes too varied for size_class_of's branches.
+constexpr size_t kMaxTabledSize = 1024;
+constexpr auto kClassByWords = [] {
+  std::array<heap::SizeClass, kMaxTabledSize / sizeof(void*) + 1> classes{};
+  for (size_t words = 0; words < classes.size(); ++words) classes[words] = heap::small_class_of(words * sizeof(void*));
+  return classes;
+}();
+
+TERN_INLINE heap::SizeClass class_of_array(size_t size, size_t alignment) {
+  if (size > kMaxTabledSize || alignment > sizeof(void*)) [[unlikely]] {
+    return heap::size_class_of(size, alignment);
+  }
+  return kClassByWords[(size + sizeof(void*) - 1) / sizeof(void*)];
+}
+
 TERN_INLINE std::byte* allocate_from(ArrayKinds& kinds, size_t size, size_t alignment, bool zero) {
-  const heap::SizeClass size_class = heap::size_class_of(size, alignment);
+  const heap::SizeClass size_class = class_of_array(size, alignment);
   std::byte* slot = nullptr;
   if (heap::try_allocate(kinds[size_class], heap::kSpanLayouts[size_class].size, slot)) [[likely]] {
     return slot;
   }
   return allocate_or_throw(kinds[size_class], size, zero);
+}
+
+// The size that allocate_bytes really gives for `size`, all of which may be used.
+TERN_INLINE size_t usable_size(size_t size, size_t alignment, Contents contents) {
+  const heap::SizeClass size_class = class_of_array(size + spare_bytes(contents), alignment);
+  return size_class == heap::kLarge ? size : heap::kSpanLayouts[size_class].size - spare_bytes(contents);
+}
+
+[[gnu::noinline]] Room allocate_any_room(size_t size, size_t alignment, Contents contents) {
+  return {allocate_bytes(size, 1, alignment, contents), usable_size(size, alignment, contents)};
 }
 
 }  // namespace
@@ -135,9 +160,17 @@ std::byte* allocate_bytes(size_t count, size_t element_size, size_t alignment, C
   return allocate_from(kinds, size, alignment, zero);
 }
 
-size_t usable_size(size_t size, size_t alignment, Contents contents) {
-  const heap::SizeClass size_class = heap::size_class_of(size + spare_bytes(contents), alignment);
-  return size_class == heap::kLarge ? size : heap::kSpanLayouts[size_class].size - spare_bytes(contents);
+Room allocate_room(size_t size, size_t alignment, bool scanned) {
+  const Contents contents = scanned ? Contents::pointers : Contents::uninitialised;
+  if (size < kMaxTabledSize && alignment <= sizeof(void*)) [[likely]] {
+    const heap::SizeClass size_class = class_of_array(size + spare_bytes(contents), alignment);
+    const size_t whole = heap::kSpanLayouts[size_class].size;
+    std::byte* slot = nullptr;
+    if (heap::try_allocate((scanned ? pointer_arrays : data_arrays)[size_class], whole, slot)) [[likely]] {
+      return {slot, whole - spare_bytes(contents)};
+    }
+  }
+  return allocate_any_room(size, alignment, contents);
 }
 
 void* allocate_text_room(size_t& size, size_t alignment, size_t (*free)(std::byte*, size_t)) {

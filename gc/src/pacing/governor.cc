@@ -123,6 +123,11 @@ bool Governor::unwinds(Request cycle) {
   return always_unwinds || pacer_.unwinds(cycle);
 }
 
+bool Governor::relaxes_barrier(bool minor) {
+  const base::LockGuard guard(lock_);
+  return always_relaxes || pacer_.relaxes_barrier(minor);
+}
+
 int64_t Governor::begin_cycle(Request cycle) {
   const base::LockGuard guard(lock_);
   pacer_.begin_cycle(cycle, read());

@@ -42,6 +42,7 @@ class Governor {
   bool has_request() const { return has_request_; }
   std::optional<Request> request();
   bool unwinds(Request cycle);
+  bool relaxes_barrier(bool minor);
   // Returns the cycle's goal.
   int64_t begin_cycle(Request cycle);
   // What the last cycle left marked, without the objects that were born during it.

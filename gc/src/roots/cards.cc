@@ -84,6 +84,7 @@ void begin_card_stamp(bool minor, bool with_blocks) {
   minor_cycle = minor;
   last_stamp = heap::card_stamp;
   heap::card_stamp.store(last_stamp == heap::kLastStamp ? heap::kFirstStamp : last_stamp + 1);
+  renew_barrier_state();
   base::fence_all_threads();  // It also shows the barrier to the signal handlers of threads that wait.
 }
 

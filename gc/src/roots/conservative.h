@@ -1,10 +1,13 @@
 // Finding the heap pointers in memory that is not a managed object.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 
+#include "tern/base/word_filter.h"
 #include "tern/heap/span.h"
 
 namespace tern::gc {
@@ -22,10 +25,16 @@ TERN_INLINE void visit_pointer(uintptr_t word, Visit&& visit) {
 // Calls `visit(address_of_word, value)` likewise for each aligned word of `memory`.
 template <typename Visit>
 TERN_INLINE void visit_pointers(std::span<const std::byte> memory, Visit&& visit) {
-  const std::byte* const end = memory.data() + memory.size();
-  for (const std::byte* at = base::align_up(const_cast<std::byte*>(memory.data()), sizeof(void*));
-       end - at >= ptrdiff_t{sizeof(void*)}; at += sizeof(void*)) {
-    visit_pointer(base::racy_load(at), [&](const std::byte* value) { visit(at, value); });
+  constexpr ptrdiff_t kWord = sizeof(void*);
+  constexpr ptrdiff_t kStep = base::WordFilter::kMaxWordsToFind * kWord;
+  const std::byte* const end = base::align_down(const_cast<std::byte*>(memory.data()) + memory.size(), kWord);
+  for (const std::byte* at = base::align_up(const_cast<std::byte*>(memory.data()), kWord); at < end; at += kStep) {
+    const base::Piece piece(reinterpret_cast<uintptr_t>(at), std::min(end - at, kStep));
+    uint64_t found = base::WordFilter::best().find(piece, heap::arena.base, heap::arena.size);
+    for (; found != 0; found &= found - 1) {
+      const std::byte* const word = at + std::countr_zero(found) * kWord;
+      visit_pointer(base::racy_load(word), [&](const std::byte* value) { visit(word, value); });
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <new>
+#include <utility>
 
 #include "managed/slot_lanes.h"
 #include "managed/sweep.h"
@@ -112,13 +113,18 @@ void Shelf::file(Span& span, List& list) {
 void Shelf::put_span(Span& span, bool has_room) { file(span, has_room ? with_room_ : full_); }
 
 // A sweep rewrites whole vectors of marks, which would undo this. Allocation only writes those that it takes.
-bool Shelf::take_back(Span& span, size_t first_slot, size_t count) {
+bool Shelf::take_back(Span& span, base::BumpRange run) {
   ManagedSpan& managed = span.managed;
   const base::LockGuard guard(lock_);
   if (__atomic_load_n(&managed.is_being_swept, __ATOMIC_ACQUIRE)) return false;
-  // Not base::fill, whose stores may overlap: the span's owner can take a slot as soon as it is free.
-  uint8_t* const marks = marks_of(span.first_page(), size_class_) + first_slot;
-  for (size_t slot = 0; slot < count; ++slot) base::store_release<uint8_t>(marks[slot], kFree);
+  const SpanLayout& layout = kSpanLayouts[size_class_];
+  uint8_t* const marks = marks_of(span.first_page(), size_class_);
+  const size_t first_slot = layout.slot_at(run.next - span.start());
+  // The span's owner can take a slot as soon as it is free. So each is freed once, and after its gap has been read.
+  while (!run.empty()) {
+    const std::byte* const slot = std::exchange(run, run.rest(layout.size)).next;
+    base::store_release<uint8_t>(marks[layout.slot_at(slot - span.start())], kFree);
+  }
   managed.has_holes = true;
   if (first_slot < base::load_relaxed(managed.next_slot)) base::store_release<uint16_t>(managed.next_slot, first_slot);
   return true;

@@ -4,8 +4,8 @@
 #include <new>
 #include <utility>
 
+#include "managed/runs.h"
 #include "tern/base/fatal.h"
-#include "tern/heap/cards.h"
 #include "tern/heap/page_heap.h"
 
 namespace tern::heap {
@@ -18,8 +18,6 @@ constexpr size_t kMaxAppetite = 4;
 // What objects with destructors own is only looked at between runs.
 constexpr size_t kMaxRunWithDestructors = 128;
 constexpr size_t kMaxOwnedBytesPerRun = size_t{256} << 10;
-// A long run's cards would be dirtied one by one anyway, each through the barrier's slow path.
-constexpr size_t kMinRunToDirty = 4 * kCardSize;
 // About 30 microseconds of work. Longer zeroing must not hold up a handshake.
 constexpr size_t kMaxZeroingWithoutPoll = size_t{1} << 20;
 
@@ -123,25 +121,13 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane, bool alone) {
   if (kind.may_own_memory()) {
     most = std::min(most, kMaxOwnedBytesPerRun / (lane.owned_bytes.load(std::memory_order_relaxed) + 1) + 1);
   }
-  size_t end = base::find_byte<false>(marks, first + 1, std::min<size_t>(first + most, layout.slots), kFree);
-  end = first + cut_at_sample(entry, end - first, layout.size);
-  entry.appetite = std::min(entry.appetite + end - first, kMaxAppetite * layout.slots);
-  entry.next_slot = end;
-  if (LaneId* const lanes = span.managed.lanes) std::fill(lanes + first, lanes + end, lane.id());
-
-  std::byte* const start = span.start() + first * layout.size;
-  const size_t bytes = (end - first) * layout.size;
-  // Zero before marking, or the collector could scan what the dead objects left.
-  if (kind.zeroed && !span.zeroed) base::fill(start, bytes, 0);
-  for (size_t at = 0; !kind.zeroed && kind.destroy != nullptr && at < bytes; at += layout.size) {
-    lane.life_of(start + at) = kUnconstructed;
-  }
+  const size_t slots = cut_at_sample(entry, count_run(span, lane, first, most), layout.size);
   const Mark colour = colour_for(span);
-  base::fill(marks + first, end - first, colour);
-  if (kind.scanned && bytes >= kMinRunToDirty) stamp_cards(start, bytes);
+  entry.run = cut_run(span, lane, first, slots, colour);
+  entry.appetite = std::min(entry.appetite + slots, kMaxAppetite * layout.slots);
+  entry.next_slot = layout.slot_at(entry.run.limit - span.start());
   entry.black = colour != kYoung;
-  entry.run = {start, start + bytes};
-  count(lane, entry.black, static_cast<int64_t>(end - first), layout.size);
+  count(lane, entry.black, static_cast<int64_t>(slots), layout.size);
   TERN_ASSERT(is_valid_entry(entry, lane));
   return true;
 }
@@ -191,13 +177,17 @@ void ThreadCache::retire(bool interrupted) {
     if (entry.span == nullptr) continue;
 
     const SpanLayout& layout = kSpanLayouts[lane.kind().size_class];
-    size_t unused = layout.slot_at(entry.run.size());
+    base::BumpRange run = std::exchange(entry.run, {});
+    size_t unused = 0;
+    for (base::BumpRange left = run; !left.empty(); left = left.rest(layout.size)) ++unused;
     entry.appetite = (entry.appetite - std::min<size_t>(entry.appetite, unused)) / 2;
     // The inline path may have passed its test already. It will take the next slot, which therefore stays allocated.
-    if (interrupted && unused > 0) --unused;
-    entry.run = {};
-    if (unused != 0 && lane.shelf().take_back(*entry.span, entry.next_slot - unused, unused)) {
-      entry.next_slot -= unused;
+    if (interrupted && unused > 0) {
+      run = run.rest(layout.size);
+      --unused;
+    }
+    if (unused != 0 && lane.shelf().take_back(*entry.span, run)) {
+      entry.next_slot = layout.slot_at(run.next - entry.span->start());
       entry.unsampled += unused;
       count(lane, entry.black, -static_cast<int64_t>(unused), layout.size);
     }

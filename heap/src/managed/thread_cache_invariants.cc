@@ -4,27 +4,26 @@
 namespace tern::heap {
 
 bool ThreadCache::is_valid_entry(const Entry& entry, const Lane& lane) {
-  if (entry.span == nullptr) return entry.run.size() == 0 && !entry.holds_span;
+  if (entry.span == nullptr) return entry.run.empty() && !entry.holds_span;
   const SpanLayout& layout = kSpanLayouts[lane.kind().size_class];
   if (!entry.listed || !lane.shelf().owns(entry.span) || entry.next_slot > layout.slots) return false;
-  if (entry.run.size() == 0) return true;
+  if (entry.run.empty()) return true;
 
-  // Retiring finds what is left of the run by counting back from `next_slot`.
-  const size_t left = entry.run.size() / layout.size;
-  if (entry.run.size() % layout.size != 0 || left > entry.next_slot ||
-      entry.run.limit != entry.span->start() + size_t{entry.next_slot} * layout.size) {
-    return false;
-  }
+  const std::byte* const start = entry.span->start();
+  if (entry.run.limit != start + size_t{entry.next_slot} * layout.size) return false;
   // A white run may have been marked since, through a stale word. A black one may have been swept, if its span went
   // back.
   const uint8_t* const marks = marks_of(entry.span->first_page(), lane.kind().size_class);
   const PageEntry page = page_entry(entry.span->first_page());
-  for (size_t slot = entry.next_slot - left; slot < entry.next_slot; ++slot) {
+  base::BumpRange run = entry.run;
+  for (; !run.empty(); run = run.rest(layout.size)) {
+    if (run.next < start || (run.next - start) % layout.size != 0) return false;
+    const size_t slot = layout.slot_at(run.next - start);
     const uint8_t mark = base::load_relaxed(marks[slot]);
     const bool is_in_colour = mark == kFresh ? entry.black : !(entry.black && entry.holds_span);
     if (mark == kFree || !is_in_colour || entry.span->managed.lane_of(slot, page) != lane.id()) return false;
   }
-  return true;
+  return run.next == run.limit;
 }
 
 bool ThreadCache::is_valid() {

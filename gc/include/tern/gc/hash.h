@@ -22,6 +22,19 @@ namespace gc {
 template <typename K>
 concept TextKey = std::same_as<K, String> || std::same_as<K, std::string> || std::same_as<K, std::string_view>;
 
+struct TextHash {
+  using is_transparent = void;
+  // As many bits as a String has room to keep.
+  size_t operator()(std::string_view text) const noexcept { return hash_bytes(text) >> 9; }
+  template <std::same_as<String> Text>
+  size_t operator()(const Text& text) const noexcept;
+};
+
+// Copies of a String share their characters, which then need not be read.
+inline bool same_text(std::string_view a, std::string_view b) noexcept {
+  return a.size() == b.size() && (a.data() == b.data() || a == b);
+}
+
 }  // namespace gc
 
 // std::hash, except for text: the standard library's hash of that has collisions that anyone can compute.
@@ -34,10 +47,7 @@ struct Hash {
   }
 };
 template <gc::TextKey K>
-struct Hash<K> {
-  using is_transparent = void;
-  size_t operator()(std::string_view text) const noexcept { return hash_bytes(text); }
-};
+struct Hash<K> : gc::TextHash {};
 
 // std::equal_to, except that any kind of text compares with any other.
 template <typename K>
@@ -47,7 +57,7 @@ struct Equal {
 template <gc::TextKey K>
 struct Equal<K> {
   using is_transparent = void;
-  bool operator()(std::string_view a, std::string_view b) const noexcept { return a == b; }
+  bool operator()(std::string_view a, std::string_view b) const noexcept { return gc::same_text(a, b); }
 };
 
 }  // namespace tern

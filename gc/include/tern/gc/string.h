@@ -10,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include "tern/gc/hash.h"
 #include "tern/gc/internal/sequence.h"
 #include "tern/gc/make.h"
 
@@ -31,7 +32,7 @@ class String : public gc::Sequence<String, const char, const char> {
   constexpr String() noexcept = default;
 
   // These copy the characters.
-  String(std::string_view text) : String(concat({text})) {}
+  String(std::string_view text);
   String(const char* text) : String(std::string_view(text)) {}
   String(const std::string& text) : String(std::string_view(text)) {}
   String(const char* text, size_t size) : String(std::string_view(text, size)) {}
@@ -57,31 +58,31 @@ class String : public gc::Sequence<String, const char, const char> {
     if (size == 0) return result;
     if (size > max_size()) gc::throw_length_error("String");
     result.data_ = gc::allocate_array<char>(size, gc::Contents::uninitialised);
-    result.size_ = size;
     std::forward<Fill>(fill)(result.data_.get());
+    result.size_ = size_word({result.data_.get(), size});
     return result;
   }
 
   const char* data() const noexcept { return data_ ? data_.get() : ""; }
-  size_t size() const noexcept { return size_; }
-  size_t length() const noexcept { return size_; }
+  size_t size() const noexcept { return has_hash() ? static_cast<uint8_t>(size_) : size_; }
+  size_t length() const noexcept { return size(); }
 
-  std::string_view view() const noexcept { return {data(), size_}; }
+  std::string_view view() const noexcept { return {data(), size()}; }
   operator std::string_view() const noexcept { return view(); }
   std::string str() const { return std::string(view()); }
 
   // Shares the characters, and so keeps them all alive. Throws std::out_of_range if `from` is past the end.
   [[nodiscard]] String substr(size_t from = 0, size_t count = npos) const {
-    if (from > size_) gc::throw_out_of_range("String::substr", from, size_);
+    if (from > size()) gc::throw_out_of_range("String::substr", from, size());
     String part;
-    part.size_ = std::min(count, size_ - from);
+    part.size_ = std::min(count, size() - from);
     if (part.size_ != 0) part.data_ = {gc::Adopt{}, data_.get() + from};
     return part;
   }
   void remove_prefix(size_t count) { *this = substr(count); }
   void remove_suffix(size_t count) {
-    if (count > size_) gc::throw_out_of_range("String::remove_suffix", count, size_);
-    *this = substr(0, size_ - count);
+    if (count > size()) gc::throw_out_of_range("String::remove_suffix", count, size());
+    *this = substr(0, size() - count);
   }
 
   // A copy that shares nothing, which lets a long string go.
@@ -110,7 +111,7 @@ class String : public gc::Sequence<String, const char, const char> {
   // With any kind of text, on either side, and without allocating.
   template <gc::Text T>
   bool operator==(const T& other) const noexcept {
-    return view() == std::string_view(other);
+    return gc::same_text(view(), other);
   }
   template <gc::Text T>
   std::strong_ordering operator<=>(const T& other) const noexcept {
@@ -132,9 +133,26 @@ class String : public gc::Sequence<String, const char, const char> {
   }
 
  private:
-  Ptr<char> data_;  // Null if empty: a pointer to the end of an array does not hold it.
-  size_t size_ = 0;
+  friend struct gc::TextHash;
+
+  // Text of up to this size may well be a key, and takes next to no time to hash while it is in the cache. A Map then
+  // need not read the characters to find the key's place, or to grow.
+  static constexpr size_t kMaxSizeWithHash = 64;
+  static constexpr size_t kHasHash = size_t{1} << 63;
+
+  static size_t size_word(std::string_view text) noexcept {
+    return text.size() > kMaxSizeWithHash ? text.size() : kHasHash | gc::TextHash()(text) << 8 | text.size();
+  }
+  bool has_hash() const noexcept { return size_ >= kHasHash; }
+
+  Ptr<char> data_;   // Null if empty: a pointer to the end of an array does not hold it.
+  size_t size_ = 0;  // Or kHasHash, the hash, and a byte for the size.
 };
+
+template <std::same_as<String> Text>
+size_t gc::TextHash::operator()(const Text& text) const noexcept {
+  return text.has_hash() ? text.size_ << 1 >> 9 : (*this)(text.view());
+}
 
 }  // namespace tern
 

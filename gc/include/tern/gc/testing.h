@@ -9,6 +9,7 @@ namespace tern::gc::testing {
 enum class Checkpoint : uint8_t {
   threads_scanned,    // The barrier is on and each thread's stack has been scanned once. Nothing is traced yet.
   suspects_recorded,  // Only in a cycle that unwinds: what only unmanaged blocks lead to is known.
+  relaxed,            // Only in a cycle that began with a relaxed barrier: no marker has work, and that is about to end.
   drained,            // No marker has work. Reached before every closing round.
   closing,            // A closing round has scanned every stack, and has yet to decide.
   finishing,          // Marks are final. Weak references are not cleared yet.
@@ -24,6 +25,9 @@ void collect_minor();
 
 // Has every cycle look for garbage behind unmanaged blocks, whether or not that pays.
 void always_unwind(bool always);
+
+// Has every cycle that does not unwind begin with a relaxed barrier, as long ones do.
+void always_relax(bool always);
 
 // Breaks the barrier on purpose, to prove that a test would notice.
 void disable_shading(bool disabled);

@@ -39,7 +39,7 @@ class alignas(base::kCacheLine) Shelf {
   // These two may be called in a signal handler.
   void put_span(Span& span, bool has_room);
   // Frees slots that were never used, whoever has their span by now. False if it is being swept: they are then garbage.
-  bool take_back(Span& span, size_t first_slot, size_t count);
+  bool take_back(Span& span, base::BumpRange run);
 
   // Sweeps one span. False if none is left.
   bool sweep_one();

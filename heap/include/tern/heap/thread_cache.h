@@ -3,7 +3,7 @@
 // A kind's runs start at one slot and grow as they are used. Until the thread has used half a span's worth, the span
 // goes back to its shelf as soon as the run is cut. So what a thread holds is never much more than it has allocated.
 //
-// A refill finds a run of free slots, zeroes it, and marks all of it allocated (or fresh, while a cycle runs). The
+// A refill links free slots into a run, zeroes them, and marks them all allocated (or fresh, while a cycle runs). The
 // inline path then only moves a pointer, so no handshake can come between an object's colour and its allocation.
 #pragma once
 

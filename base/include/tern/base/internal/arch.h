@@ -146,25 +146,28 @@ struct ThreadLocal {
   }
 };
 
-// A run of free memory that its owner bumps through. It goes upwards because a pointer to an object is also one past
-// the end of the object below, and may retain that: an older one, not the first node of the queue that it heads.
+// A run of free blocks that its owner bumps through, upwards. The first word of each says how far the next is from its
+// end, so zeroed memory is a run as it stands, and scattered blocks cost no more branches than adjacent ones.
 struct BumpRange {
   std::byte* next = nullptr;
-  std::byte* limit = nullptr;
+  std::byte* limit = nullptr;  // The end of the last.
 
-  // Takes `size` bytes, or returns false. The result is in a register before `next` moves past it, so a signal
-  // handler finds the block either in the range or in the registers.
+  // Takes a block of `size` bytes and zeroes that word, or returns false. The result is in a register before `next`
+  // moves past it, and the word stays until then. So a signal handler finds each block in the run or in the registers.
   TERN_INLINE bool take(size_t size, std::byte*& block) {
     bool fits;
     asm volatile("movq %2, %1\n cmpq %3, %1" : "=@ccb"(fits), "=&r"(block) : "m"(next), "m"(limit));
     if (!fits) [[unlikely]] {
       return false;
     }
-    asm volatile("movq %2, %0" : "=m"(next), "+r"(block) : "r"(block + size) : "memory");
+    std::byte* after = block + size;
+    asm volatile("addq (%1), %2\n movq %2, %0\n movq $0, (%1)" : "=m"(next), "+&r"(block), "+&r"(after)::"memory");
     return true;
   }
 
-  size_t size() const { return next < limit ? static_cast<size_t>(limit - next) : 0; }
+  bool empty() const { return next >= limit; }
+  // The same without its first block.
+  BumpRange rest(size_t size) const { return {next + size + racy_load(next), limit}; }
 };
 
 }  // namespace tern::base

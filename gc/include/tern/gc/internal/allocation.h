@@ -28,9 +28,6 @@ enum class Contents : uint8_t {
 };
 std::byte* allocate_bytes(size_t count, size_t element_size, size_t alignment, Contents contents);
 
-// The size that allocate_bytes really gives for `size`, all of which may be used.
-size_t usable_size(size_t size, size_t alignment, Contents contents);
-
 // Precedes the elements of an array that destroys them when it dies.
 struct ArrayHeader {
   void (*destroy)(ArrayHeader&);

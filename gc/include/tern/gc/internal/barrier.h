@@ -12,6 +12,9 @@
 //
 // If the mutator sees the flag off, its store came before the handshake, and the scan finds it. Otherwise it shades.
 //
+// A long cycle begins with the barrier *relaxed*: stores to the thread's own stack stay inline, and other values are
+// queued without a look at their marks. That ends before the last two rounds: see cycle.cc.
+//
 // The collector reads only aligned words, so a store to any other slot must reach the slow path, which reports it.
 // That is folded into tests that the barrier makes anyway: see Arena::word_index_of, and `slow_address_bits`.
 #pragma once
@@ -28,12 +31,16 @@ namespace tern::gc {
 inline constexpr uintptr_t kUnalignedBits = sizeof(void*) - 1;
 
 struct alignas(base::kCacheLine) BarrierState {
-  // Nonzero while every store must take the slow path.
+  // Nonzero while the collector wants to hear of stored values.
   uint8_t flags = 0;
   // A store to a managed card with this value needs nothing more. It is the current stamp, unless a flag is set.
   uint8_t quiet_card = heap::kFirstStamp;
+  // The same for a value that was just allocated, which marking does not care about.
+  uint8_t quiet_card_for_new = heap::kFirstStamp;
+  // While the barrier is relaxed, a store to a card with this value only has to be queued.
+  uint8_t queueing_card = heap::kNoCard;
   // A store to the thread's own stack needs nothing more unless its address has one of these bits. That is all of
-  // them, while a flag is set.
+  // them while a flag is set, unless the barrier is relaxed.
   uintptr_t slow_address_bits = kUnalignedBits;
 };
 extern constinit BarrierState barrier_state;
@@ -45,10 +52,10 @@ TERN_INLINE bool on_own_stack(const void* slot) noexcept {
   return base::fast_paths().range_contains<offsetof(base::FastPaths, stack_low)>(slot);
 }
 
+TERN_INLINE uint8_t card_of_word(size_t word) noexcept { return heap::arena.cards[word / heap::kWordsPerCard]; }
+
 // Whether a store to this word of the arena needs nothing more.
-TERN_INLINE bool is_quiet(size_t word) noexcept {
-  return heap::arena.cards[word / heap::kWordsPerCard] == barrier_state.quiet_card;
-}
+TERN_INLINE bool is_quiet(size_t word) noexcept { return card_of_word(word) == barrier_state.quiet_card; }
 
 // Call it right after storing `value` in `slot`.
 TERN_INLINE void write_barrier(const void* slot, const void* value) noexcept {
@@ -68,7 +75,10 @@ TERN_INLINE void write_barrier(const void* slot, const void* value) noexcept {
 TERN_INLINE void write_barrier_for_new(const void* slot, const void* value) noexcept {
   base::escape(slot);
   if (!on_own_stack(slot) || !base::is_word_aligned(slot)) [[unlikely]] {
-    write_barrier_slow(slot, value);
+    const size_t word = heap::arena.word_index_of(slot);
+    if (word >= heap::arena.words || card_of_word(word) != barrier_state.quiet_card_for_new) {
+      write_barrier_slow(slot, value);
+    }
   }
 }
 

@@ -22,8 +22,12 @@ constexpr size_t max_elements() {
   return PTRDIFF_MAX / sizeof(T);
 }
 
-// Room for at least `capacity` elements, which is raised to all that fit. Zeroed only if it is `scanned`.
-void* allocate_elements(size_t& capacity, size_t element_size, size_t alignment, bool scanned);
+struct Room {
+  void* start;
+  size_t size;  // All of which may be used.
+};
+// For at least `size` bytes of elements. Zeroed only if it is `scanned`.
+Room allocate_room(size_t size, size_t alignment, bool scanned);
 
 template <typename T, typename = void>
 struct HasSize : std::false_type {};

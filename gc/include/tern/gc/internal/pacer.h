@@ -90,6 +90,7 @@ class Pacer {
 
   // A cycle, asked for or not, goes through these in order.
   bool unwinds(Request cycle) const;
+  bool relaxes_barrier(bool minor) const { return goals_.is_long(minor); }
   void begin_cycle(Request cycle, const Readings& now);
   void end_cycle(const CycleResult& result, const Readings& now);
   void end_sweep(const Readings& now);

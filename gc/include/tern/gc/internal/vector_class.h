@@ -300,7 +300,7 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
   }
 
   // Raises `capacity` to all that fit.
-  static Ptr<T> allocate(size_t& capacity) {
+  TERN_INLINE static Ptr<T> allocate(size_t& capacity) {
     if (capacity > Access::max_size()) throw_length_error("Vector");
     if constexpr (leaves_text()) {
       size_t size = capacity * sizeof(T);
@@ -308,7 +308,9 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
       capacity = size / sizeof(T);
       return {Adopt{}, static_cast<T*>(room)};
     } else {
-      return {Adopt{}, static_cast<T*>(allocate_elements(capacity, sizeof(T), alignof(T), !kPointerFree<T>))};
+      const Room room = allocate_room(capacity * sizeof(T), alignof(T), !kPointerFree<T>);
+      capacity = room.size / sizeof(T);
+      return {AdoptNew{}, static_cast<T*>(room.start)};
     }
   }
 
@@ -351,13 +353,15 @@ class BasicVector : public Sequence<BasicVector<T, kStandard>, T, const T> {
       return;
     }
     if (count > this->max_size() - size()) throw_length_error("Vector");
-    reallocate(size() + std::max(size(), count), count, fill);
+    // Small elements skip the first few sizes, each of which would cost an allocation to save a few bytes.
+    constexpr size_t kLeastBytes = 32;
+    reallocate(std::max(size() + std::max(size(), count), kLeastBytes / sizeof(T)), count, fill);
   }
 
   template <typename... Args>
   [[gnu::noinline]] T& grow_and_emplace(Args&&... args) {
     extend(1, [&](T* at) { gc::construct_element(at, std::forward<Args>(args)...); });
-    return this->back();
+    return _M_impl.end()[-1];
   }
 
   template <typename... Value>

@@ -51,6 +51,7 @@ struct CycleResult {
   base::Nanos background_time = 0;
   base::Nanos idle_time = 0;
   base::Nanos handshake_time = 0;  // With thousands of waiting threads, most of what a full cycle costs.
+  base::Nanos rescan_time = 0;     // Of `background_time`: the parked stacks that had run, in the later rounds.
   int procs = 1;
 
   base::Nanos cost() const { return assist_time + background_time + idle_time + handshake_time; }

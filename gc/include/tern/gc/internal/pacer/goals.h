@@ -88,6 +88,9 @@ class Goals {
   // garbage behind unmanaged blocks. Taking that for live data would raise the goal, and so make more of it.
   void settle(const Unwound& unwound);
 
+  // Whether a cycle marks for long enough that a cheaper barrier is worth one more round of handshakes.
+  bool is_long(bool minor) const { return history_[minor ? 1 : 0].was_long; }
+
   // How far malloc memory may grow past `baseline` before it is worth a cycle.
   int64_t malloc_allowance(int64_t baseline) const;
 
@@ -101,6 +104,7 @@ class Goals {
   struct History {
     std::array<double, 5> cons_mark{};  // The highest of as many as Go keeps counts.
     int64_t work = 0;
+    bool was_long = false;
   };
 
   int64_t grown(int64_t bytes) const;
