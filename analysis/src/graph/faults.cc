@@ -23,6 +23,8 @@ constexpr uint64_t kWasteFactor = 16;
 constexpr uint64_t kGuessedElementBytes = 64;
 constexpr size_t kMaxCycleSearch = 1 << 18;
 constexpr size_t kMaxCycleTypes = 32;
+// Fewer objects than this are no queue's history, however large they are.
+constexpr uint64_t kMinStaleObjects = 1000;
 
 // What lets the collector see through `member`. Its `type` is empty without debug information.
 std::string replacement_for(const std::string& member, std::string_view type) {
@@ -206,7 +208,58 @@ class Faults {
     }
   }
 
+  // What has left a queue still leads to what is in it. A goroutine's own list does not lead to objects that others have.
+  void stale_words() {
+    std::unordered_set<Node> seen;
+    std::map<std::pair<std::string, std::string>, v1::Finding*> known;  // By goroutine and frame.
+    for (Node holder = graph_.objects(); graph_.goroutine(holder) != nullptr; ++holder) {
+      for (const uint32_t edge : graph_.edges(holder)) {
+        const Node first = graph_.targets[edge];
+        if (graph_.borrowed[edge] || survey_.dominators.immediate[first] != holder) continue;
+        const uint64_t bytes = survey_.dominators.retained[first];
+        if (bytes < kMinWastedBytes || !seen.insert(first).second) continue;
+        v1::PathStep step;
+        names_.describe_edge(holder, graph_.places[edge], step);
+        const uint64_t count = step.may_be_stale() ? objects_before_shared_ones(first) : 0;
+        if (count < kMinStaleObjects) continue;
+        v1::Finding*& finding = known[{names_.root(holder).name, step.edge()}];
+        if (finding == nullptr) {
+          finding = &add(v1::Finding::STALE_STACK_WORD, 0);
+          finding->set_root(names_.root(holder).name);
+          finding->set_type(names_.type_name(first));
+          finding->add_evidence("goroutine " + std::to_string(graph_.goroutine(holder)->id) + " alone reaches " +
+                                show_count(count, "such object") + ", which lead on to others that are in use");
+          finding->set_next_step("Clear the links of a " + finding->type() +
+                                 " when it leaves its list, or reset that frame's Ptr to it before waiting.");
+        }
+        finding->set_bytes(finding->bytes() + bytes);
+        finding->set_summary("A word " + step.edge() + " on the stack of " + finding->root() + " keeps " +
+                             show_bytes(finding->bytes()) + " of old " + finding->type() + " objects.");
+      }
+    }
+  }
+
  private:
+  // How many objects of its type `first` retains through each other. Zero unless one leads to a shared one of the type.
+  uint64_t objects_before_shared_ones(Node first) const {
+    uint64_t count = 0;
+    bool leads_on = false;
+    std::vector<Node> children;
+    for (std::vector<Node> pending{first}; !pending.empty(); ++count, children.clear()) {
+      const Node node = pending.back();
+      pending.pop_back();
+      for (const uint32_t edge : graph_.edges(node)) {
+        const Node target = graph_.targets[edge];
+        if (graph_.borrowed[edge] || names_.type_of(target) != names_.type_of(first)) continue;
+        if (survey_.dominators.immediate[target] == node) children.push_back(target);
+        leads_on = leads_on || survey_.dominators.immediate[target] == Dominators::kShared;
+      }
+      std::ranges::sort(children);
+      pending.insert(pending.end(), children.begin(), std::ranges::unique(children).begin());
+    }
+    return leads_on ? count : 0;
+  }
+
   const v1::HeapAnalysis::Branch& branch_of(Node node) const {
     return analysis_.branches(static_cast<int>(survey_.branch_of[node]));
   }
@@ -277,6 +330,7 @@ void find_faults(const Survey& survey, v1::HeapAnalysis& analysis) {
   faults.lost_blocks();
   faults.pinned_arrays();
   faults.oversized_pools();
+  faults.stale_words();
 }
 
 }  // namespace tern::analysis

@@ -43,6 +43,9 @@ constexpr auto kFronts = [] {
   return fronts;
 }();
 
+// A handshake scans the vector registers, and the program may never overwrite what is left in them.
+[[gnu::target("avx")]] TERN_INLINE void forget_vectors() { _mm256_zeroall(); }
+
 // Loads up to four of the `left` bytes' words, and returns a bit for each one in the range.
 [[TERN_AVX2]] TERN_INLINE unsigned load_four(const std::byte* at, ptrdiff_t left, uintptr_t low, size_t extent,
                                              __m256i& words) {
@@ -69,6 +72,7 @@ constexpr auto kFronts = [] {
       }
     }
   }
+  forget_vectors();
   return out;
 }
 
@@ -78,6 +82,7 @@ constexpr auto kFronts = [] {
   for (ptrdiff_t at = 0, size = static_cast<ptrdiff_t>(piece.size()); at < size; at += 32) {
     found |= uint64_t{load_four(piece.start() + at, size - at, low, extent, words)} << at / kWord;
   }
+  forget_vectors();
   return found;
 }
 
@@ -108,6 +113,7 @@ constexpr auto kFronts = [] {
     out = copy_eight(at, wanted, low, extent, out);
     out = copy_eight(left > 8 ? at + 64 : at, wanted >> 8, low, extent, out);
   }
+  forget_vectors();
   return out;
 }
 
@@ -119,6 +125,7 @@ constexpr auto kFronts = [] {
   for (size_t i = 0; i < count; i += 8) {
     found |= uint64_t{load_eight(piece.start() + i * kWord, wanted >> i, low, extent, words)} << i;
   }
+  forget_vectors();
   return found;
 }
 

@@ -49,6 +49,7 @@ constexpr DebugKey kDebugKeys[] = {
     {"gcgenerations", &DebugSettings::gcgenerations},
     {"madvdontneed", &DebugSettings::madvdontneed},
     {"disablethp", &DebugSettings::disablethp},
+    {"mallocthread", &DebugSettings::mallocthread},
     {"schedtrace", &DebugSettings::schedtrace},
     {"asyncpreemptoff", &DebugSettings::asyncpreemptoff},
     {"containermaxprocs", &DebugSettings::containermaxprocs},

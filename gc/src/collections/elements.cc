@@ -9,6 +9,7 @@
 #include "tern/gc/internal/table.h"
 #include "tern/gc/make.h"
 #include "tern/gc/string.h"
+#include "tern/heap/page_heap.h"
 
 namespace tern {
 namespace gc {
@@ -42,6 +43,16 @@ Ptr<int8_t> allocate_control(size_t capacity) {
   Ptr<int8_t> control = allocate_array<int8_t>(end + kGroupSize);
   control.get()[end] = kEndOfTable;
   return control;
+}
+
+void abandon_pages(void* array, size_t done, size_t step) noexcept {
+  // Any pages that go must be faulted in again, so a smaller array is left for the next cycle to reuse.
+  constexpr size_t kLeastShareOfHeap = 16;
+  const heap::Slot slot = heap::find_slot(array);
+  if (slot.size() < heap::page_stats().managed / kLeastShareOfHeap) return;
+  auto* const start = static_cast<std::byte*>(array);
+  heap::discard_pages_of(heap::arena.spans[slot.page.first_page],
+                         {base::align_down(start + done - step, heap::kPageSize), base::align_down(start + done, heap::kPageSize)});
 }
 
 }  // namespace gc

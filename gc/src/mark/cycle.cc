@@ -81,7 +81,7 @@ class Cycle {
   void start() {
     age_pools();
     mark_totals.marked = mark_totals.heap_scanned = mark_totals.stacks_scanned = mark_totals.unmanaged_scanned = 0;
-    mark_totals.threads_scanned = 0;
+    mark_totals.threads_scanned = mark_totals.parked_time = 0;
     busy_plain_threads = 0;
     black_before_ = heap::total_allocated().black;
     record_.heap_goal = governor().begin_cycle({record_.trigger, record_.minor});
@@ -145,7 +145,7 @@ class Cycle {
     Stacks::rescan_parked(collectors_shaded);
     const base::Nanos spent = base::thread_cpu_time() - begin;
     cpu_totals.background += spent;
-    rescan_time_ += spent;
+    mark_totals.parked_time += spent;
   }
 
   void tighten_barrier() {
@@ -244,7 +244,7 @@ class Cycle {
                           .background_time = record_.background_cpu,
                           .idle_time = record_.idle_cpu,
                           .handshake_time = record_.start_pause_cpu + record_.end_pause_cpu,
-                          .rescan_time = rescan_time_,
+                          .parked_time = mark_totals.parked_time,
                           .procs = record_.procs},
                          white_total_ + black_total - marked - dying_);
     publish_cycle(record_);
@@ -275,7 +275,6 @@ class Cycle {
   int64_t suspects_ = 0;
   int64_t backlog_ = 0;
   int64_t dying_ = 0;
-  base::Nanos rescan_time_ = 0;
 };
 
 }  // namespace

@@ -159,6 +159,7 @@ void Marker::run_job(Work work) {
   size_t found = 0;
   const uint8_t unmarked_bit = marked ^ heap::kYoung;
   uint8_t places[kBatch];
+  static_assert(kBatch <= 256);
   for (size_t i = 0; i < count; ++i) {
     places[found] = i;
     found += (base::load_relaxed(*marks[i]) & unmarked_bit) != 0 ? 1 : 0;
@@ -182,6 +183,7 @@ void Marker::run_job(Work work) {
     ready_[ready] = object;
     ready += is_ready;
     ready_bytes += size & -is_ready;
+    // What will not be scanned is not worth fetching, so the marker's own memory stands in for it.
     const auto start = reinterpret_cast<uintptr_t>(object.start());
     const uintptr_t first = (start & -is_ready) | (reinterpret_cast<uintptr_t>(this) & (is_ready - 1));
     const size_t last = (size - 1) & -is_ready;

@@ -1,8 +1,5 @@
 // Traces the heap, conservatively: every aligned word that points into an allocated slot marks it.
 #pragma once
-#ifndef BATCH
-#define BATCH 128
-#endif
 
 #include <algorithm>
 #include <atomic>
@@ -22,6 +19,7 @@ struct alignas(base::kCacheLine) MarkTotals {
   std::atomic<int64_t> stacks_scanned{0};
   std::atomic<int64_t> unmanaged_scanned{0};
   std::atomic<int64_t> threads_scanned{0};
+  std::atomic<base::Nanos> parked_time{0};  // Spent on the stacks of parked goroutines.
 
   // Claiming a thread and unwinding its stack take about as long as scanning a page.
   int64_t root_work() const {
@@ -72,7 +70,7 @@ class Marker {
  private:
   static constexpr int kJobShift = 56;
   // Objects are marked this many at a time, so that their cache misses overlap.
-  static constexpr size_t kBatch = BATCH;
+  static constexpr size_t kBatch = 128;
   // With no more than this many in hand, there are no misses to overlap.
   static constexpr size_t kFew = 3;
   // Larger objects are scanned as jobs.

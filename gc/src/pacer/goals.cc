@@ -55,9 +55,9 @@ constexpr base::Nanos kLeastRound = 20 * base::kMicrosecond;
 
 // Old objects that have died wait for a full cycle, so there is one at least this often. Rarer ones save little more.
 constexpr int kMaxMinorsInARow = 24;
-// Unless there are thousands of waiting threads, which only a full cycle looks at. Minor ones then go on until they
+// Unless there are thousands of waiting threads or goroutines, which only a full cycle looks at. Minor ones then go on until they
 // have cost this many times that look.
-constexpr int kMinorsPerHandshake = 8;
+constexpr int kMinorsPerStackScan = 8;
 // A full cycle is due when promotion has used this share of the headroom, beyond which minor ones come too often.
 constexpr double kMaxPromoted = 0.5;
 // A minor cycle must free a byte for at most this share of what a full one pays, because it also promotes garbage.
@@ -124,7 +124,7 @@ Plan Goals::plan(const Overhead& overhead) const {
   plan.limit_is_lost = goal_within(limit_room({.fixed = overhead.fixed})) <= full_marked_;
   plan.goal = std::max(std::min(by_limit, plan.percent_goal), kept + kMinRunway);
   const bool full_is_due =
-      minors_in_a_row_ >= kMaxMinorsInARow && minors_cost_ >= kMinorsPerHandshake * full_handshakes_;
+      minors_in_a_row_ >= kMaxMinorsInARow && minors_cost_ >= kMinorsPerStackScan * full_stack_cost_;
   plan.minor = settings.generations && fulls_before_minor_ == 0 && !full_is_due && !unsettled_ &&
                !unwinding_.wants_full_cycle() &&
                old_ - live_ < scaled(std::min(by_limit - live_, headroom()), kMaxPromoted);
@@ -157,7 +157,7 @@ Schedule Goals::percent_schedule(const Plan& plan, int64_t heap_start, bool mino
 void Goals::end_cycle(const CycleResult& cycle) {
   History& history = history_[cycle.minor ? 1 : 0];
   history.work = cycle.heap_work + cycle.root_work;
-  history.was_long = cycle.cost() > kLongCycleInRounds * (cycle.handshake_time + cycle.rescan_time + kLeastRound);
+  history.was_long = cycle.cost() > kLongCycleInRounds * (cycle.stack_cost() + kLeastRound);
   if (cycle.allocated_during > 0) {
     const base::Nanos capacity = cycle.duration * cycle.procs;
     const double busy = std::min(kBackgroundShare + ratio(cycle.assist_time, capacity), kMostBusy);
@@ -195,7 +195,7 @@ void Goals::end_full(const CycleResult& cycle) {
   fulls_before_minor_ = std::max(fulls_before_minor_ - 1, mostly_survived && !cycle.forced ? 1 : 0);
   minors_in_a_row_ = 0;
   full_cost_ = cycle.cost();
-  full_handshakes_ = cycle.handshake_time;
+  full_stack_cost_ = cycle.stack_cost();
   full_marked_ = std::max<int64_t>(old_ - cycle.backlog, 0);
   full_roots_ = cycle.root_work;
   unsettled_ = true;

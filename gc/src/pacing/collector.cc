@@ -251,7 +251,7 @@ struct StopsDestructors {
 }  // namespace
 
 [[gnu::noinline]] void clear_dead_frames() {
-  std::byte frames[2048];
+  std::byte frames[4096];
   base::fill(frames, sizeof frames, 0);
   base::escape(frames);
 }

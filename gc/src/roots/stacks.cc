@@ -24,6 +24,7 @@ constinit base::Lock lock;
 struct Chunk {
   StackRoot roots[kRootsPerChunk];
   std::atomic<uint8_t> awake[kRootsPerChunk / kStacksPerJob];  // How many of each job's stacks are not dormant.
+  std::atomic<uint32_t> stirred[kRootsPerChunk / kStacksPerJob];  // No earlier than any of their rounds.
 };
 Chunk* chunks[kMaxChunks];
 std::atomic<uint32_t> root_count{0};
@@ -52,14 +53,31 @@ std::atomic<uint8_t>& awake_near(size_t index) {
   return chunks[index / kRootsPerChunk]->awake[index % kRootsPerChunk / kStacksPerJob];
 }
 
-// A stack that wakes after this look is run by a thread that has answered the round, so it is not due.
-size_t skip_dormant(size_t index, size_t end) {
-  while (index < end && index % kStacksPerJob == 0 && awake_near(index) == 0) index += kStacksPerJob;
+std::atomic<uint32_t>& stirred_near(size_t index) {
+  return chunks[index / kRootsPerChunk]->stirred[index % kRootsPerChunk / kStacksPerJob];
+}
+
+// Call it before raising either of a stack's rounds to the current one.
+void note_stirring(size_t index) {
+  std::atomic<uint32_t>& stirred = stirred_near(index);
+  const uint32_t round = current_round;
+  for (uint32_t seen = stirred; static_cast<int32_t>(round - seen) > 0 && !stirred.compare_exchange_weak(seen, round);) {
+  }
+}
+
+// Passes over whole jobs of stacks that cannot be due. A stack that wakes after this look is run by a thread that has
+// answered the round, so it is not due either.
+size_t skip_idle(size_t index, size_t end) {
+  while (index < end && index % kStacksPerJob == 0 &&
+         (awake_near(index) == 0 || current_round - stirred_near(index) > due_age)) {
+    index += kStacksPerJob;
+  }
   return index;
 }
 
+// The caller flushes the buffer.
 void shade_frames(std::span<const std::byte> frames, ShadeBuffer& buffer) {
-  visit_frames(frames, [&](const void* value) { buffer.shade(value); });
+  visit_frames(frames, [&](const void* value) { buffer.queue(value); });
 }
 
 void shade_for_thread(base::Thread& thread, std::span<const std::byte> frames) {
@@ -180,7 +198,9 @@ void StackRoot::resume_slow(base::Thread& thread) {
   // A thread that has yet to answer the round will scan the goroutine when it does, or leave it due.
   if (is_marking(phase) && thread.round == current_round) {
     Stacks::for_each_range(*this, [&](std::span<const std::byte> frames) { shade_for_thread(thread, frames); });
+    Mutator::of(thread).shaded.flush();
   }
+  note_stirring(index_);
   round_.store(thread.round, std::memory_order_release);
 }
 
@@ -205,6 +225,7 @@ base::HandshakeOptions Stacks::begin_round(bool first, bool rescan_all) {
 void Stacks::set_aside(base::Thread& thread, bool is_set_aside) {
   StackRoot* const root = thread.stack_root;
   if (root == nullptr) return;
+  note_stirring(root->index_);
   root->round_ = thread.round;
   root->thread_is_aside_ = is_set_aside;
 }
@@ -214,7 +235,10 @@ void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
   Mutator::of(thread).shaded.flush();
   if (first_round && snapshot.low != nullptr) ++mark_totals.threads_scanned;
   thread.round = current_round;
-  if (auto* root = thread.stack_root) root->round_.store(thread.round);
+  if (auto* root = thread.stack_root) {
+    note_stirring(root->index_);
+    root->round_.store(thread.round);
+  }
 }
 
 // A stack that has stood still since before the last cycle leads only to old objects, and marks last until the next
@@ -228,7 +252,7 @@ bool Stacks::is_due(const StackRoot& root) {
 
 void Stacks::scan_some_parked(Marker& marker, size_t first) {
   const size_t roots = root_count;
-  first = skip_dormant(first, roots);
+  first = skip_idle(first, roots);
   const size_t end = std::min(first + kStacksPerJob, roots);
   if (end < roots) marker.add(Job::stacks, end);
   // Each stack is a miss in the cache and the TLB, so ask for all before reading any.
@@ -239,6 +263,8 @@ void Stacks::scan_some_parked(Marker& marker, size_t first) {
     due[count] = &root_at(index);
     __builtin_prefetch(sp_of(*due[count++]));
   }
+  if (count == 0) return;
+  const base::Nanos begin = base::now();
   int64_t scanned = 0;
   for (const StackRoot* root : std::span(due, count)) {
     for_each_range(*root, [&](std::span<const std::byte> frames) {
@@ -246,11 +272,12 @@ void Stacks::scan_some_parked(Marker& marker, size_t first) {
       scanned += std::ssize(frames);
     });
   }
-  if (scanned != 0) mark_totals.stacks_scanned += scanned;
+  mark_totals.stacks_scanned += scanned;
+  mark_totals.parked_time += base::now() - begin;
 }
 
 void Stacks::rescan_parked(ShadeBuffer& buffer) {
-  for (size_t index = 0, end = root_count; (index = skip_dormant(index, end)) < end; ++index) {
+  for (size_t index = 0, end = root_count; (index = skip_idle(index, end)) < end; ++index) {
     if (!is_due(root_at(index))) continue;
     for_each_range(root_at(index), [&](std::span<const std::byte> frames) { shade_frames(frames, buffer); });
   }
@@ -268,8 +295,10 @@ bool Stacks::note_write(const base::Thread& writer, const void* slot) {
   const uint32_t owner = owner_of(slot);
   if (owner == 0) return false;
   StackRoot& root = root_at(owner - 1);
-  if (root.written_.load(std::memory_order_relaxed) != writer.round)
+  if (root.written_.load(std::memory_order_relaxed) != writer.round) {
+    note_stirring(root.index_);
     root.written_.store(writer.round, std::memory_order_release);
+  }
   lower(root.deepest_ptr_, depth_of(slot, root.mapping()));
   const auto depth = static_cast<uint32_t>((root.high_ - static_cast<const std::byte*>(slot)) / sizeof(void*));
   uint32_t deepest = root.deepest_written_.load(std::memory_order_relaxed);

@@ -30,11 +30,7 @@ constexpr size_t kMinSizeToMove = size_t{8} << 20;
 constexpr uint32_t kFreesBeforeCache = 32;
 // What a thread has left to count when a profiler starts.
 constexpr int64_t kFirstSampleDistance = 512 << 10;
-constexpr base::Nanos kChoreInterval = base::kSecond;  // Well within the page heap's idle interval.
 
-// These two are read relaxed: a stale value only moves a chore.
-std::atomic<base::Nanos> next_chores{0};
-std::atomic<bool> more_to_release{false};
 pthread_key_t exit_key;
 std::atomic<bool> has_exit_key{false};
 
@@ -66,6 +62,7 @@ void after_fork() {
 
 void after_fork_in_child() {
   BlockCache::forget_all_but(own_block_cache());
+  forget_scavenger_thread();
   after_fork();
 }
 
@@ -91,6 +88,7 @@ class SlowPath {
     }
   }
 
+  bool is_forking() const { return forking_; }
   // Null if the thread has none.
   BlockCache* cache() const { return thread_.cache != &BlockCache::closed ? thread_.cache : nullptr; }
   Shard& shard() const { return cache() != nullptr ? cache()->shard() : Shard::first(); }
@@ -126,20 +124,8 @@ class SlowPath {
 
   TERN_INLINE void count_call() const {
     if (cache()->chores_due()) [[unlikely]] {
-      do_chores();
+      do_malloc_chores();
     }
-  }
-
-  [[gnu::noinline]] static void do_chores() {
-    const base::Nanos time = base::now();
-    base::Nanos due = next_chores.load(std::memory_order_relaxed);
-    if (time >= due && next_chores.compare_exchange_strong(due, time + kChoreInterval)) {
-      BlockCache::raid(BlockCache::Victims::idle);
-      Shard::tidy_all();
-    } else if (!more_to_release.load(std::memory_order_relaxed)) {
-      return;
-    }
-    more_to_release = release_idle_malloc_pages();
   }
 
   base::NoPreemptScope no_preempt_;
@@ -254,6 +240,9 @@ TERN_INLINE void* allocate(const Request& request) {
     return allocate_sampled(path, request, size_class, ticket);
   }
   void* block = try_allocate(path, size_class, request);
+  if (scavenger_wants_thread.load(std::memory_order_relaxed) && !path.is_forking()) [[unlikely]] {
+    start_scavenger_thread();
+  }
   return block != nullptr ? block : gather_and_retry(path, size_class, request);
 }
 

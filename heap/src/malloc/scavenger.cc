@@ -1,19 +1,29 @@
 #include "malloc/scavenger.h"
 
-#include <algorithm>
+#include <pthread.h>
 
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "malloc/block_cache.h"
+#include "malloc/shard.h"
+#include "tern/base/keep_errno.h"
 #include "tern/base/lock.h"
+#include "tern/base/settings.h"
 #include "tern/heap/page_heap.h"
 
 namespace tern::heap {
 namespace {
 
 constexpr size_t kMiB = size_t{1} << 20;
-// The allowance is this much, a share of what is in use, and what was learnt. glibc's trim threshold goes as high.
-constexpr size_t kBaseAllowance = 64 * kMiB;
-constexpr size_t kAllowanceShare = 4;
-// The most that a program which repeats a spike and then stops calling malloc is left with.
+// The allowance is this much, a share of what is in use, and what was learnt. The first two are what a sleeping program
+// is left with, so they only cover the usual ripple.
+constexpr size_t kBaseAllowance = 16 * kMiB;
+constexpr size_t kAllowanceShare = 16;
+// The most that is lent, beyond what is in use.
 constexpr size_t kMaxLearnt = 512 * kMiB;
+constexpr base::Nanos kChoreInterval = base::kSecond;  // Well within the page heap's idle interval.
 // Memory that is taken back later than this would have gone as idle anyway.
 constexpr base::Nanos kLearningWindow = 5 * base::kSecond;
 // Releases are no smaller than this, so that each system call is worth its cost.
@@ -27,18 +37,63 @@ size_t footprint TERN_GUARDED_BY(lock) = 0;
 size_t learnt TERN_GUARDED_BY(lock) = 0;
 size_t lately_released TERN_GUARDED_BY(lock) = 0;
 base::Nanos last_release TERN_GUARDED_BY(lock) = 0;
+uint64_t changes TERN_GUARDED_BY(lock) = 0;
+bool has_thread TERN_GUARDED_BY(lock) = false;
+
+// These two are read relaxed: a stale value only moves a chore.
+std::atomic<base::Nanos> next_chores{0};
+std::atomic<bool> more_to_release{false};
+
+// Returns whether more is waiting.
+bool release_idle_malloc_pages() {
+  if (!lock.try_lock()) return false;
+  const base::LockGuard guard(lock, base::LockGuard::kAlreadyHeld);
+  const base::Nanos again = release_idle_pages(kMaxIdleRelease);
+  // Pages that have stayed idle were not worth keeping, whoever released them.
+  const PageStats pages = page_stats();
+  const size_t gone = footprint - std::min(footprint, pages.malloc + pages.free_resident);
+  footprint -= gone;
+  learnt -= std::min(learnt, gone);
+  return again <= base::now();
+}
+
+// False once the program has taken and freed no pages for a while. Nothing is lent from then on.
+bool is_loan_in_use(uint64_t& changes_seen, base::Nanos& changed_at) {
+  const base::LockGuard guard(lock);
+  if (std::exchange(changes_seen, changes) != changes) changed_at = base::now();
+  has_thread = base::now() - changed_at < kLearningWindow;
+  if (!has_thread) learnt = lately_released = 0;
+  return has_thread;
+}
+
+void* watch_loan(void* /*unused*/) {
+  pthread_setname_np(pthread_self(), "tern-malloc");
+  uint64_t changes_seen = 0;
+  for (base::Nanos changed_at = base::now(); is_loan_in_use(changes_seen, changed_at);) {
+    base::futex_wait(std::atomic<uint32_t>(), 0, more_to_release ? 0 : base::now() + kChoreInterval);
+    do_malloc_chores();
+  }
+  note_malloc_pages_changed();
+  return nullptr;
+}
 
 }  // namespace
+
+constinit std::atomic<bool> scavenger_wants_thread{false};
 
 void note_malloc_pages_changed() {
   if (!lock.try_lock()) return;
   const base::LockGuard guard(lock, base::LockGuard::kAlreadyHeld);
   const PageStats pages = page_stats();
+  ++changes;
   if (pages.malloc > footprint && lately_released != 0) {
     if (base::now() - last_release > kLearningWindow) lately_released = 0;
     const size_t taken_back = std::min(pages.malloc - footprint, lately_released);
     lately_released -= taken_back;
     learnt = std::min(learnt + taken_back, kMaxLearnt);
+    if (learnt != 0 && base::debug_settings().mallocthread != 0 && !std::exchange(has_thread, true)) {
+      scavenger_wants_thread = true;
+    }
   }
   footprint = std::clamp(footprint, pages.malloc, pages.malloc + pages.free_resident);
   const size_t allowance = kBaseAllowance + pages.malloc / kAllowanceShare + learnt;
@@ -50,16 +105,40 @@ void note_malloc_pages_changed() {
   }
 }
 
-bool release_idle_malloc_pages() {
-  if (!lock.try_lock()) return false;
-  const base::LockGuard guard(lock, base::LockGuard::kAlreadyHeld);
-  const base::Nanos again = release_idle_pages(kMaxIdleRelease);
-  // Pages that have stayed idle were not worth keeping, whoever released them.
-  const PageStats pages = page_stats();
-  const size_t gone = footprint - std::min(footprint, pages.malloc + pages.free_resident);
-  footprint -= gone;
-  learnt -= std::min(learnt, gone);
-  return again <= base::now();
+void do_malloc_chores() {
+  const base::Nanos time = base::now();
+  base::Nanos due = next_chores.load(std::memory_order_relaxed);
+  if (time >= due && next_chores.compare_exchange_strong(due, time + kChoreInterval)) {
+    BlockCache::raid(BlockCache::Victims::idle);
+    Shard::tidy_all();
+  } else if (!more_to_release.load(std::memory_order_relaxed)) {
+    return;
+  }
+  more_to_release = release_idle_malloc_pages();
+}
+
+void start_scavenger_thread() {
+  if (!scavenger_wants_thread.exchange(false)) return;
+  const base::KeepErrno keep;
+  // It takes none of the program's signals.
+  sigset_t all;
+  sigfillset(&all);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  pthread_t thread;
+  const bool has_started =
+      pthread_attr_setsigmask_np(&attributes, &all) == 0 && pthread_create(&thread, &attributes, watch_loan, nullptr) == 0;
+  pthread_attr_destroy(&attributes);
+  if (has_started) return;
+  const base::LockGuard guard(lock);
+  has_thread = false;
+  learnt = 0;
+}
+
+void forget_scavenger_thread() TERN_UNCHECKED_LOCKING {
+  has_thread = scavenger_wants_thread = false;
+  learnt = 0;
 }
 
 void lock_scavenger() TERN_ACQUIRES(lock) { lock.lock(); }

@@ -275,6 +275,10 @@ Span* allocate_span(size_t pages, Use use, Source source) {
 
 void free_span(Span* span) { give_back(*span, span->first_page(), span->pages); }
 
+void discard_pages_of(Span& span, std::span<std::byte> pages) {
+  if (base::discard(pages.data(), pages.size())) span.is_moved = true;
+}
+
 bool resize_span(Span* span, size_t pages) {
   const size_t end = span->first_page() + span->pages;
   if (pages <= span->pages) {

@@ -19,6 +19,7 @@ struct DebugSettings {
   int gcgenerations = 1;
   int madvdontneed = 1;
   int disablethp = 0;
+  int mallocthread = 1;
   int schedtrace = 0;
   int asyncpreemptoff = 0;
   int containermaxprocs = 1;

@@ -320,17 +320,16 @@ class Map {
       target.clear();
       if constexpr (kMoves) table_.clear();
     });
-    table_.for_each([&](value_type& element) {
-      const size_t hash = hash_(element.first);
-      if constexpr (kMoves) {
-        target.add(hash, std::move(const_cast<K&>(element.first)), std::move(element.second));
-      } else {
-        target.add(hash, std::as_const(element));
-      }
-    });
+    if constexpr (kMoves) {
+      table_.drain([&](value_type& element) {
+        target.add(hash_(element.first), std::move(const_cast<K&>(element.first)), std::move(element.second));
+      });
+    } else {
+      table_.for_each([&](const value_type& element) { target.add(hash_(element.first), element); });
+    }
     rollback.dismiss();
     table_.swap(target);
-    if constexpr (!std::is_trivially_destructible_v<value_type>) target.clear();
+    if constexpr (!kMoves && !std::is_trivially_destructible_v<value_type>) target.clear();
   }
 
   Table table_;

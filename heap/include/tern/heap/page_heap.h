@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "tern/base/internal/os.h"
 #include "tern/heap/span.h"
@@ -21,6 +22,10 @@ Span* allocate_span(size_t pages, Use use, Source source);
 
 // Also clears the span's page entries and cards.
 void free_span(Span* span);
+
+// Gives back whole pages of a span that stays in use, and whose contents there are of no more interest. They count as
+// resident until it is freed.
+void discard_pages_of(Span& span, std::span<std::byte> pages);
 
 // Grows the span into the free pages behind it, or gives back its tail. The new pages' entries are clear.
 bool resize_span(Span* span, size_t pages);

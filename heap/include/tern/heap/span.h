@@ -71,7 +71,7 @@ struct alignas(kSpanRecordSize) Span {
   Use use;
   bool zeroed;      // Known to hold only zeros when the page heap handed it out.
   bool huge_pages;  // Faults in it may take huge pages.
-  bool is_moved;    // Its pages have come or gone by base::move_pages.
+  bool is_moved;    // Its pages have come or gone behind the page heap's back, as by base::move_pages.
 
   // By `use`. Zero when the page heap hands it out.
   union {

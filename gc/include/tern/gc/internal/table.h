@@ -28,6 +28,10 @@ inline constexpr size_t kGroupSize = base::kByteVectorSize;
 // Control bytes for `capacity` empty slots: at least a group, then a group that starts with kEndOfTable.
 Ptr<int8_t> allocate_control(size_t capacity);
 
+// For an array that is being abandoned, and whose first `done` bytes will not be read again. If it is a large part of
+// the heap, its pages go back to the OS from `done - step` on.
+void abandon_pages(void* array, size_t done, size_t step) noexcept;
+
 // Unpredictable, and different for each table. With one seed for all, filling a table in the order of another would
 // pile the keys up.
 uint64_t table_seed(const int8_t* control);
@@ -205,6 +209,26 @@ class Table {
     for (size_t first = 0; first < capacity_; first += kGroupSize) {
       uint32_t full = base::true_lanes(base::load_bytes(control_.get() + first) < 0);
       for (; full != 0; full &= full - 1) visit(slots_.get()[first + std::countr_zero(full)]);
+    }
+  }
+
+  // Empties a table that is to be dropped, and lets its memory go on the way. As the elements arrive in their new table
+  // nearly in order, and that is touched only then, growing needs little more than the new table's memory.
+  // If `take` throws, only clear() may follow.
+  template <typename Take>
+  TERN_INLINE void drain(Take take) {
+    constexpr size_t kStep = std::bit_ceil(std::max(base::kHugePageSize / sizeof(Slot), kGroupSize));
+    for (size_t first = 0; first < capacity_; first += kGroupSize) {
+      uint32_t full = base::true_lanes(base::load_bytes(control_.get() + first) < 0);
+      for (; full != 0; full &= full - 1) {
+        const Iterator element = at(first + std::countr_zero(full));
+        take(*element);
+        *element.control_ = kEmptySlot;
+        if constexpr (!std::is_trivially_destructible_v<Slot>) vacate(element.slot_, 1);
+      }
+      if (const size_t done = first + kGroupSize; done % kStep == 0) [[unlikely]] {
+        abandon_pages(slots_.get(), done * sizeof(Slot), kStep * sizeof(Slot));
+      }
     }
   }
 

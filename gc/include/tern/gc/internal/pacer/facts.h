@@ -51,10 +51,11 @@ struct CycleResult {
   base::Nanos background_time = 0;
   base::Nanos idle_time = 0;
   base::Nanos handshake_time = 0;  // With thousands of waiting threads, most of what a full cycle costs.
-  base::Nanos rescan_time = 0;     // Of `background_time`: the parked stacks that had run, in the later rounds.
+  base::Nanos parked_time = 0;     // Likewise with parked goroutines. It is part of the first three.
   int procs = 1;
 
   base::Nanos cost() const { return assist_time + background_time + idle_time + handshake_time; }
+  base::Nanos stack_cost() const { return handshake_time + parked_time; }
 };
 
 // What a cycle's destructors did to the garbage behind unmanaged blocks.

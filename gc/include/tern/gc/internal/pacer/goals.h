@@ -132,7 +132,7 @@ class Goals {
   base::Nanos full_cost_ = 0;
   int minors_in_a_row_ = 0;
   base::Nanos minors_cost_ = 0;  // Of those.
-  base::Nanos full_handshakes_ = 0;
+  base::Nanos full_stack_cost_ = 0;
   int fulls_before_minor_ = 1;
   int minor_backoff_ = 1;
   bool last_minor_paid_ = false;
