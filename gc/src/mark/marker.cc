@@ -15,6 +15,8 @@ constexpr int kStepsBetweenSharing = 4;
 constexpr size_t kLeastToShare = 16;
 // Of a chain, in one step: some microseconds' worth.
 constexpr int kLinksPerStep = 256;
+// A larger link is mostly data, which vectors pass over more quickly.
+constexpr size_t kMaxScalarScan = 128;
 // What looking at one address, and starting one job, are charged as, in bytes scanned.
 constexpr int64_t kEffortPerAddress = 8;
 constexpr int64_t kEffortPerRootJob = 16 << 10;
@@ -153,7 +155,8 @@ void Marker::run_job(Work work) {
   effort_ += (stack_ + size_ - top) * kEffortPerAddress;
   size_ = top - stack_;
 
-  scan_ready();
+  // Otherwise the stack empties, and the next step can follow a chain.
+  if (count > kLeastToShare || ready_count_ > kFew) scan_ready();
 
   // Those that are unmarked go to the front. One that is there twice is dropped below.
   size_t found = 0;
@@ -165,8 +168,8 @@ void Marker::run_job(Work work) {
     found += (base::load_relaxed(*marks[i]) & unmarked_bit) != 0 ? 1 : 0;
   }
 
-  size_t ready = 0;
-  size_t ready_bytes = 0;
+  size_t ready = ready_count_;
+  size_t ready_bytes = ready_bytes_;
   size_t bytes = 0;
   while (found-- > 0) {
     const size_t i = places[found];
@@ -205,22 +208,29 @@ void Marker::run_job(Work work) {
   size_t added = 0;
   size_t scanned = 0;
   size_t bytes = 0;
-  for (int links = 0; links < kLinksPerStep && ready - 1 < kFew; ++links) {
+  const auto visit = [&](uintptr_t word) __attribute__((always_inline)) {
+    if (word - base >= extent) return;
+    const Target target(word, base, pages);
+    if ((target.flags & heap::kManaged) == 0 || !is_unmarked(base::load_relaxed(*target.mark), marked)) return;
+    __atomic_store_n(target.mark, marked, __ATOMIC_RELAXED);
+    bytes += target.object.size();
+    if (target.object.size() - 1 >= kMaxInlineScan) {
+      add_big(target.object);
+    } else if ((target.flags & heap::kScanned) != 0) {
+      ready_[ready++] = target.object;
+      added += target.object.size();
+    }
+  };
+  for (int links = 0; links < kLinksPerStep && ready - 1 < kFew && size_ == 0; ++links) {
     const base::Piece object = ready_[--ready];
     scanned += object.size();
-    for (size_t at = 0; at < object.size(); at += sizeof(Work)) {
-      const uintptr_t word = base::racy_load(object.start() + at);
-      if (word - base >= extent) continue;
-      const Target target(word, base, pages);
-      if ((target.flags & heap::kManaged) == 0 || !is_unmarked(base::load_relaxed(*target.mark), marked)) continue;
-      __atomic_store_n(target.mark, marked, __ATOMIC_RELAXED);
-      bytes += target.object.size();
-      if (target.object.size() - 1 >= kMaxInlineScan) {
-        add_big(target.object);
-      } else if ((target.flags & heap::kScanned) != 0) {
-        ready_[ready++] = target.object;
-        added += target.object.size();
-      }
+    if (object.size() <= kMaxScalarScan) {
+      for (size_t at = 0; at < object.size(); at += sizeof(Work)) visit(base::racy_load(object.start() + at));
+    } else {
+      Work* const first = stack_ + size_;
+      const Work* const last = base::WordFilter::best().copy({&object, 1}, base, extent, first);
+      // Any jobs that `visit` pushes take the places of words that it has had.
+      for (const Work* word = first; word != last; ++word) visit(*word);
     }
   }
   ready_count_ = ready;

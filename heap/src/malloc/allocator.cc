@@ -247,7 +247,7 @@ TERN_INLINE void* allocate(const Request& request) {
 }
 
 // A sampled block must look like any other. A program that trims blocks with room to spare would free just those.
-size_t apparent_size(const Block& block) {
+TERN_INLINE size_t apparent_size(const Block& block) {
   const bool stands_in =
       block.size_class == kLarge && slab_of(block.span).ticket != 0 && slab_of(block.span).sampled_class != kLarge;
   return stands_in ? class_size(slab_of(block.span).sampled_class) : block.size;
@@ -271,6 +271,31 @@ bool resize(void* address, const Block& block, size_t size) {
   slab_of(block.span).ticket = charge(path, kLarge, size);
   slab_of(block.span).sampled_class = kLarge;
   return true;
+}
+
+[[gnu::noinline]] void* change_size(void* address, size_t old_size, size_t size) {
+  const Block block = find_block(address);
+  if (size > kMaxBlockSize) return nullptr;
+  const bool grows = size > old_size;
+  const size_t roomy = grows ? std::max(size, old_size + old_size / kHeadroomShare) : size;
+  if (block.size_class == kLarge && size > kMaxSmallSize) {
+    if (resize(address, block, roomy) || (roomy != size && resize(address, block, size))) return address;
+  }
+
+  void* moved;
+  if (!own_block_cache().try_allocate(roomy, moved)) {
+    moved = allocate_block(roomy);
+    if (moved == nullptr && roomy != size) moved = allocate_block(size);
+    if (moved == nullptr) return grows ? nullptr : address;
+  }
+  if (const size_t kept = std::min(size, old_size); kept >= kMinSizeToMove) {
+    block.span.is_moved = find_block(moved).span.is_moved = true;
+    base::move_pages(static_cast<std::byte*>(address), static_cast<std::byte*>(moved), pages_for(kept) << kPageShift);
+  } else {
+    std::memcpy(moved, address, kept);
+  }
+  free_inline(address);
+  return moved;
 }
 
 }  // namespace
@@ -300,30 +325,8 @@ void* allocate_zeroed_block(size_t size) {
 }
 
 void* reallocate_block(void* address, size_t size) {
-  const Block block = find_block(address);
-  const size_t old_size = apparent_size(block);
-  if (size <= old_size && size >= old_size / 2) return address;
-  if (size > kMaxBlockSize) return nullptr;
-  const bool grows = size > old_size;
-  const size_t roomy = grows ? std::max(size, old_size + old_size / kHeadroomShare) : size;
-  if (block.size_class == kLarge && size > kMaxSmallSize) {
-    if (resize(address, block, roomy) || (roomy != size && resize(address, block, size))) return address;
-  }
-
-  void* moved;
-  if (!own_block_cache().try_allocate(roomy, moved)) {
-    moved = allocate_block(roomy);
-    if (moved == nullptr && roomy != size) moved = allocate_block(size);
-    if (moved == nullptr) return grows ? nullptr : address;
-  }
-  if (const size_t kept = std::min(size, old_size); kept >= kMinSizeToMove) {
-    block.span.is_moved = find_block(moved).span.is_moved = true;
-    base::move_pages(static_cast<std::byte*>(address), static_cast<std::byte*>(moved), pages_for(kept) << kPageShift);
-  } else {
-    std::memcpy(moved, address, kept);
-  }
-  free_inline(address);
-  return moved;
+  const size_t old_size = apparent_size(find_block(address));
+  return size <= old_size && size >= old_size / 2 ? address : change_size(address, old_size, size);
 }
 
 void free_block(void* address) noexcept {

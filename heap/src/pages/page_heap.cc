@@ -29,6 +29,9 @@ constexpr size_t kMaxLeadPages = 4 * kHugePages;
 // How far the resident size may pass the most that was lately in use, before holes that fit nothing are released.
 constexpr size_t kSlackShare = 16;
 constexpr size_t kSlackPages = (size_t{8} << 20) / kPageSize;
+// Blocks of a huge page or more leave holes of their own size, and the next hole that fits one is not far off. This is
+// about what best fit needs for sizes that vary by five times.
+constexpr size_t kSlackShareForHugeBlocks = 2;
 // Free pages that a whole interval has not needed are idle. A guess: long enough to span a busy service's cycles.
 constexpr base::Nanos kIdleInterval = 3 * base::kSecond;
 // Bounds one system call, which holds up page faults on other threads.
@@ -133,14 +136,15 @@ size_t release(size_t pages) TERN_REQUIRES(lock) {
   return done;
 }
 
-size_t most_resident_with(size_t fresh_pages) TERN_REQUIRES(lock) {
+size_t most_resident_with(size_t fresh_pages, size_t slack_share = kSlackShare) TERN_REQUIRES(lock) {
   const size_t peak = std::max(peak_used_pages, total_used() + fresh_pages);
-  return std::min(peak + peak / kSlackShare + kSlackPages, ceiling_pages.load());
+  return std::min(peak + peak / slack_share + kSlackPages, ceiling_pages.load());
 }
 
 // Makes room for `pages` fresh ones.
-void hold_resident_size(size_t pages) TERN_REQUIRES(lock) {
-  const size_t ceiling = most_resident_with(pages);
+void hold_resident_size(size_t pages, Use use) TERN_REQUIRES(lock) {
+  const bool is_huge_block = use == Use::malloc && pages >= kHugePages;
+  const size_t ceiling = most_resident_with(pages, is_huge_block ? kSlackShareForHugeBlocks : kSlackShare);
   const size_t after = total_resident() + pages;
   if (after > ceiling) release(std::min(after - ceiling, std::max(pages, kHugePages)));
 }
@@ -253,7 +257,7 @@ Span* allocate_span(size_t pages, Use use, Source source) {
   if (source == Source::resident) return nullptr;
   if (!huge_pages_are_on()) source = Source::sparse;
 
-  hold_resident_size(pages);
+  hold_resident_size(pages, use);
   bool huge =
       source == Source::dense && pages < kHugePages && total_used() >= kMinPagesForHuge[static_cast<size_t>(use)];
   if (huge && has_pager) {
@@ -299,7 +303,7 @@ bool resize_span(Span* span, size_t pages) {
   }
   count_used(span->use, end, wanted_end - end, true);
   span->pages = pages;
-  hold_resident_size(0);
+  hold_resident_size(0, span->use);
   return true;
 }
 
