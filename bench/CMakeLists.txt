@@ -30,10 +30,15 @@ set(sharing ${owning} cpp/programs/persistent_map.cc)
 set(cyclic ${sharing} cpp/programs/graph.cc)
 
 bench_workloads(workloads_tern tern ${cyclic} cpp/collector.cc cpp/containers.cc cpp/goroutines.cc cpp/holders.cc
-  cpp/blocking.cc cpp/many_types.cc cpp/waiting_threads.cc cpp/wake_ups.cc cpp/programs/broker.cc cpp/programs/btree.cc
+  cpp/blocking.cc cpp/waiting_threads.cc cpp/wake_ups.cc cpp/programs/broker.cc cpp/programs/btree.cc
   cpp/programs/build_graph.cc cpp/programs/documents.cc cpp/programs/string_cache.cc)
 target_link_libraries(workloads_tern PUBLIC tern::runtime)
 bench_program(bench_tern workloads_tern tern::tern)
+
+# By itself, since its code would count towards every other workload's memory.
+bench_workloads(workloads_many_types tern cpp/many_types.cc)
+target_link_libraries(workloads_many_types PUBLIC tern::runtime)
+bench_program(bench_many_types workloads_many_types tern::tern)
 
 bench_workloads(workloads_boehm boehm ${cyclic})
 bench_program(bench_boehm workloads_boehm gc)

@@ -377,6 +377,7 @@ int main(int argc, char** argv) {
   long rounds = 0;
   for (; rounds < 2 || std::chrono::steady_clock::now() < end; ++rounds) {
     tern::gc::testing::always_unwind(rounds % 2 == 0);
+    tern::gc::testing::always_relax(rounds % 4 == 1);
     const tern::Chan<Ref> mail(kGoroutines + kThreads + 4);
     for (int i = 0; i < 4; ++i) mail.send({});
     const auto work = [&, shrink = nodes > kTargetNodes](uint64_t seed) { Worker(graph, mail, seed, shrink).run(); };

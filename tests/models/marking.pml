@@ -1,11 +1,15 @@
 /* Does marking end only when all that can be reached is marked? Two goroutines share a local, as with [&], during one
    full cycle (gc/src/mark/cycle.cc, stacks.cc, weak.cc). With FIELDS they link objects, with WEAK they lock a Weak, and with
    MIGRATION they park and change threads. All three at once have 12 million states, which is too many for each run.
+   With RELAXED the cycle begins with a relaxed barrier.
    Memory is sequentially consistent: remembering.pml has the store buffers.
 
    holds: FIELDS
    fails: FIELDS NO_BARRIER
    fails: FIELDS NO_CLOSING_ROUND
+   holds: FIELDS RELAXED
+   holds: WEAK MIGRATION RELAXED
+   fails: FIELDS RELAXED NO_TIGHTENING_ROUND
    holds: WEAK MIGRATION
    fails: WEAK NO_VETO_IN_LOCK
    fails: MIGRATION NO_SCAN_ON_RESUME
@@ -18,6 +22,7 @@
 #define CLOSING 2
 #define FINISHING 3
 byte phase;
+bool relaxed;
 #define IS_MARKING (phase == MARKING || phase == CLOSING)
 
 byte field[OBJECTS + 1];
@@ -46,11 +51,11 @@ bool in_runtime[2];
 #define push(objects) VETO_IF(objects); shaded[thread_of[me]] = shaded[thread_of[me]] | (objects)
 
 /* The store is a step of its own, so a handshake may come between the two. */
-inline barrier() {
+inline barrier(is_own_stack) {
 #ifdef NO_BARRIER
   skip
 #else
-  d_step { push((IS_MARKING -> TO_SHADE(reg[me]) : 0)) }
+  d_step { push((IS_MARKING && !(relaxed && is_own_stack) -> TO_SHADE(reg[me]) : 0)) }
 #endif
 }
 
@@ -63,7 +68,7 @@ inline lock_weak() {
 #endif
   };
   reg[me] = weak;
-  barrier();
+  barrier(true);
   in_runtime[thread_of[me]] = false
 }
 
@@ -80,10 +85,10 @@ end:
   do
   :: d_step { RUNNING && reg[me] != slot; reg[me] = slot }
   :: d_step { RUNNING && reg[me]; reg[me] = field[reg[me]] }
-  :: d_step { RUNNING && slot != reg[me]; slot = reg[me] }; barrier()
+  :: d_step { RUNNING && slot != reg[me]; slot = reg[me] }; barrier(me == 0)
 #ifdef FIELDS
   :: d_step { RUNNING && reg[me] && field[reg[me]]; field[reg[me]] = 0 }
-  :: d_step { RUNNING && slot && reg[me] && field[slot] != reg[me]; field[slot] = reg[me] }; barrier()
+  :: d_step { RUNNING && slot && reg[me] && field[slot] != reg[me]; field[slot] = reg[me] }; barrier(false)
   :: d_step { RUNNING && allocated < OBJECTS; allocate(reg[me]) }
 #endif
 #ifdef WEAK
@@ -131,6 +136,9 @@ inline mark_and_scan(object) {
 
 init {
   atomic { allocate(reg[0]); thread_of[1] = 1; run Goroutine(0); run Goroutine(1) };
+#ifdef RELAXED
+  relaxed = true;
+#endif
   d_step { begin_round(); phase = MARKING; black = true };
   handshake(0);
   handshake(1);
@@ -139,7 +147,15 @@ init {
   do
   :: mark_and_scan(1)
   :: mark_and_scan(2)
-  :: d_step { !work; phase = CLOSING };
+  :: d_step { !work && relaxed; relaxed = false };
+#ifndef NO_TIGHTENING_ROUND
+     d_step { begin_round() };
+     handshake(0);
+     handshake(1);
+     scan_parked(0, 1);
+     scan_parked(1, 1)
+#endif
+  :: d_step { !work && !relaxed; phase = CLOSING };
 #ifndef NO_CLOSING_ROUND
      d_step { begin_round() };
      handshake(0);

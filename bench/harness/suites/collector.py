@@ -1,7 +1,7 @@
 """What the collector costs, and how it disturbs the program."""
 
-from harness.model import Beat, Case, Suite, Under
-from harness.peers import TWINS
+from harness.model import Beat, Case, Peer, Suite, Under
+from harness.peers import GO, TWINS, built
 
 GCTRACE = {"GODEBUG": "gctrace=1"}
 # Name, live megabytes and cycles.
@@ -50,7 +50,7 @@ SUITE = Suite(
         ),
         Case(
             "many-types",
-            TWINS,
+            (Peer("Tern", built("bin/bench_many_types")), GO),
             "many-types 500 40",
             "many-types 3 1",
             [Beat("rss", 1 / 1.5)],

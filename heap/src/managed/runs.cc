@@ -55,13 +55,14 @@ base::BumpRange cut_run(Span& span, const Lane& lane, size_t first, size_t count
   std::byte* const start = slot_zero + first * size;
   std::byte* last = start;
 
-  if (zeroes && base::find_byte<false>(marks, first, first + count, kFree) == first + count) {
+  const bool are_scattered = base::find_byte<false>(marks, first, first + count, kFree) != first + count;
+  if (!are_scattered) {
     if (lanes != nullptr) std::fill_n(lanes + first, count, lane.id());
-    base::fill(start, count * size, 0);
+    if (zeroes) base::fill(start, count * size, 0);
+    for (size_t i = 0; has_life && i < count; ++i) lane.life_of(start + i * size) = kUnconstructed;
     base::fill(marks + first, count, colour);
     last += (count - 1) * size;
   } else {
-    // Fresh pages get their gaps too: if a read were the first to touch one, it would fault twice.
     const auto set_gap = [](std::byte* slot, size_t gap) { base::store_release(*reinterpret_cast<size_t*>(slot), gap); };
     const LaneId id = lane.id();
     size_t left = count;
@@ -82,7 +83,7 @@ base::BumpRange cut_run(Span& span, const Lane& lane, size_t first, size_t count
   if (kind.scanned && count * size >= kMinRunToDirty && reach <= count * std::max(size, kCardSize)) {
     stamp_cards(start, reach);
   }
-  return {start, last + size};
+  return base::BumpRange::of(start, last + size, are_scattered);
 }
 
 }  // namespace tern::heap

@@ -122,7 +122,8 @@ bool Shelf::take_back(Span& span, base::BumpRange run) {
   const size_t first_slot = layout.slot_at(run.next - span.start());
   // The span's owner can take a slot as soon as it is free. So each is freed once, and after its gap has been read.
   while (!run.empty()) {
-    const std::byte* const slot = std::exchange(run, run.rest(layout.size)).next;
+    std::byte* const slot = std::exchange(run, run.rest(layout.size)).next;
+    if (run.next != slot + layout.size) base::fill(slot, sizeof(size_t), 0);  // The span may be known to be zeroed.
     base::store_release<uint8_t>(marks[layout.slot_at(slot - span.start())], kFree);
   }
   managed.has_holes = true;

@@ -125,7 +125,7 @@ bool ThreadCache::next_run(Entry& entry, Lane& lane, bool alone) {
   const Mark colour = colour_for(span);
   entry.run = cut_run(span, lane, first, slots, colour);
   entry.appetite = std::min(entry.appetite + slots, kMaxAppetite * layout.slots);
-  entry.next_slot = layout.slot_at(entry.run.limit - span.start());
+  entry.next_slot = layout.slot_at(entry.run.end() - span.start());
   entry.black = colour != kYoung;
   count(lane, entry.black, static_cast<int64_t>(slots), layout.size);
   TERN_ASSERT(is_valid_entry(entry, lane));

@@ -10,7 +10,7 @@ bool ThreadCache::is_valid_entry(const Entry& entry, const Lane& lane) {
   if (entry.run.empty()) return true;
 
   const std::byte* const start = entry.span->start();
-  if (entry.run.limit != start + size_t{entry.next_slot} * layout.size) return false;
+  if (entry.run.end() != start + size_t{entry.next_slot} * layout.size) return false;
   // A white run may have been marked since, through a stale word. A black one may have been swept, if its span went
   // back.
   const uint8_t* const marks = marks_of(entry.span->first_page(), lane.kind().size_class);
@@ -23,7 +23,7 @@ bool ThreadCache::is_valid_entry(const Entry& entry, const Lane& lane) {
     const bool is_in_colour = mark == kFresh ? entry.black : !(entry.black && entry.holds_span);
     if (mark == kFree || !is_in_colour || entry.span->managed.lane_of(slot, page) != lane.id()) return false;
   }
-  return run.next == run.limit;
+  return run.next == run.end();
 }
 
 bool ThreadCache::is_valid() {

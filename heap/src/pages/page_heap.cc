@@ -28,7 +28,7 @@ constexpr size_t kLeadShare = 32;
 constexpr size_t kMaxLeadPages = 4 * kHugePages;
 // How far the resident size may pass the most that was lately in use, before holes that fit nothing are released.
 constexpr size_t kSlackShare = 16;
-constexpr size_t kSlackPages = (size_t{8} << 20) / kPageSize;
+constexpr size_t kSlackPages = (size_t{4} << 20) / kPageSize;
 // Blocks of a huge page or more leave holes of their own size, and the next hole that fits one is not far off. This is
 // about what best fit needs for sizes that vary by five times.
 constexpr size_t kSlackShareForHugeBlocks = 2;

@@ -139,11 +139,13 @@ TEST_F(ShelfTest, ASpanKeepsEachSlotsLaneOnlyWhileItHoldsSeveral) {
 
 TEST_F(ShelfTest, TakesBackUnusedSlotsUnlessTheirSpanIsBeingSwept) {
   Span& span = *add_full_spans(1)[0];
+  const size_t size = find_slot(span.start()).size();
+  const auto run = base::BumpRange::of(span.start() + 3 * size, span.start() + 5 * size, false);
   span.managed.is_being_swept = true;
-  EXPECT_FALSE(shelf.take_back(span, 3, 2));
+  EXPECT_FALSE(shelf.take_back(span, run));
   EXPECT_EQ(std::ranges::count(marks_in(span), kFree), 0);
   span.managed.is_being_swept = false;
-  EXPECT_TRUE(shelf.take_back(span, 3, 2));
+  EXPECT_TRUE(shelf.take_back(span, run));
   EXPECT_EQ(std::ranges::count(marks_in(span), kFree), 2);
 }
 

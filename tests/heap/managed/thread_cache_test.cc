@@ -36,8 +36,23 @@ class ThreadCacheTest : public ManagedHeapTest {
     for (;;) {
       std::byte* const object = cache.allocate_small(lane);
       ++allocated;
-      if (run_of(lane).size() >= 2 * kSize) return object;
+      if (!run_of(lane).empty() && !run_of(lane).rest(kSize).empty()) return object;
     }
+  }
+
+  // Leaves a span in which only every third slot is free, and returns its objects.
+  std::vector<std::byte*> scatter_holes() {
+    std::vector<std::byte*> objects(kSpanLayouts[lane.kind().size_class].slots);
+    for (std::byte*& object : objects) fill(object = cache.allocate_small(lane), 7);
+    std::ranges::sort(objects);
+    begin_cycle(Cycle::full);
+    cache.retire(false);
+    for (size_t i = 0; i < objects.size(); ++i) {
+      if (i % 3 != 0) mark_of(objects[i]) = marked();
+    }
+    end_cycle();
+    finish_sweeping();
+    return objects;
   }
 
   Lane& lane = new_lane(kSize);
@@ -115,7 +130,7 @@ TEST_F(ThreadCacheTest, RunsStartShortAndGrow) {
   EXPECT_LT(slots_taken(span), 20);
   int refills = 0;
   for (int i = 0; i < 1000; ++i) {
-    refills += run_of(lane).size() == 0 ? 1 : 0;
+    refills += run_of(lane).empty() ? 1 : 0;
     cache.allocate_small(lane);
   }
   EXPECT_LT(refills, 30);
@@ -151,6 +166,27 @@ TEST_F(ThreadCacheTest, RetiringAnInterruptedThreadLeavesItTheSlotThatItMayBeTak
   run_of(lane).next = last + 2 * kSize;  // The inline path goes on.
   EXPECT_TRUE(cache.is_valid());
   EXPECT_EQ(cache.allocate_small(lane), last + 2 * kSize);
+}
+
+TEST_F(ThreadCacheTest, OneRunServesManyScatteredHoles) {
+  const std::vector<std::byte*> objects = scatter_holes();
+  int refills = 0;
+  for (size_t i = 0; i < objects.size(); i += 3) {
+    refills += run_of(lane).empty() ? 1 : 0;
+    ASSERT_EQ(cache.allocate_small(lane), objects[i]);
+    ASSERT_TRUE(holds(objects[i], 0));
+  }
+  EXPECT_LT(refills, 15);
+  for (size_t i = 0; i < objects.size(); ++i) ASSERT_TRUE(i % 3 == 0 || holds(objects[i], 7));
+}
+
+TEST_F(ThreadCacheTest, RetiringAScatteredRunFreesOnlyItsOwnSlots) {
+  const std::vector<std::byte*> objects = scatter_holes();
+  std::byte* const last = allocate_within_a_run();
+  cache.retire(true);
+  for (size_t i = 0; i < objects.size(); ++i) {
+    ASSERT_EQ(mark_of(objects[i]) == kFree, i % 3 == 0 && objects[i] > last + 3 * kSize) << i;
+  }
 }
 
 TEST_F(ThreadCacheTest, AReusedSlotThatIsNotZeroedStillReadsAsUnconstructed) {

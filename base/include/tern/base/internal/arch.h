@@ -146,17 +146,29 @@ struct ThreadLocal {
   }
 };
 
-// A run of free blocks that its owner bumps through, upwards. The first word of each says how far the next is from its
-// end, so zeroed memory is a run as it stands, and scattered blocks cost no more branches than adjacent ones.
+// A run of free blocks that its owner bumps through, upwards.
+//
+// If they are scattered, the first word of each says how far the next is from its end. So a hole's end costs no
+// mispredicted branch. But each step then waits for a load, which adjacent blocks are spared.
 struct BumpRange {
-  std::byte* next = nullptr;
-  std::byte* limit = nullptr;  // The end of the last.
+  static constexpr uintptr_t kScattered = uintptr_t{1} << 63;
 
-  // Takes a block of `size` bytes and zeroes that word, or returns false. The result is in a register before `next`
-  // moves past it, and the word stays until then. So a signal handler finds each block in the run or in the registers.
+  static BumpRange of(std::byte* first, const std::byte* end, bool are_scattered) {
+    return {first, reinterpret_cast<uintptr_t>(end) | (are_scattered ? kScattered : 0)};
+  }
+
+  // Takes a block of `size` bytes, or returns false. The result is in a register before `next` moves past it, and its
+  // first word is zeroed only then. So a signal handler finds each block in the run or in the registers.
   TERN_INLINE bool take(size_t size, std::byte*& block) {
     bool fits;
-    asm volatile("movq %2, %1\n cmpq %3, %1" : "=@ccb"(fits), "=&r"(block) : "m"(next), "m"(limit));
+    // With its sign, the limit of a scattered run is below any block.
+    asm volatile("movq %2, %1\n cmpq %3, %1" : "=@ccl"(fits), "=&r"(block) : "m"(next), "m"(limit));
+    if (fits) [[likely]] {
+      asm volatile("movq %2, %0" : "=m"(next), "+r"(block) : "r"(block + size) : "memory");
+      return true;
+    }
+    uintptr_t end;
+    asm volatile("movq %3, %1\n btcq $63, %1\n cmpq %1, %2" : "=@ccl"(fits), "=&r"(end) : "r"(block), "m"(limit));
     if (!fits) [[unlikely]] {
       return false;
     }
@@ -165,9 +177,13 @@ struct BumpRange {
     return true;
   }
 
-  bool empty() const { return next >= limit; }
+  std::byte* end() const { return reinterpret_cast<std::byte*>(limit & ~kScattered); }
+  bool empty() const { return next >= end(); }
   // The same without its first block.
-  BumpRange rest(size_t size) const { return {next + size + racy_load(next), limit}; }
+  BumpRange rest(size_t size) const { return {next + size + (limit >= kScattered ? racy_load(next) : 0), limit}; }
+
+  std::byte* next = nullptr;
+  uintptr_t limit = 0;  // The end of the last block, and kScattered.
 };
 
 }  // namespace tern::base
