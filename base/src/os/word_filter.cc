@@ -7,7 +7,7 @@
 #include <array>
 
 #define TERN_AVX2 gnu::target("avx2,popcnt"), gnu::no_sanitize("address", "thread")
-#define TERN_AVX512 gnu::target("avx512f,bmi2,popcnt"), gnu::no_sanitize("address", "thread")
+#define TERN_AVX512 gnu::target("avx512f,avx512vl,bmi2,popcnt"), gnu::no_sanitize("address", "thread")
 
 namespace tern::base {
 namespace {
@@ -103,8 +103,25 @@ constexpr auto kFronts = [] {
   return out + _mm_popcnt_u32(found);
 }
 
+// For pieces of up to four words. Wider loads and stores would mostly straddle two cache lines.
+[[TERN_AVX512]] uintptr_t* copy_small(std::span<const Piece> pieces, uintptr_t low, size_t extent, uintptr_t* out) {
+  for (const Piece piece : pieces) {
+    const __mmask8 wanted = _bzhi_u32(0xf, piece.size() / kWord);
+    const __m256i words = _mm256_maskz_loadu_epi64(wanted, piece.start());
+    const __m256i offsets = _mm256_sub_epi64(words, _mm256_set1_epi64x(static_cast<int64_t>(low)));
+    const __mmask8 found = _mm256_mask_cmplt_epu64_mask(wanted, offsets, _mm256_set1_epi64x(static_cast<int64_t>(extent)));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), _mm256_maskz_compress_epi64(found, words));
+    out += _mm_popcnt_u32(found);
+  }
+  forget_vectors();
+  return out;
+}
+
 // Sixteen words at a time, so that most objects take one round.
 [[TERN_AVX512]] uintptr_t* copy_avx512(std::span<const Piece> pieces, uintptr_t low, size_t extent, uintptr_t* out) {
+  if (std::ranges::all_of(pieces, [](Piece piece) { return piece.size() <= 4 * kWord; })) {
+    return copy_small(pieces, low, extent, out);
+  }
   for (const Piece piece : pieces) {
     const std::byte* at = piece.start();
     size_t left = piece.size() / kWord;

@@ -158,41 +158,31 @@ void Marker::run_job(Work work) {
   // Otherwise the stack empties, and the next step can follow a chain.
   if (count > kLeastToShare || ready_count_ > kFew) scan_ready();
 
-  // Those that are unmarked go to the front. One that is there twice is dropped below.
-  size_t found = 0;
   const uint8_t unmarked_bit = marked ^ heap::kYoung;
-  uint8_t places[kBatch];
-  static_assert(kBatch <= 256);
-  for (size_t i = 0; i < count; ++i) {
-    places[found] = i;
-    found += (base::load_relaxed(*marks[i]) & unmarked_bit) != 0 ? 1 : 0;
-  }
-
   size_t ready = ready_count_;
   size_t ready_bytes = ready_bytes_;
   size_t bytes = 0;
-  while (found-- > 0) {
-    const size_t i = places[found];
+  uint8_t spare_mark = 0;
+  // Backwards, so that the scan leaves the first object's children on top.
+  for (size_t i = count; i-- > 0;) {
     const size_t is_new = (base::load_relaxed(*marks[i]) & unmarked_bit) != 0 ? 1 : 0;
-    __atomic_store_n(marks[i], marked, __ATOMIC_RELAXED);
+    __atomic_store_n(base::choose(is_new != 0, marks[i], &spare_mark), marked, __ATOMIC_RELAXED);
     const base::Piece object = objects[i];
-    const size_t size = object.size();
-    bytes += size & -is_new;
-    if (size - 1 >= kMaxInlineScan) [[unlikely]] {
-      if (is_new != 0) add_big(object);
+    const size_t size = object.size() & -is_new;
+    bytes += size;
+    if (size - is_new >= kMaxInlineScan) [[unlikely]] {
+      add_big(object);
       continue;
     }
     const size_t is_ready = flags[i] / heap::kScanned & is_new;
     ready_[ready] = object;
     ready += is_ready;
     ready_bytes += size & -is_ready;
-    // What will not be scanned is not worth fetching, so the marker's own memory stands in for it.
-    const auto start = reinterpret_cast<uintptr_t>(object.start());
-    const uintptr_t first = (start & -is_ready) | (reinterpret_cast<uintptr_t>(this) & (is_ready - 1));
-    const size_t last = (size - 1) & -is_ready;
-    __builtin_prefetch(reinterpret_cast<const void*>(first));
-    __builtin_prefetch(reinterpret_cast<const void*>(first + last / 2));
-    __builtin_prefetch(reinterpret_cast<const void*>(first + last));
+  }
+  for (const base::Piece object : std::span(ready_, ready)) {
+    __builtin_prefetch(object.start());
+    __builtin_prefetch(object.start() + object.size() / 2);
+    __builtin_prefetch(object.start() + object.size() - 1);
   }
   ready_count_ = ready;
   ready_bytes_ = ready_bytes;

@@ -34,6 +34,13 @@ TERN_INLINE int count_bits(uint64_t word) {
   return static_cast<int>(((word + (word >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101 >> 56);
 }
 
+// `condition ? yes : no`, without the branch that a compiler may take to be predictable.
+template <typename T>
+TERN_INLINE T* choose(bool condition, T* yes, T* no) {
+  asm("testb %1, %1\n cmovne %2, %0" : "+r"(no) : "q"(condition), "r"(yes) : "cc");
+  return no;
+}
+
 // Whether `address` is a multiple of 8, whatever its type promises.
 TERN_INLINE bool is_word_aligned(const void* address) {
 #ifdef __clang__
