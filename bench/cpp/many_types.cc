@@ -25,7 +25,8 @@ struct Record : Base {
 };
 
 constexpr auto kMakers = []<int... kNumbers>(std::integer_sequence<int, kNumbers...>) {
-  return std::array<tern::Ptr<Base> (*)(), kTypes>{[]() -> tern::Ptr<Base> { return tern::make<Record<kNumbers>>(); }...};
+  return std::array<tern::Ptr<Base> (*)(), kTypes>{
+      []() -> tern::Ptr<Base> { return tern::make<Record<kNumbers>>(); }...};
 }(std::make_integer_sequence<int, kTypes>());
 
 // Each thread keeps its last few objects.

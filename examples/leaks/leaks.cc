@@ -114,6 +114,29 @@ void render_replies(int round) {
   for (const Ptr<Buffer>& buffer : in_use) buffers.put(buffer);
 }
 
+// A stale word: an idle worker still points at the job that it did long ago, and each job at the next.
+struct Job {
+  Ptr<Job> next;
+  std::array<char, 200> payload;
+};
+Ptr<Job> newest_job;
+
+void queue_jobs(int round) {
+  if (round == 0) {
+    newest_job = make<Job>();
+    tern::WaitGroup started;
+    started.add(1);
+    tern::go("worker", [&started] {
+      const Ptr<Job> job = newest_job;
+      started.done();
+      tern::sleep(24h);
+      tern::keep_alive(job);  // A compiler may leave the word there without this.
+    });
+    started.wait();
+  }
+  for (int i = 0; i < 100 && round < kMaxRounds; ++i) newest_job = newest_job->next = make<Job>();
+}
+
 // The last three are faults of tuning, under a steady load.
 struct Tree {
   Ptr<Tree> left;
@@ -166,6 +189,7 @@ constexpr std::array kFaults{Fault{"map", log_in},
                              Fault{"cycle", connect_peers},
                              Fault{"malloc", copy_request},
                              Fault{"pool", render_replies},
+                             Fault{"stale", queue_jobs, false},
                              Fault{"thrash", thrash, false},
                              Fault{"assists", outrun_collector, false},
                              Fault{"goal", overshoot_container, false}};
@@ -197,7 +221,7 @@ int main(int argc, char** argv) {
     if (fault == kFaults.end()) {
       std::fputs(
           "usage: leaks [map] [growth] [slice] [goroutines] [cycle] [malloc] [pool]   (default: all of these)\n"
-          "       leaks thrash | assists | goal\n",
+          "       leaks stale | thrash | assists | goal\n",
           stderr);
       return 2;
     }

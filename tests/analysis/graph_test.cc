@@ -124,6 +124,16 @@ TEST(HeapGraph, TellsLostBlocksAndCyclesFromWhatWillBeFreed) {
   EXPECT_EQ(findings_in({cycle.objects, {1}}), "") << "it is in use";
 }
 
+TEST(HeapGraph, TellsAStaleWordFromAGoroutinesOwnList) {
+  constexpr uint32_t kLength = 2000;
+  Model list{{}, {}, {{.edges = {0}}}};
+  for (uint32_t i = 1; i < kLength; ++i) list.objects.push_back({kPlain, 1024, {i}});
+  list.objects.push_back({kPlain, 1024});
+  EXPECT_EQ(findings_in(list), "");
+  EXPECT_EQ(findings_in({list.objects, {kLength - 10}, list.goroutines}), "STALE_STACK_WORD ");
+  EXPECT_EQ(findings_in({list.objects, {10}, list.goroutines}), "") << "it is nearly all in use";
+}
+
 TEST(HeapGraph, AGoroutineHasLeakedOnlyIfNothingThatCanRunLeadsToIt) {
   const auto leaked = [](const Model& model) { return analyse(model.build()).goroutines().leaked(); };
   const Model::Node sleeper{.edges = {0}, .needs_peer = true};

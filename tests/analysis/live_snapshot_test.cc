@@ -101,6 +101,16 @@ TEST_F(LiveSnapshot, DoctorNamesEachPlantedFault) {
   EXPECT_EQ(found.size(), 7U) << diagnosis.DebugString();
 }
 
+TEST_F(LiveSnapshot, DoctorNamesTheGoroutineAndFrameOfAStaleWord) {
+  start("leaks stale");
+  const auto diagnosis = ask<v1::Diagnosis>("doctor " + save("now"), 3);
+  ASSERT_EQ(diagnosis.findings_size(), 1) << diagnosis.DebugString();
+  EXPECT_EQ(diagnosis.findings(0).kind(), Finding::STALE_STACK_WORD);
+  EXPECT_THAT(
+      diagnosis.verdict(),
+      testing::MatchesRegex(R"(A word in .*leaks.cc:[0-9]+\) on the stack of goroutine "worker" .* old Job objects.)"));
+}
+
 TEST_F(LiveSnapshot, DoctorSaysNothingOfTheCacheUnderLoad) {
   const std::string port = std::to_string(number_after(start("cache --listen 127.0.0.1:0"), "127.0.0.1:"));
   const std::string load = "redis-benchmark -p " + port + " -q -c 8 -P 16 -r 2000 -d 200 -t set,get,incr ";

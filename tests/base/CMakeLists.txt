@@ -1,5 +1,5 @@
 tern_test(settings_test process/limits_test.cc process/settings_test.cc)
-tern_test(fault_safe_test os/fault_safe_test.cc)
+tern_test(fault_safe_test os/fault_safe_test.cc os/word_filter_test.cc)
 # This check opens a pipe, and one test leaves it no descriptor.
 target_compile_options(fault_safe_test PRIVATE -fno-sanitize=vptr)
 tern_test(handshake_test threads/handshake_test.cc threads/host_signals_test.cc tracing/stack_walk_test.cc)

@@ -6,7 +6,7 @@ add_test(NAME Bench.HarnessJudgesAndRefusesRightly COMMAND ${python} ${CMAKE_CUR
 # Go, Java and mimalloc 3 come from conda-forge, which the tests do not need.
 add_test(NAME Bench.EveryWorkloadRunsAndItsPeersAgree
   COMMAND ${python} -m harness --build ${PROJECT_BINARY_DIR} --no-build --tiny --runs 1
-    --peers tern*,boehm,shared_ptr*,free-mimalloc2,glibc,jemalloc,mimalloc2 --out ${CMAKE_CURRENT_BINARY_DIR}/results
-    programs/ loops/ containers/ interpreter/ interpreter-cycles/ goroutines/ collector/
-    services/cache services/http-100 malloc/ malloc-debian/git)
+    --peers tern*,boehm,shared_ptr*,free-mimalloc2,glibc,jemalloc,tcmalloc,mimalloc2 --out ${CMAKE_CURRENT_BINARY_DIR}/results
+    programs/ loops/ micro/ containers/ interpreter/ interpreter-cycles/ goroutines/ collector/
+    services/cache-growing services/cache-1GB services/http-100 malloc/ malloc-debian/git)
 set_tests_properties(Bench.EveryWorkloadRunsAndItsPeersAgree PROPERTIES TIMEOUT 600)

@@ -208,7 +208,8 @@ class Faults {
     }
   }
 
-  // What has left a queue still leads to what is in it. A goroutine's own list does not lead to objects that others have.
+  // What has left a queue still leads to what is in it. A goroutine's own list does not lead to objects that others
+  // have.
   void stale_words() {
     std::unordered_set<Node> seen;
     std::map<std::pair<std::string, std::string>, v1::Finding*> known;  // By goroutine and frame.

@@ -109,7 +109,8 @@ constexpr auto kFronts = [] {
     const __mmask8 wanted = _bzhi_u32(0xf, piece.size() / kWord);
     const __m256i words = _mm256_maskz_loadu_epi64(wanted, piece.start());
     const __m256i offsets = _mm256_sub_epi64(words, _mm256_set1_epi64x(static_cast<int64_t>(low)));
-    const __mmask8 found = _mm256_mask_cmplt_epu64_mask(wanted, offsets, _mm256_set1_epi64x(static_cast<int64_t>(extent)));
+    const __mmask8 found =
+        _mm256_mask_cmplt_epu64_mask(wanted, offsets, _mm256_set1_epi64x(static_cast<int64_t>(extent)));
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), _mm256_maskz_compress_epi64(found, words));
     out += _mm_popcnt_u32(found);
   }

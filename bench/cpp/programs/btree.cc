@@ -26,7 +26,9 @@ struct Page {
   Vector<Ptr<Page>> children;  // None in a leaf.
   Vector<Ptr<Row>> rows;
 
-  size_t place_of(uint64_t key) const { return std::max<size_t>(std::ranges::upper_bound(keys, key) - keys.begin(), 1) - 1; }
+  size_t place_of(uint64_t key) const {
+    return std::max<size_t>(std::ranges::upper_bound(keys, key) - keys.begin(), 1) - 1;
+  }
 };
 
 template <typename T>
@@ -39,7 +41,8 @@ Vector<T> cut_upper_half(Vector<T>& all) {
 void split_if_full(Page& parent, ptrdiff_t at) {
   Page& full = *parent.children[at];
   if (full.keys.size() <= kMaxKeys) return;
-  const Ptr<Page> upper = make<Page>(cut_upper_half(full.keys), cut_upper_half(full.children), cut_upper_half(full.rows));
+  const Ptr<Page> upper =
+      make<Page>(cut_upper_half(full.keys), cut_upper_half(full.children), cut_upper_half(full.rows));
   parent.keys.insert(parent.keys.begin() + at + 1, upper->keys[0]);
   parent.children.insert(parent.children.begin() + at + 1, upper);
 }

@@ -53,7 +53,8 @@ class Workspace {
     for (int64_t i = 0; i < kTargetsPerPackage; ++i) {
       const Ptr<Target> target = make<Target>(label(package, i), random_.next());
       for (int64_t count = package < width_ ? 0 : 1 + random_.below(5); count > 0; --count) {
-        target->dependencies.push_back(any_label((package / width_ - 1) * width_ + (package + random_.below(8)) % width_));
+        target->dependencies.push_back(
+            any_label((package / width_ - 1) * width_ + (package + random_.below(8)) % width_));
       }
       targets_.insert_or_assign(target->label, target);
     }

@@ -1,4 +1,5 @@
-// Documents whose elements know their parents. Each is built, searched, and kept for a while, during which it is edited.
+// Documents whose elements know their parents. Each is built, searched, and kept for a while, during which it is
+// edited.
 #include <tern/tern.h>
 
 #include <string>

@@ -9,6 +9,7 @@ from harness.suites import (
     interpreter,
     loops,
     malloc,
+    micro,
     programs,
     services,
 )
@@ -17,6 +18,7 @@ SUITES = [
     programs.SUITE,
     loops.SUITE,
     loops.VARIANTS,
+    micro.SUITE,
     containers.SUITE,
     holders.SUITE,
     interpreter.SUITE,

@@ -51,8 +51,9 @@ void abandon_pages(void* array, size_t done, size_t step) noexcept {
   const heap::Slot slot = heap::find_slot(array);
   if (slot.size() < heap::page_stats().managed / kLeastShareOfHeap) return;
   auto* const start = static_cast<std::byte*>(array);
-  heap::discard_pages_of(heap::arena.spans[slot.page.first_page],
-                         {base::align_down(start + done - step, heap::kPageSize), base::align_down(start + done, heap::kPageSize)});
+  heap::discard_pages_of(
+      heap::arena.spans[slot.page.first_page],
+      {base::align_down(start + done - step, heap::kPageSize), base::align_down(start + done, heap::kPageSize)});
 }
 
 }  // namespace gc

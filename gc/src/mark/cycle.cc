@@ -6,8 +6,9 @@
 // that the round has yet to see to one that it has seen, because that takes a store. If a round begins with no work
 // left, and neither it nor any barrier during it meets an unmarked object, marking is complete.
 //
-// That needs every Ptr on a stack to have been scanned or shaded, which a relaxed barrier leaves undone. So when a cycle
-// that began relaxed first runs out of work, it tightens the barrier, and has one more round that cannot end marking.
+// That needs every Ptr on a stack to have been scanned or shaded, which a relaxed barrier leaves undone. So when a
+// cycle that began relaxed first runs out of work, it tightens the barrier, and has one more round that cannot end
+// marking.
 #include "mark/cycle.h"
 
 #include <algorithm>

@@ -23,7 +23,8 @@ constexpr int64_t kEffortPerRootJob = 16 << 10;
 
 }  // namespace
 
-// What an address in the arena leads to. It takes no branch to find out, and any page gives a mark that can be prefetched.
+// What an address in the arena leads to. It takes no branch to find out, and any page gives a mark that can be
+// prefetched.
 struct Marker::Target {
   TERN_INLINE Target(uintptr_t address, uintptr_t base, const heap::PageEntry* pages) {
     const size_t offset = address - base;
@@ -189,7 +190,8 @@ void Marker::run_job(Work work) {
   marked_ += static_cast<int64_t>(bytes);
 }
 
-// In a list, each object is found only from the one before. Branches are then well predicted, and let the CPU run ahead.
+// In a list, each object is found only from the one before. Branches are then well predicted, and let the CPU run
+// ahead.
 [[gnu::noinline]] void Marker::follow_chain(heap::Mark marked) {
   const uintptr_t base = heap::arena.base;
   const size_t extent = heap::arena.size;

@@ -55,8 +55,8 @@ constexpr base::Nanos kLeastRound = 20 * base::kMicrosecond;
 
 // Old objects that have died wait for a full cycle, so there is one at least this often. Rarer ones save little more.
 constexpr int kMaxMinorsInARow = 24;
-// Unless there are thousands of waiting threads or goroutines, which only a full cycle looks at. Minor ones then go on until they
-// have cost this many times that look.
+// Unless there are thousands of waiting threads or goroutines, which only a full cycle looks at. Minor ones then go on
+// until they have cost this many times that look.
 constexpr int kMinorsPerStackScan = 8;
 // A full cycle is due when promotion has used this share of the headroom, beyond which minor ones come too often.
 constexpr double kMaxPromoted = 0.5;

@@ -111,8 +111,8 @@ bool is_first_since_handshake() {
 }
 
 // It has no locals, so that no frame of the runtime's is left with a word that points at the last large object. This
-// one may have to wait for that one's place. And a word that a returned call has left, where later frames happen to have
-// a gap, lasts for about a cycle and not for ever.
+// one may have to wait for that one's place. And a word that a returned call has left, where later frames happen to
+// have a gap, lasts for about a cycle and not for ever.
 [[gnu::noinline]] std::byte* allocate_or_throw(heap::Kind& kind, size_t size, bool zero) {
   if (kind.size_class == heap::kLarge || is_first_since_handshake()) clear_dead_frames();
   return allocate_or_collect(kind, size, zero);

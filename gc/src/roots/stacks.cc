@@ -23,7 +23,7 @@ constexpr size_t kDepthStep = 256;
 constinit base::Lock lock;
 struct Chunk {
   StackRoot roots[kRootsPerChunk];
-  std::atomic<uint8_t> awake[kRootsPerChunk / kStacksPerJob];  // How many of each job's stacks are not dormant.
+  std::atomic<uint8_t> awake[kRootsPerChunk / kStacksPerJob];     // How many of each job's stacks are not dormant.
   std::atomic<uint32_t> stirred[kRootsPerChunk / kStacksPerJob];  // No earlier than any of their rounds.
 };
 Chunk* chunks[kMaxChunks];
@@ -61,7 +61,8 @@ std::atomic<uint32_t>& stirred_near(size_t index) {
 void note_stirring(size_t index) {
   std::atomic<uint32_t>& stirred = stirred_near(index);
   const uint32_t round = current_round;
-  for (uint32_t seen = stirred; static_cast<int32_t>(round - seen) > 0 && !stirred.compare_exchange_weak(seen, round);) {
+  for (uint32_t seen = stirred;
+       static_cast<int32_t>(round - seen) > 0 && !stirred.compare_exchange_weak(seen, round);) {
   }
 }
 

@@ -127,8 +127,8 @@ void start_scavenger_thread() {
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   pthread_t thread;
-  const bool has_started =
-      pthread_attr_setsigmask_np(&attributes, &all) == 0 && pthread_create(&thread, &attributes, watch_loan, nullptr) == 0;
+  const bool has_started = pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
+                           pthread_create(&thread, &attributes, watch_loan, nullptr) == 0;
   pthread_attr_destroy(&attributes);
   if (has_started) return;
   const base::LockGuard guard(lock);

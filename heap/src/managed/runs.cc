@@ -63,7 +63,9 @@ base::BumpRange cut_run(Span& span, const Lane& lane, size_t first, size_t count
     base::fill(marks + first, count, colour);
     last += (count - 1) * size;
   } else {
-    const auto set_gap = [](std::byte* slot, size_t gap) { base::store_release(*reinterpret_cast<size_t*>(slot), gap); };
+    const auto set_gap = [](std::byte* slot, size_t gap) {
+      base::store_release(*reinterpret_cast<size_t*>(slot), gap);
+    };
     const LaneId id = lane.id();
     size_t left = count;
     for (size_t group = first; left != 0; group += kGroup) {

@@ -13,7 +13,8 @@ constexpr size_t kPageWords = kOsPageSize / sizeof(uintptr_t);
 
 // Pieces end anywhere, up to a page that cannot be read. Words lie on both sides of each end of the range.
 TEST(WordFilter, EachThatTheCpuHasAgreesWithALoop) {
-  auto* const page = static_cast<uintptr_t*>(mmap(nullptr, 2 * kOsPageSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  auto* const page =
+      static_cast<uintptr_t*>(mmap(nullptr, 2 * kOsPageSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   ASSERT_EQ(mprotect(page, kOsPageSize, PROT_READ | PROT_WRITE), 0);
   std::mt19937_64 random(1);
   for (int round = 0; round < 2000; ++round) {

@@ -133,12 +133,12 @@ TEST(Debug, EachKeySetsItsOwnField) {
   const DebugSettings debug = parse_debug(
                                   "gctrace=2,gcpacertrace=3,gccheckmark=4,clobberfree=5,gcgenerations=6,madvdontneed=7,"
                                   "disablethp=8,schedtrace=9,asyncpreemptoff=10,containermaxprocs=11,updatemaxprocs=12,"
-                                  "memprofilerate=13")
+                                  "memprofilerate=13,mallocthread=14")
                                   .value;
   int expected = 2;
   for (const int value : {debug.gctrace, debug.gcpacertrace, debug.gccheckmark, debug.clobberfree, debug.gcgenerations,
                           debug.madvdontneed, debug.disablethp, debug.schedtrace, debug.asyncpreemptoff,
-                          debug.containermaxprocs, debug.updatemaxprocs, debug.memprofilerate}) {
+                          debug.containermaxprocs, debug.updatemaxprocs, debug.memprofilerate, debug.mallocthread}) {
     EXPECT_EQ(value, expected++);
   }
 }

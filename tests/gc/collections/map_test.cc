@@ -271,5 +271,20 @@ TEST(HashDeathTest, DiffersBetweenProcesses) {
   EXPECT_EXIT(_exit(own == getenv("TERN_TEST_FIRST_HASH") ? 1 : 0), testing::ExitedWithCode(0), "");
 }
 
+TEST(Map, AStringFindsItsKeyHoweverItWasMade) {
+  const std::string text(200, 'x');
+  Map<String, size_t> map;
+  for (size_t size = 0; size < 100; ++size) map[String(size, 'x')] = size;
+  for (size_t size = 0; size < 100; ++size) {
+    const std::string_view part(text.data(), size);
+    for (const String& key :
+         {String(part), String(text).substr(7, size), String(part.substr(size / 2)) + part.substr(0, size / 2)}) {
+      ASSERT_EQ(key.size(), size);
+      ASSERT_EQ(map.at(key), size);
+    }
+    ASSERT_EQ(map.at(part), size);
+  }
+}
+
 }  // namespace
 }  // namespace tern::container_test

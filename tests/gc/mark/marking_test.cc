@@ -67,11 +67,12 @@ TEST_F(RelaxedMarking, SoIsAnArrayThatIsCopiedInOnePiece) {
   Vector<Ptr<Box>> copy(1, make<Box>());
   const Hidden box = unreferenced_box(1);
   HaltedCycle cycle(Checkpoint::relaxed);
-  without_a_trace([&] { copy = Vector<Ptr<Box>>(copy); });
   without_a_trace([&] {
-    const Vector<Ptr<Box>> original = copy;
-    *reinterpret_cast<Box**>(const_cast<Ptr<Box>*>(original.data())) = box.reveal<Box>();
-    copy = Vector<Ptr<Box>>(original);
+    // The new array is fresh, so nothing traces it. And no barrier has seen the word that it is copied from.
+    Box* const unseen = box.reveal<Box>();
+    Vector<Ptr<Box>> fresh(1, copy[0]);
+    gc::copy_words(fresh.data(), reinterpret_cast<const Ptr<Box>*>(&unseen), 1);
+    copy = std::move(fresh);
   });
   cycle.finish();
   EXPECT_TRUE(box.is_allocated());
@@ -238,6 +239,24 @@ TEST_F(Marking, AStoreIntoAParkedParentsLocalIsKept) {
   EXPECT_TRUE(between_cycles.is_allocated());
   collect();
   EXPECT_TRUE(between_cycles.is_allocated()) << "a full cycle scans every stack";
+}
+
+TEST_F(Marking, AStackAmongManyIdleOnesIsScannedOnceItHasRunOrBeenWritten) {
+  Puppet runs;
+  WaitGroup gate;
+  gate.add(1);
+  WaitGroup idle;
+  for (int i = 0; i < 300; ++i) idle.go([&] { gate.wait(); });
+  Puppet::Locals* written = nullptr;
+  runs.perform([&](auto& locals) { written = &locals; });
+  for (const bool by_itself : {true, false}) {
+    for (int cycles = 0; cycles < 4; ++cycles) collect_minor();
+    const Hidden box = unreferenced_box(1);
+    by_itself ? runs.perform([&](auto& locals) { locals.raw = box.reveal<Box>(); }) : store(written->ptr, box);
+    collect_minor();
+    EXPECT_TRUE(box.is_allocated()) << by_itself;
+  }
+  gate.done();
 }
 
 TEST_F(Marking, ARawPointerInAGoClosureIsShaded) {

@@ -6,6 +6,7 @@
 
 #include "helpers/collector.h"
 #include "tern/base/internal/os.h"
+#include "tern/base/sanitizer.h"
 #include "tern/tern.h"
 
 namespace tern::test {
@@ -41,6 +42,30 @@ TEST(SharedSpans, ATypeThatAThreadSeldomMakesCostsItNoSpan) {
   // Threads that allocate at the same moment take a span each.
   EXPECT_LT(mem_stats().heap_inuse - before, kThreads * (2 * kMakers.size() * sizeof(Record<0>) + (32 << 10)));
   measured.count_down();
+}
+
+// The hasher runs for each element that moves, and so can watch the growth.
+struct WatchingHash {
+  size_t operator()(uint64_t key) const {
+    if (key % 4096 == 0) peak = std::max(peak, base::anonymous_resident_bytes());
+    return key;
+  }
+  static inline size_t peak = 0;
+};
+
+TEST(Footprint, AGrowingMapDoesNotHoldBothItsTables) {
+  if (base::is_sanitized()) GTEST_SKIP() << "a sanitizer's own memory would count";
+  constexpr uint64_t kSlots = 4 << 20;
+  constexpr size_t kTable = kSlots * 17;
+  const ManualCycles manual;
+  Map<uint64_t, uint64_t, WatchingHash> map(kSlots * 7 / 8);
+  for (uint64_t key = 0; key < kSlots * 7 / 8; ++key) map[key] = ~key;
+  free_os_memory();
+  const size_t before = base::anonymous_resident_bytes();
+  map[kSlots] = 1;
+  ASSERT_EQ(map.bucket_count(), 2 * kSlots);
+  EXPECT_LT(WatchingHash::peak, before + kTable + kTable / 3);
+  for (uint64_t key = 0; key < kSlots * 7 / 8; ++key) ASSERT_EQ(map.at(key), ~key);
 }
 
 TEST(SharedSpans, ATypeFillsTheHolesThatOthersLeft) {

@@ -47,6 +47,7 @@ target_link_libraries(malloc_alone_plain PRIVATE malloc_alone)
 set(limited prlimit --as=400000000)
 add_test(NAME Malloc.StandsAlone COMMAND ${limited} $<TARGET_FILE:malloc_alone_linked>)
 add_test(NAME PreloadedMalloc.StandsAlone COMMAND ${preload} ${limited} $<TARGET_FILE:malloc_alone_plain>)
+set_tests_properties(Malloc.StandsAlone PreloadedMalloc.StandsAlone PROPERTIES ENVIRONMENT GODEBUG=mallocthread=0)
 
 if(NOT BUILD_SHARED_LIBS)
   add_library(malloc_static OBJECT static.cc)

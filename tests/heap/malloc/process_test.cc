@@ -7,9 +7,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <bit>
 #include <chrono>
+#include <filesystem>
 #include <latch>
 #include <random>
 #include <thread>
@@ -141,7 +143,37 @@ TEST(Release, IdleThreadsCachesAndIdlePagesGoBackToTheOs) {
 TEST(Release, ASpikeGoesBackAsItIsFreed) {
   const size_t before = resident();
   free_all(fill_memory(400 * kMiB, 1000));
-  EXPECT_LT(resident(), before + 100 * kMiB);
+  EXPECT_LT(resident(), before + 40 * kMiB);
+}
+
+TEST(Release, ARepeatedSpikeIsKeptAndThenGoesBackWithNoFurtherCall) {
+  const auto threads = [] { return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/task")); };
+  const size_t before = resident();
+  const auto threads_before = threads();
+  for (int spike = 0; spike < 3; ++spike) free_all(fill_memory(200 * kMiB, 1000));
+  EXPECT_GT(resident(), before + 150 * kMiB);
+  // Reading /proc allocates, so this looks at nothing until it has slept through.
+  std::this_thread::sleep_for(8s);
+  EXPECT_LT(resident(), before + 40 * kMiB);
+  for (int looks = 0; looks < 600 && threads() > threads_before; ++looks) std::this_thread::sleep_for(50ms);
+  EXPECT_EQ(threads(), threads_before);
+}
+
+TEST(Release, HugeBlocksThatReplaceEachOtherAreNotFaultedInAgain) {
+  std::mt19937 random(1);
+  std::array<void*, 10> blocks{};
+  const auto faults_of = [&](int count) {
+    rusage before{};
+    rusage after{};
+    getrusage(RUSAGE_SELF, &before);
+    for (int i = 0; i < count; ++i)
+      free(std::exchange(blocks[random() % blocks.size()], filled((5 + random() % 20) * kMiB)));
+    getrusage(RUSAGE_SELF, &after);
+    return after.ru_minflt - before.ru_minflt;
+  };
+  faults_of(100);
+  EXPECT_LT(faults_of(100), 100 * (15 * kMiB / 4096) / 10);
+  for (void* block : blocks) free(block);
 }
 
 TEST(Release, TrimGivesBackAllButTheSpansInUse) {

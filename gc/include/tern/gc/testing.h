@@ -9,11 +9,11 @@ namespace tern::gc::testing {
 enum class Checkpoint : uint8_t {
   threads_scanned,    // The barrier is on and each thread's stack has been scanned once. Nothing is traced yet.
   suspects_recorded,  // Only in a cycle that unwinds: what only unmanaged blocks lead to is known.
-  relaxed,            // Only in a cycle that began with a relaxed barrier: no marker has work, and that is about to end.
-  drained,            // No marker has work. Reached before every closing round.
-  closing,            // A closing round has scanned every stack, and has yet to decide.
-  finishing,          // Marks are final. Weak references are not cleared yet.
-  sweeping,           // The cycle has ended. Nothing has been swept, unless by an allocation.
+  relaxed,    // Only in a cycle that began with a relaxed barrier: no marker has work, and that is about to end.
+  drained,    // No marker has work. Reached before every closing round.
+  closing,    // A closing round has scanned every stack, and has yet to decide.
+  finishing,  // Marks are final. Weak references are not cleared yet.
+  sweeping,   // The cycle has ended. Nothing has been swept, unless by an allocation.
 };
 
 // `hook` runs on the collector's thread at each checkpoint, and halts the cycle for as long as it takes. It must not
