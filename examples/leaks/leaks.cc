@@ -126,7 +126,7 @@ void queue_jobs(int round) {
     newest_job = make<Job>();
     tern::WaitGroup started;
     started.add(1);
-    tern::go("worker", [&started] {
+    tern::go({.name = "worker"}, [&started] {
       const Ptr<Job> job = newest_job;
       started.done();
       tern::sleep(24h);

@@ -188,6 +188,12 @@ void move_pages(std::byte* from, std::byte* to, size_t size) {
   move_pages(from + half, to + half, size - half);
 }
 
+// The kernel splits a huge page when this advice covers only part of it.
+void split_huge_page_at(std::byte* boundary) {
+  const KeepErrno keep;
+  if (align_down(boundary, kHugePageSize) != boundary) madvise(boundary, kOsPageSize, MADV_COLD);
+}
+
 void allow_huge_pages(std::byte* start, size_t size, bool allowed) {
   const KeepErrno keep;
   madvise(start, size, allowed ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);

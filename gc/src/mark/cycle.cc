@@ -94,7 +94,7 @@ class Cycle {
     }
     const base::HandshakeOptions round = Stacks::begin_round(true, !record_.minor);
     phase = Phase::marking;
-    set_barrier_flag(is_relaxed_ ? kBarrierShades | kBarrierRelaxed : kBarrierShades, true);
+    set_barrier_flag(kBarrierShades | kBarrierStarts | (is_relaxed_ ? kBarrierRelaxed : 0), true);
     begin_card_stamp(record_.minor, !unwinds_);
     change_colours([](heap::Colours& now) { now.black = true; });
     const auto begin_on = [](base::Thread& thread, const base::Snapshot& snapshot) {
@@ -102,6 +102,7 @@ class Cycle {
       Stacks::scan_thread(thread, snapshot);
     };
     const base::Pause pause = base::handshake(begin_on, round);
+    set_barrier_flag(kBarrierStarts, false);
     record_.start_pause = pause.longest;
     record_.start_pause_cpu = pause.cpu_time;
     // No thread holds unmarked runs now, so this total stands until the cycle ends.

@@ -56,6 +56,8 @@ inline constexpr uint8_t kBarrierShades = 1;
 inline constexpr uint8_t kBarrierRecords = 2;  // For the verifier.
 inline constexpr uint8_t kBarrierWatches = 4;  // For stores of suspects: see unwinding.h.
 inline constexpr uint8_t kBarrierRelaxed = 8;  // With kBarrierShades: see barrier.h.
+inline constexpr uint8_t kBarrierStarts =
+    16;  // Likewise. Until the first handshake is over, a new object may be unmarked.
 
 void set_barrier_flag(uint8_t flag, bool on);
 // Call it when the cards' stamp has changed.

@@ -24,11 +24,12 @@ struct ArrayOfData;
 struct ArrayWithDestructors;
 struct ArrayWithText;
 
-// Precedes the elements, at `lead` bytes' distance. It is zero until they have an owner.
+// Precedes the elements, at `lead` bytes' distance. `free` is null until they have an owner.
 struct TextHeader {
-  size_t (*free)(std::byte*, size_t);
   size_t lead;
+  size_t (*free)(std::byte*, size_t);
 };
+static_assert(offsetof(TextHeader, free) >= heap::kUnzeroedHead && offsetof(ArrayHeader, life) >= heap::kUnzeroedHead);
 
 size_t free_array_text(std::byte* slot, size_t size) {
   const auto& header = *reinterpret_cast<const TextHeader*>(slot);
@@ -185,7 +186,7 @@ void* allocate_text_room(size_t& size, size_t alignment, size_t (*free)(std::byt
   size = whole - most_lead;
   std::byte* const slot = allocate_from(text_arrays, whole + spare_bytes(Contents::pointers), 1, true);
   std::byte* const elements = base::align_up(slot + sizeof(TextHeader), alignment);
-  new (slot) TextHeader{free, static_cast<size_t>(elements - slot)};
+  new (slot) TextHeader{static_cast<size_t>(elements - slot), free};
   return elements;
 }
 

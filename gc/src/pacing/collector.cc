@@ -197,7 +197,7 @@ class Collector {
 
 void after_fork_in_child() {
   if (!started) return;
-  set_barrier_flag(kBarrierShades | kBarrierRelaxed | kBarrierRecords | kBarrierWatches, false);
+  set_barrier_flag(UINT8_MAX, false);
   if (base::Thread* thread = base::Thread::current()) thread->set_lanes(base::closed_lanes);
 }
 

@@ -24,7 +24,7 @@ constinit base::Lock lock;
 struct Chunk {
   StackRoot roots[kRootsPerChunk];
   std::atomic<uint8_t> awake[kRootsPerChunk / kStacksPerJob];     // How many of each job's stacks are not dormant.
-  std::atomic<uint32_t> stirred[kRootsPerChunk / kStacksPerJob];  // No earlier than any of their rounds.
+  std::atomic<uint64_t> stirred[kRootsPerChunk / kStacksPerJob];  // No earlier than any of their rounds.
 };
 Chunk* chunks[kMaxChunks];
 std::atomic<uint32_t> root_count{0};
@@ -41,7 +41,9 @@ uint32_t owner_of(const void* slot) {
   return owner != nullptr ? *owner : 0;
 }
 
-std::atomic<uint32_t> current_round{0};
+// Threads and stacks keep only its low half.
+std::atomic<uint64_t> all_rounds{0};
+uint32_t current_round() { return static_cast<uint32_t>(all_rounds.load()); }
 bool first_round = false;
 uint32_t last_first_round = 0;
 // A parked stack is due if it ran or was written at most this many rounds ago.
@@ -53,16 +55,15 @@ std::atomic<uint8_t>& awake_near(size_t index) {
   return chunks[index / kRootsPerChunk]->awake[index % kRootsPerChunk / kStacksPerJob];
 }
 
-std::atomic<uint32_t>& stirred_near(size_t index) {
+std::atomic<uint64_t>& stirred_near(size_t index) {
   return chunks[index / kRootsPerChunk]->stirred[index % kRootsPerChunk / kStacksPerJob];
 }
 
 // Call it before raising either of a stack's rounds to the current one.
 void note_stirring(size_t index) {
-  std::atomic<uint32_t>& stirred = stirred_near(index);
-  const uint32_t round = current_round;
-  for (uint32_t seen = stirred;
-       static_cast<int32_t>(round - seen) > 0 && !stirred.compare_exchange_weak(seen, round);) {
+  std::atomic<uint64_t>& stirred = stirred_near(index);
+  const uint64_t round = all_rounds;
+  for (uint64_t seen = stirred; seen < round && !stirred.compare_exchange_weak(seen, round);) {
   }
 }
 
@@ -70,7 +71,7 @@ void note_stirring(size_t index) {
 // answered the round, so it is not due either.
 size_t skip_idle(size_t index, size_t end) {
   while (index < end && index % kStacksPerJob == 0 &&
-         (awake_near(index) == 0 || current_round - stirred_near(index) > due_age)) {
+         (awake_near(index) == 0 || std::min<uint64_t>(all_rounds - stirred_near(index), UINT32_MAX) > due_age)) {
     index += kStacksPerJob;
   }
   return index;
@@ -197,7 +198,7 @@ void Stacks::for_each_range(const StackRoot& root, Visit visit) {
 
 void StackRoot::resume_slow(base::Thread& thread) {
   // A thread that has yet to answer the round will scan the goroutine when it does, or leave it due.
-  if (is_marking(phase) && thread.round == current_round) {
+  if (is_marking(phase) && thread.round == current_round()) {
     Stacks::for_each_range(*this, [&](std::span<const std::byte> frames) { shade_for_thread(thread, frames); });
     Mutator::of(thread).shaded.flush();
   }
@@ -211,14 +212,14 @@ const std::byte* Stacks::sp_of(const StackRoot& root) {
 
 base::HandshakeOptions Stacks::begin_round(bool first, bool rescan_all) {
   first_round = first;
-  ++current_round;
+  ++all_rounds;
   due_age = 1;
   if (first) {
     // A thread may have had fresh objects before it answered the last cycle's first round.
-    due_age = rescan_all ? UINT32_MAX : current_round - last_first_round + 1;
-    last_first_round = current_round;
+    due_age = rescan_all ? UINT32_MAX : current_round() - last_first_round + 1;
+    last_first_round = current_round();
   }
-  return {.asks_all = rescan_all, .round = current_round};
+  return {.asks_all = rescan_all, .round = current_round()};
 }
 
 // A stack whose thread wakes is scanned by the closing round, unless that had begun. So it does not matter which of
@@ -235,7 +236,7 @@ void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
   for_each_thread_range(thread, snapshot, [&](std::span<const std::byte> frames) { shade_for_thread(thread, frames); });
   Mutator::of(thread).shaded.flush();
   if (first_round && snapshot.low != nullptr) ++mark_totals.threads_scanned;
-  thread.round = current_round;
+  thread.round = current_round();
   if (auto* root = thread.stack_root) {
     note_stirring(root->index_);
     root->round_.store(thread.round);
@@ -245,7 +246,7 @@ void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
 // A stack that has stood still since before the last cycle leads only to old objects, and marks last until the next
 // full cycle. While marking, a write from another goroutine is shaded.
 bool Stacks::is_due(const StackRoot& root) {
-  const uint32_t round = current_round.load(std::memory_order_relaxed);
+  const uint32_t round = current_round();
   const uint32_t ran = round - root.round_.load(std::memory_order_acquire);
   return ran != 0 && ((ran <= due_age && !root.thread_is_aside_) ||
                       (first_round && round - root.written_.load(std::memory_order_relaxed) <= due_age));
@@ -312,7 +313,7 @@ void Stacks::for_each_parked(FunctionRef<void(std::span<const std::byte>, bool)>
   for (size_t index = 0; index < root_count; ++index) {
     const StackRoot& root = root_at(index);
     if (root.thread_is_aside_) continue;
-    for_each_range(root, [&](std::span<const std::byte> frames) { visit(frames, root.round_ != current_round); });
+    for_each_range(root, [&](std::span<const std::byte> frames) { visit(frames, root.round_ != current_round()); });
   }
 }
 

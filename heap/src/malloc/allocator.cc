@@ -88,7 +88,6 @@ class SlowPath {
     }
   }
 
-  bool is_forking() const { return forking_; }
   // Null if the thread has none.
   BlockCache* cache() const { return thread_.cache != &BlockCache::closed ? thread_.cache : nullptr; }
   Shard& shard() const { return cache() != nullptr ? cache()->shard() : Shard::first(); }
@@ -97,6 +96,13 @@ class SlowPath {
   TERN_INLINE void prepare_to_free() {
     if (cache() != nullptr) return count_call();
     if (++thread_.uncached_frees > kFreesBeforeCache) create_cache();
+  }
+
+  // After anything that may have taken pages.
+  TERN_INLINE void finish_taking() const {
+    if (scavenger_wants_thread.load(std::memory_order_relaxed) && !forking_) [[unlikely]] {
+      start_scavenger_thread();
+    }
   }
 
   void destroy_cache() {
@@ -228,6 +234,7 @@ TERN_INLINE void return_ticket(uint64_t ticket) {
   } else {
     return_ticket(ticket);
   }
+  path.finish_taking();
   return block;
 }
 
@@ -240,9 +247,7 @@ TERN_INLINE void* allocate(const Request& request) {
     return allocate_sampled(path, request, size_class, ticket);
   }
   void* block = try_allocate(path, size_class, request);
-  if (scavenger_wants_thread.load(std::memory_order_relaxed) && !path.is_forking()) [[unlikely]] {
-    start_scavenger_thread();
-  }
+  path.finish_taking();
   return block != nullptr ? block : gather_and_retry(path, size_class, request);
 }
 
@@ -267,6 +272,7 @@ bool resize(void* address, const Block& block, size_t size) {
     if (!path.shard().try_tidy() || !try_resize()) return false;
   }
   note_malloc_pages_changed();
+  path.finish_taking();
   return_ticket(std::exchange(slab_of(block.span).ticket, 0));
   slab_of(block.span).ticket = charge(path, kLarge, size);
   slab_of(block.span).sampled_class = kLarge;

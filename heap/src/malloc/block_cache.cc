@@ -88,6 +88,11 @@ void BlockCache::destroy_orphans(size_t count) {
   }
 }
 
+bool BlockCache::any_exists() {
+  const base::LockGuard guard(registry_lock);
+  return registry != nullptr;
+}
+
 void BlockCache::unlist() {
   if (next_to_check == this) next_to_check = next_;
   (previous_ != nullptr ? previous_->next_ : registry) = next_;

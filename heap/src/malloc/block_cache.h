@@ -69,6 +69,8 @@ class BlockCache {
   // caches that have gone longest without a look, and destroys those whose threads have ended.
   static void destroy_orphans(size_t count);
 
+  static bool any_exists();
+
   // Frees what other threads' caches hold: all of them, or those that have had no slow call since the last raid.
   enum class Victims : uint8_t { idle, all };
   static void raid(Victims victims);

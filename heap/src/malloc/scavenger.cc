@@ -57,11 +57,13 @@ bool release_idle_malloc_pages() {
   return again <= base::now();
 }
 
-// False once the program has taken and freed no pages for a while. Nothing is lent from then on.
+// False once the program has taken and freed no pages for a while, or all its threads have ended. Nothing is lent from
+// then on.
 bool is_loan_in_use(uint64_t& changes_seen, base::Nanos& changed_at) {
+  const bool has_borrower = BlockCache::any_exists();
   const base::LockGuard guard(lock);
   if (std::exchange(changes_seen, changes) != changes) changed_at = base::now();
-  has_thread = base::now() - changed_at < kLearningWindow;
+  has_thread = has_borrower && base::now() - changed_at < kLearningWindow;
   if (!has_thread) learnt = lately_released = 0;
   return has_thread;
 }
@@ -126,6 +128,8 @@ void start_scavenger_thread() {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  // Without a size, pthread_create takes a lock under which libc may be calling malloc. thread_locals come out of it.
+  pthread_attr_setstacksize(&attributes, 8 * kMiB);
   pthread_t thread;
   const bool has_started = pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
                            pthread_create(&thread, &attributes, watch_loan, nullptr) == 0;

@@ -114,6 +114,7 @@ size_t release(size_t pages) TERN_REQUIRES(lock) {
     resident.remove(*run, first, end - first);
     pages_in_transit += end - first;
     lock.unlock();
+    for (const size_t page : {first, end}) base::split_huge_page_at(page_address(page));
     const bool discarded = base::discard(page_address(first), (end - first) << kPageShift, releases_lazily());
     if (discarded) discard_tables(first, end - first);
     lock.lock();

@@ -11,6 +11,7 @@
 #include <variant>
 
 #include "helpers/collector.h"
+#include "tern/base/sanitizer.h"
 #include "tern/gc/atomic_ptr.h"
 
 namespace tern::test {
@@ -214,6 +215,51 @@ TEST(Collect, TracesAVeryLongListAndAVeryWideArray) {
   for (size_t i = 0; i < kCount; ++i) kept += gc::testing::is_marked(array.get()[i].get());
   EXPECT_EQ(kept, 2 * kCount);
   EXPECT_NEAR(mem_stats().heap_live, kCount * 40, kCount);
+}
+
+// As a cycle starts, a thread may have a fresh run of one type and an unmarked one of another.
+TEST(Make, AMemberThatIsMadeInPlaceIsKeptWhileCyclesStart) {
+  struct Holder {
+    Ptr<Box> box = make<Box>(42);
+    Ptr<Holder> next;
+    char data[100];
+  };
+  const ConstantCollection collection;
+  for (int round = 0; round < (base::is_sanitized() ? 3 : 150); ++round) {
+    Ptr<Holder> head;
+    for (int i = 0; i < 50'000; ++i) {
+      const Ptr<Holder> holder = make<Holder>();
+      holder->next = std::exchange(head, holder);
+    }
+    for (const Holder* holder = head.get(); holder != nullptr; holder = holder->next.get()) {
+      ASSERT_TRUE(gc::testing::is_allocated(holder->box.get()) && holder->box->value == 42);
+    }
+  }
+}
+
+// A thread that waits in libc during a handshake keeps one slot of each run, with its gap in it.
+TEST(Make, ASlotThatWasNeverUsedIsNotTakenForAnObject) {
+  static std::atomic<long> alive;
+  struct Token {
+    Token() { ++alive; }
+    ~Token() { --alive; }
+  };
+  using Texts = std::vector<std::pair<Ptr<int>, std::string>>;
+  const auto make_both = [] { return std::pair(make<Token>(), make<Texts>(1)); };
+  const ManualCycles manual;
+  without_a_trace([&] {
+    Vector<decltype(make_both())> kept(20'000);
+    std::ranges::generate(kept, make_both);
+    for (size_t i = 0; i < kept.size(); i += 20) kept[i] = {};
+    for (int round = 0; round < 20; ++round) {
+      std::thread collector(collect);
+      blocking([&] { collector.join(); });
+      for (int i = 0; i < 100 + 23 * round; ++i) make_both();
+    }
+    kept.clear();
+  });
+  collect_thoroughly();
+  EXPECT_EQ(alive, 0);
 }
 
 TEST(AtomicPtr, MakesALockFreeStackUnderConstantCollection) {

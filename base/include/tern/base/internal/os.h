@@ -50,6 +50,9 @@ void* try_map_zeroed(size_t size);
 void* try_remap_zeroed(void* table, size_t old_size, size_t size);
 // Gives pages back to the kernel. Unless `lazily` (MADV_FREE), they read as zero afterwards. False if they are locked.
 bool discard(std::byte* start, size_t size, bool lazily = false);
+// Breaks up the huge page that `boundary` lies inside, if any. When part of a whole one is discarded, it leaves the
+// process's resident size, but its cgroup goes on paying for it until the kernel is short of memory.
+void split_huge_page_at(std::byte* boundary);
 // Puts a new mapping of small pages in the place of committed ones. Their page tables and guards go too.
 [[nodiscard]] bool renew(std::byte* start, size_t size);
 // Moves the contents of whole pages, and leaves none resident at `from`. Where the kernel can, it copies nothing, and

@@ -74,7 +74,8 @@ inline constexpr size_t (*kFreeText)(std::byte*, size_t) = nullptr;
 template <typename T, bool kDestructor = !std::is_trivially_destructible_v<T>, bool kClosure = false>
 struct KindOf {
   static constexpr bool kScanned = kClosure || !PlainData<T>;
-  static constexpr size_t kSize = sizeof(T) + (kDestructor ? sizeof(heap::Life) : 0);
+  static constexpr size_t kLifeOffset = sizeof(T) > heap::kUnzeroedHead ? sizeof(T) : heap::kUnzeroedHead;
+  static constexpr size_t kSize = kDestructor ? kLifeOffset + sizeof(heap::Life) : sizeof(T);
   static constexpr heap::SizeClass kClass = heap::size_class_of(kSize, alignof(T));
 
   static void destroy(void* object) { static_cast<T*>(object)->T::~T(); }
@@ -86,7 +87,7 @@ struct KindOf {
       .closure = kClosure,
       .member = kClosure || std::is_base_of_v<MemberState, T>,
       .alignment = alignof(T),
-      .life_offset = sizeof(T),
+      .life_offset = kLifeOffset,
       .destroy = kDestructor ? &destroy : nullptr,
       .free_text = kFreeText<T>,
       .signature = &signature_of<T>,
@@ -104,7 +105,7 @@ struct KindOf {
 
   // From now on its destructor is due when it dies.
   TERN_INLINE static void note_constructed(std::byte* slot) {
-    if constexpr (kDestructor) slot[sizeof(T)] = std::byte{heap::kAlive};
+    if constexpr (kDestructor) slot[kLifeOffset] = std::byte{heap::kAlive};
   }
 };
 

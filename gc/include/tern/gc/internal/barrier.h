@@ -35,7 +35,7 @@ struct alignas(base::kCacheLine) BarrierState {
   uint8_t flags = 0;
   // A store to a managed card with this value needs nothing more. It is the current stamp, unless a flag is set.
   uint8_t quiet_card = heap::kFirstStamp;
-  // The same for a value that was just allocated, which marking does not care about.
+  // The same for a value that was just allocated, which marking does not care about once every run is fresh.
   uint8_t quiet_card_for_new = heap::kFirstStamp;
   // While the barrier is relaxed, a store to a card with this value only has to be queued.
   uint8_t queueing_card = heap::kNoCard;

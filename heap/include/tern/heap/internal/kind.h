@@ -12,6 +12,10 @@
 
 namespace tern::heap {
 
+// A slot can die without ever having been used, and its start then holds its run's gap. So the collector must not take
+// these bytes to say anything of an object.
+inline constexpr size_t kUnzeroedHead = sizeof(size_t);
+
 // A byte beside each object that has a destructor.
 enum Life : uint8_t { kUnconstructed, kAlive, kDue, kDestroyed };
 
