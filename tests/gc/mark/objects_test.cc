@@ -253,7 +253,7 @@ TEST(Make, ASlotThatWasNeverUsedIsNotTakenForAnObject) {
     for (size_t i = 0; i < kept.size(); i += 20) kept[i] = {};
     for (int round = 0; round < 20; ++round) {
       std::thread collector(collect);
-      blocking([&] { collector.join(); });
+      collector.join();
       for (int i = 0; i < 100 + 23 * round; ++i) make_both();
     }
     kept.clear();
