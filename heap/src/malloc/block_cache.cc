@@ -47,7 +47,7 @@ BlockCache* BlockCache::create() {
   // Each new cache may become an orphan, so orphans stay a small share of all.
   constexpr size_t kChecksPerCache = 4;
   destroy_orphans(kChecksPerCache);
-  const Span* span = allocate_span(base::align_up(kCacheBytes, kPageSize) / kPageSize, Use::malloc, Source::sparse);
+  const Span* span = allocate_span(base::align_up(kCacheBytes, kPageSize) / kPageSize, Use::malloc, Source::fresh);
   if (span == nullptr) return nullptr;
   auto* cache = new (span->start()) BlockCache;
   for_each_class([&](SizeClass size_class) {

@@ -254,7 +254,7 @@ Span* allocate_span(size_t pages, Use use, Source source) {
   if (pages >= size_t{1} << RunTag::kPageBits) return nullptr;
   const base::LockGuard guard(lock);
   if (use == Use::managed && source != Source::resident) await_transit_at_ceiling(pages);
-  if (Span* run = resident.find(pages)) return take(resident, *run, pages, use);
+  if (Span* run = source != Source::fresh ? resident.find(pages) : nullptr) return take(resident, *run, pages, use);
   if (source == Source::resident) return nullptr;
   if (!huge_pages_are_on()) source = Source::sparse;
 

@@ -15,6 +15,7 @@ enum class Source : uint8_t {
   resident,  // Only pages that need no fault.
   dense,     // Any, for a span that will be filled: fresh pages come a huge page at a time once the heap is large.
   sparse,    // Any, for a block that may be touched here and there: never huge pages.
+  fresh,     // Only pages that are not resident, for a span of which most is never touched.
 };
 
 // Null if there is no room. The span's page entries and cards are clear.
