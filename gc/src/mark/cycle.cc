@@ -241,6 +241,7 @@ class Cycle {
                           .backlog = backlog_,
                           .heap_work = mark_totals.heap_scanned,
                           .root_work = mark_totals.root_work(),
+                          .unmanaged_work = mark_totals.unmanaged_scanned,
                           .duration = ended - began_,
                           .assist_time = record_.assist_cpu,
                           .background_time = record_.background_cpu,

@@ -197,7 +197,8 @@ void Goals::end_full(const CycleResult& cycle) {
   full_cost_ = cycle.cost();
   full_stack_cost_ = cycle.stack_cost();
   full_marked_ = std::max<int64_t>(old_ - cycle.backlog, 0);
-  full_roots_ = cycle.root_work;
+  // Words in blocks may be garbage themselves. If they raised the goal, there would be more of them each time.
+  full_roots_ = cycle.root_work - cycle.unmanaged_work;
   unsettled_ = true;
   if (cycle.dying == 0 || !grew) accept_live(full_marked_);
 }

@@ -46,6 +46,7 @@ struct CycleResult {
   int64_t backlog = 0;   // Of `marked`: dead since an earlier cycle, with destructors that are still due.
   int64_t heap_work = 0;
   int64_t root_work = 0;
+  int64_t unmanaged_work = 0;  // Of `root_work`: words outside the stacks.
   base::Nanos duration = 0;
   base::Nanos assist_time = 0;
   base::Nanos background_time = 0;
