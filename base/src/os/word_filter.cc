@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <array>
 
-#define TERN_AVX2 gnu::target("avx2,popcnt"), gnu::no_sanitize("address", "thread")
-#define TERN_AVX512 gnu::target("avx512f,avx512vl,bmi2,popcnt"), gnu::no_sanitize("address", "thread")
+#define TERN_AVX2 gnu::target("avx2,popcnt")
+#define TERN_AVX512 gnu::target("avx512f,avx512vl,bmi2,popcnt")
 
 namespace tern::base {
 namespace {
