@@ -58,8 +58,9 @@ TEST_F(Latency, ATickerGoesOnWhileAnArrayOf512MbIsMarked) {
 TEST_F(Latency, CyclesAndTicksGoOnWhile256MbAreZeroed) {
   constexpr size_t kCount = 256 * kMiB / sizeof(Ptr<Box>);
   const TickCounter counter;
-  // The pages must be used ones, or there is nothing to zero. Untouched, they also take longest.
-  without_a_trace([] { gc::allocate_array<Ptr<Box>>(kCount); });
+  // The pages must be used ones, or there is nothing to zero. Untouched, they also take longest. There are some to
+  // spare, since the ticker may take its span from them.
+  without_a_trace([] { gc::allocate_array<Ptr<Box>>(kCount + kCount / 64); });
   collect();
   const ConstantCollection collection;
   const int ticks = counter.ticks();
