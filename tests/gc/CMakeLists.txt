@@ -1,4 +1,4 @@
-tern_test(collector_test pacing/latency_test.cc destroy/lifetime_test.cc mark/marking_test.cc pacing/memory_test.cc mark/objects_test.cc roots/roots_test.cc)
+tern_test(collector_test pacing/latency_test.cc destroy/lifetime_test.cc mark/marking_test.cc mark/relaxed_test.cc pacing/memory_test.cc mark/objects_test.cc roots/roots_test.cc)
 tern_test(footprint_test pacing/footprint_test.cc)
 tern_test(pacer_test pacer/goals_test.cc pacer/malloc_growth_test.cc pacer/pacer_test.cc)
 add_executable(limit_subject pacing/limit_subject.cc)

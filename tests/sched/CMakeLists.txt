@@ -2,6 +2,8 @@ tern_test(sched_test
   sync/chan_test.cc
   core/blocking_test.cc
   core/goroutine_test.cc
+  core/inspection_test.cc
+  core/stack_memory_test.cc
   net/net_test.cc
   core/preempt_test.cc
   core/run_queue_test.cc

@@ -1,4 +1,5 @@
 // The races that concurrent and generational marking must survive, each made to happen with the collector halted.
+#include "gc/mark/stores.h"
 #include "helpers/collector.h"
 #include "helpers/goroutines.h"
 #include "tern/gc/weak.h"
@@ -14,15 +15,6 @@ class Marking : public testing::Test {
   ManualCycles manual_;
 };
 
-// Stores an object that no root leads to, as a mutator would that had held it where the collector has yet to look.
-void store(Ptr<Box>& slot, const Hidden& box) {
-  without_a_trace([&] { slot = Ptr<Box>(gc::Adopt{}, box.reveal<Box>()); });
-}
-
-void link(const Hidden& parent, const Hidden& child) {
-  without_a_trace([&] { store(parent.reveal<Box>()->next, child); });
-}
-
 TEST_F(Marking, AStoreIntoAnythingAlreadyScannedIsShaded) {
   const Ptr<Box> object = make<Box>();
   const auto unmanaged = std::make_unique<Ptr<Box>>();
@@ -37,69 +29,6 @@ TEST_F(Marking, AStoreIntoAnythingAlreadyScannedIsShaded) {
     EXPECT_TRUE(box.is_allocated());
     EXPECT_TRUE(child.is_allocated());
   }
-}
-
-class RelaxedMarking : public Marking {
- protected:
-  RelaxedMarking() { gc::testing::always_relax(true); }
-  ~RelaxedMarking() override { gc::testing::always_relax(false); }
-};
-
-TEST_F(RelaxedMarking, AStoreAnywhereIsKept) {
-  const Ptr<Box> object = make<Box>();
-  const auto unmanaged = std::make_unique<Ptr<Box>>();
-  Ptr<Box> local;
-  const Ptr<Box> live = make<Box>();
-  for (Ptr<Box>* slot : {&object->next, unmanaged.get(), &local}) {
-    const Hidden box = unreferenced_box(1);
-    const Hidden child = unreferenced_box(2);
-    link(box, child);
-    HaltedCycle cycle(Checkpoint::relaxed);
-    *slot = live;  // So that the next store finds its card stamped.
-    store(*slot, box);
-    cycle.finish();
-    EXPECT_TRUE(box.is_allocated());
-    EXPECT_TRUE(child.is_allocated());
-  }
-}
-
-TEST_F(RelaxedMarking, SoIsAnArrayThatIsCopiedInOnePiece) {
-  Vector<Ptr<Box>> copy(1, make<Box>());
-  const Hidden box = unreferenced_box(1);
-  HaltedCycle cycle(Checkpoint::relaxed);
-  without_a_trace([&] {
-    // The new array is fresh, so nothing traces it. And no barrier has seen the word that it is copied from.
-    Box* const unseen = box.reveal<Box>();
-    Vector<Ptr<Box>> fresh(1, copy[0]);
-    gc::copy_words(fresh.data(), reinterpret_cast<const Ptr<Box>*>(&unseen), 1);
-    copy = std::move(fresh);
-  });
-  cycle.finish();
-  EXPECT_TRUE(box.is_allocated());
-}
-
-// Or another thread could load it from there after its own part of the round, and lose it.
-TEST_F(RelaxedMarking, APtrOnAStackIsMarkedBeforeAnyClosingRound) {
-  const Hidden box = unreferenced_box(1);
-  static std::atomic<const Hidden*> watched;
-  static std::atomic<int> step;
-  watched = &box;
-  step = 0;
-  gc::testing::set_checkpoint_hook([](Checkpoint at) {
-    if (at == Checkpoint::relaxed) {
-      step = 1;
-      EXPECT_TRUE(eventually([] { return step == 2; }));
-    }
-    if (at == Checkpoint::drained && step == 2) step = watched.load()->is_marked() ? 3 : -1;
-  });
-  Ptr<Box> local;
-  std::jthread collector([] { collect(); });
-  ASSERT_TRUE(eventually([] { return step == 1; }));
-  store(local, box);
-  step = 2;
-  collector.join();
-  gc::testing::set_checkpoint_hook(nullptr);
-  EXPECT_EQ(step, 3);
 }
 
 TEST_F(Marking, TheSameStoreIsLostWithoutTheBarrier) {

@@ -1,7 +1,6 @@
-// Starting goroutines, their stacks and what they keep across a switch.
+// Starting goroutines, and what they keep across a switch.
 #include <fenv.h>
 #include <poll.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <array>
@@ -18,7 +17,6 @@
 #include <vector>
 
 #include "sched/support.h"
-#include "tern/base/no_preempt.h"
 #include "tern/gc/testing.h"
 
 namespace tern::test {
@@ -320,77 +318,6 @@ TEST(Switch, AllocatingAroundAYieldCorruptsNothing) {
   sched::randomize_scheduling(0);
 }
 
-template <size_t kSize>
-[[gnu::noinline]] char* touch_stack() {
-  std::array<char, kSize> frame;
-  frame.fill(1);
-  char* deepest = frame.data();
-  asm volatile("" : "+r"(deepest)::"memory");
-  return deepest;
-}
-
-bool is_resident(char* address) {
-  unsigned char resident = 0;
-  EXPECT_EQ(mincore(address - reinterpret_cast<uintptr_t>(address) % base::kOsPageSize, 1, &resident), 0);
-  return (resident & 1) != 0;
-}
-
-TEST(Stack, IsAsLargeAsAskedAndItsDeepPagesAreGivenBack) {
-  constexpr size_t kSize = size_t{3} << 20;
-  const Chan<char*> deepest(0);
-  const Chan<Unit> release(0);
-  WaitGroup group;
-  group.go({.stack_size = kSize + 8192}, [&] {
-    std::array<int, 3000> kept;
-    std::iota(kept.begin(), kept.end(), 0);
-    base::escape(kept.data());
-    char* const address = touch_stack<kSize>();
-    EXPECT_TRUE(is_resident(address));
-    deepest.send(address);
-    release.recv();
-    EXPECT_EQ(std::accumulate(kept.begin(), kept.end(), 0), 2999 * 3000 / 2);
-  });
-  char* const address = *deepest.recv();
-  EXPECT_TRUE(eventually([&] { return !is_resident(address); }));
-  release.close();
-}
-
-TEST(Stack, IsReused) {
-  const size_t before = sched::scheduler_stats().stacks;
-  run([] {
-    for (int round = 0; round < 1000; ++round) {
-      WaitGroup group;
-      for (int i = 0; i < 10; ++i) group.go([] { yield(); });
-    }
-  });
-  // Each processor caches a few.
-  EXPECT_LT(sched::scheduler_stats().stacks - before, 50 * max_procs());
-}
-
-TEST(Stack, WhatAnEndedGoroutineLeftOnItRetainsNothing) {
-  const Procs procs(1);
-  run([] {
-    const Chan<Unit> release(0);
-    WaitGroup parked;
-    for (int i = 0; i < 100; ++i) {
-      WaitGroup().go([] {
-        std::array<Ptr<Counted>, 200> held;
-        held.fill(make<Counted>());
-      });
-      parked.go([&] {
-        std::array<char, 4096> uninitialised;
-        asm volatile("" ::"r"(&uninitialised));
-        release.recv();
-      });
-      await_status("chan receive", i + 1);
-    }
-    collect();
-    EXPECT_LT(Counted::live, 10);
-    release.close();
-  });
-  EXPECT_TRUE(eventually([] { return collect(), Counted::live == 0; }));
-}
-
 TEST(ThreadPin, KeepsTheGoroutineAndItsThreadToEachOther) {
   static thread_local int owner = 0;
   for (const int count : {1, 2}) {
@@ -423,80 +350,6 @@ TEST(MaxProcs, BoundsHowManyRunAtOnceAndCanChange) {
     EXPECT_EQ(max_procs(), count);
     EXPECT_TRUE(eventually([&] { return sched::scheduler_stats().busy_procs == count; })) << count;
   }
-}
-
-TEST(Inspect, TellsHowLongAGoroutineHasWaited) {
-  const Chan<Unit> release(0);
-  const Time start = Clock::now();
-  WaitGroup group;
-  group.go({.name = "patient"}, [&] { release.recv(); });
-  std::chrono::nanoseconds waited{};
-  EXPECT_TRUE(eventually([&] {
-    visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
-      if (goroutine.name == "patient") waited = std::chrono::nanoseconds(goroutine.waited);
-    });
-    return waited > 10ms;
-  }));
-  EXPECT_LT(waited, Clock::now() - start);
-  release.close();
-}
-
-TEST(Inspect, SeesWhereAGoroutineHasBlockedItsThread) {
-  if (base::has_tsan()) GTEST_SKIP() << "ThreadSanitizer holds signals back";
-  std::mutex mutex;
-  int ends[2];
-  ASSERT_EQ(pipe(ends), 0);
-  std::atomic<int> started = 0;
-  WaitGroup group;
-  const std::lock_guard held(mutex);
-  // The kernel restarts one of these calls after a signal, and fails the other.
-  group.go({.name = "blocked"}, [&] {
-    ++started;
-    const std::lock_guard guard(mutex);
-  });
-  group.go({.name = "blocked"}, [&] {
-    ++started;
-    for (pollfd request{ends[0], POLLIN, 0}; poll(&request, 1, -1) != 1;) {
-    }
-    close(ends[0]);
-  });
-  EXPECT_TRUE(eventually([&] { return started == 2; }) && await_sleeping_threads());
-  EXPECT_TRUE(eventually([&] {
-    int seen = 0;
-    visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
-      seen += goroutine.name == "blocked" && goroutine.frames.size() > 1 ? 1 : 0;
-    });
-    return seen == 2;
-  }));
-  close(ends[1]);
-}
-
-TEST(Inspect, StopsNobodyInsideAnAllocator) {
-  std::atomic<bool> inside = false;
-  const Loops allocating(1, [&](int) {
-    const base::NoPreemptScope scope;
-    inside = true;
-    for (int i = 0; i < 20; ++i) base::cpu_relax();
-    inside = false;
-  });
-  for (int round = 0; round < 20; ++round) {
-    visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
-      EXPECT_FALSE(goroutine.state == sched::GoroutineState::running && goroutine.frames.size() > 1 && inside);
-    });
-  }
-}
-
-TEST(Inspect, SeesRunningGoroutinesWhileTheyComeAndGo) {
-  const Procs procs(4);
-  const Loops spinning(1, [](int) { set_goroutine_name("spinner"); });
-  const Loops churning(2, [](int) { WaitGroup().go([] { yield(); }); });
-  int seen = 0;
-  EXPECT_TRUE(eventually([&] {
-    visit_goroutines([&](const sched::GoroutineInfo& goroutine) {
-      seen += goroutine.name == "spinner" && goroutine.frames.size() > 1 ? 1 : 0;
-    });
-    return seen >= 20;
-  }));
 }
 
 }  // namespace
