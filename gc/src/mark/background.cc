@@ -1,7 +1,6 @@
 #include "mark/background.h"
 
 #include <algorithm>
-#include <optional>
 
 #include "tern/base/event_log.h"
 #include "tern/base/limits.h"
@@ -18,22 +17,26 @@ constexpr base::Nanos kHeadStart = base::kMillisecond;
 constexpr base::Nanos kRest = 500 * base::kMicrosecond;
 
 std::atomic<int> procs{1};
-std::atomic<base::Nanos> marking_began{0};
 // Odd while helpers should mark. They are only called for a cycle that outlasts one slice.
 std::atomic<uint64_t> call{0};
 constinit base::Signal call_changed;
 int helper_count = 0;
 
-// One marker's use of the CPU in one cycle.
+// One marker's use of the CPU.
 class Shift {
  public:
-  explicit Shift(int index) : index_(index), share_(std::clamp(procs * kBackgroundShare - index, 0.0, 1.0)) {}
+  constexpr explicit Shift(int index) : index_(index) {}
+
+  // What the last cycle took beyond its share is still owed, or short ones in a row would take a whole processor.
+  void begin() {
+    share_ = std::clamp(procs * kBackgroundShare - index_, 0.0, 1.0);
+    paid_for_at_ = std::max(paid_for_at_, base::now());
+    resting_ = false;
+  }
 
   // Marks for a slice if it may, and returns whether it could go straight on. If not, it holds no work.
   bool work(Marker& marker) {
-    const auto allowed =
-        static_cast<base::Nanos>(share_ * static_cast<double>(base::now() - marking_began + kHeadStart));
-    const bool in_share = share_ == 1 || charged_ < allowed;
+    const bool in_share = share_ == 1 || (share_ > 0 && paid_for_at_ < base::now() + kHeadStart);
     resting_ = !in_share && host().busy_procs() + busy_plain_threads + index_ >= procs;
     const base::LoggedWork logged(in_share ? base::Work::background_mark : base::Work::idle_mark, !resting_);
     const base::Nanos begin = base::thread_cpu_time();
@@ -41,7 +44,7 @@ class Shift {
     if (!more) marker.finish();
     const base::Nanos spent = base::thread_cpu_time() - begin;
     (in_share ? cpu_totals.background : cpu_totals.idle) += spent;
-    if (in_share) charged_ += spent;
+    if (in_share) paid_for_at_ += static_cast<base::Nanos>(static_cast<double>(spent) / share_);
     if (more) give_way();
     return more;
   }
@@ -64,8 +67,8 @@ class Shift {
   }
 
   int index_;
-  double share_;
-  base::Nanos charged_ = 0;
+  double share_ = 0;
+  base::Nanos paid_for_at_ = 0;  // When its share will have covered what it has used.
   base::Nanos next_yield_ = 0;
   bool resting_ = false;
 };
@@ -73,10 +76,11 @@ class Shift {
 void help(void* argument) {
   const auto index = static_cast<int>(reinterpret_cast<intptr_t>(argument));
   Marker& marker = Marker::create();
+  Shift shift(index);
   for (uint64_t answered = 0;;) {
     call_changed.wait([&] { return call % 2 == 1 && call != answered; });
     answered = call;
-    Shift shift(index);
+    shift.begin();
     while (call == answered && answered % 2 == 1 && index < procs) {
       if (!shift.work(marker)) shift.wait([&] { return call != answered; });
     }
@@ -96,24 +100,23 @@ void call_helpers() {
   call_changed.notify_all();
 }
 
-constinit std::optional<Shift> own_shift;
+constinit Shift own_shift(0);
 
 }  // namespace
 
 void begin_background_marking() {
   procs = host().max_procs();
-  marking_began = base::now();
-  own_shift.emplace(0);
+  own_shift.begin();
 }
 
 void mark_until_drained(Marker& marker, void (*between_slices)()) {
   for (;;) {
-    if (own_shift->work(marker)) {
+    if (own_shift.work(marker)) {
       call_helpers();
     } else if (work_pool.is_drained()) {
       return;
     } else {
-      own_shift->wait([] { return work_pool.is_drained(); });
+      own_shift.wait([] { return work_pool.is_drained(); });
     }
     between_slices();
   }

@@ -189,14 +189,16 @@ void Pacer::settle(const Unwound& unwound, const Readings& now) {
 }
 
 void Pacer::account(const CpuUse& use) {
-  if (!plan_.is_cramped) {
-    limiter_.add(0, use.procs * use.elapsed, use.procs);
-  } else if (use.waiting_threads == 0) {
-    limiter_.add(use.collector, use.program, use.procs);
-  } else {
+  const base::Nanos capacity = use.procs * use.elapsed;
+  if (plan_.is_cramped) {
     // Those who wait lose their time, whether or not the collector can use it. And then no marking is idle.
     const base::Nanos lost = std::min(use.waiting_threads, use.procs) * use.elapsed - use.program;
-    limiter_.add(std::max(use.collector + use.idle_marking, lost), use.program, use.procs);
+    const base::Nanos collector =
+        use.waiting_threads == 0 ? use.collector : std::max(use.collector + use.idle_marking, lost);
+    // Threads outside the scheduler can use more than GOMAXPROCS, of which the collector still gets only half.
+    limiter_.add(collector, std::min(use.program, std::max<base::Nanos>(capacity - collector, 0)), use.procs);
+  } else {
+    limiter_.add(0, capacity, use.procs);
   }
   limit_is_lost_ = limit_is_lost_ || limiter_.is_limiting();
   give_orders();

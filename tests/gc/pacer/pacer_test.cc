@@ -75,6 +75,17 @@ TEST(Pacer, GivesUpTheLimitToSaveCpuOnlyWhereLiveDataLeavesNoRoom) {
   EXPECT_TRUE(gives_up_the_limit(95 * kMiB));
 }
 
+TEST(Pacer, LimitsACollectorThatTakesMostOfGomaxprocsWhilePlainThreadsUseOtherCpus) {
+  const Readings now{.heap = 99 * kMiB, .managed_pages = 99 * kMiB};
+  Pacer pacer({.memory_limit = 100 * kMiB}, {});
+  pacer.end_cycle({.heap_start = now.heap, .marked = 95 * kMiB}, now);
+  pacer.begin_cycle({Trigger::memory_limit, false}, now);
+  for (int tick = 0; tick < 300; ++tick) {
+    pacer.account({.elapsed = kTick, .collector = kTick * 3 / 4, .program = kTick, .procs = 1});
+  }
+  EXPECT_FALSE(pacer.orders().duty_of({.heap = 101 * kMiB}).waits_for_cycle);
+}
+
 TEST(Pacer, AsksForAFullCycleEveryTwoMinutesUnlessGogcIsOff) {
   for (const int percent : {100, base::kGcOff}) {
     Pacer pacer({.gc_percent = percent}, {});
