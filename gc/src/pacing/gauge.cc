@@ -5,6 +5,7 @@
 
 #include "destroy/destructors.h"
 #include "tern/base/internal/os.h"
+#include "tern/base/mappings.h"
 #include "tern/heap/page_heap.h"
 #include "tern/heap/thread_cache.h"
 
@@ -17,6 +18,10 @@ constexpr base::Nanos kPageTablesFresh = 20 * base::kMillisecond;
 // much, or the kernel has had this long to take some.
 constexpr int64_t kLazyChange = 4 << 20;
 constexpr base::Nanos kLazyFresh = base::kSecond;
+
+// The heap's pages are counted again once the estimate has moved by this share of the limit. The faults that moved it
+// took longer than the count does.
+constexpr int64_t kRecountShare = 100;
 
 int64_t signed_size(size_t size) { return static_cast<int64_t>(size); }
 
@@ -33,7 +38,16 @@ int64_t Gauge::lazily_freed(base::Nanos time, int64_t heap_resident) {
   return lazily_freed_;
 }
 
-void Gauge::refresh(base::Nanos max_age) {
+void Gauge::count_outside(int64_t resident) {
+  const int64_t in_heap = signed_size(base::resident_bytes_in(heap::arena.base, base::load_relaxed(heap::arena.size)));
+  if (in_heap == 0) return;  // The kernel would not say.
+  // Pages come and go during the count, so the answer lies between these two.
+  const int64_t after = signed_size(base::anonymous_resident_bytes());
+  counted_outside_ =
+      std::clamp(counted_outside_, std::min(resident, after) - in_heap, std::max(resident, after) - in_heap);
+}
+
+void Gauge::refresh(base::Nanos max_age, int64_t limit) {
   const base::Nanos time = base::now();
   if (time - measured_at_ < max_age) return;
   measured_at_ = time;
@@ -41,7 +55,16 @@ void Gauge::refresh(base::Nanos max_age) {
   const size_t before = heap::page_stats().resident();
   const int64_t resident = signed_size(base::anonymous_resident_bytes());
   const int64_t in_heap = signed_size(std::max(before, heap::page_stats().resident()));
-  outside_heap_ = std::max<int64_t>(resident - in_heap - lazily_freed(time, in_heap), 0);
+  const int64_t outside = resident - in_heap - lazily_freed(time, in_heap);
+  outside_heap_ = std::max<int64_t>(outside, 0);
+  // While the heap and all that is resident fit side by side, nothing that one hides of the other matters.
+  if (in_heap + resident < limit) {
+    counted_outside_ = 0;
+    outside_when_counted_.reset();
+  } else if (!outside_when_counted_ || std::abs(outside - *outside_when_counted_) > limit / kRecountShare) {
+    outside_when_counted_ = outside;
+    count_outside(resident);
+  }
   if (time - page_tables_at_ < kPageTablesFresh) return;
   page_tables_ = signed_size(base::page_table_bytes());
   page_tables_at_ = time;

@@ -25,7 +25,7 @@ constexpr base::Nanos kAccountInterval = 10 * base::kMillisecond;
 constexpr int64_t kLeastEasing = 1 << 20;
 
 Readings first_readings(Gauge& gauge) {
-  gauge.refresh(0);
+  gauge.refresh(0, base::kNoLimit);
   return gauge.read(0);
 }
 
@@ -59,7 +59,9 @@ bool Governor::needs_watching() const {
 
 Readings Governor::read(base::Nanos max_age) {
   // Tern's malloc knows its own size.
-  if (memory_limit_ != base::kNoLimit || (needs_watching() && heap::page_stats().malloc == 0)) gauge_.refresh(max_age);
+  if (memory_limit_ != base::kNoLimit || (needs_watching() && heap::page_stats().malloc == 0)) {
+    gauge_.refresh(max_age, memory_limit_);
+  }
   return gauge_.read(heap_size());
 }
 
@@ -255,7 +257,7 @@ int64_t Governor::set_limit_setting(base::MemoryLimit setting) {
 
 void Governor::add_stats(MemStats& stats, int64_t unreported) {
   const base::LockGuard guard(lock_);
-  gauge_.refresh(0);
+  gauge_.refresh(0, memory_limit_);
   const Readings now = gauge_.read(heap_size());
   const heap::PageStats pages = heap::page_stats();
   stats.heap_alloc = now.heap + unreported;

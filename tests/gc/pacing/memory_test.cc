@@ -1,4 +1,5 @@
 // The memory of a real process: pacing, the limit, giving pages back, and what the collector reports.
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
@@ -173,6 +174,22 @@ TEST_F(MemoryLimit, HoldsWithLiveDataAt70Percent) {
 TEST_F(MemoryLimit, CountsMallocMemoryAndWorksWithGogcOff) {
   const FreshProcess process({{"GOMEMLIMIT", "200MiB"}, {"GOGC", "off"}});
   EXPECT_PASSES_ALONE(churn_under_the_limit(100 * kMiB));
+}
+
+TEST_F(MemoryLimit, PagesThatAreNotTouchedYetHideNoOtherMemory) {
+  set_gc_percent(-1);
+  set_memory_limit(static_cast<int64_t>(200 * kMiB + mem_stats().limit_used));
+  Ballast ballast(40 * kMiB);
+  ballast.resize(40 * kMiB);
+  free_os_memory();
+  const Slice<char> untouched(100 * kMiB);
+  const size_t before = mem_stats().limit_used;
+  void* const mapped = mmap(nullptr, 40 * kMiB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  ASSERT_NE(mapped, MAP_FAILED);
+  EXPECT_NEAR(mem_stats().limit_used, before + 40 * kMiB, 4 * kMiB);
+  munmap(mapped, 40 * kMiB);
+  EXPECT_NEAR(mem_stats().limit_used, before, 4 * kMiB);
+  keep_alive(untouched);
 }
 
 TEST_F(MemoryLimit, HolesBetweenLiveObjectsAreFilledBeforeTheNextCycle) {
