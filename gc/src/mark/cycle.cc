@@ -29,6 +29,7 @@
 #include "tern/base/event_log.h"
 #include "tern/base/handshake.h"
 #include "tern/base/sanitizer.h"
+#include "tern/heap/page_heap.h"
 #include "tern/heap/thread_cache.h"
 
 namespace tern::gc {
@@ -260,6 +261,7 @@ class Cycle {
     tend_destructors();
     heap::finish_sweeping();
     governor().end_sweep();
+    heap::release_past_ceiling();
   }
 
   static Marker& collectors_marker() {

@@ -371,6 +371,12 @@ base::Nanos release_idle_pages(size_t max_bytes) {
 
 void set_resident_ceiling(size_t bytes) { ceiling_pages = bytes >> kPageShift; }
 
+void release_past_ceiling() {
+  const base::LockGuard guard(lock);
+  if (const size_t ceiling = ceiling_pages; total_resident() > ceiling) release(total_resident() - ceiling);
+  note_resident_shrank();
+}
+
 bool passes_ceiling(size_t pages) {
   const PageStats stats = page_stats();
   return ((stats.managed + stats.malloc) >> kPageShift) + pages > ceiling_pages;

@@ -60,6 +60,8 @@ base::Nanos release_idle_pages(size_t max_bytes);
 
 // Fresh pages that would take the heap's resident size past `bytes` are paid for by releasing free ones.
 void set_resident_ceiling(size_t bytes);
+// Releases the free pages that a ceiling which has since come down leaves no room for.
+void release_past_ceiling();
 // Whether that many more pages in use would pass it even so. Takes no lock.
 bool passes_ceiling(size_t pages);
 
