@@ -187,11 +187,9 @@ struct Request {
 TERN_INLINE void* try_allocate(const SlowPath& path, SizeClass size_class, const Request& request) {
   BlockCache* const cache = path.cache();
   if (size_class != kLarge) return cache != nullptr ? cache->allocate(size_class) : path.shard().take_block(size_class);
-  Span* span =
+  void* const block =
       cache != nullptr && request.alignment <= kPageSize ? cache->reuse_large(pages_for(request.size)) : nullptr;
-  if (span == nullptr) return draw_large(path, request);
-  slab_of(*span).allocated = true;
-  return span->start();
+  return block != nullptr ? block : draw_large(path, request);
 }
 
 [[gnu::cold, gnu::noinline]] void* gather_and_retry(const SlowPath& path, SizeClass size_class,
@@ -304,6 +302,23 @@ bool resize(void* address, const Block& block, size_t size) {
   return moved;
 }
 
+[[gnu::noinline]] void free_any_block(void* address) noexcept {
+  if (address == nullptr) return;
+  const Block block = find_block(address);
+  forget_pointers_in(address, block.size);
+  SlowPath path;
+  path.prepare_to_free();
+  if (block.size_class == kLarge) {
+    return_ticket(std::exchange(slab_of(block.span).ticket, 0));
+    mark_large_free(block.span);
+    Span* const spare = path.cache() != nullptr ? path.cache()->keep_large(block.span) : &block.span;
+    if (spare != nullptr) path.shard().free_large(*spare);
+    return;
+  }
+  if (path.cache() != nullptr) return path.cache()->free(block.size_class, address);
+  path.shard().free_blocks(block.size_class, {&address, 1});
+}
+
 }  // namespace
 
 void report_double_free(const void* block) { base::fatal("double free of %p", block); }
@@ -332,25 +347,20 @@ void* allocate_zeroed_block(size_t size) {
 
 void* reallocate_block(void* address, size_t size) {
   const size_t old_size = apparent_size(find_block(address));
-  return size <= old_size && size >= old_size / 2 ? address : change_size(address, old_size, size);
+  return is_near_enough(size, old_size) ? address : change_size(address, old_size, size);
 }
 
 void free_block(void* address) noexcept {
-  if (address == nullptr) return;
-  const Block block = find_block(address);
-  forget_pointers_in(address, block.size);
-  SlowPath path;
-  path.prepare_to_free();
-  if (block.size_class == kLarge) {
-    return_ticket(std::exchange(slab_of(block.span).ticket, 0));
-    slab_of(block.span).allocated = false;
-    block.span.zeroed = false;
-    Span* const spare = path.cache() != nullptr ? path.cache()->keep_large(block.span) : &block.span;
-    if (spare != nullptr) path.shard().free_large(*spare);
-    return;
+  const PageEntry page = page_of(address);
+  if (page.flags == kMalloc && page.size_class == kLarge && arena.offset_of(address) == page.first_page * kPageSize) {
+    Span& span = arena.spans[page.first_page];
+    if (slab_of(span).allocated && slab_of(span).ticket == 0 &&
+        !(has_collector() && concerns_collector(arena.offset_of(address), span.bytes())) &&
+        own_block_cache().try_free_large(span)) {
+      return;
+    }
   }
-  if (path.cache() != nullptr) return path.cache()->free(block.size_class, address);
-  path.shard().free_blocks(block.size_class, {&address, 1});
+  free_any_block(address);
 }
 
 size_t block_size(const void* address) { return apparent_size(find_block(address)); }

@@ -35,6 +35,9 @@ TERN_INLINE void* allocate_aligned(size_t size, size_t alignment) {
   return try_allocate_aligned(size, alignment, block) ? block : allocate_block(size, alignment);
 }
 
+// Whether realloc leaves a block of `old_size` as it is.
+TERN_INLINE bool is_near_enough(size_t size, size_t old_size) { return size <= old_size && size >= old_size / 2; }
+
 TERN_INLINE bool has_collector() {
 #ifdef TERN_MALLOC_ALONE
   return false;

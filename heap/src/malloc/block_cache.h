@@ -93,31 +93,38 @@ class BlockCache {
     if (top >= bin.empty) [[unlikely]] {
       return false;
     }
-    // Relaxed: only the slow path follows the pointer.
-    if (tern_malloc_link.sampler.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
-      if (until_sample_ < static_cast<int64_t>(size)) return false;
-      until_sample_ -= static_cast<int64_t>(size);
+    if (!try_count(size)) [[unlikely]] {
+      return false;
     }
     block = *top;
     bin.top = top + 1;
     return true;
   }
 
-  // False for anything but the start of a small block, and for the block that was freed last. With `has_collector`,
-  // also for a block that concerns the collector.
-  TERN_INLINE bool try_free(void* block, bool has_collector) {
+  // Null for anything but the start of a small block, and while the bins are closed.
+  TERN_INLINE const PageEntry* page_of_small(const void* block) {
     const size_t offset = arena.offset_of(block);
     if (offset >= arena.size) [[unlikely]] {
-      return false;
+      return nullptr;
     }
     const PageEntry& page = arena.pages[offset >> kPageShift];
     if (page.flags != kMalloc) [[unlikely]] {
+      return nullptr;
+    }
+    if (!bin_of(page).starts_slot(offset - (page.first_page << kPageShift))) [[unlikely]] {
+      return nullptr;
+    }
+    return &page;
+  }
+
+  // False for anything but the start of a small block, and for the block that was freed last. With `has_collector`,
+  // also for a block that concerns the collector.
+  TERN_INLINE bool try_free(void* block, bool has_collector) {
+    const PageEntry* const page = page_of_small(block);
+    if (page == nullptr) [[unlikely]] {
       return false;
     }
-    Bin& bin = bin_at(static_cast<size_t>(page.bin()));
-    if (!bin.starts_slot(offset - (page.first_page << kPageShift))) [[unlikely]] {
-      return false;
-    }
+    Bin& bin = bin_of(*page);
     void** const top = bin.top;
     if (bin.is_full_at(top)) [[unlikely]] {
       return false;
@@ -125,11 +132,29 @@ class BlockCache {
     if (*top == block) [[unlikely]] {
       return false;
     }
-    if (has_collector && concerns_collector(offset, kBlockClasses[page.size_class].size)) [[unlikely]] {
+    if (has_collector && concerns_collector(arena.offset_of(block), kBlockClasses[page->size_class].size)) [[unlikely]] {
       return false;
     }
     top[-1] = block;
     bin.top = top - 1;
+    return true;
+  }
+
+  // The cache also keeps the large block that was freed last, for a buffer that comes and goes. These two make no call.
+  TERN_INLINE bool try_allocate_large(size_t size, void*& block) {
+    if (size <= kMaxSmallSize || base::load_relaxed(kept_) == nullptr) return false;
+    const Claim claim(*this, Claim::kOnlyIfOpen);
+    if (!claim || !kept_suits(((size - 1) >> kPageShift) + 1) || !try_count(size)) return false;
+    block = take_kept_block();
+    return true;
+  }
+  // `span` holds a block that is allocated, and needs nothing else done when it is freed.
+  TERN_INLINE bool try_free_large(Span& span) {
+    if (this == &closed) return false;
+    const Claim claim(*this, Claim::kOnlyIfOpen);
+    if (!claim || kept_ != nullptr || !can_keep(span)) return false;
+    mark_large_free(span);
+    base::store_release(kept_, &span);
     return true;
   }
 
@@ -152,17 +177,15 @@ class BlockCache {
   void free(SizeClass size_class, void* block);
   void flush();
 
-  // The cache also keeps the large block that was freed last, for a buffer that comes and goes.
-  // Null unless that block suits.
-  TERN_INLINE Span* reuse_large(size_t pages) {
+  // Null unless the kept block suits.
+  TERN_INLINE void* reuse_large(size_t pages) {
     const Claim claim(*this);
-    if (!claim || kept_ == nullptr || kept_->pages - pages > pages / kMaxExcessShare) return nullptr;
-    return take_kept();
+    return claim && kept_suits(pages) ? take_kept_block() : nullptr;
   }
   // Returns the span that must go to a shard instead: the one before, this one, or null.
   TERN_INLINE Span* keep_large(Span& span) {
     const Claim claim(*this);
-    if (!claim || span.pages > kMaxKeptPages || slab_of(span).skipped_pages != 0) return &span;
+    if (!claim || !can_keep(span)) return &span;
     Span* const before = take_kept();
     base::store_release(kept_, &span);
     return before;
@@ -182,14 +205,16 @@ class BlockCache {
   // The owner's side of the protocol. False while a raid is under way.
   class Claim {
    public:
-    TERN_INLINE explicit Claim(BlockCache& cache) : cache_(cache) {
+    static constexpr bool kOnlyIfOpen = true;
+
+    TERN_INLINE explicit Claim(BlockCache& cache, bool only_if_open = false) : cache_(cache) {
       cache_.busy_.store(true, std::memory_order_relaxed);
       base::compiler_fence();
       const State state = cache_.state_.load(std::memory_order_acquire);
-      if (state == kRaided) [[unlikely]] {
+      if (state == kRaided && !only_if_open) [[unlikely]] {
         cache_.open();
       }
-      granted_ = state != kRaiding;
+      granted_ = only_if_open ? state == kOpen : state != kRaiding;
     }
     Claim(const Claim&) = delete;
     Claim& operator=(const Claim&) = delete;
@@ -204,6 +229,27 @@ class BlockCache {
 
   TERN_INLINE Bin& bin_at(size_t offset) {
     return *reinterpret_cast<Bin*>(reinterpret_cast<std::byte*>(bins_) + offset);
+  }
+  TERN_INLINE Bin& bin_of(const PageEntry& page) { return bin_at(static_cast<size_t>(page.bin())); }
+  // False if the block is to be sampled.
+  TERN_INLINE bool try_count(size_t size) {
+    // Relaxed: only the slow path follows the pointer.
+    if (tern_malloc_link.sampler.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+      if (until_sample_ < static_cast<int64_t>(size)) return false;
+      until_sample_ -= static_cast<int64_t>(size);
+    }
+    return true;
+  }
+  TERN_INLINE static bool can_keep(Span& span) {
+    return span.pages <= kMaxKeptPages && slab_of(span).skipped_pages == 0;
+  }
+  TERN_INLINE bool kept_suits(size_t pages) const {
+    return kept_ != nullptr && kept_->pages - pages <= pages / kMaxExcessShare;
+  }
+  TERN_INLINE void* take_kept_block() {
+    Span& span = *take_kept();
+    slab_of(span).allocated = true;
+    return span.start();
   }
   TERN_INLINE Span* take_kept() {
     Span* const span = kept_;

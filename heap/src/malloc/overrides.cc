@@ -67,11 +67,27 @@ void* or_set_errno(void* block) {
   return block;
 }
 
-[[gnu::noinline]] void* malloc_slow(size_t size) noexcept { return or_set_errno(allocate_block(size)); }
+[[gnu::noinline]] void* malloc_any(size_t size) noexcept { return or_set_errno(allocate_block(size)); }
 
-[[gnu::noinline]] void* new_slow(size_t size, size_t alignment) {
+[[gnu::noinline]] void* new_any(size_t size, size_t alignment) {
   void* block = allocate_block(size, alignment);
   return block != nullptr ? block : retry_new(size, std::align_val_t{alignment});
+}
+
+[[gnu::noinline]] void* malloc_slow(size_t size) noexcept {
+  void* block;
+  return own_block_cache().try_allocate_large(size, block) ? block : malloc_any(size);
+}
+
+[[gnu::noinline]] void* new_slow(size_t size) {
+  void* block;
+  return own_block_cache().try_allocate_large(size, block) ? block : new_any(size, kMallocAlignment);
+}
+
+[[gnu::noinline]] void* realloc_slow(void* block, size_t size) noexcept {
+  if (size != 0) return or_set_errno(reallocate_block(block, size));
+  free_inline(block);
+  return nullptr;
 }
 
 TERN_INLINE void* malloc_inline(size_t size) {
@@ -89,9 +105,9 @@ TERN_INLINE void* memalign_inline(size_t alignment, size_t size) {
 
 TERN_INLINE void* realloc_inline(void* block, size_t size) {
   if (block == nullptr) return malloc_inline(size);
-  if (size != 0) return or_set_errno(reallocate_block(block, size));
-  free_inline(block);
-  return nullptr;
+  const PageEntry* const page = own_block_cache().page_of_small(block);
+  if (page != nullptr && is_near_enough(size, kBlockClasses[page->size_class].size)) return block;
+  return realloc_slow(block, size);
 }
 
 // A product that overflows becomes a size that is refused.
@@ -141,13 +157,13 @@ TERN_ENTRY size_t malloc_usable_size(void* block) noexcept { return block != nul
 
 TERN_ENTRY void* operator new(size_t size) {
   void* block;
-  return own_block_cache().try_allocate(size, block) ? block : new_slow(size, kMallocAlignment);
+  return own_block_cache().try_allocate(size, block) ? block : new_slow(size);
 }
 
 TERN_ENTRY void* operator new(size_t size, std::align_val_t alignment) {
   const auto bytes = static_cast<size_t>(alignment);
   void* block;
-  return try_allocate_aligned(size, bytes, block) ? block : new_slow(size, bytes);
+  return try_allocate_aligned(size, bytes, block) ? block : new_any(size, bytes);
 }
 
 TERN_ENTRY void operator delete(void* block) noexcept { free_inline(block); }

@@ -32,6 +32,11 @@ static_assert(sizeof(Slab) <= sizeof(Span::slab));
 
 inline Slab& slab_of(Span& span) { return *std::launder(reinterpret_cast<Slab*>(span.slab)); }
 
+TERN_INLINE void mark_large_free(Span& span) {
+  slab_of(span).allocated = false;
+  span.zeroed = false;
+}
+
 inline std::atomic<uint64_t>* bitmap_of(Span& span, const BlockClass& block_class) {
   void* bitmap = &span + 1;
   if (block_class.bitmap_in_span()) bitmap = span.start() + size_t{block_class.slots} * block_class.size;
