@@ -29,9 +29,10 @@ constexpr size_t kMaxLeadPages = 4 * kHugePages;
 // How far the resident size may pass the most that was lately in use, before holes that fit nothing are released.
 constexpr size_t kSlackShare = 16;
 constexpr size_t kSlackPages = (size_t{4} << 20) / kPageSize;
-// Blocks of a huge page or more leave holes of their own size, and the next hole that fits one is not far off. This is
-// about what best fit needs for sizes that vary by five times.
-constexpr size_t kSlackShareForHugeBlocks = 2;
+// Long blocks of malloc's leave holes of their own size, and the next hole that fits one is not far off. This is about
+// what best fit needs for sizes that vary by five times.
+constexpr size_t kMinLongBlockPages = (size_t{256} << 10) / kPageSize;
+constexpr size_t kSlackShareForLongBlocks = 2;
 // Free pages that a whole interval has not needed are idle. A guess: long enough to span a busy service's cycles.
 constexpr base::Nanos kIdleInterval = 3 * base::kSecond;
 // Bounds one system call, which holds up page faults on other threads.
@@ -144,8 +145,8 @@ size_t most_resident_with(size_t fresh_pages, size_t slack_share = kSlackShare) 
 
 // Makes room for `pages` fresh ones.
 void hold_resident_size(size_t pages, Use use) TERN_REQUIRES(lock) {
-  const bool is_huge_block = use == Use::malloc && pages >= kHugePages;
-  const size_t ceiling = most_resident_with(pages, is_huge_block ? kSlackShareForHugeBlocks : kSlackShare);
+  const bool is_long_block = use == Use::malloc && pages > kMinLongBlockPages;
+  const size_t ceiling = most_resident_with(pages, is_long_block ? kSlackShareForLongBlocks : kSlackShare);
   const size_t after = total_resident() + pages;
   if (after > ceiling) release(std::min(after - ceiling, std::max(pages, kHugePages)));
 }
