@@ -1,6 +1,7 @@
 #include "managed/runs.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "tern/heap/cards.h"
 
@@ -63,23 +64,30 @@ base::BumpRange cut_run(Span& span, const Lane& lane, size_t first, size_t count
     base::fill(marks + first, count, colour);
     last += (count - 1) * size;
   } else {
-    const auto set_gap = [](std::byte* slot, size_t gap) {
-      base::store_release(*reinterpret_cast<size_t*>(slot), gap);
-    };
-    const LaneId id = lane.id();
-    size_t left = count;
-    for (size_t group = first; left != 0; group += kGroup) {
-      for (uint64_t free = free_slots_at(marks, group, slots); free != 0 && left != 0; free &= free - 1, --left) {
-        const size_t index = group + std::countr_zero(free);
-        std::byte* const slot = slot_zero + index * size;
-        set_gap(last, slot - last - size);
-        last = slot;
-        zeroes ? base::fill(slot, size, 0) : set_gap(slot, 0);
-        if (has_life) lane.life_of(slot) = kUnconstructed;
-        if (lanes != nullptr) lanes[index] = id;
-        base::store_release<uint8_t>(marks[index], colour);
+    const auto link = [&](auto size, auto is_plain) __attribute__((always_inline)) {
+      const auto set_gap = [](std::byte* slot, size_t gap) {
+        base::store_release(*reinterpret_cast<size_t*>(slot), gap);
+      };
+      const LaneId id = lane.id();
+      size_t left = count;
+      for (size_t group = first; left != 0; group += kGroup) {
+        for (uint64_t free = free_slots_at(marks, group, slots); free != 0 && left != 0; free &= free - 1, --left) {
+          const size_t index = group + std::countr_zero(free);
+          std::byte* const slot = slot_zero + index * size;
+          set_gap(last, slot - last - size);
+          last = slot;
+          is_plain || zeroes ? base::fill(slot, size, 0) : set_gap(slot, 0);
+          if (!is_plain && has_life) lane.life_of(slot) = kUnconstructed;
+          if (!is_plain && lanes != nullptr) lanes[index] = id;
+          base::store_release<uint8_t>(marks[index], colour);
+        }
       }
-    }
+    };
+    // The usual nodes get a loop each, with nothing left to decide in it.
+    const auto link_plain = [&]<size_t... kSizes>(std::index_sequence<kSizes...>) {
+      return ((size == kSizes && (link(std::integral_constant<size_t, kSizes>(), std::true_type()), true)) || ...);
+    };
+    if (!zeroes || lanes != nullptr || !link_plain(std::index_sequence<16, 24, 32, 48, 64>())) link(size, false);
   }
   const size_t reach = last + size - start;
   if (kind.scanned && count * size >= kMinRunToDirty && reach <= count * std::max(size, kCardSize)) {
