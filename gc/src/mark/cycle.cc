@@ -122,6 +122,7 @@ class Cycle {
     marker_.finish();
     marker_.join();
     work_pool.open();
+    ShadeBuffer::flush_left_blocks();
     backlog_ = add_destructor_roots(marker_, record_.minor);
     scan_roots_outside_arena(marker_, record_.minor, !unwinds_);
     cpu_totals.background += base::thread_cpu_time() - begin;
@@ -145,6 +146,7 @@ class Cycle {
   void rescan_stacks() {
     count_as_end(base::handshake(Stacks::scan_thread, Stacks::begin_round(false, false)));
     const base::Nanos begin = base::thread_cpu_time();
+    ShadeBuffer::flush_left_blocks();
     Stacks::rescan_parked(collectors_shaded);
     const base::Nanos spent = base::thread_cpu_time() - begin;
     cpu_totals.background += spent;

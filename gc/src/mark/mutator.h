@@ -31,7 +31,18 @@ class ShadeBuffer {
   // Hands what is still unmarked to the markers.
   void flush();
 
+  // Like queue(), for a handshake's action. The thread stands still meanwhile, so it leaves full blocks unread, and the
+  // collector looks at their marks once the handshake has returned.
+  TERN_INLINE void queue_for_collector(const void* address) {
+    if (block_ != nullptr && block_->count == WorkBlock::kCapacity) [[unlikely]] {
+      leave_for_collector();
+    }
+    queue(address);
+  }
+  static void flush_left_blocks();
+
  private:
+  void leave_for_collector();
   void push(const void* address);
   void drop_marked();
   void make_room();

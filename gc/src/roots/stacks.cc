@@ -82,8 +82,7 @@ void shade_frames(std::span<const std::byte> frames, ShadeBuffer& buffer) {
   visit_frames(frames, [&](const void* value) { buffer.queue(value); });
 }
 
-void shade_for_thread(base::Thread& thread, std::span<const std::byte> frames) {
-  shade_frames(frames, Mutator::of(thread).shaded);
+void count_scanned(std::span<const std::byte> frames) {
   if (first_round) mark_totals.stacks_scanned += std::ssize(frames);
 }
 
@@ -199,8 +198,12 @@ void Stacks::for_each_range(const StackRoot& root, Visit visit) {
 void StackRoot::resume_slow(base::Thread& thread) {
   // A thread that has yet to answer the round will scan the goroutine when it does, or leave it due.
   if (is_marking(phase) && thread.round == current_round()) {
-    Stacks::for_each_range(*this, [&](std::span<const std::byte> frames) { shade_for_thread(thread, frames); });
-    Mutator::of(thread).shaded.flush();
+    ShadeBuffer& buffer = Mutator::of(thread).shaded;
+    Stacks::for_each_range(*this, [&](std::span<const std::byte> frames) {
+      shade_frames(frames, buffer);
+      count_scanned(frames);
+    });
+    buffer.flush();
   }
   note_stirring(index_);
   round_.store(thread.round, std::memory_order_release);
@@ -233,8 +236,12 @@ void Stacks::set_aside(base::Thread& thread, bool is_set_aside) {
 }
 
 void Stacks::scan_thread(base::Thread& thread, const base::Snapshot& snapshot) {
-  for_each_thread_range(thread, snapshot, [&](std::span<const std::byte> frames) { shade_for_thread(thread, frames); });
-  Mutator::of(thread).shaded.flush();
+  ShadeBuffer& buffer = Mutator::of(thread).shaded;
+  for_each_thread_range(thread, snapshot, [&](std::span<const std::byte> frames) {
+    visit_frames(frames, [&](const void* value) { buffer.queue_for_collector(value); });
+    count_scanned(frames);
+  });
+  buffer.flush();
   if (first_round && snapshot.low != nullptr) ++mark_totals.threads_scanned;
   thread.round = current_round();
   if (auto* root = thread.stack_root) {

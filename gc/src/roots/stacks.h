@@ -45,7 +45,7 @@ class Stacks {
   // to old objects. So until it wakes, only the first round of a full cycle asks it.
   static void set_aside(base::Thread& thread, bool is_set_aside);
 
-  // A round's handshake action.
+  // A round's handshake action. ShadeBuffer::flush_left_blocks must follow the handshake.
   static void scan_thread(base::Thread& thread, const base::Snapshot& snapshot);
 
   // After the first round's handshake: Job::stacks.

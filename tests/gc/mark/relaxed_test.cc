@@ -50,6 +50,23 @@ TEST_F(RelaxedMarking, SoIsAnArrayThatIsCopiedInOnePiece) {
 }
 
 // Or another thread could load it from there after its own part of the round, and lose it.
+// Far more than a thread looks at itself. Half are there for the first round, and half only for the later ones.
+TEST_F(RelaxedMarking, ThousandsOfPtrsInOneFrameAreMarked) {
+  std::array<Ptr<Box>, 8000> locals;
+  std::vector<Hidden> boxes;
+  without_a_trace([&] {
+    while (boxes.size() < locals.size()) boxes.emplace_back(make<Box>().get());
+  });
+  const size_t half = locals.size() / 2;
+  for (size_t i = 0; i < half; ++i) store(locals[i], boxes[i]);
+  HaltedCycle cycle(Checkpoint::relaxed);
+  EXPECT_TRUE(std::ranges::all_of(std::span(boxes).first(half), &Hidden::is_marked));
+  for (size_t i = half; i < locals.size(); ++i) store(locals[i], boxes[i]);
+  cycle.finish();
+  EXPECT_TRUE(std::ranges::all_of(boxes, &Hidden::is_allocated));
+  base::escape(locals.data());
+}
+
 TEST_F(RelaxedMarking, APtrOnAStackIsMarkedBeforeAnyClosingRound) {
   const Hidden box = unreferenced_box(1);
   static std::atomic<const Hidden*> watched;
