@@ -43,6 +43,9 @@ add_library(tern::tern ALIAS tern_tern)
 set_target_properties(tern_tern PROPERTIES EXPORT_NAME tern)
 target_link_libraries(tern_tern INTERFACE tern_malloc tern_runtime)
 
+# It has the options TERN_TLS, TERN_CURL and TERN_GRPC.
+add_subdirectory(adapters)
+
 if(TERN_AGENT)
   add_subdirectory(support)
   add_subdirectory(proto)

@@ -16,6 +16,8 @@ if(TERN_AGENT)
   string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS
     ", libgrpc++-dev, libprotobuf-dev, libssl-dev, protobuf-compiler-grpc, zlib1g-dev")
 endif()
+# Only a program that links an adapter needs its library.
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libcurl4-openssl-dev, libgrpc++-dev, libssl-dev")
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ${BUILD_SHARED_LIBS})
 
 include(CPack)

@@ -4,6 +4,10 @@
 variants=(gcc gcc-lto clang clang-lto checked asan tsan jemalloc mimalloc shared conda-grpc conda-gcc)
 clang=(-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld)
 lto=-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON
+no_adapters=(-DTERN_TLS=OFF -DTERN_CURL=OFF -DTERN_GRPC=OFF)
+# Those that compile quickly enough for several variants.
+light_adapters=(-DTERN_TLS=ON -DTERN_CURL=ON)
+all_adapters=("${light_adapters[@]}" -DTERN_GRPC=ON)
 
 # configure DIRECTORY [OPTION...]
 configure() {
@@ -16,7 +20,7 @@ configure() {
 
 configure_everything() {
   install_product_packages "${runtime_test_packages[@]}" "${test_packages[@]}" "${bench_packages[@]}" "$@"
-  configure build -DTERN_AGENT=ON -DTERN_COMMAND=ON -DBUILD_TESTING=ON -DTERN_BENCHMARKS=ON
+  configure build -DTERN_AGENT=ON -DTERN_COMMAND=ON -DBUILD_TESTING=ON -DTERN_BENCHMARKS=ON "${all_adapters[@]}"
 }
 
 # run_tests DIRECTORY [OPTION...]
@@ -32,7 +36,7 @@ command_test() {
 
 # test_variant NAME [OPTION...]: the runtime's tests, and the others if the options turn their parts on.
 test_variant() {
-  configure "build-matrix/$1" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF -DCMAKE_CXX_COMPILER=g++ "${@:2}"
+  configure "build-matrix/$1" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF "${no_adapters[@]}" -DCMAKE_CXX_COMPILER=g++ "${@:2}"
   cmake --build "build-matrix/$1" -j "$jobs"
   run_tests "build-matrix/$1" --label-exclude packaging
 }
@@ -50,20 +54,20 @@ test_beside_allocator() {
 
 test_shared() {
   install_product_packages "${test_packages[@]}"
-  test_variant shared -DBUILD_SHARED_LIBS=ON -DTERN_AGENT=ON -DTERN_EXAMPLES=ON
+  test_variant shared -DBUILD_SHARED_LIBS=ON -DTERN_AGENT=ON -DTERN_EXAMPLES=ON "${all_adapters[@]}"
 }
 
-# The agent and the command, against the current gRPC and protobuf.
+# The agent, the command and tern::grpc, against the current gRPC and protobuf.
 test_conda_grpc() {
   local directory=build-matrix/conda-grpc prefix=$cache_home/grpc part
   install_product_packages
   install_from_conda_forge "$prefix" libgrpc zlib
   # Its libraries need the libstdc++ that comes with them, and its Abseil lacks what code without NDEBUG calls.
   local link="-L$prefix/lib -Wl,-rpath,$prefix/lib"
-  configure "$directory" -DTERN_EXAMPLES=OFF -DCMAKE_PREFIX_PATH="$prefix" -DCMAKE_CXX_FLAGS=-DNDEBUG \
-    -DCMAKE_EXE_LINKER_FLAGS="-fuse-ld=mold $link" -DCMAKE_MODULE_LINKER_FLAGS="$link"
-  cmake --build "$directory" -j "$jobs" --target {heap,agent,cli,tests/{support,proto,agent}}/all command_tests
-  for part in support proto agent install; do run_tests "$directory/tests/$part" --label-exclude packaging; done
+  configure "$directory" -DTERN_EXAMPLES=OFF "${no_adapters[@]}" -DTERN_GRPC=ON -DCMAKE_PREFIX_PATH="$prefix" \
+    -DCMAKE_CXX_FLAGS=-DNDEBUG -DCMAKE_EXE_LINKER_FLAGS="-fuse-ld=mold $link" -DCMAKE_MODULE_LINKER_FLAGS="$link"
+  cmake --build "$directory" -j "$jobs" --target {heap,adapters,agent,cli,tests/{adapters,support,proto,agent}}/all command_tests
+  for part in adapters support proto agent install; do run_tests "$directory/tests/$part" --label-exclude packaging; done
   # Not Command.verbs, which wants a local caller's pid in the log. This gRPC does not say which connection a call is on.
   run_tests "$directory/tests/cli" -R '^Command\.(gctrace|limits)$'
 }
@@ -72,7 +76,7 @@ test_conda_grpc() {
 test_conda_gcc() {
   local directory=build-matrix/gcc prefix=$cache_home/gcc mode program
   install_from_conda_forge "$prefix" gxx_linux-64=15
-  configure "$directory" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF -DCMAKE_CXX_COMPILER=g++
+  configure "$directory" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF "${no_adapters[@]}" -DCMAKE_CXX_COMPILER=g++
   cmake --build "$directory" -j "$jobs" --target tern_runtime
   for mode in _GLIBCXX_ASSERTIONS _GLIBCXX_DEBUG; do
     for program in interface model; do
@@ -90,11 +94,14 @@ run_variant() {
   case $1 in
     gcc) test_variant "$1" ;;
     gcc-lto) test_variant "$1" "$lto" -DCMAKE_EXE_LINKER_FLAGS= ;;
-    clang) test_variant "$1" "${clang[@]}" ;;
+    clang) test_variant "$1" "${clang[@]}" "${light_adapters[@]}" ;;
     clang-lto) test_variant "$1" "${clang[@]}" "$lto" ;;
     checked) test_variant "$1" -DTERN_CHECKED=ON ;;
-    asan) test_variant "$1" "${clang[@]}" '-DCMAKE_CXX_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=all' ;;
-    tsan) test_variant "$1" "${clang[@]}" -DCMAKE_CXX_FLAGS=-fsanitize=thread -DTERN_CHECKED=ON ;;
+    asan)
+      test_variant "$1" "${clang[@]}" "${light_adapters[@]}" \
+        '-DCMAKE_CXX_FLAGS=-fsanitize=address,undefined -fno-sanitize-recover=all'
+      ;;
+    tsan) test_variant "$1" "${clang[@]}" "${light_adapters[@]}" -DCMAKE_CXX_FLAGS=-fsanitize=thread -DTERN_CHECKED=ON ;;
     jemalloc | mimalloc) test_beside_allocator "$1" ;;
     shared) test_shared ;;
     conda-grpc) test_conda_grpc ;;
@@ -105,7 +112,7 @@ run_variant() {
 command_matrix() {
   (($#)) || set -- "${variants[@]}"
   require_known variant "${variants[*]}" "$@"
-  install_packages "${runtime_packages[@]}" "${runtime_test_packages[@]}" "${matrix_packages[@]}"
+  install_packages "${runtime_packages[@]}" "${adapter_packages[@]}" "${runtime_test_packages[@]}" "${matrix_packages[@]}"
   run_each run_variant "$@"
 }
 

@@ -1,6 +1,7 @@
 """Checks that each module includes only its own files and the public headers of the modules before it.
 
-It also keeps the runtime out of the command, terminals and HTTP out of analysis/, and folders small.
+It also keeps the runtime out of the command, terminals and HTTP out of analysis/, each adapter out of
+every other module, and folders small.
 
 usage: check_layers.py ROOT
 """
@@ -12,9 +13,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 RUNTIME = ["base", "heap", "gc", "sched"]
-MODULES = [*RUNTIME, "support", "proto", "agent", "analysis", "cli/client", "dashboards", "cli"]
+ADAPTERS = ["adapters/tls", "adapters/curl", "adapters/grpc"]
+MODULES = [*RUNTIME, *ADAPTERS, "support", "proto", "agent", "analysis", "cli/client", "dashboards", "cli"]
 # The rest are linked into the command, which has no runtime and no agent.
-SERVICE_ONLY = [*RUNTIME, "agent"]
+SERVICE_ONLY = [*RUNTIME, *ADAPTERS, "agent"]
 # What the command may include of those: types, constants, inline code, and the functions of the target tern_pure.
 PURE_HEADERS = {
     "tern/base/internal/arch.h",
@@ -79,6 +81,8 @@ def may_include(module: str, header: Path) -> bool:
     owner = owner_of(header)
     if owner == module:
         return header.suffix not in NOT_CODE or header.suffix == ".proto"
+    if owner in ADAPTERS:  # Each is optional.
+        return False
     if owner in SERVICE_ONLY and module not in SERVICE_ONLY:
         return public_name(header) in PURE_HEADERS
     return owner in MODULES[: MODULES.index(module)] and (public_name(header) is not None or header.suffix == ".proto")

@@ -2,12 +2,13 @@
 # What ./dev installs, and how.
 
 runtime_packages=(cmake g++ mold ninja-build)
+adapter_packages=(libcurl4-openssl-dev libssl-dev)
 agent_packages=(libgrpc++-dev libprotobuf-dev libssl-dev libutfcpp-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev)
 dashboard_packages=(libcli11-dev libdw-dev libevent-dev libncurses-dev libsqlite3-dev libzstd-dev nlohmann-json3-dev
   pkg-config)
-example_packages=(curl libhttp-parser-dev redis-tools)
-runtime_test_packages=(gdb git libabsl-dev libboost-container-dev libboost-context-dev libgmock-dev libgtest-dev python3
-  python3-markdown-it python3-yaml redis-server)
+example_packages=(curl libboost-dev libhttp-parser-dev redis-tools)
+runtime_test_packages=(gdb git libabsl-dev libboost-container-dev libboost-context-dev libboost-dev libgmock-dev
+  libgtest-dev python3 python3-markdown-it python3-yaml redis-server)
 test_packages=(bsdutils chromium dpkg-dev file libhiredis-dev libpq-dev openssl)
 bench_packages=(libbenchmark-dev libgc-dev libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4 python3-matplotlib time wrk)
 lint_packages=(clang-format-19 clang-tidy-19 mypy python3-typeshed shellcheck spin)
@@ -42,8 +43,8 @@ install_packages() {
 install_product_packages() {
   local node=()
   command -v npm >/dev/null || node=(nodejs npm)
-  install_packages "${runtime_packages[@]}" "${agent_packages[@]}" "${dashboard_packages[@]}" "${example_packages[@]}" \
-    "${node[@]}" "$@"
+  install_packages "${runtime_packages[@]}" "${adapter_packages[@]}" "${agent_packages[@]}" "${dashboard_packages[@]}" \
+    "${example_packages[@]}" "${node[@]}" "$@"
 }
 
 command_packages() { install_product_packages "$@"; }

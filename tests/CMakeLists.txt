@@ -26,6 +26,8 @@ add_subdirectory(gc)
 
 add_subdirectory(sched)
 
+add_subdirectory(adapters)
+
 add_subdirectory(misuse)
 
 if(TERN_EXAMPLES)

@@ -145,7 +145,7 @@ settings_of() { grep -vE '^(#|//|$|TERN_|tern_|FETCHCONTENT_|GIT_EXECUTABLE|WITH
 # The sources as they are now, committed or not.
 make_repository() {
   mkdir repository
-  cp -r "$source"/{CMakeLists.txt,cmake,base,heap,gc,sched} repository
+  cp -r "$source"/{CMakeLists.txt,cmake,base,heap,gc,sched,adapters} repository
   git -C repository init -q -b main
   git -C repository add .
   git -C repository -c user.name=test -c user.email=test@localhost -c commit.gpgsign=false commit -q -m Sources
