@@ -1,7 +1,7 @@
 add_executable(tour tour/tour.cc)
 target_link_libraries(tour PRIVATE tern::tern)
 
-add_library(example_service STATIC common/service.cc)
+add_library(example_service STATIC common/flags.cc common/service.cc)
 target_include_directories(example_service PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(example_service PUBLIC tern::tern)
 if(TARGET tern::agent)
@@ -9,15 +9,18 @@ if(TARGET tern::agent)
   target_compile_definitions(example_service PRIVATE WITH_AGENT)
 endif()
 
-add_library(cache_server STATIC cache/commands.cc cache/protocol.cc cache/store.cc)
-target_include_directories(cache_server PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(cache_server PUBLIC tern::runtime)
+add_library(example_allowance STATIC common/allowance.cc)
+target_include_directories(example_allowance PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(example_allowance PUBLIC tern::runtime)
+
+add_library(cache_server STATIC cache/commands.cc cache/list.cc cache/protocol.cc cache/store.cc)
+target_link_libraries(cache_server PUBLIC example_allowance)
 add_executable(cache cache/main.cc)
 target_link_libraries(cache PRIVATE cache_server example_service)
 
 find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
 add_executable(http http/main.cc http/server.cc)
-target_link_libraries(http PRIVATE example_service ${HTTP_PARSER_LIBRARY})
+target_link_libraries(http PRIVATE example_allowance example_service ${HTTP_PARSER_LIBRARY})
 
 add_executable(interpreter
   interpreter/interpreter.cc interpreter/lexer.cc interpreter/main.cc interpreter/natives.cc interpreter/parser.cc

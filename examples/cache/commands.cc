@@ -53,9 +53,13 @@ void lpush(Call call) {
 }
 
 void lrange(Call call) {
-  const auto values = call.store.range(call.args[0], to_integer(call.args[1]), to_integer(call.args[2]));
-  call.client.array(values.size());
-  for (const tern::String& value : values) call.client.bulk(value);
+  const auto blocks = call.store.range(call.args[0], to_integer(call.args[1]), to_integer(call.args[2]));
+  size_t count = 0;
+  for (const List::Block& block : blocks) count += block.size();
+  call.client.array(count);
+  for (const List::Block& block : blocks) {
+    for (size_t i = block.size(); i-- > 0;) call.client.bulk(block[i]);
+  }
 }
 
 template <bool (Store::*kMethod)(std::string_view)>

@@ -6,9 +6,10 @@
 
 namespace {
 
-void serve_client(cache::Store& store, const tern::net::Conn& conn, const service::Shutdown& shutdown) try {
+void serve_client(cache::Store& store, const tern::net::Conn& conn, const service::Shutdown& shutdown,
+                  std::chrono::milliseconds timeout) try {
   {
-    cache::Client client(conn, shutdown);
+    cache::Client client(conn, shutdown, timeout);
     try {
       while (cache::execute(store, client, client.read_request())) {
       }
@@ -25,6 +26,13 @@ void serve_client(cache::Store& store, const tern::net::Conn& conn, const servic
 }  // namespace
 
 int main(int argc, char** argv) {
+  std::string address = "127.0.0.1:6379";
+  std::chrono::milliseconds timeout = cache::kDefaultTimeout;
+  const service::Flag timeout_flag{"timeout", "MS", &timeout,
+                                   "How long a client may stall in a reply or a large request"};
+  if (const auto status = service::parse_flags(argc, argv, {service::listen_flag(address), timeout_flag}))
+    return *status;
+
   return tern::run([&] {
     const tern::Ptr<cache::Store> store = tern::make<cache::Store>();
 
@@ -32,7 +40,7 @@ int main(int argc, char** argv) {
     const tern::CancelGuard stop(running);
     tern::go({.name = "expiry"}, [=] { store->sweep_until(running); });
 
-    return service::serve(argc, argv, "127.0.0.1:6379",
-                          [&](const auto& conn, const auto& shutdown) { serve_client(*store, conn, shutdown); });
+    return service::serve(
+        address, [&](const auto& conn, const auto& shutdown) { serve_client(*store, conn, shutdown, timeout); });
   });
 }

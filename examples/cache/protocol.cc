@@ -7,14 +7,13 @@
 namespace cache {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr size_t kMaxRequest = 16 << 20;
 constexpr size_t kMaxLine = 64 << 10;
 constexpr size_t kMaxWords = 64 << 10;
 constexpr size_t kSmallestInput = 1 << 10;
-constexpr size_t kBatch = 16 << 10;    // Buffers keep this much between requests.
-constexpr auto kRequestTimeout = 30s;  // For a request that needs more.
+constexpr size_t kBatch = 16 << 10;          // Buffers keep this much between requests.
+constexpr size_t kFewWords = 1 << 10;        // And this many words.
+constexpr size_t kLargestWrite = 256 << 10;  // A reader shows that it is alive by taking this much.
 
 bool is_blank(char c) { return c == ' ' || c == '\t'; }
 char unescaped(char c) { return c == 'n' ? '\n' : c == 'r' ? '\r' : c == 't' ? '\t' : c; }
@@ -24,8 +23,14 @@ char unescaped(char c) { return c == 'n' ? '\n' : c == 'r' ? '\r' : c == 't' ? '
 Words Client::read_request() {
   start_ += std::exchange(parsed_, 0);
   if (input_.size() > kBatch) conn_.set_read_deadline(std::nullopt);
+  renew_read_at_ = 0;
   extents_.clear();
   words_.clear();
+  if (extents_.capacity() > kFewWords) {
+    extents_.shrink_to_fit();
+    words_.shrink_to_fit();
+    account_for(input_.size(), 0);
+  }
   if (received().empty()) receive();
 
   if (received().starts_with('*')) {
@@ -39,6 +44,7 @@ Words Client::read_request() {
   } else {
     split_inline(read_line());
   }
+  if (extents_.size() > kFewWords) account_for(input_.size(), extents_.capacity());
   for (const Extent word : extents_) words_.push_back(received().substr(word.offset, word.size));
   return words_;
 }
@@ -95,22 +101,30 @@ void Client::receive() {
     resize_input(std::max(kSmallestInput, 2 * input_.size()));
   } else if (input_.size() > kBatch && end_ < kBatch && extents_.empty()) {
     resize_input(kBatch);
-    extents_.shrink_to_fit();
-    words_.shrink_to_fit();
   }
-  // A client that stalls must not keep a large buffer for ever.
-  if (input_.size() > kBatch) conn_.set_read_deadline(tern::Clock::now() + kRequestTimeout);
+  // A client that stalls, or sends a byte now and then, must not keep a large buffer for ever.
+  if (input_.size() > kBatch && end_ >= renew_read_at_) {
+    conn_.set_read_deadline(tern::Clock::now() + timeout_);
+    renew_read_at_ = end_ + kBatch;
+  }
 
   const tern::Context& context = end_ == 0 ? shutdown_.draining : shutdown_.aborted;
   const size_t count = conn_.read(std::span(input_).subspan(end_), context).value_or(0);
   if (count == 0) throw Disconnected();
   end_ += count;
+  allowance_.note_progress(count);
 }
 
 void Client::resize_input(size_t size) {
-  if (!allowance_.resize(size)) throw ProtocolError("too many large requests at once; try again");
+  account_for(size, 0);
   input_.resize(size);
   input_.shrink_to_fit();
+}
+
+void Client::account_for(size_t input, size_t words) {
+  if (!allowance_.resize(input + words * (sizeof(Extent) + sizeof(std::string_view)))) {
+    throw ProtocolError("too many large requests at once; try again");
+  }
 }
 
 void Client::line(char marker, std::string_view text) {
@@ -135,9 +149,19 @@ void Client::flush() {
   output_.clear();
 }
 
-// A client that does not read its replies stops only itself.
+// A client that does not read its replies stops only itself, and keeps what they refer to only until the timeout.
 void Client::send(std::string_view bytes) {
-  if (!conn_.write(bytes, shutdown_.aborted)) throw Disconnected();
+  while (!bytes.empty()) {
+    // Moving the deadline has a cost, so it is set a little too far and most writes leave it alone.
+    if (const tern::Time now = tern::Clock::now(); now >= renew_write_at_) {
+      renew_write_at_ = now + timeout_ / 16;
+      conn_.set_write_deadline(renew_write_at_ + timeout_);
+    }
+    const tern::Result<size_t> count = conn_.write(bytes.substr(0, kLargestWrite), shutdown_.aborted);
+    if (!count) throw Disconnected();
+    bytes.remove_prefix(*count);
+    allowance_.note_progress(*count);
+  }
 }
 
 }  // namespace cache

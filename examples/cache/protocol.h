@@ -25,9 +25,14 @@ struct ProtocolError : std::runtime_error {
 // The client has gone, or the server is stopping.
 struct Disconnected {};
 
+constexpr std::chrono::seconds kDefaultTimeout{30};
+
 class Client {
  public:
-  Client(const tern::net::Conn& conn, const service::Shutdown& shutdown) : conn_(conn), shutdown_(shutdown) {}
+  // It may be idle for ever, but is dropped if it stalls for `timeout` in a reply or a large request.
+  Client(const tern::net::Conn& conn, const service::Shutdown& shutdown,
+         std::chrono::milliseconds timeout = kDefaultTimeout)
+      : conn_(conn), shutdown_(shutdown), timeout_(timeout), allowance_(conn) {}
 
   // Waits for the next request, which stays valid until the next call. A blank line has no words.
   Words read_request();
@@ -53,16 +58,20 @@ class Client {
   void split_inline(Extent line);
   void receive();
   void resize_input(size_t size);
+  void account_for(size_t input, size_t words);
   void line(char marker, std::string_view text);
   void send(std::string_view bytes);
 
   const tern::net::Conn& conn_;
   const service::Shutdown& shutdown_;
+  const std::chrono::milliseconds timeout_;
   service::Allowance allowance_;
   std::string input_;
-  size_t start_ = 0;   // Of the present request.
-  size_t end_ = 0;     // Of what has arrived.
-  size_t parsed_ = 0;  // Bytes of the request.
+  size_t start_ = 0;          // Of the present request.
+  size_t end_ = 0;            // Of what has arrived.
+  size_t parsed_ = 0;         // Bytes of the request.
+  size_t renew_read_at_ = 0;  // The read deadline moves once `end_` gets here.
+  tern::Time renew_write_at_;
   std::vector<Extent> extents_;
   std::vector<std::string_view> words_;
   std::string output_;

@@ -32,7 +32,8 @@ void shrink_if_sparse(auto& map) try {
 int64_t to_integer(std::string_view text) {
   int64_t value = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
-  if (error != std::errc() || end != text.end()) throw CommandError("ERR the value is not a 64-bit integer");
+  const bool padded = text.starts_with("-0") || (text.starts_with('0') && text.size() > 1);
+  if (error != std::errc() || end != text.end() || padded) throw CommandError("ERR the value is not a 64-bit integer");
   return value;
 }
 
@@ -118,7 +119,7 @@ size_t Store::push_front(std::string_view key, const tern::Vector<String>& value
   return with_shard(key, [&](Shard& shard) {
     auto* list = find_as(shard.lists, shard.strings, key);
     if (list == nullptr) return shard.lists.try_emplace(key, values).first->second.size();
-    list->append_range(values);
+    list->push_front(values);
     return list->size();
   });
 }
@@ -127,22 +128,21 @@ std::optional<String> Store::pop_front(std::string_view key) {
   return with_shard(key, [&](Shard& shard) -> std::optional<String> {
     auto* list = find_as(shard.lists, shard.strings, key);
     if (list == nullptr) return std::nullopt;
-    String value = list->back();
-    list->pop_back();
-    if (list->empty()) shard.erase(key);
+    String value = list->pop_front();
+    if (list->size() == 0) shard.erase(key);
     return value;
   });
 }
 
-tern::Vector<String> Store::range(std::string_view key, int64_t first, int64_t last) {
-  return with_shard(key, [&](Shard& shard) -> tern::Vector<String> {
+tern::Vector<List::Block> Store::range(std::string_view key, int64_t first, int64_t last) {
+  return with_shard(key, [&](Shard& shard) -> tern::Vector<List::Block> {
     const auto* list = find_as(shard.lists, shard.strings, key);
     if (list == nullptr) return {};
     const int64_t size = std::ssize(*list);
     first = std::max<int64_t>(first < 0 ? size + first : first, 0);
     last = std::min(last < 0 ? size + last : last, size - 1);
     if (first > last) return {};
-    return {list->rbegin() + first, list->rbegin() + last + 1};
+    return list->range(first, last + 1);
   });
 }
 

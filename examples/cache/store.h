@@ -9,6 +9,8 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "cache/list.h"
+
 namespace cache {
 
 // Fails one command. The text is the reply.
@@ -16,7 +18,7 @@ struct CommandError : std::runtime_error {
   using runtime_error::runtime_error;
 };
 
-// Throws CommandError unless all of `text` is an integer.
+// Throws CommandError unless `text` is an integer in its one spelling: as in Redis, not 007, -0 or +1.
 int64_t to_integer(std::string_view text);
 
 // Any goroutine may call any method. A key holds a string or a list; the wrong one is a CommandError.
@@ -35,7 +37,7 @@ class Store {
   size_t push_front(std::string_view key, const tern::Vector<tern::String>& values);
   std::optional<tern::String> pop_front(std::string_view key);
   // Both ends are included, and a negative one counts from the back.
-  tern::Vector<tern::String> range(std::string_view key, int64_t first, int64_t last);
+  tern::Vector<List::Block> range(std::string_view key, int64_t first, int64_t last);
 
   // These return whether the key exists.
   bool contains(std::string_view key);
@@ -61,9 +63,9 @@ class Store {
 
     tern::Mutex mutex;
     tern::Map<tern::String, tern::String> strings;
-    tern::Map<tern::String, tern::Vector<tern::String>> lists;  // The front of a list is the back of its Vector.
-    tern::Map<tern::String, tern::Time> deadlines;              // Apart, so that other keys pay nothing for them.
-    tern::Time next_deadline = tern::Time::max();               // No key expires before this.
+    tern::Map<tern::String, List> lists;
+    tern::Map<tern::String, tern::Time> deadlines;  // Apart, so that other keys pay nothing for them.
+    tern::Time next_deadline = tern::Time::max();   // No key expires before this.
   };
 
   // Calls `use(shard)` with the key's shard locked, and the key gone if it has expired.

@@ -1,6 +1,5 @@
 #include "common/service.h"
 
-#include <getopt.h>
 #include <array>
 #include <csignal>
 #include <cstdio>
@@ -46,15 +45,11 @@ int accept_until_signalled(const tern::net::Listener& listener, const Handler& h
 }  // namespace
 
 int serve(int argc, char** argv, std::string address, const Handler& handler) {
-  const std::string usage = std::string("usage: ") + argv[0] + " [--listen HOST:PORT]   (default " + address + ")\n";
-  const option options[] = {{"listen", required_argument, nullptr, 'l'}, {"help", no_argument, nullptr, 'h'}, {}};
-  int flag = 0;
-  while ((flag = getopt_long(argc, argv, "l:h", options, nullptr)) == 'l') address = optarg;
-  if (flag != -1 || optind != argc) {
-    std::fputs(usage.c_str(), flag == 'h' ? stdout : stderr);
-    return flag == 'h' ? 0 : 2;
-  }
+  if (const auto status = parse_flags(argc, argv, {listen_flag(address)})) return *status;
+  return serve(address, handler);
+}
 
+int serve(const std::string& address, const Handler& handler) {
   const tern::Result<tern::net::Listener> listener = tern::net::listen(address);
   if (!listener) {
     std::fprintf(stderr, "cannot listen on %s: %s\n", address.c_str(), listener.error().message().c_str());

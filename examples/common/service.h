@@ -6,6 +6,8 @@
 #include <functional>
 #include <string>
 
+#include "common/flags.h"
+
 namespace service {
 
 // SIGTERM or SIGINT cancels `draining`: finish what is under way, and wait for nothing new. Five seconds later,
@@ -17,8 +19,12 @@ struct Shutdown {
 
 using Handler = std::function<void(const tern::net::Conn&, const Shutdown&)>;
 
-// Listens on `address`, or where --listen says, and runs `handler` on a goroutine for each connection. Once a signal
-// has come and the handlers have returned, it returns the exit status.
+inline Flag listen_flag(std::string& address) { return {"listen", "HOST:PORT", &address, "Where to listen"}; }
+
+// Listens on `address`, and runs `handler` on a goroutine for each connection. Once a signal has come and the handlers
+// have returned, it returns the exit status.
+int serve(const std::string& address, const Handler& handler);
+// The same, for a program whose only flag is --listen.
 int serve(int argc, char** argv, std::string address, const Handler& handler);
 
 // Closing a socket with unread input resets it, and the peer may lose the last reply. This lets that reply arrive.

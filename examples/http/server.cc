@@ -27,7 +27,7 @@ void reset(std::string& buffer) {
 class Connection {
  public:
   Connection(const tern::net::Conn& conn, const service::Shutdown& shutdown, Handler handler)
-      : conn_(conn), shutdown_(shutdown), handler_(handler) {
+      : conn_(conn), shutdown_(shutdown), handler_(handler), allowance_(conn) {
     http_parser_init(&parser_, HTTP_REQUEST);
     parser_.data = this;
     keep_time();
@@ -39,6 +39,7 @@ class Connection {
     while (!closing_) {
       const size_t count = conn_.read(input, in_request_ ? shutdown_.aborted : shutdown_.draining).value_or(0);
       if (count == 0) return false;
+      allowance_.note_progress(count);
       // The parser pauses after each request, so that the handler runs outside C code and may throw.
       for (std::string_view rest(input.data(), count); !rest.empty() && !closing_;) {
         rest.remove_prefix(http_parser_execute(&parser_, &kCallbacks, rest.begin(), rest.size()));
@@ -153,6 +154,7 @@ class Connection {
 
   bool flush() {
     const bool sent = output_.empty() || conn_.write(output_, shutdown_.aborted);
+    allowance_.note_progress(output_.size());
     reset(output_);
     return sent && allowance_.resize(body_.size());
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <deque>
+#include <random>
 #include <utility>
 
 #include "examples/server.h"
@@ -124,8 +125,11 @@ TEST_F(Cache, AMalformedOrOversizedRequestGetsAnErrorAndHarmsNobodyElse) {
 TEST_F(Cache, LargeRequestsShareALimitThatSmallOnesIgnore) {
   const std::string start = "*2\r\n" + bulk("EXISTS") + "$10000000\r\n" + std::string(9 << 20, 'x');
   std::deque<Peer> peers;
-  for (int i = 0; i < 5; ++i) peers.emplace_back(server).send(start);
-  ASSERT_TRUE(eventually([&] { return std::ranges::any_of(peers, &Peer::has_input); }));
+  // The fifth is refused, unless the first has stalled for long enough to be dropped.
+  ASSERT_TRUE(eventually([&] {
+    peers.emplace_back(server).send(start);
+    return std::ranges::any_of(peers, &Peer::has_input);
+  }));
   EXPECT_THAT(std::ranges::find_if(peers, &Peer::has_input)->read(), HasSubstr("too many large requests"));
   EXPECT_EQ(ask("PING"), "+PONG\r\n");
   peers.clear();
@@ -138,6 +142,95 @@ TEST_F(Cache, AClientThatNeverReadsHoldsUpNobodyElse) {
   deaf.send("*3\r\n" + bulk("SET") + bulk("k") + bulk(std::string(1 << 20, 'x'))).read("\r\n");
   for (int i = 0; i < 200; ++i) deaf.send("GET k\r\n");
   EXPECT_EQ(ask("EXISTS k"), ":1\r\n");
+}
+
+TEST_F(Cache, ClientsThatNeverReadLoseTheirShareToOneThatDoes) {
+  const std::string value = bulk(std::string(9 << 20, 'x'));
+  std::deque<Peer> deaf;
+  for (int i = 0; i < 4; ++i) deaf.emplace_back(server).send("*2\r\n" + bulk("ECHO") + value);
+  const auto answered = [](const Peer& peer) { return peer.has_input() || peer.is_dropped(); };
+  ASSERT_TRUE(eventually([&] { return std::ranges::all_of(deaf, answered); }));
+  const std::string request = "*3\r\n" + bulk("SET") + bulk("k") + bulk(std::string(100 << 10, 'x'));
+  EXPECT_TRUE(eventually([&] { return Peer(server).send(request).read("\r\n") == "+OK\r\n"; }));
+}
+
+TEST_F(Cache, UnreadRangesShareTheListAndStayAsTheyWere) {
+  constexpr int kLength = 100'000;
+  const auto element = [](int i) { return std::string(60, 'x') + std::to_string(i); };
+  std::string requests;
+  std::string range = "*" + std::to_string(kLength) + "\r\n";
+  for (int i = 0; i < kLength; ++i) {
+    requests += (i % 500 == 0 ? "\nLPUSH list " : " ") + element(i);
+    range += bulk(element(kLength - 1 - i));
+  }
+  ask(requests);
+  const int64_t before = info("used_memory");
+  std::deque<Peer> deaf;
+  for (int i = 0; i < 10; ++i) deaf.emplace_back(server).send("LRANGE list 0 -1\r\n");
+  ASSERT_TRUE(eventually([&] { return std::ranges::all_of(deaf, &Peer::has_input); }));
+  EXPECT_LT(info("used_memory") - before, 4'000'000);  // Ten copies would take 16 MB.
+
+  std::string changes;
+  for (int i = 0; i < 2000; ++i) changes += i < 1000 ? "LPOP list\n" : "LPUSH list new\n";
+  ask(changes + "DEL list");
+  EXPECT_TRUE(deaf.front().read(bulk(element(0))) == range);
+}
+
+TEST_F(Cache, ListsAgreeWithAModel) {
+  std::mt19937 random(20);
+  std::deque<std::string> model;
+  std::string requests;
+  std::string replies;
+  for (int step = 0, next = 0; step < 300; ++step) {
+    if (random() % 2 == 0) {
+      requests += "LPUSH list";
+      for (size_t count = random() % 700 + 1; count > 0; --count) {
+        requests += " " + model.emplace_front(std::to_string(next++));
+      }
+      requests += "\n";
+      replies += ":" + std::to_string(model.size()) + "\r\n";
+    } else {
+      for (size_t count = std::min<size_t>(random() % 700, model.size()); count > 0; --count) {
+        requests += "LPOP list\n";
+        replies += bulk(model.front());
+        model.pop_front();
+      }
+    }
+    const size_t first = random() % (model.size() + 1);
+    const size_t last = first + random() % 600;
+    const size_t end = std::min(last + 1, model.size());
+    requests += "LRANGE list " + std::to_string(first) + " " + std::to_string(last) + "\n";
+    replies += "*" + std::to_string(end - first) + "\r\n";
+    for (size_t i = first; i < end; ++i) replies += bulk(model[i]);
+    ASSERT_EQ(ask(std::exchange(requests, "")), std::exchange(replies, "")) << "step " << step;
+  }
+}
+
+TEST_F(Cache, IntegersHaveOneSpellingAsInRedis) {
+  for (const std::string text : {"007", "00", "-0", "-01", "+1", "' 1'", "'1 '", "''", "-", "1.0", "0x1", "1e2"}) {
+    ask("set k " + text);
+    for (const std::string& command : {std::string("incr k"), "incrby j " + text, "lrange l 0 " + text}) {
+      EXPECT_THAT(ask(command), HasSubstr("not a 64-bit integer")) << command << " with " << text;
+    }
+  }
+  EXPECT_EQ(ask("set k 0\nincrby k -10\nincrby k 0\nincrby j -9223372036854775808"),
+            "+OK\r\n:-10\r\n:-10\r\n:-9223372036854775808\r\n");
+}
+
+TEST(CacheTimeout, DropsClientsThatDoNotReadOrThatTrickleALargeRequest) {
+  const Server server(CACHE_PROGRAM, ":", "--timeout 1000");
+  Peer idle(server);
+  idle.send("PING\r\n").read("\r\n");
+  Peer deaf(server);
+  deaf.send("SET k " + std::string(10'000, 'x') + "\r\n");
+  Peer trickling(server);
+  trickling.send("*1\r\n$1000000\r\n" + std::string(100'000, 'x'));
+  std::string requests;
+  for (int i = 0; i < 1000; ++i) requests += "GET k\r\n";
+  deaf.send(requests);
+  EXPECT_TRUE(eventually([&] { return trickling.send("x").is_dropped(); }));
+  EXPECT_TRUE(eventually([&] { return deaf.send("PING\r\n").is_dropped(); }));
+  EXPECT_EQ(idle.send("PING\r\n").read("\r\n"), "+PONG\r\n");
 }
 
 TEST_F(Cache, ExpiredKeysAreFreedThoughNobodyAsksForThem) {
@@ -171,6 +264,7 @@ TEST_F(Cache, ABadCommandLineIsExplained) {
   EXPECT_EQ(taken.status, 1);
   EXPECT_THAT(taken.output, HasSubstr("already in use"));
   EXPECT_EQ(shell(program + " --port 1").status, 2);
+  EXPECT_THAT(shell(program + " --timeout 5s").output, HasSubstr("--timeout takes a positive number"));
   EXPECT_THAT(shell(program + " --help").output, HasSubstr("--listen HOST:PORT"));
 }
 

@@ -1,3 +1,4 @@
+#include <deque>
 #include <utility>
 
 #include "examples/server.h"
@@ -62,6 +63,18 @@ TEST_F(Http, RefusesMalformedAndOversizedRequestsAndServesOthers) {
   EXPECT_TRUE(bystander.send(kPost + "Content-Length: 1048576\r\nConnection: close\r\n\r\n" + largest)
                   .read()
                   .ends_with("\r\n\r\n" + largest));
+}
+
+TEST_F(Http, StalledClientsLoseTheirShareToOneThatIsNot) {
+  const std::string body(1 << 20, 'x');
+  const std::string request = kPost + "Content-Length: 1048576\r\nConnection: close\r\n\r\n" + body;
+  const auto start = std::chrono::steady_clock::now();
+  std::deque<Peer> stalled;
+  const std::string_view unfinished(request.begin(), request.end() - 1);
+  for (int i = 0; i < 64; ++i) stalled.emplace_back(server).send(unfinished);
+  std::this_thread::sleep_for(std::chrono::seconds(1));  // Until the server has read them, there is room anyway.
+  EXPECT_TRUE(eventually([&] { return Peer(server).send(request).read().ends_with(body); }));
+  EXPECT_LT(std::chrono::steady_clock::now() - start, std::chrono::seconds(45));  // Their own limit is 60.
 }
 
 TEST_F(Http, SigtermClosesIdleClientsAndFinishesARequestUnderWay) {

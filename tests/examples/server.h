@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <gmock/gmock.h>
+#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -61,9 +62,9 @@ bool eventually(Condition condition) {
 // Unless the test has stopped it, it must still be running at the end, and then exit cleanly on SIGTERM.
 class Server {
  public:
-  // `setup` is shell code that runs first.
-  explicit Server(const std::string& program, const std::string& setup = ":") {
-    const std::string script = "export TERN_AGENT=off; " + setup + " && exec \"$0\" --listen 127.0.0.1:0";
+  // `setup` is shell code that runs first. The shell also reads `arguments`.
+  explicit Server(const std::string& program, const std::string& setup = ":", const std::string& arguments = "") {
+    const std::string script = "export TERN_AGENT=off; " + setup + " && exec \"$0\" --listen 127.0.0.1:0 " + arguments;
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0 || (pid_ = fork()) < 0) throw std::runtime_error("cannot start " + program);
     if (pid_ == 0) {
@@ -138,6 +139,11 @@ class Peer {
   bool has_input() const {
     char byte = 0;
     return recv(fd_, &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
+  }
+  // Whether the server has closed the connection, even if input is left to read.
+  bool is_dropped() const {
+    pollfd watched{fd_, POLLRDHUP, 0};
+    return poll(&watched, 1, 0) > 0;
   }
 
  private:
