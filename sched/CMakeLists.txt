@@ -1,6 +1,7 @@
 tern_module(
   src/core/blocking.cc
   src/core/errno.cc
+  src/core/locals.cc
   src/core/monitor.cc
   src/core/preempt.cc
   src/core/procs.cc
@@ -18,17 +19,21 @@ tern_module(
   src/net/socket_address.cc
   src/report/deadlock.cc
   src/report/inspect.cc
+  src/report/label_stack.cc
   src/report/observe.cc
   src/report/report.cc
   src/report/stopped_goroutines.cc
   src/report/trace.cc
   src/report/traceback.cc
   src/report/wait_profile.cc
+  src/sync/cancellable_call.cc
   src/sync/channel.cc
   src/sync/context.cc
+  src/sync/err_group.cc
   src/sync/signal_context.cc
   src/sync/result.cc
   src/sync/select.cc
+  src/sync/semaphore.cc
   src/sync/sleeper.cc
   src/sync/sync.cc
   src/time/time.cc

@@ -70,7 +70,7 @@ class Misuse(unittest.TestCase):
     def test_a_packed_struct_cannot_hold_a_ptr(self):
         holders = ["Ptr<int>", "AtomicPtr<int>", "Weak<int>", "Vector<int>", "std::vector<Ptr<int>>", "Map<int, int>"]
         holders += ["Slice<int>", "String", "Function<void()>", "Pool<int>", "Chan<int>", "Context", "Timer"]
-        holders += ["std::map<int, Ptr<int>>", "std::list<Ptr<int>>"]
+        holders += ["std::map<int, Ptr<int>>", "std::list<Ptr<int>>", "SendChan<int>", "RecvChan<int>", "ErrGroup"]
         source = "#include <tern/tern.h>\nusing namespace tern;\n#pragma pack(4)\n"
         source += "".join(f"struct Packed{i} {{ int key; {holder} held; }};\n" for i, holder in enumerate(holders))
         output = "\n".join(compile_lines("-std=c++20", "-", source=source))

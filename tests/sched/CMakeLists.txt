@@ -3,11 +3,14 @@ tern_test(sched_test
   core/blocking_test.cc
   core/goroutine_test.cc
   core/inspection_test.cc
+  core/local_test.cc
   core/stack_memory_test.cc
   net/net_test.cc
   core/preempt_test.cc
   core/run_queue_test.cc
   core/stress_test.cc
+  sync/err_group_test.cc
+  sync/semaphore_test.cc
   sync/sync_test.cc
   time/time_test.cc
 )

@@ -10,9 +10,16 @@ namespace tern {
 
 struct GoOptions;
 class ThreadPin;
+template <typename T>
+class Local;
+class Labels;
 
 template <typename T>
 class TERN_HOLDS_PTR Chan;
+template <typename T>
+class TERN_HOLDS_PTR SendChan;
+template <typename T>
+class TERN_HOLDS_PTR RecvChan;
 class ChannelError;
 struct Unit;
 class TERN_HOLDS_PTR SelectCase;
@@ -22,6 +29,8 @@ class RwMutex;
 class Cond;
 class Once;
 class WaitGroup;
+class TERN_HOLDS_PTR ErrGroup;
+class Semaphore;
 
 class Duration;
 class TERN_HOLDS_PTR Timer;
@@ -56,6 +65,12 @@ namespace gc {
 
 template <typename T>
 struct HoldsPtr<Chan<T>> : std::true_type {};
+template <typename T>
+struct HoldsPtr<SendChan<T>> : std::true_type {};
+template <typename T>
+struct HoldsPtr<RecvChan<T>> : std::true_type {};
+template <>
+struct HoldsPtr<ErrGroup> : std::true_type {};
 template <>
 struct HoldsPtr<SelectCase> : std::true_type {};
 template <>

@@ -56,7 +56,8 @@ bool may_pause_after(const base::BlockingCall& call, const Goroutine& goroutine)
 
 TERN_INLINE void pin(Goroutine& goroutine) {
   if (goroutine.pins++ != 0) return;
-  goroutine.pinned_to = thread_state()->own_worker;
+  // The thread of one that has just ended may take a lock, in a signal handler or another library's malloc.
+  if (goroutine.stack != nullptr) goroutine.stack->pinned_to = thread_state()->own_worker;
   goroutine.is_pinned = true;
 }
 

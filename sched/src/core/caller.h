@@ -11,7 +11,8 @@ struct ThreadState {
   Worker* worker = nullptr;      // Null on a plain thread, and inside blocking().
   Worker* own_worker = nullptr;  // Null on a plain thread.
   uint64_t random = 0;
-  uint64_t random_seed = 0;  // The seed of randomize_scheduling that `random` comes from.
+  uint64_t random_seed = 0;              // The seed of randomize_scheduling that `random` comes from.
+  std::atomic<Locals*> locals{nullptr};  // A plain thread's.
 };
 TERN_THREAD_LOCAL(ThreadState, tern_sched_state, thread_state)
 

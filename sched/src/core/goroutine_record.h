@@ -14,8 +14,8 @@
 
 namespace tern::sched {
 
+struct Locals;
 struct Stack;
-struct Worker;
 
 // All that a goroutine costs until it first runs. Most touch only the first two cache lines.
 struct alignas(base::kCacheLine) Goroutine {
@@ -61,9 +61,9 @@ struct alignas(base::kCacheLine) Goroutine {
   };
   const void* wait_object = nullptr;
 
-  Worker* pinned_to = nullptr;
-  int pins = 0;         // ThreadPins, and locks that know their owner.
-  int plain_locks = 0;  // libc's other locks. Only a hint, since another goroutine may unlock one.
+  std::atomic<Locals*> locals{nullptr};  // Null again by the time that it ends.
+  int pins = 0;                          // ThreadPins, and locks that know their owner.
+  int plain_locks = 0;                   // libc's other locks. Only a hint, since another goroutine may unlock one.
   char name[kNameSize] = {};
 
  private:
@@ -94,13 +94,14 @@ struct Processor;
 // Ends the goroutine's life, after its closure's. `processor` is the caller's, or null.
 void retire_goroutine(Processor* processor, Goroutine& goroutine);
 
-// Runs and destroys the closure. Called on the goroutine, outside any scope.
+// Runs and destroys the closure, and then the goroutine's Locals. Called on the goroutine, outside any scope.
 void run_closure(Goroutine& goroutine);
 
 // Starts a goroutine that num_goroutines() leaves out.
 void spawn_runtime_goroutine(const char* name, void (*body)());
 
-// Runs `task` on a new goroutine. For ThreadSanitizer, that comes after what its maker did before share_task.
+// Runs `task` on a new goroutine, which inherits nothing. For ThreadSanitizer, that comes after what its maker did
+// before share_task.
 void share_task(const Ptr<Task>& task);
 void start_task(Ptr<Task> task);
 

@@ -339,7 +339,7 @@ void enqueue_shared(Goroutine& goroutine) {
   if (!goroutine.is_pinned) {
     scheduler.queue.push(goroutine);
     lock.wake_worker();
-  } else if (Worker& worker = *goroutine.pinned_to; std::exchange(worker.parked_pinned, false)) {
+  } else if (Worker& worker = *goroutine.stack->pinned_to; std::exchange(worker.parked_pinned, false)) {
     lock.enlist(worker, scheduler.waiting);
   } else {
     worker.woken_early = true;

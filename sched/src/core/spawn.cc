@@ -8,7 +8,9 @@
 #include <new>
 
 #include "core/caller.h"
+#include "core/locals.h"
 #include "core/monitor.h"
+#include "core/utf8.h"
 #include "tern/base/fatal.h"
 #include "tern/sched/sync.h"
 
@@ -100,8 +102,16 @@ using OutsideClosure = std::unique_ptr<void, FreeClosure>;
   return block.release();
 }
 
+enum class Origin : uint8_t {
+  program,   // It inherits from the caller.
+  callback,  // The caller only happens to be the one that set it off.
+  runtime,
+};
+
 TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group,
-                       const void* site, bool is_runtime) {
+                       const void* site, Origin origin) {
+  const bool is_runtime = origin == Origin::runtime;
+  Goroutine* const parent = current_goroutine();
   // What may throw comes first. ThreadSanitizer would take a reused record for shared data.
   const bool fits = type.moves_safely && type.size <= Goroutine::kClosureSize && type.alignment <= kClosureAlignment &&
                     !base::has_tsan();
@@ -109,12 +119,13 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
   const uint8_t stack_class = options != nullptr || closure_room != 0
                                   ? stack_class_for(options != nullptr ? options->stack_size : 0, closure_room)
                                   : kDefaultStackClass;
+  const Locals* const locals = origin == Origin::program ? locals_of(parent).load(std::memory_order_relaxed) : nullptr;
+  Inheritance inheritance = locals != nullptr ? bequeath(*locals) : nullptr;
   void* const outside = fits ? nullptr : move_outside(type, closure);
   if (group != nullptr) group->add(1);
 
   const Caller caller;
   Goroutine& goroutine = new_record(caller.processor(), is_runtime);
-  const Goroutine* const parent = current_goroutine();
   goroutine.closure_type = &type;
   goroutine.group = group;
   goroutine.parent_id = parent != nullptr ? parent->id : 0;
@@ -122,6 +133,9 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
   goroutine.stack_class = stack_class;
   goroutine.closure_is_inline = fits;
   goroutine.name_length = 0;
+  if (inheritance) [[unlikely]] {
+    goroutine.locals.store(inheritance.release(), std::memory_order_release);
+  }
   if (options != nullptr) goroutine.set_name(options->name);
   if (!fits) {
     goroutine.outside_closure = outside;
@@ -148,19 +162,18 @@ uint64_t sum_caches(Sum member) {
 }  // namespace
 
 void Goroutine::set_name(std::string_view text) {
-  size_t length = std::min(text.size(), kNameSize - 1);
-  while (length > 0 && length < text.size() && (text[length] & 0xc0) == 0x80) --length;  // Whole UTF-8 characters.
+  const size_t length = cut_utf8(text, kNameSize - 1).size();
   for (size_t i = 0; i < length; ++i) static_cast<volatile char&>(name[i]) = text[i];
   name_length = static_cast<uint8_t>(length);
 }
 
 [[gnu::noinline]] void spawn(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group) {
-  start(type, closure, options, group, __builtin_return_address(0), false);
+  start(type, closure, options, group, __builtin_return_address(0), Origin::program);
 }
 
 [[gnu::noinline]] void spawn_runtime_goroutine(const char* name, void (*body)()) {
   const GoOptions options{.stack_size = thread_sized_stack(), .name = name};
-  start(Closure<void (*)()>::kType, &body, &options, nullptr, __builtin_return_address(0), true);
+  start(Closure<void (*)()>::kType, &body, &options, nullptr, __builtin_return_address(0), Origin::runtime);
 }
 
 [[gnu::noinline]] void run_main(void (*body)(void*), void* argument) {
@@ -170,26 +183,31 @@ void Goroutine::set_name(std::string_view text) {
     body(argument);
   };
   WaitGroup group;
-  start(Closure<decltype(main)>::kType, &main, &options, &group, __builtin_return_address(0), false);
+  start(Closure<decltype(main)>::kType, &main, &options, &group, __builtin_return_address(0), Origin::program);
 }
 
 void share_task(const Ptr<Task>& task) { base::race_release(task.get()); }
 
-void start_task(Ptr<Task> task) {
-  go([task = std::move(task)] {
+[[gnu::noinline]] void start_task(Ptr<Task> task) {
+  auto call = [task = std::move(task)] {
     base::race_acquire(task.get());
     task->run(*task);
-  });
+  };
+  start(Closure<decltype(call)>::kType, &call, nullptr, nullptr, __builtin_return_address(0), Origin::callback);
 }
 
 void run_closure(Goroutine& goroutine) {
   const ClosureType& type = *goroutine.closure_type;
   if (goroutine.closure_is_inline) [[likely]] {
-    return type.run(goroutine.closure);
+    type.run(goroutine.closure);
+  } else {
+    const OutsideClosure block(goroutine.outside_closure, {&type});
+    base::race_acquire(block.get());
+    type.run(block.get());
   }
-  const OutsideClosure block(goroutine.outside_closure, {&type});
-  base::race_acquire(block.get());
-  type.run(block.get());
+  if (goroutine.locals.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+    end_locals(goroutine.locals);
+  }
 }
 
 void retire_goroutine(Processor* processor, Goroutine& goroutine) {

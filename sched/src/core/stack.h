@@ -24,6 +24,7 @@
 namespace tern::sched {
 
 struct Goroutine;
+struct Worker;
 
 // A switch uses only the first 64 bytes, and those of two records never share a cache line.
 struct alignas(base::kCacheLine / 2) Stack {
@@ -76,7 +77,10 @@ struct alignas(base::kCacheLine / 2) Stack {
   uint8_t size_class = 0;
   bool guarded = false;
   Stack* next = nullptr;
-  Stack* next_chain = nullptr;
+  union {
+    Stack* next_chain = nullptr;  // While it is free.
+    Worker* pinned_to;            // While its goroutine is pinned.
+  };
 
   std::byte* resting_context = nullptr;
   std::atomic<base::Nanos> idle_since{0};

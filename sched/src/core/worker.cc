@@ -242,7 +242,8 @@ void run_worker(void* record) {
   worker.processor = worker.owned;
   worker.exceptions = reinterpret_cast<base::ExceptionState*>(abi::__cxa_get_globals());
   if (base::has_tsan()) worker.native_fiber.adopt_thread();
-  *thread_state().operator->() = {.worker = &worker, .own_worker = &worker, .random = base::random_seed()};
+  thread_state()->worker = thread_state()->own_worker = &worker;
+  thread_state()->random = base::random_seed();
 
   bool has_host_mask = false;
   bool is_surplus = false;
@@ -257,7 +258,7 @@ void run_worker(void* record) {
 
   // The thread's destructors are about to destroy what goroutines left in its thread_local variables.
   base::race_release_for_all_threads(&worker);
-  *thread_state().operator->() = {};
+  thread_state()->worker = thread_state()->own_worker = nullptr;
   {
     const SchedulerLock lock;
     --scheduler.worker_count;

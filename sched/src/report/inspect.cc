@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 
+#include "core/locals.h"
 #include "core/scheduler.h"
 #include "report/describe.h"
 #include "tern/base/backtrace.h"
+#include "tern/sched/internal/profiling.h"
 
 namespace tern::sched {
 namespace {
@@ -128,12 +130,14 @@ void for_each_goroutine(void (*visit)(const GoroutineInfo&, void*), void* argume
   constexpr size_t kBatch = 32;  // Stacks for each fence.
   constexpr base::Nanos kPatience = 200 * base::kMillisecond;
   Frames frames;
+  std::array<char, kMaxLabelText> labels;
   // Those that have not started come first, so that one which starts meanwhile is not missed.
   for (size_t i = 0, count = all_goroutines.size(); i < count; ++i) {
     const Goroutine& goroutine = all_goroutines[i];
     if (goroutine.state.load(std::memory_order_acquire) != GoroutineState::runnable || goroutine.stack != nullptr)
       continue;
-    const GoroutineInfo info = describe(goroutine, nullptr, frames);
+    GoroutineInfo info = describe(goroutine, nullptr, frames);
+    info.labels = copy_labels(goroutine.locals, labels);
     if (info.state == GoroutineState::runnable && !info.frames.empty()) visit(info, argument);
   }
   for (size_t begin = 0, count = all_stacks.size(); begin < count; begin += kBatch) {
@@ -149,6 +153,7 @@ void for_each_goroutine(void (*visit)(const GoroutineInfo&, void*), void* argume
       GoroutineInfo info;
       Frames frames;
       std::array<char, Goroutine::kNameSize> name;
+      std::array<char, kMaxLabelText> labels;
     };
     std::array<Seen, kBatch> seen;
     size_t described = 0;
@@ -158,6 +163,7 @@ void for_each_goroutine(void (*visit)(const GoroutineInfo&, void*), void* argume
         Seen& one = seen[described++];
         one.info = describe(*goroutine, context, one.frames);
         one.info.name = {one.name.data(), one.info.name.copy(one.name.data(), one.name.size())};
+        one.info.labels = copy_labels(goroutine->locals, one.labels);
       }
       --stack->holds;
     }

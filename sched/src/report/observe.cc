@@ -2,6 +2,7 @@
 #include "report/observe.h"
 
 #include "core/caller.h"
+#include "core/locals.h"
 #include "tern/sched/internal/profiling.h"
 
 namespace tern::sched {
@@ -19,6 +20,8 @@ bool running_goroutine_name(std::string_view& name) {
   if (goroutine != nullptr) name = name_of(*goroutine);
   return goroutine != nullptr;
 }
+
+std::string_view running_labels(std::span<char> buffer) { return copy_labels(locals_of(current_goroutine()), buffer); }
 
 void log_transition_slow(EventKind kind, const Goroutine& goroutine) {
   const base::EventWriter writer;

@@ -27,6 +27,8 @@ class Category final : public std::error_category {
         return "no such host";
       case Error::lookup_failed:
         return "name lookup failed";
+      case Error::exceeds_capacity:
+        return "the weight exceeds the semaphore's capacity";
     }
     return "unknown error";
   }

@@ -87,6 +87,12 @@ TERN_INLINE Waiter* claim_first(WaitQueue& queue) {
 // Waiters that were claimed under a lock, to be woken after it is released.
 class WakeList {
  public:
+  // `waiter` has left its queue.
+  bool claim(Waiter& waiter) {
+    const bool is_claimed = waiter.sleeper->claim();
+    if (is_claimed) claimed_.push_back(waiter);
+    return is_claimed;
+  }
   bool claim_one(WaitQueue& queue) {
     Waiter* waiter = claim_first(queue);
     if (waiter != nullptr) claimed_.push_back(*waiter);

@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <ctime>
 #include <latch>
+#include <memory>
 #include <random>
 #include <stdexcept>
 #include <vector>
@@ -189,6 +190,86 @@ TEST(Blocking, AtTheThreadCapGoroutinesWait) {
   group.wait();
   EXPECT_EQ(entered, 20);
   set_max_threads(before);
+}
+
+TEST(BlockingWithAContext, ReturnsTheCallsResultAndForgetsTheCallback) {
+  on_both([] {
+    const Context context = Context().with_cancel();
+    const auto never = [] { ADD_FAILURE(); };
+    EXPECT_EQ(**blocking(context, [] { return std::make_unique<int>(7); }, never), 7);
+    EXPECT_TRUE(blocking(Context(), [] {}, never));
+    EXPECT_EQ(blocking(context, [] { return Result<int>(Error::closed); }, never).error(), Error::closed);
+    EXPECT_EQ(blocking(context, [] { return std::error_code(Error::closed); }, never).error(), Error::closed);
+    EXPECT_THROW(static_cast<void>(blocking(context, [] { throw 1; }, never)), int);
+    context.cancel();
+    EXPECT_EQ(blocking(context, never, never).error(), Error::canceled);
+  });
+}
+
+TEST(BlockingWithAContext, TheCallbackEndsTheCallAndIsOverBeforeItReturns) {
+  const Procs procs(1);
+  on_both([] {
+    int ends[2];
+    ASSERT_EQ(pipe(ends), 0);
+    const Context context = Context().with_cancel();
+    const pid_t thread = gettid();
+    bool is_over = false;
+    const Result<ssize_t> size = blocking(
+        context,
+        [&] {
+          go([=] { context.cancel(); });
+          char byte = 0;
+          const ssize_t got = read(ends[0], &byte, 1);
+          errno = EXDEV;
+          return got;
+        },
+        [&] {
+          close(ends[1]);
+          sleep(5ms);
+          is_over = true;
+        });
+    EXPECT_EQ(errno, EXDEV);
+    EXPECT_EQ(gettid(), thread);
+    EXPECT_TRUE(is_over);
+    EXPECT_EQ(*size, 0);
+    close(ends[0]);
+  });
+}
+
+TEST(BlockingWithAContext, TheCallbacksExceptionIsThrownUnlessTheCallThrows) {
+  const auto attempt = [](bool call_throws) {
+    const Context context = Context().with_cancel();
+    const auto call = [&] {
+      context.cancel();
+      if (call_throws) throw std::length_error("the call's");
+    };
+    blocking(context, call, [] { throw std::range_error("the callback's"); }).value();
+  };
+  on_both([&] {
+    EXPECT_THROW(attempt(false), std::range_error);
+    EXPECT_THROW(attempt(true), std::length_error);
+  });
+}
+
+TEST(BlockingWithAContext, ACancellationThatRacesTheReturnNeverComesLate) {
+  constexpr int kRounds = 3000;
+  const Procs procs(4);
+  std::vector<std::atomic<bool>> has_returned(kRounds);
+  run([&] {
+    for (int round = 0; round < kRounds; ++round) {
+      const Context context = Context().with_cancel();
+      WaitGroup canceller;
+      const auto call = [&] {
+        canceller.go([=] { context.cancel(); });
+        for (const Time end = Clock::now() + 1us * (round % 100); Clock::now() < end;) continue;
+      };
+      EXPECT_TRUE(blocking(context, call, [flag = &has_returned[round]] {
+        yield();
+        EXPECT_FALSE(*flag);
+      }));
+      has_returned[round] = true;
+    }
+  });
 }
 
 }  // namespace

@@ -62,6 +62,10 @@ void use_every_primitive() {
   const Chan<Unit> fired(1);
   hand_over([&] { Timer(10us, [=] { fired.send({}); }); }, [&] { fired.recv(); });
 
+  Semaphore slots(1);
+  slots.acquire();
+  hand_over([&] { slots.release(); }, [&] { slots.acquire(); });
+
   Cond cond;
   bool ready = false;
   hand_over(
@@ -84,6 +88,30 @@ void use_every_primitive() {
   } catch (const std::runtime_error&) {
     yield();
   }
+}
+
+void use_structured_concurrency() {
+  static Local<std::string> id(inherited);
+  id->assign(100, 'x');
+  const Labels labels({{"id", *id}});
+  std::string shared;
+  try {
+    ErrGroup group;
+    group.set_limit(1);
+    for (int i = 0; i < 4; ++i) {
+      group.go([&] {
+        const Labels inner({{"task", *id}});
+        shared += id->append("y");
+        throw std::runtime_error(shared);
+      });
+    }
+    group.wait();
+  } catch (const std::runtime_error& error) {
+    shared = error.what();
+  }
+  const Context context = Context().with_cancel();
+  blocking(context, [&] { context.cancel(); }, [&] { shared += "interrupted"; }).value();
+  shared.clear();
 }
 
 // The sanitizers wrap these too.
@@ -128,6 +156,7 @@ int main(int argc, char** argv) {
       });
     }
     for (int round = 0; fault.empty() && round < 30; ++round) use_every_primitive();
+    for (int round = 0; fault.empty() && round < 30; ++round) use_structured_concurrency();
     if (fault.empty()) use_libc();
     std::puts("finished");
   });

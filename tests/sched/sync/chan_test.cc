@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 #include <random>
+#include <ranges>
 #include <string>
 #include <thread>
 #include <vector>
@@ -268,6 +269,44 @@ TEST(Chan, WorksInsideBlocking) {
       for (int i = 0; i < 100; ++i) EXPECT_EQ(**chan.recv(), i);
     });
   });
+}
+
+TEST(Chan, SendOnlyAndReceiveOnlyHandlesShareIt) {
+  static_assert(!std::is_constructible_v<Chan<int>, SendChan<int>> &&
+                !std::is_constructible_v<Chan<int>, RecvChan<int>>);
+  static_assert(!std::is_constructible_v<RecvChan<int>, SendChan<int>>);
+  static_assert(std::ranges::input_range<RecvChan<int>> && !std::ranges::range<SendChan<int>>);
+  on_both([] {
+    const Chan<int> numbers(2);
+    go(
+        [](const SendChan<int>& out) {
+          for (int i = 1; i <= 10; ++i) out.send(i);
+          out.close();
+        },
+        numbers);
+    const RecvChan<int> in = numbers;
+    EXPECT_EQ(in.recv(), 1);
+    int sum = 0;
+    for (const int number : in) sum += number;
+    EXPECT_EQ(sum, 54);
+    EXPECT_EQ(in.capacity(), 2);
+    EXPECT_TRUE(in == numbers && numbers == SendChan<int>(numbers) && in != nullptr);
+    EXPECT_FALSE(RecvChan<int>() || SendChan<int>(nullptr));
+  });
+}
+
+TEST(Select, TakesSendOnlyAndReceiveOnlyHandles) {
+  const Chan<std::unique_ptr<int>> boxes(1);
+  const SendChan<std::unique_ptr<int>> out = boxes;
+  const RecvChan<std::unique_ptr<int>> in = boxes;
+  EXPECT_EQ(select(on_recv(in), on_send(out, std::make_unique<int>(1))), 1);
+  auto kept = std::make_unique<int>(2);
+  int received = 0;
+  const auto keep = [&](std::optional<std::unique_ptr<int>> box) { received = **box; };
+  EXPECT_EQ(select(on_recv(in, keep), on_send(out, std::move(kept))), 0);
+  EXPECT_EQ(received, 1);
+  EXPECT_TRUE(kept);  // NOLINT(bugprone-use-after-move): a send that loses keeps its value.
+  EXPECT_EQ(select(on_recv(RecvChan<int>()), on_send(SendChan<int>(), 1), otherwise()), 2);
 }
 
 }  // namespace

@@ -115,6 +115,63 @@ class Chan {
   Ptr<sched::Channel> channel_;
 };
 
+// Go's `chan<- T`: a handle that can only send and close. A Chan converts to it, and nothing converts back.
+template <typename T>
+class SendChan {
+ public:
+  using value_type = T;
+
+  SendChan() = default;
+  SendChan(std::nullptr_t) {}
+  SendChan(Chan<T> chan) : chan_(std::move(chan)) {}
+
+  void send(T value) const { chan_.send(std::move(value)); }
+  void close() const { chan_.close(); }
+  size_t size() const { return chan_.size(); }
+  size_t capacity() const { return chan_.capacity(); }
+
+  explicit operator bool() const { return static_cast<bool>(chan_); }
+  bool operator==(const SendChan&) const = default;
+
+  __attribute__((unavailable("a SendChan can only send: to receive, take a RecvChan or a Chan"))) std::optional<T>
+  recv() const;
+
+  // Not for users.
+  const Ptr<sched::Channel>& channel() const { return chan_.channel(); }
+
+ private:
+  Chan<T> chan_;
+};
+
+// Go's `<-chan T`: a handle that can only receive. A Chan converts to it, and nothing converts back.
+template <typename T>
+class RecvChan {
+ public:
+  using value_type = T;
+
+  RecvChan() = default;
+  RecvChan(std::nullptr_t) {}
+  RecvChan(Chan<T> chan) : chan_(std::move(chan)) {}
+
+  std::optional<T> recv() const { return chan_.recv(); }
+  typename Chan<T>::Iterator begin() const { return chan_.begin(); }
+  std::default_sentinel_t end() const { return {}; }
+  size_t size() const { return chan_.size(); }
+  size_t capacity() const { return chan_.capacity(); }
+
+  explicit operator bool() const { return static_cast<bool>(chan_); }
+  bool operator==(const RecvChan&) const = default;
+
+  __attribute__((unavailable("a RecvChan can only receive: to send, take a SendChan or a Chan"))) void send(T) const;
+  __attribute__((unavailable("a RecvChan can only receive: the sender closes a channel"))) void close() const;
+
+  // Not for users.
+  const Ptr<sched::Channel>& channel() const { return chan_.channel(); }
+
+ private:
+  Chan<T> chan_;
+};
+
 // The value of a channel that only signals.
 struct Unit {};
 

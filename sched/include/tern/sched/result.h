@@ -18,6 +18,7 @@ enum class Error {
   bad_address,
   no_such_host,
   lookup_failed,
+  exceeds_capacity,  // Of a Semaphore.
 };
 
 std::error_code make_error_code(Error error);
@@ -83,4 +84,12 @@ class [[nodiscard]] Result<void> {
   std::error_code error_;
 };
 
+namespace sched {
+
+template <typename T>
+inline constexpr bool kIsResult = false;
+template <typename T>
+inline constexpr bool kIsResult<Result<T>> = true;
+
+}  // namespace sched
 }  // namespace tern

@@ -31,6 +31,16 @@ template <typename T, typename Handler = sched::NoHandler>
   return {chan, std::move(handler)};
 }
 
+template <typename T, typename Handler = sched::NoHandler>
+[[nodiscard]] sched::RecvCase<T, Handler> on_recv(const RecvChan<T>& chan, Handler handler = {}) {
+  return on_recv(Chan<T>(chan.channel()), std::move(handler));
+}
+
+template <typename T, typename... Rest>
+__attribute__((unavailable(
+    "a SendChan can only send: to receive, take a RecvChan or a Chan"))) sched::RecvCase<T, sched::NoHandler>
+on_recv(const SendChan<T>& chan, Rest&&... rest);
+
 // An lvalue is copied. An rvalue is moved from only if this case is chosen, so it must last until select returns.
 template <typename T, typename Value = T, typename Handler = sched::NoHandler>
 [[nodiscard]] sched::SendCase<T, Handler> on_send(const Chan<T>& chan, Value&& value, Handler handler = {}) {
@@ -39,6 +49,16 @@ template <typename T, typename Value = T, typename Handler = sched::NoHandler>
   static_assert(std::invocable<Handler&>, "on_send's handler takes no arguments");
   return {chan, std::forward<Value>(value), std::move(handler)};
 }
+
+template <typename T, typename Value = T, typename Handler = sched::NoHandler>
+[[nodiscard]] sched::SendCase<T, Handler> on_send(const SendChan<T>& chan, Value&& value, Handler handler = {}) {
+  return on_send(Chan<T>(chan.channel()), std::forward<Value>(value), std::move(handler));
+}
+
+template <typename T, typename... Rest>
+__attribute__((unavailable(
+    "a RecvChan can only receive: to send, take a SendChan or a Chan"))) sched::SendCase<T, sched::NoHandler>
+on_send(const RecvChan<T>& chan, Rest&&... rest);
 
 template <typename Handler = sched::NoHandler>
 [[nodiscard]] sched::DefaultCase<Handler> otherwise(Handler handler = {}) {
@@ -70,9 +90,10 @@ size_t select(Cases&&... cases) {
   return chosen;
 }
 
-template <typename T, typename... Rest>
+template <typename C, typename... Rest>
+  requires requires(const C& chan) { chan.channel(); }
 __attribute__((unavailable("select takes cases, not channels: write select(on_recv(a), on_send(b, value))"))) size_t
-select(const Chan<T>& chan, Rest&&... rest);
+select(const C& chan, Rest&&... rest);
 
 // Any case, for a list that is known only at run time:
 //

@@ -44,6 +44,7 @@ struct GoroutineInfo {
   // entry if it has not started, and empty if its thread did not stop in time.
   std::span<const uintptr_t> frames;
   size_t elided_frames;
+  std::string_view labels{};  // For decode_labels. Only for_each_goroutine gives them.
 
   static constexpr size_t kMaxFrames = 100;  // As in Go's tracebacks.
 

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
+#include <vector>
 
 #include "tern/base/internal/os.h"
 #include "tern/base/stack_table.h"
+#include "tern/sched/labels.h"
 
 namespace tern::sched {
 
@@ -28,6 +31,13 @@ extern constinit WaitProfile mutex_profile;
 
 // For a signal handler. False on a plain thread.
 bool running_goroutine_name(std::string_view& name);
+
+// The most that a goroutine's labels take as one text.
+inline constexpr size_t kMaxLabelText = base::StackRecord::kMaxLabel;
+// For a signal handler. Copies the text of the running goroutine's labels, or the plain thread's.
+std::string_view running_labels(std::span<char> buffer);
+// The result points into `text`.
+std::vector<Labels::Label> decode_labels(std::string_view text);
 
 // Adds the goroutines that exist already to the event log. Call it from a plain thread.
 void log_existing_goroutines();

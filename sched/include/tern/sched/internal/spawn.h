@@ -23,12 +23,19 @@ void spawn(const ClosureType& type, void* closure, const GoOptions* options, Wai
 void run_main(void (*body)(void*), void* argument);
 void run_blocking(void (*body)(void*), void* argument);
 
+// False after the error, so that the caller can spare the user further ones.
 template <typename F, typename... Arguments>
-TERN_INLINE void spawn_call(const GoOptions* options, WaitGroup* group, F& function, Arguments&... arguments) {
+constexpr bool check_call() {
   constexpr bool kCallable = std::is_invocable_v<F&, Arguments...>;
   static_assert(kCallable,
                 "go(f, arguments...) calls f with copies of the arguments: pass all that it takes, and std::ref for a "
                 "reference");
+  return kCallable;
+}
+
+template <typename F, typename... Arguments>
+TERN_INLINE void spawn_call(const GoOptions* options, WaitGroup* group, F& function, Arguments&... arguments) {
+  constexpr bool kCallable = check_call<F, Arguments...>();
   if constexpr (kCallable && sizeof...(Arguments) == 0) {
     spawn(Closure<F>::kType, &function, options, group);
   } else if constexpr (kCallable) {

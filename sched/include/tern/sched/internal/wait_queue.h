@@ -39,6 +39,8 @@ class WaitQueue {
   // Without the lock this is a hint.
   bool empty() const { return head_.load(std::memory_order_relaxed) == nullptr; }
 
+  Waiter* front() const { return head_.load(std::memory_order_relaxed); }
+
   void push_back(Waiter& waiter) { link(waiter, tail_, nullptr); }
   void push_front(Waiter& waiter) { link(waiter, nullptr, head_.load(std::memory_order_relaxed)); }
 
