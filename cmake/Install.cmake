@@ -48,7 +48,7 @@ function(tern_install_pkg_config name)
   install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-set(headers tern/tern.h tern/fwd.h tern/malloc.h)
+set(headers tern/tern.h tern/fwd.h tern/malloc.h tern/beast.h)
 set(libraries tern_tern tern_runtime tern_plugin tern_malloc tern_malloc_preload)
 
 set(compile_flags -I\${includedir} -fstack-clash-protection)

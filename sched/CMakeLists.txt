@@ -16,7 +16,11 @@ tern_module(
   src/core/worker.cc
   src/net/net.cc
   src/net/netpoll.cc
+  src/net/raw_conn.cc
+  src/net/readiness.cc
+  src/net/socket.cc
   src/net/socket_address.cc
+  src/net/udp.cc
   src/report/deadlock.cc
   src/report/inspect.cc
   src/report/label_stack.cc

@@ -6,6 +6,8 @@ tern_test(sched_test
   core/local_test.cc
   core/stack_memory_test.cc
   net/net_test.cc
+  net/readiness_test.cc
+  net/udp_test.cc
   core/preempt_test.cc
   core/run_queue_test.cc
   core/stress_test.cc

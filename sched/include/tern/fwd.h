@@ -48,6 +48,9 @@ namespace net {
 class Socket;
 class Conn;
 class Listener;
+class UdpConn;
+class Endpoint;
+struct Datagram;
 enum class Io : uint8_t;
 }  // namespace net
 

@@ -28,6 +28,7 @@
 #include "tern/sched/labels.h"
 #include "tern/sched/local.h"
 #include "tern/sched/net.h"
+#include "tern/sched/net_udp.h"
 #include "tern/sched/result.h"
 #include "tern/sched/select.h"
 #include "tern/sched/semaphore.h"

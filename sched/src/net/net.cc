@@ -1,9 +1,7 @@
 #include "tern/sched/net.h"
 
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -13,58 +11,24 @@
 #include <cerrno>
 #include <climits>
 #include <cstring>
-#include <memory>
 
-#include "core/caller.h"
-#include "net/netpoll.h"
-#include "net/socket_address.h"
+#include "net/socket.h"
 #include "tern/base/fatal.h"
-#include "tern/base/no_preempt.h"
 
 namespace tern::net {
 namespace {
 
-// For a call on one of Tern's own descriptors, which never waits. libc's wrappers then only forward.
-template <typename Call>
-auto without_blocking(Call call) {
-  const base::NoPreemptScope scope;
-  return call();
-}
-
 using sched::Address;
+using sched::adopt;
 using sched::Descriptor;
 using sched::last_error;
+using sched::OwnedDescriptor;
+using sched::set_option;
+using sched::when_ready;
+using sched::without_blocking;
 
 // For what no event announces. Guesses: prompt at first, and cheap if it lasts.
 constexpr base::Nanos kFirstBackoff = base::kMillisecond, kLongestBackoff = 100 * base::kMillisecond;
-
-using OwnedDescriptor = std::unique_ptr<Descriptor, decltype([](Descriptor* descriptor) { descriptor->destroy(); })>;
-
-// A goroutine whose socket is always ready never waits, and so gives way here.
-void offer_yield() {
-  const sched::Worker* worker = sched::current_worker();
-  if (worker != nullptr && worker->yield_wanted.load(std::memory_order_relaxed)) yield();
-}
-
-// Repeats `call`, a system call that returns -1 on failure, until it does something other than block.
-template <typename Call>
-Result<size_t> when_ready(Descriptor& descriptor, Io io, const Context& context, Call call) {
-  offer_yield();
-  for (;;) {
-    if (const std::error_code error = descriptor.obstacle(io, context)) return error;
-    const uint32_t seen = descriptor.edges(io);
-    if (io == Io::write || !descriptor.is_drained(seen)) {
-      if (const ssize_t result = without_blocking([&] { return call(seen); }); result >= 0)
-        return static_cast<size_t>(result);
-      const std::error_code error = last_error();
-      if (error.value() == EINTR) continue;
-      if (error.value() != EAGAIN) return error;
-    }
-    descriptor.wait(io, seen, context);
-  }
-}
-
-void set_option(int fd, int level, int name, int value) { setsockopt(fd, level, name, &value, sizeof value); }
 
 // Accepted sockets inherit these from their listener. The keep-alive times are Go's.
 void set_tcp_options(int fd) {
@@ -75,29 +39,10 @@ void set_tcp_options(int fd) {
   set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, kKeepAliveSeconds);
 }
 
-Result<OwnedDescriptor> adopt(int fd, bool is_tcp) {
-  if (fd < 0) return last_error();
-  const Result<Descriptor*> descriptor = Descriptor::open(fd);
-  if (!descriptor) return descriptor.error();
-  (*descriptor)->is_tcp = is_tcp;
-  return OwnedDescriptor(*descriptor);
-}
-
 int open_socket(const Address& address) {
   const int fd = socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   if (fd >= 0 && address.family() != AF_UNIX) set_tcp_options(fd);
   return fd;
-}
-
-std::string name_of(Descriptor* descriptor, int (*query)(int, sockaddr*, socklen_t*)) {
-  const Descriptor::Use use(descriptor);
-  Address address;
-  return use && query(descriptor->fd(), address.raw(), &address.length) == 0 ? address.text() : std::string();
-}
-
-void set_deadline_of(Descriptor* descriptor, Io io, std::optional<Time> deadline) {
-  const Descriptor::Use use(descriptor);
-  if (use) descriptor->set_deadline(io, deadline ? deadline->time_since_epoch().count() : base::kForever);
 }
 
 bool is_shortage(std::error_code error) {
@@ -126,8 +71,7 @@ Result<Listener> listen_at(const Address& address) {
   if (!descriptor) return descriptor.error();
   const int fd = (*descriptor)->fd();
   if (is_tcp) set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (address.family() == AF_INET6) set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  if (bind(fd, address.raw(), address.length) != 0) return last_error();
+  if (const std::error_code error = sched::bind_to(fd, address)) return error;
   (*descriptor)->owns_path = !is_tcp && reinterpret_cast<const sockaddr_un&>(address.storage).sun_path[0] != '\0';
   if (::listen(fd, INT_MAX) != 0) return last_error();  // The kernel caps it at net.core.somaxconn.
   return Listener(descriptor->release());
@@ -207,35 +151,12 @@ base::Nanos attempt_deadline(const Context& context, size_t addresses_left) {
 
 }  // namespace
 
-Socket& Socket::operator=(Socket&& other) noexcept {
-  Socket taken(std::move(other));
-  std::swap(descriptor_, taken.descriptor_);
-  return *this;
-}
-
-Socket::~Socket() {
-  if (descriptor_ != nullptr) descriptor_->destroy();
-}
-
-void Socket::close() const {
-  if (descriptor_ != nullptr) descriptor_->close();
-}
-
-int Socket::fd() const {
-  const Descriptor::Use use(descriptor_);
-  return use ? descriptor_->fd() : -1;
-}
-
 Result<size_t> Conn::read(std::span<char> buffer, const Context& context) const {
   Descriptor* const socket = descriptor();
   const Descriptor::Use use(socket);
   if (!use) return Error::closed;
   if (buffer.empty()) return size_t{0};
-  return when_ready(*socket, Io::read, context, [&](uint32_t seen) {
-    const ssize_t size = recv(socket->fd(), buffer.data(), buffer.size(), 0);
-    if (size > 0 && static_cast<size_t>(size) < buffer.size() && socket->is_tcp) socket->note_short_read(seen);
-    return size;
-  });
+  return when_ready(*socket, Io::read, context, [&](uint32_t seen) { return socket->read_now(buffer, seen); });
 }
 
 Result<size_t> Conn::write(std::string_view text, const Context& context) const {
@@ -260,18 +181,8 @@ Result<void> Conn::close_write() const {
   return shutdown(descriptor()->fd(), SHUT_WR) == 0 ? std::error_code() : last_error();
 }
 
-void Conn::set_deadline(std::optional<Time> deadline) const {
-  set_read_deadline(deadline);
-  set_write_deadline(deadline);
-}
-void Conn::set_read_deadline(std::optional<Time> deadline) const { set_deadline_of(descriptor(), Io::read, deadline); }
-void Conn::set_write_deadline(std::optional<Time> deadline) const {
-  set_deadline_of(descriptor(), Io::write, deadline);
-}
-
-std::string Conn::local_address() const { return name_of(descriptor(), getsockname); }
-std::string Conn::remote_address() const { return name_of(descriptor(), getpeername); }
-std::string Listener::address() const { return name_of(descriptor(), getsockname); }
+std::string Conn::remote_address() const { return sched::name_of(descriptor(), getpeername); }
+std::string Listener::address() const { return local_address(); }
 
 Result<Conn> Listener::accept(const Context& context) const {
   Descriptor* const socket = descriptor();
@@ -297,19 +208,12 @@ Result<Conn> Listener::accept(const Context& context) const {
 }
 
 Result<Listener> listen(std::string_view address) {
-  const Result<std::vector<Address>> addresses = sched::resolve(address, sched::Purpose::listen, {});
-  if (!addresses) return addresses.error();
-  for (const Address& candidate : *addresses) {
-    Result<Listener> listener = listen_at(candidate);
-    // Only a family that the machine lacks is passed over. A port that is taken is an error.
-    const bool lacks_family = listener.error().value() == EAFNOSUPPORT || listener.error().value() == EADDRNOTAVAIL;
-    if (!lacks_family || &candidate == &addresses->back()) return listener;
-  }
-  return Error::no_such_host;
+  return sched::listen_at_best(address, sched::Transport::stream, listen_at);
 }
 
 Result<Conn> dial(std::string_view address, const Context& context) {
-  const Result<std::vector<Address>> addresses = sched::resolve(address, sched::Purpose::dial, context);
+  const Result<std::vector<Address>> addresses =
+      sched::resolve(address, sched::Transport::stream, sched::Purpose::dial, context);
   if (!addresses) return addresses.error();
   std::error_code first_error;
   size_t left = addresses->size();
@@ -319,27 +223,6 @@ Result<Conn> dial(std::string_view address, const Context& context) {
     if (!first_error) first_error = conn.error();
   }
   return first_error;
-}
-
-Result<void> wait_fd(int fd, Io io, const Context& context) {
-  if (const std::error_code error = context.err()) return error;
-  if (fd < 0) return std::error_code(EBADF, std::system_category());
-  pollfd request{.fd = fd, .events = static_cast<short>(io == Io::read ? POLLIN : POLLOUT), .revents = 0};
-  if (poll(&request, 1, 0) > 0) {
-    if ((request.revents & POLLNVAL) != 0) return std::error_code(EBADF, std::system_category());
-    offer_yield();
-    return {};
-  }
-  // A duplicate is an entry of its own in the epoll set, so any number of calls may wait for one descriptor.
-  const Result<OwnedDescriptor> copy = adopt(fcntl(fd, F_DUPFD_CLOEXEC, 0), false);
-  if (!copy) return copy.error();
-  request.fd = (*copy)->fd();
-  for (;;) {
-    const uint32_t seen = (*copy)->edges(io);
-    if (poll(&request, 1, 0) > 0) return {};
-    if (const std::error_code error = context.err()) return error;
-    (*copy)->wait(io, seen, context);
-  }
 }
 
 }  // namespace tern::net

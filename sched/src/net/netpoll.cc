@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "sync/sleeper.h"
+#include "tern/base/sparse_table.h"
 
 namespace tern::sched {
 namespace {
@@ -29,6 +30,11 @@ alignas(base::kCacheLine) constinit std::atomic<int> io_waiters{0};
 constinit RecordTable<Descriptor, 1024, 16384> descriptors;
 constinit base::Lock descriptors_lock;
 constinit Depot<Descriptor> free_descriptors;
+
+// Each open Descriptor, under its number. The shift spreads the numbers that an int can hold over the table's range.
+constexpr int kNumberShift = base::kAddressBits - 31;
+constinit base::SparseTable<std::atomic<Descriptor*>, kNumberShift> by_number;
+const void* key_of(int fd) { return reinterpret_cast<const void*>(static_cast<uintptr_t>(fd) << kNumberShift); }
 
 void arm(base::Nanos deadline) TERN_REQUIRES(deadline_lock) {
   if (std::exchange(armed_deadline, deadline) != deadline) poller.set_deadline(deadline);
@@ -99,9 +105,11 @@ bool needs_poller() { return !scheduler.has_poller && (has_io_waiters() || earli
 
 Result<Descriptor*> Descriptor::open(int fd) {
   Descriptor* descriptor = nullptr;
+  std::atomic<Descriptor*>* entry = nullptr;
   {
     const Caller caller;
     ensure_started();
+    entry = &by_number.touch(key_of(fd));
     descriptor = free_descriptors.take();
     if (descriptor == nullptr) {
       const base::LockGuard guard(descriptors_lock);
@@ -117,11 +125,17 @@ Result<Descriptor*> Descriptor::open(int fd) {
   descriptor->drained_at_ = 0;
   for (Side& side : descriptor->sides_) side.deadline = base::kForever;
   descriptor->uses_ = 0;
+  entry->store(descriptor, std::memory_order_release);
   if (const int error = poller.add(fd, descriptor)) {
     descriptor->destroy();
     return std::error_code(error, std::system_category());
   }
   return descriptor;
+}
+
+Descriptor* Descriptor::find(int fd) {
+  const std::atomic<Descriptor*>* const entry = fd >= 0 ? by_number.find(key_of(fd)) : nullptr;
+  return entry != nullptr ? entry->load(std::memory_order_acquire) : nullptr;
 }
 
 void Descriptor::close() {
@@ -141,6 +155,7 @@ void Descriptor::close() {
   base::race_acquire(&uses_);
   poller.remove(fd_);
   if (owns_path) remove_socket_file(fd_);
+  by_number.find(key_of(fd_))->store(nullptr, std::memory_order_release);  // Before the number can be another file's.
   ::close(fd_);
 }
 
@@ -183,41 +198,65 @@ std::error_code Descriptor::obstacle(net::Io io, const Context& context) const {
   return {};
 }
 
-void Descriptor::wait(net::Io io, uint32_t seen, const Context& context) {
-  sleep(side(io), &seen, base::kForever, context);
+ssize_t Descriptor::read_now(std::span<char> buffer, uint32_t seen) {
+  const ssize_t size = recv(fd_, buffer.data(), buffer.size(), 0);
+  if (size > 0 && static_cast<size_t>(size) < buffer.size() && is_tcp) {
+    drained_at_.store(kDrained | seen, std::memory_order_relaxed);
+  }
+  return size;
 }
 
-void Descriptor::pause(base::Nanos time, const Context& context) { sleep(side(net::Io::read), nullptr, time, context); }
+void Descriptor::wait(net::Io io, uint32_t seen, const Context& context) {
+  Watch watch(*this, io, seen);
+  sleep({&watch, 1}, base::kForever, context);
+}
 
-void Descriptor::sleep(Side& side, const uint32_t* seen, base::Nanos limit, const Context& context) {
+void Descriptor::pause(base::Nanos time, const Context& context) {
+  Watch watch(*this, net::Io::read);
+  sleep({&watch, 1}, time, context);
+}
+
+void Descriptor::sleep(std::span<Watch> watches, base::Nanos limit, const Context& context) {
   Channel* const done = context.done_channel();
+  const auto for_each_lock = [&](void (SpinLock::*action)()) {
+    const Descriptor* previous = nullptr;
+    for (const Watch& watch : watches) {
+      if (std::exchange(previous, watch.descriptor) != watch.descriptor) (watch.descriptor->lock_.*action)();
+    }
+    if (done != nullptr) (done->lock.*action)();
+  };
   Caller caller(MayBlock::yes);
-  std::unique_lock guard(lock_);
-  std::unique_lock done_guard = done != nullptr ? std::unique_lock(done->lock) : std::unique_lock<SpinLock>();
-  if ((seen != nullptr && side.edges != *seen) || (uses_ & kClosed) != 0 || (done != nullptr && done->closed)) return;
-
-  Sleeper sleeper(caller, WaitReason::io, this, std::min(limit, side.deadline.load()),
-                  done != nullptr ? Sleeper::Wakers::many : Sleeper::Wakers::one);
-  Waiter on_socket{.sleeper = &sleeper};
-  Waiter on_cancel{.sleeper = &sleeper};
-  side.waiters.push_back(on_socket);
-  if (done != nullptr) {
-    done->receivers.push_back(on_cancel);
-    done_guard.unlock();
+  for_each_lock(&SpinLock::lock);
+  bool has_news = done != nullptr && done->closed;
+  for (const Watch& watch : watches) {
+    const Side& side = watch.descriptor->side(watch.io);
+    has_news |= (watch.seen && side.edges != *watch.seen) || (watch.descriptor->uses_ & kClosed) != 0;
+    limit = std::min(limit, side.deadline.load());
   }
-  guard.unlock();
+  if (has_news) return for_each_lock(&SpinLock::unlock);
+
+  Sleeper sleeper(caller, WaitReason::io, watches.empty() ? nullptr : watches.front().descriptor, limit,
+                  done != nullptr || watches.size() > 1 ? Sleeper::Wakers::many : Sleeper::Wakers::one);
+  for (Watch& watch : watches) {
+    watch.waiter.sleeper = &sleeper;
+    watch.descriptor->side(watch.io).waiters.push_back(watch.waiter);
+  }
+  Waiter on_cancel{.sleeper = &sleeper};
+  if (done != nullptr) done->receivers.push_back(on_cancel);
+  for_each_lock(&SpinLock::unlock);
   ++io_waiters;
   if (caller.processor() == nullptr && !scheduler.has_poller) SchedulerLock().dispatch();
   sleeper.sleep(caller);
   --io_waiters;
 
   if (done != nullptr) {
-    done_guard.lock();
+    const std::lock_guard guard(done->lock);
     done->receivers.remove(on_cancel);
-    done_guard.unlock();
   }
-  guard.lock();
-  side.waiters.remove(on_socket);
+  for (Watch& watch : watches) {
+    const std::lock_guard guard(watch.descriptor->lock_);
+    watch.descriptor->side(watch.io).waiters.remove(watch.waiter);
+  }
 }
 
 void Descriptor::wake(Side& side) {

@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <system_error>
 
@@ -48,6 +49,8 @@ class alignas(base::kCacheLine) Descriptor {
  public:
   // Takes over `fd`, and closes it on failure.
   static Result<Descriptor*> open(int fd);
+  // The one whose file descriptor is `fd`, or null if that is not Tern's.
+  static Descriptor* find(int fd);
   // Wakes the calls that use it, waits for them to leave, and closes the file descriptor.
   void close();
   // Closes it, and frees the record.
@@ -94,10 +97,23 @@ class alignas(base::kCacheLine) Descriptor {
   // Likewise, but waits for `time` instead of an edge.
   void pause(base::Nanos time, const Context& context);
 
+  // One side of a descriptor, among those that a call sleeps on.
+  struct Watch {
+    Watch(Descriptor& watched, net::Io side, std::optional<uint32_t> edges = {})
+        : descriptor(&watched), io(side), seen(edges) {}
+
+    Descriptor* descriptor;
+    net::Io io;
+    std::optional<uint32_t> seen;  // Without it, edges before the sleep do not count.
+    Waiter waiter;
+  };
+  // Like wait() for whichever comes first, or until `limit`. They are sorted by descriptor, the order of locking.
+  static void sleep(std::span<Watch> watches, base::Nanos limit, const Context& context);
+
   void set_deadline(net::Io io, base::Nanos deadline);
 
-  // A TCP read that comes short has emptied the socket, so the next can wait for an edge without trying first.
-  void note_short_read(uint32_t seen) { drained_at_.store(kDrained | seen, std::memory_order_relaxed); }
+  // recv(2). A TCP read that comes short has emptied the socket, so the next can wait for an edge without trying first.
+  ssize_t read_now(std::span<char> buffer, uint32_t seen);
   bool is_drained(uint32_t seen) const {
     return drained_at_.load(std::memory_order_relaxed) == (kDrained | seen) &&
            !irregular_.load(std::memory_order_relaxed);
@@ -124,7 +140,6 @@ class alignas(base::kCacheLine) Descriptor {
 
   Side& side(net::Io io) { return sides_[static_cast<size_t>(io)]; }
   const Side& side(net::Io io) const { return sides_[static_cast<size_t>(io)]; }
-  void sleep(Side& side, const uint32_t* seen, base::Nanos limit, const Context& context);
   void wake(Side& side);
 
   SpinLock lock_;

@@ -1,5 +1,4 @@
 // Sockets, on loopback.
-#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -8,34 +7,14 @@
 #include <string>
 #include <vector>
 
-#include "sched/support.h"
+#include "helpers/sockets.h"
+#include "net/socket_address.h"
 
 namespace tern::test {
 namespace {
 
 using net::Conn;
 using net::Listener;
-
-// More than the kernel buffers.
-constexpr size_t kFlood = size_t{32} << 20;
-
-struct Pair {
-  explicit Pair(const std::string& address = "127.0.0.1:0") {
-    const Listener listener = *net::listen(address);
-    client = *net::dial(listener.address());
-    server = *listener.accept();
-  }
-
-  Conn client;
-  Conn server;
-};
-
-std::string read_all(const Conn& conn) {
-  std::string text;
-  std::array<char, 16384> buffer;
-  while (const size_t size = *conn.read(buffer)) text.append(buffer.data(), size);
-  return text;
-}
 
 std::string unique_name() { return "tern-net-test-" + std::to_string(getpid()); }
 
@@ -61,8 +40,37 @@ TEST(Net, TransfersOverIpv4) { expect_transfer("127.0.0.1:0"); }
 TEST(Net, TransfersOverAnAbstractSocket) { expect_transfer("unix:@" + unique_name()); }
 
 TEST(Net, TransfersOverIpv6) {
-  if (!net::listen("[::1]:0")) GTEST_SKIP() << "this machine has no IPv6 loopback";
+  if (!has_ipv6()) GTEST_SKIP() << "this machine has no IPv6 loopback";
   expect_transfer("[::1]:0");
+}
+
+TEST(Net, EveryWildcardTakesBothFamilies) {
+  if (!has_ipv6()) GTEST_SKIP() << "this machine has no IPv6 loopback";
+  for (const char* wildcard : {":0", "0.0.0.0:0", "[::]:0"}) {
+    const Listener listener = *net::listen(wildcard);
+    const std::string port = port_in(listener.address());
+    EXPECT_EQ(listener.address(), "[::]" + port);
+    for (const std::string host : {"127.0.0.1", "[::1]"}) {
+      const Conn client = *net::dial(host + port);
+      const Conn server = *listener.accept();
+      EXPECT_EQ(server.local_address(), host + port);
+      EXPECT_EQ(server.remote_address(), client.local_address());
+    }
+  }
+  EXPECT_TRUE(net::listen("127.0.0.1:0")->address().starts_with("127.0.0.1:"));
+}
+
+// So a listener's address can be dialled on a machine whose loopback has no IPv6.
+TEST(Net, DiallingTheIpv6WildcardFallsBackToIpv4) {
+  const auto addresses = *sched::resolve("[::]:1", sched::Transport::stream, sched::Purpose::dial, {});
+  ASSERT_EQ(addresses.size(), 2);
+  EXPECT_EQ(addresses[0].text() + ' ' + addresses[1].text(), "[::]:1 0.0.0.0:1");
+}
+
+TEST(Net, AListenerHasADeadlineToo) {
+  const Listener listener = *net::listen("127.0.0.1:0");
+  listener.set_deadline(Clock::now() + 1ms);
+  EXPECT_EQ(listener.accept().error(), Error::deadline_exceeded);
 }
 
 TEST(Net, AUnixListenerOwnsItsFileAndNobodyElses) {
@@ -79,7 +87,7 @@ TEST(Net, LooksUpNames) {
   on_both([] {
     EXPECT_EQ(std::ranges::count(*net::lookup_host("localhost"), "127.0.0.1"), 1);
     const Listener listener = *net::listen("localhost:0");
-    const std::string port = listener.address().substr(listener.address().rfind(':'));
+    const std::string port = port_in(listener.address());
     EXPECT_EQ(listener.address(), "127.0.0.1" + port);
     EXPECT_TRUE(net::dial("localhost" + port));
     EXPECT_TRUE(net::dial(port));
@@ -228,23 +236,6 @@ TEST(Net, AcceptOutlastsAShortageOfDescriptors) {
   EXPECT_EQ(listener.accept(Context().with_timeout(5ms)).error(), Error::deadline_exceeded);
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &before), 0);
   EXPECT_EQ(read_all(client), "served");
-}
-
-TEST(WaitFd, WaitsForADescriptorOfTheCallers) {
-  on_both([] {
-    int ends[2];
-    ASSERT_EQ(pipe2(ends, O_CLOEXEC), 0);
-    EXPECT_TRUE(net::wait_fd(ends[1], net::Io::write));
-    EXPECT_EQ(net::wait_fd(ends[0], net::Io::read, Context().with_timeout(1ms)).error(), Error::deadline_exceeded);
-    WaitGroup group;
-    for (int i = 0; i < 2; ++i) group.go([&] { EXPECT_TRUE(net::wait_fd(ends[0], net::Io::read)); });
-    await_status("IO wait", 2);
-    EXPECT_EQ(write(ends[1], "x", 1), 1);
-    group.wait();
-    close(ends[0]);
-    close(ends[1]);
-    EXPECT_EQ(net::wait_fd(-1, net::Io::read).error(), std::errc::bad_file_descriptor);
-  });
 }
 
 }  // namespace
