@@ -93,18 +93,27 @@ inline ptrdiff_t count_entries(const char* directory) {
 inline ptrdiff_t count_descriptors() { return count_entries("/proc/self/fd"); }
 inline ptrdiff_t count_threads() { return count_entries("/proc/self/task"); }
 
+// For gRPC, whose threads open other descriptors when they please.
+inline ptrdiff_t count_sockets() {
+  return std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/fd"), [](const auto& entry) {
+    std::error_code has_closed;
+    return entry.is_socket(has_closed);
+  });
+}
+
 // Expects no more goroutines and descriptors at its end than at its start, once things have settled.
 class NoLeaks {
  public:
+  explicit NoLeaks(ptrdiff_t (*count)() = count_descriptors) : count_(count) {}
   ~NoLeaks() {
     EXPECT_TRUE(eventually([&] { return num_goroutines() <= goroutines_; })) << num_goroutines() << " goroutines";
-    EXPECT_TRUE(eventually([&] { return count_descriptors() <= descriptors_; }))
-        << count_descriptors() - descriptors_ << " more descriptors";
+    EXPECT_TRUE(eventually([&] { return count_() <= descriptors_; })) << count_() - descriptors_ << " more descriptors";
   }
 
  private:
   size_t goroutines_ = num_goroutines();
-  ptrdiff_t descriptors_ = count_descriptors();
+  ptrdiff_t (*count_)();
+  ptrdiff_t descriptors_ = count_();
 };
 
 }  // namespace tern::test
