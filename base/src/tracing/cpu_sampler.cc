@@ -20,6 +20,7 @@ namespace {
 std::atomic<StackTable*> table{nullptr};
 std::atomic<int> handlers_running{0};
 CpuSampler::GoroutineName name_of_goroutine = nullptr;
+CpuSampler::Tagger tag_of_sample = nullptr;
 
 size_t capture_sample(std::span<uintptr_t> frames, const void* context) {
   if (!has_tsan()) return capture_interrupted_stack(frames, context);
@@ -38,7 +39,8 @@ void take_sample(StackTable& samples, const void* context, int periods) {
   std::array<char, 16> thread_name{};
   const bool in_goroutine = name_of_goroutine(name);
   if (!in_goroutine && prctl(PR_GET_NAME, thread_name.data()) == 0) name = thread_name.data();
-  samples.intern(frames, name, in_goroutine ? CpuSampler::kGoroutine : CpuSampler::kThread).counters[0] += periods;
+  const uint64_t runner = in_goroutine ? CpuSampler::kGoroutine : CpuSampler::kThread;
+  samples.intern(frames, name, runner | (tag_of_sample != nullptr ? tag_of_sample(samples) : 0)).counters[0] += periods;
 }
 
 void on_timer(int /*signal*/, siginfo_t* info, void* context) {
@@ -60,8 +62,10 @@ bool CpuSampler::is_possible() {
 }
 
 // The handler stays for good, because a thread that blocks the signal may yet get one.
-CpuSampler::CpuSampler(StackTable& samples, Nanos period, GoroutineName goroutine_name) : period_(period) {
+CpuSampler::CpuSampler(StackTable& samples, Nanos period, GoroutineName goroutine_name, Tagger tagger)
+    : period_(period) {
   name_of_goroutine = goroutine_name;
+  tag_of_sample = tagger;
   table = &samples;
 
   struct sigaction action{};

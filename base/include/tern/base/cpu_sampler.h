@@ -16,15 +16,18 @@ namespace tern::base {
 // There may be only one at a time.
 class CpuSampler {
  public:
-  // The tag of a record, whose label is the name of the one or the other. Its first counter counts periods.
+  // The lowest bit of a record's tag. Its label is the name of the one or the other, and its first counter counts
+  // periods.
   enum Runner : uint8_t { kThread, kGoroutine };
   // Called in the signal handler. False on a plain thread.
   using GoroutineName = bool (*)(std::string_view& name);
+  // Likewise. It gives the other bits of the tag, and may add to the table.
+  using Tagger = uint64_t (*)(StackTable& samples);
 
   // False if the program uses SIGPROF itself.
   static bool is_possible();
 
-  CpuSampler(StackTable& samples, Nanos period, GoroutineName goroutine_name);
+  CpuSampler(StackTable& samples, Nanos period, GoroutineName goroutine_name, Tagger tagger = nullptr);
   ~CpuSampler();
   CpuSampler(const CpuSampler&) = delete;
   CpuSampler& operator=(const CpuSampler&) = delete;
