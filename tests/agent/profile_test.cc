@@ -213,7 +213,7 @@ TEST(Profile, TheProgramsOwnSigprofHandlerIsLeftAlone) {
   EXPECT_EQ(std::signal(SIGPROF, SIG_DFL), handler);
 }
 
-TEST(Profile, CpuSamplingSurvivesExceptionsSwitchesAndCycles) {
+TEST(Profile, CpuSamplingSurvivesExceptionsSwitchesLabelsAndCycles) {
   auto recording = Recording::start(ProfileKind::cpu);
   const auto end = Clock::now() + 1s;
   std::atomic<int> caught = 0;
@@ -221,6 +221,8 @@ TEST(Profile, CpuSamplingSurvivesExceptionsSwitchesAndCycles) {
   for (int i = 0; i < 8; ++i) {
     group.go([&] {
       while (Clock::now() < end) {
+        const Labels labels({{"caught", std::to_string(caught)}});
+        WaitGroup().go([] {});
         try {
           throw make<Planted<2048>>();
         } catch (const Ptr<Planted<2048>>&) {

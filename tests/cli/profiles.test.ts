@@ -111,9 +111,25 @@ test("CPU time goes to the right goroutine, though they switch thousands of time
   const labelled = await samples("-tagfocus=goroutine=long");
   assert.ok(labelled.cum("shop::spin_long") > 0.97 * long && labelled.cum("shop::spin_short") < 0.03 * short);
 
+  const tenant = await samples("-tagfocus=tenant=^a$");
+  assert.ok(tenant.cum("shop::spin_long") > 0.97 * long && tenant.cum("shop::spin_short") < 0.03 * short);
+  const route = await samples("-tagfocus=route=/cart");
+  assert.ok(route.cum("shop::spin_long") + route.cum("shop::spin_short") > 0.97 * (long + short));
+
   const file = `${temporaryDirectory(t)}/by-the-library`;
   assert.equal(await service.ask(`profile ${file}`), "done");
   assert.ok((await top(t, file)).cum("shop::spin_long") > 0);
+});
+
+test("a goroutine profile has the labels that each goroutine inherited, as text", GO, async (t) => {
+  const service = await Service.start(t);
+  await service.ask("spin");
+  await service.ask("park 3");
+  const tags = await goTool(t, "pprof", "-tags", await save(t, service.pid, "goroutine"));
+  assert.match(tags, /route: Total 2\b.*\n +2\b.*: \/cart$/m);
+  assert.match(tags, /tenant: Total 2\b.*\n(.*\n)* +1\b.*: a$/m);
+  const text = await tern(t, ["profile", service.pid, "goroutine", "--debug", "1"]).output();
+  assert.ok(text.includes('# labels: {"goroutine":"short", "route":"/cart", "tenant":"\\"b\\"\\x0a"}\n'), text);
 });
 
 test("a dump past gRPC's 4 MiB arrives whole, with names as text", GO, async (t) => {

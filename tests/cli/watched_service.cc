@@ -5,7 +5,7 @@
 //   gogc N      sets GOGC, and answers with the old value
 //   plant       allocates 2 GiB of managed objects and 2 GiB of malloc blocks, each at a site of its own
 //   park N      starts N goroutines, with a hostile name, that wait for good
-//   spin        starts two goroutines that take turns on the CPU, one three times as long as the other
+//   spin        starts two goroutines that take turns on the CPU, one three times as long as the other, with labels
 //   work        starts a little of everything that a trace shows
 //   profile P   writes a CPU profile of half a second to the path P, by the library
 #include <array>
@@ -156,7 +156,9 @@ std::string answer(const std::string& command) {
     plant_blocks();
   }
   if (command == "spin") {
+    const tern::Labels outer({{"route", "/cart"}, {"tenant", "a"}});
     tern::go({.name = "long"}, spin_long);
+    const tern::Labels inner({{"tenant", "\"b\"\n"}});
     tern::go({.name = "short"}, spin_short);
   }
   if (command == "park") {

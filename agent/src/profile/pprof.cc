@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "profile/profile.h"
+#include "tern/sched/internal/profiling.h"
 #include "tern/support/error.h"
 #include "tern/v1/pprof.pb.h"
 
@@ -68,15 +69,20 @@ class Builder {
     }
     const bool is_malloc = sample.object_size != 0 && sample.stack->label().empty();
     if (const std::string text = is_malloc ? "malloc" : sample.label(); !text.empty()) {
-      pprof::Label& label = *out.add_label();
-      label.set_key(string(sample.label_key));
-      label.set_str(string(text));
+      add_label(out, sample.label_key, text);
     }
+    for (const auto& [key, value] : sched::decode_labels(sample.user_labels)) add_label(out, key, value);
     if (sample.object_size != 0) {
       pprof::Label& label = *out.add_label();
       label.set_key(string("bytes"));
       label.set_num(sample.object_size);
     }
+  }
+
+  void add_label(pprof::Sample& out, std::string_view key, std::string_view value) {
+    pprof::Label& label = *out.add_label();
+    label.set_key(string(std::string(key)));
+    label.set_str(string(std::string(value)));
   }
 
   // `frames` are at one address.

@@ -31,6 +31,7 @@ struct Profile {
     std::array<int64_t, 4> values;  // One for each type.
     const char* label_key = "";     // Of the record's label.
     int64_t object_size = 0;
+    std::string_view user_labels{};  // For sched::decode_labels.
   };
 
   ProfileKind kind;

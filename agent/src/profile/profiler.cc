@@ -35,6 +35,21 @@ struct ScratchTable : base::StackTable {
   ~ScratchTable() { clear(); }
 };
 
+// A goroutine's Labels get a record of their own, whose address tags its stack. That leaves CpuSampler its bit.
+uint64_t tag_for_labels(base::StackTable& table, std::string_view labels) {
+  return labels.empty() ? 0 : reinterpret_cast<uintptr_t>(&table.intern({}, labels));
+}
+
+uint64_t tag_for_running_labels(base::StackTable& table) {
+  std::array<char, sched::kMaxLabelText> buffer;
+  return tag_for_labels(table, sched::running_labels(buffer));
+}
+
+std::string_view labels_of(const base::StackRecord& stack) {
+  const uintptr_t address = stack.tag() & ~uint64_t{base::CpuSampler::kGoroutine};
+  return address != 0 ? reinterpret_cast<const base::StackRecord*>(address)->label() : std::string_view();
+}
+
 std::unique_lock<std::mutex> exclusive(std::mutex& mutex, const std::string& what) {
   std::unique_lock lock(mutex, std::try_to_lock);
   if (!lock) throw Error(what + " is being taken already; try again when it ends", std::errc::device_or_resource_busy);
@@ -125,7 +140,7 @@ std::vector<GoroutineEntry> list_goroutines(base::StackTable& stacks) {
     auto& [table, entries] = *static_cast<Listing*>(argument);
     if (goroutine.is_runtime || entries.size() == entries.capacity()) return;
     entries.push_back({goroutine.id, goroutine.parent_id, goroutine.spawn_site, goroutine.status(), goroutine.pinned,
-                       &table.intern(goroutine.frames, goroutine.name)});
+                       &table.intern(goroutine.frames, goroutine.name, tag_for_labels(table, goroutine.labels))});
   };
   sched::for_each_goroutine(visit, &listing);
   // One that started during the walk was seen twice.
@@ -142,7 +157,10 @@ Profile goroutine_profile(base::StackTable& stacks) {
                   .hide = Hide::runtime};
   std::unordered_map<const base::StackRecord*, int64_t> counts;
   for (const GoroutineEntry& goroutine : list_goroutines(stacks)) ++counts[goroutine.stack];
-  for (const auto& [stack, count] : counts) profile.samples.push_back({stack, {count}, "goroutine"});
+  for (const auto& [stack, count] : counts) {
+    profile.samples.push_back(
+        {.stack = stack, .values = {count}, .label_key = "goroutine", .user_labels = labels_of(*stack)});
+  }
   return profile;
 }
 
@@ -188,7 +206,7 @@ Profile cpu_profile(base::StackTable& stacks, const Rest& rest) {
   const base::Nanos began = base::now();
   base::Nanos used = -base::process_cpu_time();
   {
-    base::CpuSampler sampler(stacks, kCpuPeriod, sched::running_goroutine_name);
+    base::CpuSampler sampler(stacks, kCpuPeriod, sched::running_goroutine_name, tag_for_running_labels);
     do {
       sampler.follow_threads();
     } while (rest(kStep));
@@ -199,8 +217,12 @@ Profile cpu_profile(base::StackTable& stacks, const Rest& rest) {
   base::Nanos missed = used;
   stacks.for_each([&](const base::StackRecord& record) {
     const int64_t periods = record.counters[0];
-    const char* const key = record.tag() == base::CpuSampler::kGoroutine ? "goroutine" : "thread";
-    if (periods != 0) profile.samples.push_back({&record, {periods, periods * kCpuPeriod}, key});
+    const char* const key = (record.tag() & base::CpuSampler::kGoroutine) != 0 ? "goroutine" : "thread";
+    if (periods == 0) return;
+    profile.samples.push_back({.stack = &record,
+                               .values = {periods, periods * kCpuPeriod},
+                               .label_key = key,
+                               .user_labels = labels_of(record)});
     missed -= periods * kCpuPeriod;
   });
   if (missed > used / 10 + 10 * kCpuPeriod) {

@@ -5,6 +5,7 @@
 
 #include "profile/profile.h"
 #include "tern/heap/sampling.h"
+#include "tern/sched/internal/profiling.h"
 #include "tern/support/text.h"
 
 namespace tern::agent {
@@ -47,6 +48,25 @@ std::string counts(const Profile& profile, const Profile::Sample& sample) {
   return format("%" PRId64 " %" PRId64, sample.values[1], sample.values[0]);
 }
 
+std::string quoted(std::string_view text) {
+  std::string escaped;
+  for (const char byte : text) {
+    if (byte == '"' || byte == '\\') escaped += '\\';
+    escaped += byte;
+  }
+  return '"' + support::printable(escaped) + '"';
+}
+
+std::string label_line(const Profile::Sample& sample) {
+  std::string pairs;
+  const auto add = [&](std::string_view key, std::string_view value) {
+    pairs += (pairs.empty() ? "" : ", ") + quoted(key) + ':' + quoted(value);
+  };
+  if (!sample.stack->label().empty()) add(sample.label_key, sample.label());
+  for (const auto& [key, value] : sched::decode_labels(sample.user_labels)) add(key, value);
+  return pairs.empty() ? "" : "# labels: {" + pairs + "}\n";
+}
+
 std::string position(const Frame& frame) {
   return format("%s:%d", frame.file.empty() ? "?" : frame.file.c_str(), frame.line);
 }
@@ -79,11 +99,7 @@ std::string to_text(const Profile& profile) {
       rows += format("#\t0x%zx\t%s+0x%zx\t%s\n", frame->address, frame->name.c_str(), frame->offset,
                      position(*frame).c_str());
     }
-    text += '\n';
-    if (!sample.stack->label().empty()) {
-      text += format("# labels: {\"%s\":\"%s\"}\n", sample.label_key, support::printable(sample.label()).c_str());
-    }
-    text += rows + '\n';
+    text += '\n' + label_line(sample) + rows + '\n';
   }
   return text;
 }
