@@ -94,7 +94,7 @@ struct Processor;
 // Ends the goroutine's life, after its closure's. `processor` is the caller's, or null.
 void retire_goroutine(Processor* processor, Goroutine& goroutine);
 
-// Runs and destroys the closure, and then the goroutine's Locals. Called on the goroutine, outside any scope.
+// Runs and destroys the closure. Called on the goroutine, outside any scope.
 void run_closure(Goroutine& goroutine);
 
 // Starts a goroutine that num_goroutines() leaves out.

@@ -43,8 +43,6 @@ void await_readers(const std::atomic<Locals*>& locals) {
   while (readers_of(locals) != 0 && !base::is_forked_child()) base::yield_cpu();
 }
 
-Locals* own_locals() { return locals_of(current_goroutine()).load(std::memory_order_relaxed); }
-
 Locals& ensure_locals() {
   Goroutine* const goroutine = current_goroutine();
   std::atomic<Locals*>& locals = locals_of(goroutine);
@@ -116,7 +114,9 @@ void DiscardLocals::operator()(Locals* locals) const {
   delete locals;
 }
 
-Inheritance bequeath(const Locals& parent) {
+Inheritance bequeath() {
+  if (own_locals() == nullptr) return nullptr;
+  const Locals& parent = *own_locals();
   Inheritance child;
   LocalValue** link = nullptr;
   const auto ensure_child = [&] {

@@ -15,6 +15,8 @@ TERN_INLINE std::atomic<Locals*>& locals_of(Goroutine* goroutine_or_this_thread)
   return goroutine_or_this_thread != nullptr ? goroutine_or_this_thread->locals : thread_state()->locals;
 }
 
+TERN_INLINE Locals* own_locals() { return locals_of(current_goroutine()).load(std::memory_order_relaxed); }
+
 struct DiscardLocals {
   void operator()(Locals* locals) const;
 };
@@ -22,7 +24,7 @@ struct DiscardLocals {
 using Inheritance = std::unique_ptr<Locals, DiscardLocals>;
 
 // Copies what `go` passes on. Null if there is nothing. It runs users' code, so call it outside any scope.
-Inheritance bequeath(const Locals& parent);
+Inheritance bequeath();
 
 // Destroys the caller's own, which are not null. Likewise outside any scope.
 void end_locals(std::atomic<Locals*>& locals);

@@ -102,16 +102,9 @@ using OutsideClosure = std::unique_ptr<void, FreeClosure>;
   return block.release();
 }
 
-enum class Origin : uint8_t {
-  program,   // It inherits from the caller.
-  callback,  // The caller only happens to be the one that set it off.
-  runtime,
-};
-
+// Takes `inheritance`, which may be null, unless it throws.
 TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group,
-                       const void* site, Origin origin) {
-  const bool is_runtime = origin == Origin::runtime;
-  Goroutine* const parent = current_goroutine();
+                       const void* site, bool is_runtime, Inheritance* inheritance = nullptr) {
   // What may throw comes first. ThreadSanitizer would take a reused record for shared data.
   const bool fits = type.moves_safely && type.size <= Goroutine::kClosureSize && type.alignment <= kClosureAlignment &&
                     !base::has_tsan();
@@ -119,13 +112,12 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
   const uint8_t stack_class = options != nullptr || closure_room != 0
                                   ? stack_class_for(options != nullptr ? options->stack_size : 0, closure_room)
                                   : kDefaultStackClass;
-  const Locals* const locals = origin == Origin::program ? locals_of(parent).load(std::memory_order_relaxed) : nullptr;
-  Inheritance inheritance = locals != nullptr ? bequeath(*locals) : nullptr;
   void* const outside = fits ? nullptr : move_outside(type, closure);
   if (group != nullptr) group->add(1);
 
   const Caller caller;
   Goroutine& goroutine = new_record(caller.processor(), is_runtime);
+  const Goroutine* const parent = current_goroutine();
   goroutine.closure_type = &type;
   goroutine.group = group;
   goroutine.parent_id = parent != nullptr ? parent->id : 0;
@@ -133,9 +125,7 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
   goroutine.stack_class = stack_class;
   goroutine.closure_is_inline = fits;
   goroutine.name_length = 0;
-  if (inheritance) [[unlikely]] {
-    goroutine.locals.store(inheritance.release(), std::memory_order_release);
-  }
+  if (inheritance != nullptr) goroutine.locals.store(inheritance->release(), std::memory_order_release);
   if (options != nullptr) goroutine.set_name(options->name);
   if (!fits) {
     goroutine.outside_closure = outside;
@@ -145,6 +135,13 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
   }
   goroutine.on_create();
   is_runtime ? enqueue_first(goroutine) : enqueue(caller.processor(), goroutine, Turn::newborn);
+}
+
+// Out of line, so that a creator without Locals pays one test for them.
+[[gnu::noinline]] void start_heir(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group,
+                                  const void* site) {
+  Inheritance inheritance = bequeath();
+  start(type, closure, options, group, site, false, &inheritance);
 }
 
 size_t thread_sized_stack() {
@@ -168,12 +165,15 @@ void Goroutine::set_name(std::string_view text) {
 }
 
 [[gnu::noinline]] void spawn(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group) {
-  start(type, closure, options, group, __builtin_return_address(0), Origin::program);
+  if (own_locals() != nullptr) [[unlikely]] {
+    return start_heir(type, closure, options, group, __builtin_return_address(0));
+  }
+  start(type, closure, options, group, __builtin_return_address(0), false);
 }
 
 [[gnu::noinline]] void spawn_runtime_goroutine(const char* name, void (*body)()) {
   const GoOptions options{.stack_size = thread_sized_stack(), .name = name};
-  start(Closure<void (*)()>::kType, &body, &options, nullptr, __builtin_return_address(0), Origin::runtime);
+  start(Closure<void (*)()>::kType, &body, &options, nullptr, __builtin_return_address(0), true);
 }
 
 [[gnu::noinline]] void run_main(void (*body)(void*), void* argument) {
@@ -183,7 +183,7 @@ void Goroutine::set_name(std::string_view text) {
     body(argument);
   };
   WaitGroup group;
-  start(Closure<decltype(main)>::kType, &main, &options, &group, __builtin_return_address(0), Origin::program);
+  start_heir(Closure<decltype(main)>::kType, &main, &options, &group, __builtin_return_address(0));
 }
 
 void share_task(const Ptr<Task>& task) { base::race_release(task.get()); }
@@ -193,21 +193,17 @@ void share_task(const Ptr<Task>& task) { base::race_release(task.get()); }
     base::race_acquire(task.get());
     task->run(*task);
   };
-  start(Closure<decltype(call)>::kType, &call, nullptr, nullptr, __builtin_return_address(0), Origin::callback);
+  start(Closure<decltype(call)>::kType, &call, nullptr, nullptr, __builtin_return_address(0), false);
 }
 
 void run_closure(Goroutine& goroutine) {
   const ClosureType& type = *goroutine.closure_type;
   if (goroutine.closure_is_inline) [[likely]] {
-    type.run(goroutine.closure);
-  } else {
-    const OutsideClosure block(goroutine.outside_closure, {&type});
-    base::race_acquire(block.get());
-    type.run(block.get());
+    return type.run(goroutine.closure);
   }
-  if (goroutine.locals.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
-    end_locals(goroutine.locals);
-  }
+  const OutsideClosure block(goroutine.outside_closure, {&type});
+  base::race_acquire(block.get());
+  type.run(block.get());
 }
 
 void retire_goroutine(Processor* processor, Goroutine& goroutine) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/caller.h"
+#include "core/locals.h"
 #include "core/preempt.h"
 #include "report/report.h"
 
@@ -147,7 +148,11 @@ void goroutine_main(void* first_worker) {
   finish_switch(*worker, &stack);
   for (;;) {
     leave_scheduler(*worker);
-    run_closure(*stack.goroutine.load(std::memory_order_relaxed));
+    Goroutine& goroutine = *stack.goroutine.load(std::memory_order_relaxed);
+    run_closure(goroutine);
+    if (goroutine.locals.load(std::memory_order_relaxed) != nullptr) [[unlikely]] {
+      end_locals(goroutine.locals);
+    }
     // Or the next goroutine's uninitialised locals would keep this one's objects alive.
     base::scrub_stack(stack.bounds.low);
     worker = &exit_goroutine(stack);
