@@ -8,9 +8,9 @@
 #include <new>
 
 #include "core/caller.h"
+#include "core/cut_text.h"
 #include "core/locals.h"
 #include "core/monitor.h"
-#include "core/utf8.h"
 #include "tern/base/fatal.h"
 #include "tern/sched/sync.h"
 
@@ -165,7 +165,7 @@ void Goroutine::set_name(std::string_view text) {
 }
 
 [[gnu::noinline]] void spawn(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group) {
-  if (own_locals() != nullptr) [[unlikely]] {
+  if (own_locals() != nullptr && (options == nullptr || options->inherits)) [[unlikely]] {
     return start_heir(type, closure, options, group, __builtin_return_address(0));
   }
   start(type, closure, options, group, __builtin_return_address(0), false);

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <climits>
 
-#include "core/utf8.h"
+#include "core/cut_text.h"
 #include "tern/sched/internal/profiling.h"
 
 namespace tern::sched {

@@ -77,6 +77,19 @@ TEST(Local, ACallbackInheritsNothingFromWhoeverSetsItOff) {
   });
 }
 
+TEST(Local, AGoroutineMayDeclineItsInheritance) {
+  run([] {
+    *request_id = "the first request's";
+    const Labels labels({{"route", "/cart"}});
+    WaitGroup().go({.inherits = false}, [] {
+      EXPECT_EQ(request_id.get(), nullptr);
+      std::array<char, sched::kMaxLabelText> buffer;
+      EXPECT_EQ(sched::running_labels(buffer), "");
+    });
+    WaitGroup().go({.name = "heir"}, [] { EXPECT_EQ(*request_id, "the first request's"); });
+  });
+}
+
 TEST(Local, ACopyThatThrowsStartsNothingAndLeaksNothing) {
   struct Uncopyable {
     Uncopyable() = default;

@@ -14,6 +14,7 @@ namespace tern {
 struct GoOptions {
   size_t stack_size = 0;    // At least this many bytes, up to 1 GiB. Zero means TERN_STACK, 8 MiB by default.
   std::string_view name{};  // Shown in reports and profiles. It is copied, and cut at 47 bytes.
+  bool inherits = true;     // The creator's Labels and inherited Locals. Not for a worker that outlives the request.
 };
 
 // Calls `function` on a new goroutine, with copies of `arguments`. An exception that escapes it ends the process. Raw
