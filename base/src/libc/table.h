@@ -3,6 +3,7 @@
 // A row gives the name, and what the wrapper does around the call:
 //   waits      Counts as blocking(): no signal of Tern's ends it, and the processor may move on. See waits.h.
 //   sleeps     The same, for a wait that ends by itself.
+//   uses_socket, polls                    Like waits, unless the socket is non-blocking or the timeout is zero.
 //   jumps      Ends the waits that a signal handler jumps out of.
 //   takes, tries, gives_up, runs_once     Keep count of the locks that a goroutine holds. See locks.h.
 //   spawns, runs_shell, execs             Give a new program the limit on open files that Tern found. See children.h.
@@ -21,8 +22,8 @@
   ROW(sigwait, waits)                               \
   ROW(sigwaitinfo, waits)                           \
   ROW(sigtimedwait, waits)                          \
-  ROW(poll, waits)                                  \
-  ROW(__poll_chk, waits)                            \
+  ROW(poll, polls)                                  \
+  ROW(__poll_chk, polls)                            \
   ROW(ppoll, waits)                                 \
   ROW(__ppoll_chk, waits)                           \
   ROW(select, waits)                                \
@@ -46,17 +47,17 @@
   ROW(flock, waits)                                 \
   ROW(accept, waits)                                \
   ROW(accept4, waits)                               \
-  ROW(connect, waits)                               \
-  ROW(recv, waits)                                  \
-  ROW(__recv_chk, waits)                            \
-  ROW(recvfrom, waits)                              \
-  ROW(__recvfrom_chk, waits)                        \
-  ROW(recvmsg, waits)                               \
-  ROW(recvmmsg, waits)                              \
-  ROW(send, waits)                                  \
-  ROW(sendto, waits)                                \
-  ROW(sendmsg, waits)                               \
-  ROW(sendmmsg, waits)                              \
+  ROW(connect, uses_socket)                         \
+  ROW(recv, uses_socket)                            \
+  ROW(__recv_chk, uses_socket)                      \
+  ROW(recvfrom, uses_socket)                        \
+  ROW(__recvfrom_chk, uses_socket)                  \
+  ROW(recvmsg, uses_socket)                         \
+  ROW(recvmmsg, uses_socket)                        \
+  ROW(send, uses_socket)                            \
+  ROW(sendto, uses_socket)                          \
+  ROW(sendmsg, uses_socket)                         \
+  ROW(sendmmsg, uses_socket)                        \
   ROW(sendfile, waits)                              \
   ROW(sendfile64, waits)                            \
   ROW(splice, waits)                                \

@@ -1,9 +1,11 @@
 #include "libc/waits.h"
 
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 
+#include <cerrno>
 #include <csignal>
 #include <optional>
 
@@ -109,11 +111,28 @@ bool is_wait(Word number, Word operation) {
          number == kEpollPwait2 || number == kFutexWaitv;
 }
 
+bool passes_unseen(const Thread& thread) {
+  return thread.in_runtime() || NoPreemptScope::is_active() || !Registry::has_its_threads();
+}
+
 }  // namespace
 
 Word wait_in(const Call& call, BlockingCall::Kind kind) {
-  const bool passes = Thread::current()->in_runtime() || NoPreemptScope::is_active() || !Registry::has_its_threads();
-  return passes ? call.forward() : Wait(call, kind).run();
+  return passes_unseen(*Thread::current()) ? call.forward() : Wait(call, kind).run();
+}
+
+Word uses_socket(const Call& call) {
+  if (Thread::current() == nullptr || passes_unseen(*Thread::current())) return call.forward();
+  // A failure sets every bit, and the call then fails in the same way.
+  const bool can_wait = (fcntl(static_cast<int>(call.arguments[0]), F_GETFL) & O_NONBLOCK) == 0;
+  return can_wait ? wait_in(call, BlockingCall::Kind::waits) : call.forward();
+}
+
+Word polls(const Call& call) {
+  if (static_cast<int>(call.arguments[2]) != 0) return waits(call);
+  const Word result = call.forward();
+  // Even without a timeout, a signal makes it fail. None of Tern's reaches the second try.
+  return static_cast<int>(result) < 0 && errno == EINTR ? waits(call) : result;
 }
 
 Word jumps(const Call& call) {

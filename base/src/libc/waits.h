@@ -18,6 +18,12 @@ TERN_INLINE Word sleeps(const Call& call) {
   return Thread::current() != nullptr ? wait_in(call, BlockingCall::Kind::sleeps) : call.forward();
 }
 
+// An event loop makes these calls by the million, and they never wait. But some are slow, since a send runs the network
+// stack and a busy kernel switches threads in any. Each that the scheduler took for a wait would cost hundreds of
+// hand-offs, beside which asking the kernel is cheap.
+Word uses_socket(const Call& call);
+Word polls(const Call& call);
+
 // syscall, for the waits that libc has no function for. std::future, std::latch and std::atomic use a futex.
 Word may_wait(const Call& call);
 

@@ -91,6 +91,28 @@ TEST(Waits, SleepsRunTheirTime) {
   EXPECT_EQ(run([] { return ::sleep(1); }), 0);
 }
 
+TEST(Waits, CallsThatCannotWaitKeepTheirProcessorAndAreNotInterrupted) {
+  int ends[2];
+  ASSERT_EQ(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
+  const auto exchange = [&] {
+    pollfd request{.fd = ends[1], .events = POLLIN, .revents = 0};
+    char byte = 0;
+    return send(ends[0], "x", 1, 0) == 1 && recv(ends[1], &byte, 1, 0) == 1 && poll(&request, 1, 0) == 0;
+  };
+  run([&] {
+    // Too few for the scheduler to learn that they are quick. The monitor may take the processor now and then.
+    const uint64_t before = sched::scheduler_stats().handoffs;
+    for (int i = 0; i < 200; ++i) sleep(1us), exchange();
+    EXPECT_LT(sched::scheduler_stats().handoffs - before, 200U);
+
+    const ConstantCollection collecting;
+    for (const uint64_t cycles = mem_stats().num_gc; mem_stats().num_gc < cycles + 30;) {
+      for (int i = 0; i < 100; ++i) ASSERT_TRUE(exchange()) << strerror(errno);
+    }
+  });
+  close(ends[0]), close(ends[1]);
+}
+
 TEST(Waits, PollsRunTheirTime) {
   const int epoll = epoll_create1(EPOLL_CLOEXEC);
   epoll_event event{};
