@@ -42,6 +42,9 @@ class Collector {
   ~Collector() {
     curl_easy_setopt(easy_, CURLOPT_WRITEFUNCTION, static_cast<curl_write_callback>(nullptr));
     curl_easy_setopt(easy_, CURLOPT_WRITEDATA, stdout);
+    // curl's defaults, in place of what the loop chose.
+    curl_easy_setopt(easy_, CURLOPT_BUFFERSIZE, long{CURL_MAX_WRITE_SIZE});
+    curl_easy_setopt(easy_, CURLOPT_UPLOAD_BUFFERSIZE, 64L << 10);
   }
   Collector(const Collector&) = delete;
   Collector& operator=(const Collector&) = delete;

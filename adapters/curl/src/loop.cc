@@ -6,6 +6,7 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <bit>
 #include <mutex>
 #include <new>
 #include <utility>
@@ -127,8 +128,26 @@ void Loop::start(Transfer& transfer) {
     return;
   }
   if (sharing_ == Sharing::alone) progress_due_ = Clock::now() + kProgressInterval;
+  if (sharing_ == Sharing::shared) size_buffers(transfer.easy);
   curl_due_ = Time::max();
   act(CURL_SOCKET_TIMEOUT, 0);
+}
+
+// A transfer holds its buffers while it waits, and at curl's sizes they are most of its memory.
+void Loop::size_buffers(CURL* easy) const {
+  constexpr size_t kSmallest = 2048;  // Ordinary headers and a short body.
+  const size_t size = std::clamp<size_t>(std::bit_ceil(recent_reply_size_), kSmallest, CURL_MAX_WRITE_SIZE);
+  curl_easy_setopt(easy, CURLOPT_BUFFERSIZE, static_cast<long>(size));
+  curl_easy_setopt(easy, CURLOPT_UPLOAD_BUFFERSIZE, long{CURL_MAX_WRITE_SIZE});  // The least that curl takes.
+}
+
+void Loop::note_reply_size(CURL* easy) {
+  curl_off_t body = 0;
+  long headers = 0;
+  curl_easy_getinfo(easy, CURLINFO_SIZE_DOWNLOAD_T, &body);
+  curl_easy_getinfo(easy, CURLINFO_HEADER_SIZE, &headers);
+  const auto size = static_cast<size_t>(std::min<curl_off_t>(body + headers, 4 * CURL_MAX_WRITE_SIZE));
+  recent_reply_size_ = std::max(size, recent_reply_size_ * 7 / 8);
 }
 
 void Loop::act_on_sockets() {
@@ -167,6 +186,7 @@ void Loop::end_finished_transfers() {
 
 void Loop::end(Transfer& transfer, std::error_code outcome) {
   check(curl_multi_remove_handle(multi_, transfer.easy));
+  note_reply_size(transfer.easy);
   std::erase(transfers_, &transfer);
   transfer.outcome = outcome;
   transfer.ended.close();

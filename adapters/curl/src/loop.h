@@ -54,6 +54,8 @@ class Loop {
   template <typename Step>
   void drive(Step step);
   void start(Transfer& transfer);
+  void size_buffers(CURL* easy) const;
+  void note_reply_size(CURL* easy);
   void act_on_sockets();
   void act_on_timer();
   void act(curl_socket_t fd, int events);
@@ -77,6 +79,7 @@ class Loop {
   Time curl_due_ = Time::max();
   Time progress_due_ = Time::max();
   Time timer_due_ = Time::max();
+  size_t recent_reply_size_ = 0;  // A maximum that fades.
   std::error_code fault_;
   std::exception_ptr thrown_;
 };

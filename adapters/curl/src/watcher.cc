@@ -3,10 +3,14 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <mutex>
 #include <span>
 
+#include "batching.h"
+#include "tern/base/no_preempt.h"
 #include "tern/sched/errno.h"
 #include "tern/sched/net.h"
 #include "tern/sched/select.h"
@@ -77,15 +81,31 @@ class Watcher {
   void run(int epoll, const Context& running) {
     // Only while the process is out of descriptors, so that it cannot wait properly.
     constexpr std::chrono::milliseconds kPollInterval(5);
-    std::array<epoll_event, 128> events;
+    Batching batching;
     while (!running.err()) {
-      const int count = epoll_wait(epoll, events.data(), events.size(), 0);
-      if (count > 0) {
-        deliver(std::span(events).first(static_cast<size_t>(count)));
+      const size_t count = deliver_all(epoll);
+      if (const std::optional<Duration> pause = batching.pause_after(count, waiters_.load(std::memory_order_relaxed))) {
+        sleep(*pause);
+      } else if (count != 0) {
         yield();
       } else if (!net::wait_fd(epoll, net::Io::read, running) && !running.err()) {
         sleep(kPollInterval);
       }
+    }
+  }
+
+  static size_t look(int epoll, std::span<epoll_event> events) {
+    const base::NoPreemptScope never_waits;  // Or a long look would be taken for a wait, and cost a thread's wake-up.
+    return static_cast<size_t>(std::max(epoll_wait(epoll, events.data(), static_cast<int>(events.size()), 0), 0));
+  }
+
+  size_t deliver_all(int epoll) {
+    std::array<epoll_event, 128> events;
+    for (size_t total = 0;;) {
+      const size_t count = look(epoll, events);
+      if (count != 0) deliver(std::span(events).first(count));
+      total += count;
+      if (count < events.size()) return total;
     }
   }
 
@@ -103,7 +123,7 @@ class Watcher {
 
   int epoll_ = -1;
   std::vector<Entry> entries_;
-  size_t waiters_ = 0;
+  std::atomic<size_t> waiters_{0};  // Read without the lock, as a hint.
   bool is_running_ = false;
   Context running_;
 };

@@ -33,8 +33,8 @@ struct Response {
 
 inline constexpr size_t kDefaultMaxBody = size_t{64} << 20;
 
-// Like perform(), but collects the body, and leaves the handle with curl's default write callback. A body of more than
-// `max_body` bytes is CURLE_FILESIZE_EXCEEDED.
+// Like perform(), but collects the body. One of more than `max_body` bytes is CURLE_FILESIZE_EXCEEDED. It chooses the
+// handle's write callback and buffer sizes, and leaves them at curl's defaults.
 //
 // Fetches share multi handles, and so HTTP/2 connections. Any other callback of the handle may therefore run on the
 // goroutine of another fetch. If it waits, it holds up a few dozen of them, and if it throws, those fail.
