@@ -18,6 +18,8 @@ from manual import PREFIX, ROOT, TERN, blocks, find_tool, session
 
 START_SERVICE = "$ build/service &\n"
 PROJECT = "cmake_minimum_required(VERSION 3.25)\nproject(sample CXX)\n"
+TARGET_OF = {f"tern/{name}.h": f"tern::{name}" for name in ["agent", "tls", "curl", "grpc"]}
+TARGET_OF |= {"tern/profile.h": "tern::agent", "libpq-fe.h": "PostgreSQL::PostgreSQL"}
 NUMBER = r"(?<![:\d])\d[\d.]*(?: (?:[KMG]i)?B\b| [mµ]?s\b)?"
 
 
@@ -63,12 +65,13 @@ class Programs(unittest.TestCase):
     def test_cpp_prints_what_is_shown(self):
         samples = [block for block in blocks("cpp") if str(block) not in self.walks]
         self.assertTrue(samples)
-        lists = PROJECT + "find_package(tern REQUIRED COMPONENTS agent)\nadd_compile_options(-Wall -Werror)\n"
+        lists = PROJECT + "find_package(tern REQUIRED COMPONENTS agent tls curl grpc)\nfind_package(PostgreSQL REQUIRED)\n"
+        lists += "add_compile_options(-Wall -Werror)\n"
         for block in samples:
             name = name_of(block)
-            agent = "tern::agent" if re.search(r"<tern/(agent|profile)\.h>", block.text) else ""
+            libraries = " ".join(target for header, target in TARGET_OF.items() if f"<{header}>" in block.text)
             (self.directory / f"{name}.cc").write_text(source_of(block))
-            lists += f"add_executable({name} {name}.cc)\ntarget_link_libraries({name} tern::runtime {agent})\n"
+            lists += f"add_executable({name} {name}.cc)\ntarget_link_libraries({name} tern::runtime {libraries})\n"
         configure(self.directory, lists)
         run("ninja", "-Cbuild", "-k0", f"-j{os.cpu_count()}", cwd=self.directory)
         for block in samples:

@@ -53,7 +53,8 @@ class Text(unittest.TestCase):
     def test_every_variable_and_option_of_terns_is_in_the_sources(self):
         pattern = r"\bTERN_[A-Z_]*[A-Z]\b"
         search = ["grep", "-rhoIE", "--exclude=*.md", "--exclude-dir=node_modules", "--exclude-dir=docs", pattern]
-        sources = "CMakeLists.txt dev cmake base heap gc sched support proto agent analysis cli dashboards tests bench".split()
+        sources = "CMakeLists.txt dev cmake base heap gc sched adapters support proto agent analysis cli dashboards".split()
+        sources += ["tests", "bench"]
         known = set(subprocess.check_output([*search, *sources], cwd=ROOT, text=True).split())
         for page in PAGES:
             if page.name != "CHANGELOG.md":

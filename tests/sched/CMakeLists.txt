@@ -30,7 +30,13 @@ find_library(TERN_HIREDIS hiredis)
 find_path(TERN_LIBPQ_HEADERS libpq-fe.h PATH_SUFFIXES postgresql)
 if(TERN_LIBPQ AND TERN_LIBPQ_HEADERS AND TERN_HIREDIS)
   tern_test(database_test core/database_test.cc LIBRARIES ${TERN_LIBPQ} ${TERN_HIREDIS})
-  target_include_directories(database_test SYSTEM PRIVATE ${TERN_LIBPQ_HEADERS})
+  target_include_directories(database_test SYSTEM PRIVATE ${TERN_LIBPQ_HEADERS} ${CMAKE_CURRENT_BINARY_DIR})
+  # It tests the manual's recipe as it is printed.
+  set(page ${PROJECT_SOURCE_DIR}/docs/network.md)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+  file(READ ${page} text)
+  string(REGEX MATCH "#include <libpq-fe.h>.*namespace pg\n" recipe "${text}")
+  file(CONFIGURE OUTPUT libpq_recipe.inc CONTENT "@recipe@" @ONLY)
 endif()
 
 # These choose their own sanitizers, and examine crashes that a sanitizer would take over.

@@ -1,6 +1,7 @@
 // Real database clients on goroutines, against real servers on loopback, under constant collection.
 #include <fcntl.h>
 #include <glob.h>
+#include <gmock/gmock.h>
 #include <grp.h>
 #include <hiredis/hiredis.h>
 #include <libpq-fe.h>
@@ -13,10 +14,13 @@
 
 #include "helpers/constant_collection.h"
 #include "helpers/directory.h"
-#include "sched/support.h"
+#include "helpers/sockets.h"
+#include "libpq_recipe.inc"
 
 namespace tern::test {
 namespace {
+
+using testing::HasSubstr;
 
 constexpr int kClients = 40, kQueries = 25;
 constexpr uid_t kNobody = 65534;
@@ -29,9 +33,7 @@ std::string find_program(const char* pattern) {
   return path;
 }
 
-std::string port_of(const net::Listener& listener) {
-  return listener.address().substr(listener.address().rfind(':') + 1);
-}
+std::string port_of(const net::Listener& listener) { return port_in(listener.address()).substr(1); }
 
 // It runs without privilege, since PostgreSQL refuses root, and does not outlive the test.
 class Program {
@@ -87,11 +89,12 @@ void expect_timeout(Clock::duration least, Call call) {
   });
 }
 
-auto connect_to_postgres(const std::string& port, int timeout = 60) {
-  const std::string settings =
-      "hostaddr=127.0.0.1 user=tern dbname=postgres sslmode=disable gssencmode=disable port=" + port +
-      " connect_timeout=" + std::to_string(timeout);
-  return std::unique_ptr<PGconn, void (*)(PGconn*)>(PQconnectdb(settings.c_str()), PQfinish);
+std::string postgres_at(const std::string& port) {
+  return "hostaddr=127.0.0.1 user=tern dbname=postgres sslmode=disable gssencmode=disable port=" + port;
+}
+
+pg::Connection connect_to_postgres(const std::string& port, int timeout = 60) {
+  return {PQconnectdb((postgres_at(port) + " connect_timeout=" + std::to_string(timeout)).c_str()), PQfinish};
 }
 
 // The first value, or the error.
@@ -100,6 +103,74 @@ std::string ask(PGconn* connection, const std::string& query) {
   return PQresultStatus(result.get()) == PGRES_TUPLES_OK ? PQgetvalue(result.get(), 0, 0) : PQerrorMessage(connection);
 }
 
+template <typename Call>
+std::string failure_of(Call call) try {
+  call();
+  return "";
+} catch (const std::exception& error) {
+  return error.what();
+}
+
+std::string first_value(const pg::Rows& rows) {
+  return PQresultStatus(rows.get()) == PGRES_TUPLES_OK ? PQgetvalue(rows.get(), 0, 0)
+                                                       : PQresultErrorMessage(rows.get());
+}
+
+void expect_recipe_to_work(const std::string& port) {
+  const std::string settings = postgres_at(port) + " options='-c client_connection_check_interval=50'";
+  const pg::Connection db = pg::connect(settings.c_str(), {});
+  const auto value_of = [&](const char* sql, const std::vector<const char*>& values = {}) {
+    return first_value(pg::query(db, sql, values, {}));
+  };
+  const std::string large = "'; --" + std::string(8'000'000, 'x');  // More than the socket takes at once.
+  EXPECT_TRUE(value_of("select $1::text", {large.c_str()}) == large);
+  EXPECT_THAT(value_of("select 1 / 0"), HasSubstr("division by zero"));
+  value_of("create table once (n int unique deferrable initially deferred)");
+  EXPECT_THAT(value_of("insert into once values (1), (1) returning n"), HasSubstr("duplicate key"));
+
+  constexpr const char* kSleepers = "from pg_stat_activity where wait_event = 'PgSleep'";
+  const auto await_sleepers = [&](int count) {
+    const std::string sql = std::string("select count(*) ") + kSleepers;
+    EXPECT_TRUE(eventually([&] { return value_of(sql.c_str()) == std::to_string(count); }));
+  };
+  const auto sleep_until_failure = [&](const Context& context) {
+    return failure_of([&] { pg::query(pg::connect(settings.c_str(), context), "select pg_sleep(600)", {}, context); });
+  };
+  const Context context = Context().with_cancel();
+  WaitGroup group;
+  for (int i = 0; i < 10; ++i) group.go([&] { EXPECT_EQ(sleep_until_failure(context), "context canceled"); });
+  await_sleepers(10);
+  await_status("IO wait", 10);  // Parked, and so on no thread.
+  context.cancel();
+  await_sleepers(0);
+
+  group.go([&] { EXPECT_THAT(sleep_until_failure({}), HasSubstr("server closed the connection")); });
+  await_sleepers(1);
+  value_of((std::string("select pg_terminate_backend(pid) ") + kSleepers).c_str());
+}
+
+using LibpqRecipe = LeavesNothing;
+
+TEST_F(LibpqRecipe, AServerThatStallsResetsOrSendsGarbageGivesAnError) {
+  const auto failure_after = [](auto misbehave) {
+    const net::Listener listener = *net::listen("127.0.0.1:0");
+    const Context context = Context().with_cancel();
+    std::string failure;
+    WaitGroup group;
+    group.go([&] { failure = failure_of([&] { pg::connect(postgres_at(port_of(listener)).c_str(), context); }); });
+    const net::Conn peer = *listener.accept();
+    EXPECT_TRUE(peer.wait(net::Io::read));
+    misbehave(peer, context);
+    group.wait();
+    return failure;
+  };
+  EXPECT_EQ(failure_after([](const net::Conn&, const Context& context) { context.cancel(); }), "context canceled");
+  EXPECT_THAT(failure_after([](const net::Conn& peer, const Context&) { reset(peer); }), HasSubstr("server closed"));
+  EXPECT_THAT(failure_after([](const net::Conn& peer, const Context&) { EXPECT_TRUE(peer.write("garbage")); }),
+              HasSubstr("expected authentication request"));
+}
+
+// One test for the blocking calls and the manual's recipe, since a server takes seconds to make.
 TEST(Databases, LibpqGivesRightAnswersAndKeepsItsTimeouts) {
   const std::string bin = find_program("/usr/lib/postgresql/*/bin");
   if (bin.empty() || access((bin + "/postgres").c_str(), X_OK) != 0) GTEST_SKIP() << "PostgreSQL is not installed";
@@ -109,6 +180,8 @@ TEST(Databases, LibpqGivesRightAnswersAndKeepsItsTimeouts) {
   const Program server(directory, {bin + "/postgres", "-D", "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F", "-c",
                                    "log_min_messages=panic"});
   ASSERT_TRUE(eventually([&] { return PQstatus(connect_to_postgres(port).get()) == CONNECTION_OK; }));
+
+  run([&] { expect_recipe_to_work(port); });
 
   const ConstantCollection collecting;
   run_clients([&](int id) {
