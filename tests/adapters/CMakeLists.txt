@@ -1,5 +1,5 @@
 foreach(adapter IN ITEMS tls curl grpc)
-  if(TARGET tern::${adapter} AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${adapter}/CMakeLists.txt)
+  if(TARGET tern::${adapter})
     add_subdirectory(${adapter})
   endif()
 endforeach()

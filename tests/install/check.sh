@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # usage: check.sh SCENARIO SOURCE BUILD
 # Gets Tern in one of the ways of docs/install.md, and runs programs with it in a directory outside the checkout.
-# AGENT and COMMAND (0 or 1) say what BUILD has. CXX, CXXFLAGS, LDFLAGS and LTO say how it was built.
+# AGENT and COMMAND (0 or 1), and ADAPTERS (their names) say what BUILD has.
+# CXX, CXXFLAGS, LDFLAGS and LTO say how it was built.
 set -euo pipefail
 source=$2 build=$3
 here=$source/tests/install
@@ -90,11 +91,16 @@ scenario_grpc_host() {
   expect_watchable "two servers" programs/grpc_host
 }
 
+use_pkg_config() {
+  PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name tern.pc)")${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
+  export PKG_CONFIG_PATH
+  LD_LIBRARY_PATH=$(pkg-config --variable=libdir tern)
+  export LD_LIBRARY_PATH
+}
+
 # shellcheck disable=SC2046 # pkg-config prints several words.
 check_pkg_config() {
-  PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name tern.pc)")${PKG_CONFIG_PATH:+:$PKG_CONFIG_PATH}
-  local -x PKG_CONFIG_PATH=$PKG_CONFIG_PATH LD_LIBRARY_PATH
-  LD_LIBRARY_PATH=$(pkg-config --variable=libdir tern)
+  use_pkg_config
   cd consumer
   "$CXX" -std=c++20 -c main.cc $(pkg-config --cflags tern)
   "$CXX" main.o $(pkg-config --libs tern) -o with_runtime
@@ -116,6 +122,28 @@ check_pkg_config() {
 scenario_pkg_config() {
   install_and_move "$build" prefix
   check_pkg_config
+}
+
+# shellcheck disable=SC2046 # pkg-config prints several words.
+scenario_adapters() {
+  install_and_move "$build" prefix
+  use_pkg_config
+  local adapter
+  local -A package_of=([tls]=OpenSSL [curl]=CURL [grpc]=gRPC)
+  configure_consumer -DCMAKE_DISABLE_FIND_PACKAGE_{OpenSSL,CURL,gRPC}=ON
+  PKG_CONFIG_LIBDIR=$work/none pkg-config --exists tern tern-malloc || fail "pkg-config wants another library for tern"
+  for adapter in $ADAPTERS; do
+    expect_failure "tern::$adapter needs ${package_of[$adapter]}" configure_consumer -DADAPTER="$adapter"
+  done
+  for adapter in $ADAPTERS; do
+    configure_consumer -DADAPTER="$adapter" -DCMAKE_DISABLE_FIND_PACKAGE_{OpenSSL,CURL,gRPC}=OFF
+    cmake --build programs --target with_adapter
+    expect_output "^$adapter$" programs/with_adapter
+    # The object serves again, since gRPC's headers take long to compile.
+    "$CXX" -std=c++20 -E "consumer/$adapter.cc" $(pkg-config --cflags "tern-$adapter") >/dev/null
+    "$CXX" "programs/CMakeFiles/with_adapter.dir/$adapter.cc.o" $(pkg-config --libs "tern-$adapter") -o with_adapter
+    expect_output "^$adapter$" ./with_adapter
+  done
 }
 
 scenario_deb() {

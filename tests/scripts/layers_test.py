@@ -106,6 +106,12 @@ class Includes(unittest.TestCase):
             self.assert_includes(module, ['"tern/gc/internal/pacer.h"'], impure)
         self.assert_includes("agent", impure, ['"tern/analysis/api.h"'])
 
+    def test_an_adapter_takes_the_runtime_and_nothing_takes_an_adapter(self):
+        tls = '"tern/tls/api.h"'
+        self.assert_includes("adapters/tls", [tls, '"tern/sched/api.h"'], ['"tern/support/api.h"', '"scheduler.h"'])
+        for module in ["sched", "adapters/curl", "agent", "cli"]:
+            self.assert_includes(module, [], [tls])
+
     def test_analysis_has_no_terminal_and_no_http(self):
         headers = ["<curses.h>", "<ncursesw/term.h>", "<termios.h>", "<iostream>", "<CLI/App.hpp>", "<event2/http.h>"]
         headers += ["<grpcpp/channel.h>", '"tern/v1/agent.grpc.pb.h"', '"tern/support/notify.h"']
