@@ -18,6 +18,13 @@ using sched::RawConn;
 constexpr size_t kLargestBacklog = size_t{256} << 10;
 constexpr std::chrono::seconds kLongestClose(5);  // Go's.
 
+// SSL_MODE_RELEASE_BUFFERS misses one case: reading a ticket makes a write buffer, which stays until the next write.
+// Before 3.0.14, SSL_free_buffers does not itself see that a record is half read (CVE-2024-4741).
+void free_idle_buffers(SSL* ssl) {
+  const bool is_between_records = SSL_has_pending(ssl) == 0 && std::string_view(SSL_rstate_string(ssl)) == "RH";
+  if (is_between_records && SSL_in_init(ssl) == 0) SSL_free_buffers(ssl);
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Session>> Session::open(net::Conn conn, SSL_CTX* config) {
@@ -55,6 +62,7 @@ std::error_code Session::drive(Io io, const Context& context, Attempt attempt) {
   return RawConn::drive(conn(), io, context, [&] {
     const std::lock_guard guard(lock_);
     wire_.flush();
+    wire_.allow_input();
     return attempt();
   });
 }
@@ -73,6 +81,7 @@ bool Session::call(Function function) {
     } else if (reason != SSL_ERROR_NONE && reason != SSL_ERROR_WANT_READ) {
       failure_ = failure_of(scope);
     }
+    if (!failure_ && SSL_is_server(ssl_) == 0) free_idle_buffers(ssl_);
   }
   if (!failure_ && wire_.backlog_size() > kLargestBacklog) failure_ = Error::unread_replies;
   // While part of a message such as a ticket has come, a write reads too. Either may then get what the other waits for.
@@ -109,7 +118,7 @@ std::error_code Session::handshake(int (*step)(SSL*), const Context& context) {
   const std::error_code obstacle = drive(Io::read, context, [&] {
     if (wire_.backlog_size() != 0) return Progress::needs_room;
     if (call([&] { return step(ssl_); })) return Progress::done;
-    if (!input_has_ended()) return wire_.backlog_size() != 0 ? Progress::needs_room : Progress::needs_input;
+    if (!input_has_ended()) return wire_.backlog_size() != 0 ? Progress::needs_room : more_input();
     error = input_error();
     if (!error || error == Error::truncated) error = Error::closed_in_handshake;
     return Progress::done;
@@ -124,7 +133,7 @@ Result<size_t> Session::read(std::span<char> buffer, const Context& context) {
     if (buffer.empty() || call([&] { return SSL_read_ex(ssl_, buffer.data(), buffer.size(), &*result); })) {
       return Progress::done;
     }
-    if (!input_has_ended()) return Progress::needs_input;
+    if (!input_has_ended()) return more_input();
     if (const std::error_code error = input_error()) result = error;
     return Progress::done;
   });
@@ -136,7 +145,7 @@ std::error_code Session::await_input(const Context& context) {
     char first = 0;
     size_t size = 0;
     const bool is_ready = call([&] { return SSL_peek_ex(ssl_, &first, 1, &size); }) || input_has_ended();
-    return is_ready ? Progress::done : Progress::needs_input;
+    return is_ready ? Progress::done : more_input();
   });
 }
 
@@ -150,7 +159,7 @@ std::error_code Session::write(std::string_view data, const Context& context) {
     if (!data.empty()) {
       size_t size = std::min<size_t>(data.size(), SSL3_RT_MAX_PLAIN_LENGTH);
       if (!call([&] { return SSL_write_ex(ssl_, data.data(), size, &size); })) {
-        if (!input_has_ended()) return Progress::needs_input;
+        if (!input_has_ended()) return more_input();
         error = input_error() ? input_error() : Error::truncated;
         return Progress::done;
       }

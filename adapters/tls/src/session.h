@@ -52,6 +52,7 @@ class Session {
   template <typename Function>
   bool call(Function function);
   std::error_code failure_of(const OpenSslScope& scope) const;
+  Progress more_input() const { return wire_.has_given_input() ? Progress::again : Progress::needs_input; }
   bool input_has_ended() const;
   // Zero after the peer's close_notify.
   std::error_code input_error() const;

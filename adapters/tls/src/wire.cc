@@ -35,9 +35,10 @@ BIO* Wire::new_bio() {
 }
 
 size_t Wire::receive(std::span<char> buffer) {
-  if (input_error_) return 0;
+  if (input_error_ || has_given_input_) return 0;
   const RawConn::Transfer got = RawConn::receive(conn_, buffer);
   if (got.size == 0 && !got.would_block) input_error_ = got.error ? got.error : Error::truncated;
+  has_given_input_ = got.size != 0;
   return got.size;
 }
 

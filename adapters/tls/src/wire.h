@@ -31,6 +31,11 @@ class Wire {
   bool flush();
   size_t backlog_size() const { return backlog_.size(); }
 
+  // OpenSSL gets input once between two calls of this. It goes on reading until it has data, so otherwise a peer that
+  // sent only tickets or key updates could keep it, and the lock, past any deadline.
+  void allow_input() { has_given_input_ = false; }
+  bool has_given_input() const { return has_given_input_; }
+
   // OpenSSL is only told to try again, since it would end both directions at an error in one. The end of the input is
   // Error::truncated.
   std::error_code input_error() const { return input_error_; }
@@ -46,6 +51,7 @@ class Wire {
   std::string backlog_;
   std::error_code input_error_;
   std::error_code output_error_;
+  bool has_given_input_ = false;
 };
 
 }  // namespace tern::tls

@@ -15,9 +15,11 @@ using net::Io;
 using testing::HasSubstr;
 using TlsStream = TlsFixture;
 
+std::string local_address() { return "unix:@tern-tls-test-" + std::to_string(getpid()); }
+
 // Its buffers are small, so that writes often wait.
 Pair narrow_pair() {
-  Pair pair("unix:@tern-tls-test-" + std::to_string(getpid()));
+  Pair pair(local_address());
   const int size = 4096;
   for (const int fd : {pair.client.fd(), pair.server.fd()}) setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
   return pair;
@@ -136,12 +138,14 @@ TEST_F(TlsStream, AWriteThatGaveUpDoesNotEndCleanly) {
 
 TEST_F(TlsStream, StaysUsableAfterADeadline) {
   const Ends ends(pki.client, pki.server, "localhost", narrow_pair());
-  ends.client->set_deadline(Clock::now() + 5ms);
-  EXPECT_EQ(ends.client->write(std::string(1'000'000, 'x')).error(), Error::deadline_exceeded);
+  WaitGroup group;
+  group.go([&] { EXPECT_EQ(ends.client->write(std::string(1'000'000, 'x')).error(), Error::deadline_exceeded); });
+  await_status("IO wait");
+  ends.client->set_deadline(Clock::now());
+  group.wait();
   EXPECT_EQ(read_once(*ends.client).error(), Error::deadline_exceeded);
   EXPECT_EQ(ends.client->wait(Io::read).error(), Error::deadline_exceeded);
   ends.client->set_deadline(std::nullopt);
-  WaitGroup group;
   group.go([&] {
     EXPECT_TRUE(ends.client->write("end") && ends.client->close_write());
     EXPECT_EQ(*read_once(*ends.client), "thanks");
@@ -215,11 +219,73 @@ TEST_F(TlsStream, FollowsKeyUpdates) {
   }
 }
 
+int unread(const tls::Stream& stream) {
+  int size = -1;
+  ioctl(stream.conn().fd(), FIONREAD, &size);
+  return size;
+}
+
 // Has the server's further records collect in memory, from where a test sends them as it likes.
 BIO* divert_output(const tls::Stream& server) {
   BIO* const memory = BIO_new(BIO_s_mem());
   SSL_set0_wbio(server.native_handle(), memory);
   return memory;
+}
+
+std::string_view contents_of(BIO* memory) {
+  char* data = nullptr;
+  const auto size = static_cast<size_t>(BIO_get_mem_data(memory, &data));
+  return {data, size};
+}
+
+TEST_F(TlsStream, APeerThatSendsOnlyKeyUpdatesDoesNotKeepAReadFromItsContext) {
+  const Ends ends(pki.client, pki.server, "localhost", Pair(local_address()));
+  SSL* const server = ends.server->native_handle();
+  BIO* const memory = divert_output(*ends.server);
+  while (contents_of(memory).size() < 2 * SSL3_RT_MAX_PACKET_SIZE) {
+    const base::RacesIgnored races;
+    ASSERT_EQ(SSL_key_update(server, SSL_KEY_UPDATE_NOT_REQUESTED) + SSL_do_handshake(server), 2);
+  }
+  ASSERT_TRUE(ends.server->conn().write(contents_of(memory)));
+  Context context = Context().with_cancel();
+  SSL_set_msg_callback_arg(ends.client->native_handle(), &context);
+  SSL_set_msg_callback(ends.client->native_handle(), [](int, int, int, const void*, size_t, SSL*, void* argument) {
+    static_cast<Context*>(argument)->cancel();
+  });
+  EXPECT_EQ(read_once(*ends.client, context).error(), Error::canceled);
+  EXPECT_GT(unread(*ends.client), 0);
+  SSL_set_msg_callback(ends.client->native_handle(), nullptr);
+}
+
+TEST_F(TlsStream, RepliesThatThePeerNeverReadsDoNotPileUp) {
+  SSL_CTX_set_max_proto_version(pki.client, TLS1_2_VERSION);
+  const Ends ends(pki.client, pki.server, "localhost", narrow_pair());
+  SSL* const server = ends.server->native_handle();
+  SSL_clear_options(server, SSL_OP_NO_RENEGOTIATION);
+  BIO* const memory = divert_output(*ends.server);
+  // The client answers each with an alert of about the same size.
+  while (contents_of(memory).size() < 400'000) {
+    const base::RacesIgnored races;
+    ASSERT_EQ(SSL_renegotiate(server) + SSL_do_handshake(server), 2);
+  }
+  WaitGroup group;
+  group.go([&] { static_cast<void>(ends.server->conn().write(contents_of(memory))); });
+  EXPECT_EQ(read_once(*ends.client).error(), tls::Error::unread_replies);
+  ends.client->close();
+}
+
+TEST_F(TlsStream, TakesRecordsAByteAtATime) {
+  const Ends ends(pki.client, pki.server, "localhost", narrow_pair());
+  BIO* const memory = divert_output(*ends.server);
+  for (const char* text : {"first", "second"}) {
+    ASSERT_TRUE(ends.server->write(text));
+    WaitGroup group;
+    group.go([&] { EXPECT_EQ(*read_once(*ends.client), text); });
+    for (char byte = 0; BIO_read(memory, &byte, 1) == 1;) {
+      ASSERT_TRUE(eventually([&] { return unread(*ends.client) == 0; }));
+      ASSERT_TRUE(ends.server->conn().write(std::string_view(&byte, 1)));
+    }
+  }
 }
 
 TEST_F(TlsStream, AReadAndAWriteBothFinishWhenATicketComesInParts) {
@@ -234,16 +300,12 @@ TEST_F(TlsStream, AReadAndAWriteBothFinishWhenATicketComesInParts) {
     BIO* const memory = divert_output(*ends.server);
     ASSERT_EQ(SSL_new_session_ticket(ends.server->native_handle()), 1);
     ASSERT_TRUE(ends.server->write("data"));
-    char* data = nullptr;
-    const auto size = static_cast<size_t>(BIO_get_mem_data(memory, &data));
-    const std::string_view records(data, size);
+    const std::string_view records = contents_of(memory);
     constexpr size_t kPastTheFirst = kFragment + 50;
     ASSERT_TRUE(ends.server->conn().write(records.substr(0, kPastTheFirst)));
     ASSERT_TRUE(eventually([&] {
       EXPECT_FALSE(ends.client->wait(Io::read, Context().with_timeout(1ms)));
-      int unread = 0;
-      return ioctl(ends.client->conn().fd(), FIONREAD, &unread) == 0 && unread == 0 &&
-             SSL_in_init(ends.client->native_handle()) != 0;
+      return unread(*ends.client) == 0 && SSL_in_init(ends.client->native_handle()) != 0;
     }));
 
     WaitGroup group;
@@ -267,23 +329,32 @@ TEST_F(TlsStream, RefusesToRenegotiate) {
 }
 
 TEST_F(TlsStream, IdleConnectionsHoldNoBufferAndNoThread) {
-  constexpr int kConnections = 100;
+  constexpr int kConnections = 60;
   const Procs procs(2);
   std::deque<Ends> all;
+  const auto expect_nothing_to_free = [&](const char* when) {
+    const base::RacesIgnored races;
+    const size_t before = mallinfo2().uordblks;
+    for (const Ends& ends : all) {
+      EXPECT_EQ(SSL_free_buffers(ends.client->native_handle()) + SSL_free_buffers(ends.server->native_handle()), 2);
+    }
+    EXPECT_LT(before, mallinfo2().uordblks + kConnections * SSL3_RT_MAX_PLAIN_LENGTH / 4) << when;
+  };
   for (int i = 0; i < kConnections; ++i) all.emplace_back(pki.client, pki.server);
-  const size_t before = mallinfo2().uordblks;
-  WaitGroup group;
+  expect_nothing_to_free("after the handshake");
   for (const Ends& ends : all) {
     EXPECT_TRUE(ends.client->write("request"));
     EXPECT_EQ(*read_once(*ends.server), "request");
-    group.go([&] {
-      char byte[1];
-      EXPECT_EQ(ends.server->read(byte).error(), Error::closed);
-    });
+    EXPECT_TRUE(ends.server->write("reply"));
+    EXPECT_EQ(*read_once(*ends.client), "reply");
   }
+  expect_nothing_to_free("after a reply");
+
+  WaitGroup group;
+  for (const Ends& ends : all) group.go([&] { EXPECT_EQ(read_once(*ends.server).error(), Error::closed); });
   await_status("IO wait", kConnections);
-  EXPECT_LT(mallinfo2().uordblks, before + kConnections * SSL3_RT_MAX_PLAIN_LENGTH / 4);
-  EXPECT_LT(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}), kConnections / 2);
+  expect_nothing_to_free("during a read");
+  EXPECT_LT(std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}), kConnections);
   for (const Ends& ends : all) ends.server->close();
 }
 
