@@ -64,6 +64,10 @@ TEST(ErrGroup, AReturnedErrorIsAFailureAndTheContextsCause) {
   check([] { return std::error_code(Error::closed); });
   check([] { return Error::closed; });
   check([] { Result<void>(Error::closed).value(); });
+  struct LikeRpcResult : Result<int> {
+    std::error_code status() const { return error(); }
+  };
+  check([] { return LikeRpcResult{Error::closed}; });
 }
 
 TEST(ErrGroup, ItsParentsDeadlineReachesTheTasks) {

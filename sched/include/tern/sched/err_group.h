@@ -19,9 +19,22 @@
 #include "tern/sched/sync.h"
 
 namespace tern {
+namespace sched {
+
+// Other libraries' ways to fail, such as rpc::Result and grpc::Status.
+template <typename R>
+concept StatusOrValue = requires(R result) {
+  result.status();
+  result.value();
+};
+template <typename R>
+concept Status = requires(R status) { status.ok(); };
+
+}  // namespace sched
 
 // A task fails by throwing, or by returning a Result or a std::error_code with an error, which counts as throwing
-// std::system_error. The first failure cancels context(), and wait() rethrows it. Later ones are dropped.
+// std::system_error. A failed rpc::Result counts as what its value() throws.
+// The first failure cancels context(), and wait() rethrows it. Later ones are dropped.
 //
 // No task outlives the group, so `[&]` is safe for what was declared before it. Every method but set_limit may be
 // called from any goroutine or thread.
@@ -90,7 +103,10 @@ class ErrGroup {
           place.group->check(std::apply(function, std::move(arguments)).error());
         } else if constexpr (std::same_as<R, std::error_code> || std::same_as<R, Error>) {
           place.group->check(std::apply(function, std::move(arguments)));
+        } else if constexpr (sched::StatusOrValue<R>) {
+          static_cast<void>(std::apply(function, std::move(arguments)).value());
         } else {
+          static_assert(!sched::Status<R>, "an ErrGroup would drop this status: have the task throw if it is not ok()");
           static_cast<void>(std::apply(function, std::move(arguments)));
         }
       } catch (const std::system_error& error) {
