@@ -10,7 +10,8 @@ example_packages=(curl libboost-dev libhttp-parser-dev redis-tools)
 runtime_test_packages=(gdb git libabsl-dev libboost-container-dev libboost-context-dev libboost-dev libgmock-dev
   libgtest-dev python3 python3-markdown-it python3-yaml redis-server)
 test_packages=(bsdutils chromium dpkg-dev file libhiredis-dev libpq-dev openssl)
-bench_packages=(libbenchmark-dev libgc-dev libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4 python3-matplotlib time wrk)
+bench_packages=(libbenchmark-dev libgc-dev libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4 python3-matplotlib time wrk
+  golang-golang-x-sync-dev golang-google-grpc-dev)
 lint_packages=(clang-format-19 clang-tidy-19 mypy python3-typeshed shellcheck spin)
 matrix_packages=(clang-19 libclang-rt-19-dev libjemalloc2 libmimalloc2.0 lld-19 llvm-19)
 # From conda-forge. Debian's Go is too old, and it has no grpcurl.

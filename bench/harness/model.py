@@ -1,4 +1,4 @@
-"""What a suite is made of. Every metric is a cost, so less is better and a ratio is the peer's over Tern's."""
+"""What a suite is made of. A ratio is the peer's cost over Tern's. Every metric is a cost, except `rate`."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

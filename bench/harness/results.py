@@ -32,6 +32,8 @@ class Result:
         theirs = [cost for peer in peers if (cost := self.median(peer, metric)) is not None]
         if ours is None or len(theirs) < len(peers):
             return None
+        if metric == "rate":
+            return ours / max(theirs)
         if ours <= grace:
             return math.inf if min(theirs) > 0 else 1
         return min(theirs) / (ours - grace)

@@ -15,6 +15,8 @@ UNITS: Mapping[str, Sequence[tuple[float, str]]] = {
     "slowdown": ((1, ""),),
     "runtime_share": ((0.01, "%"),),
     "cpu_growth": ((1, ""),),
+    "rate": ((1, "a second"),),
+    "threads": ((1, ""),),
 }
 VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
 

@@ -31,11 +31,13 @@ class Toolchain:
         self._make("cmake", "--build", str(self._build), "-j", str(self._jobs), "--target", path)
         return str(self._build / path)
 
-    def go(self, package: str) -> str:
+    def go(self, package: str, debian_libraries: bool = False) -> str:
         """The program in a directory below bench/go."""
         go = self.conda("go-nocgo", "1.26") / "bin/go"
-        program = str(self._build / "peers" / f"go-{package}")
+        program = str(self._build / "peers" / f"go-{package.replace('/', '-')}")
         env = {"CGO_ENABLED": "0", "GOTOOLCHAIN": "local", "GOROOT": "", "GOFLAGS": "-buildvcs=false"}
+        if debian_libraries:
+            env |= {"GO111MODULE": "off", "GOPATH": "/usr/share/gocode"}
         self._make(str(go), "build", "-C", str(SOURCES / "go" / package), f"-p={self._jobs}", "-o", program, env=env)
         return program
 

@@ -4,6 +4,7 @@ from harness.suites import (
     blocking,
     collector,
     containers,
+    gateway,
     goroutines,
     holders,
     interpreter,
@@ -27,6 +28,7 @@ SUITES = [
     blocking.SUITE,
     collector.SUITE,
     services.SUITE,
+    gateway.SUITE,
     malloc.SUITE,
     malloc.PROGRAMS,
 ]

@@ -36,6 +36,9 @@ class Server:
     def peak_rss(self) -> float:
         return float(self._status("status").partition("VmHWM:")[2].split()[0]) * 1024
 
+    def threads(self) -> int:
+        return int(self._status("status").partition("Threads:")[2].split()[0])
+
 
 @contextmanager
 def serving(run: Run) -> Iterator[Server]:
@@ -61,6 +64,14 @@ def load_cache(run: Run) -> Sample:
         return replace(client, metrics={**client.metrics, **own, **cycles})
 
 
+def requests_served(report: str) -> int:
+    """Reads wrk's report."""
+    requests = re.search(r"([1-9]\d*) requests in", report)
+    if not requests or "Non-2xx" in report or "Socket errors" in report:
+        raise BenchError(f"not every request was served:\n{report}")
+    return int(requests[1])
+
+
 def load_http(run: Run) -> Sample:
     path, connections, seconds = run.arguments
     with serving(run) as server:
@@ -72,11 +83,8 @@ def load_http(run: Run) -> Sample:
         url = f"http://127.0.0.1:{server.port}{path}"
         wrk = finish(["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", url])
         cpu = server.cpu() - cpu
-        requests = re.search(r"([1-9]\d*) requests in", wrk.stdout)
-        if not requests or "Non-2xx" in wrk.stdout or "Socket errors" in wrk.stdout:
-            raise BenchError(f"not every request was served:\n{wrk.stdout}")
         metrics = {"wall": wrk.metrics["wall"], "cpu": cpu, "rss": server.peak_rss()}
-        return Sample(str(checksum), {**metrics, "cpu_per_request": cpu / int(requests[1])})
+        return Sample(str(checksum), {**metrics, "cpu_per_request": cpu / requests_served(wrk.stdout)})
 
 
 def twins(name: str) -> tuple[Peer, Peer]:
