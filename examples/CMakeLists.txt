@@ -22,6 +22,10 @@ find_library(HTTP_PARSER_LIBRARY http_parser REQUIRED)
 add_executable(http http/main.cc http/server.cc)
 target_link_libraries(http PRIVATE example_allowance example_service ${HTTP_PARSER_LIBRARY})
 
+if(TARGET tern::tls AND TARGET tern::curl AND TARGET tern::grpc)
+  add_subdirectory(gateway)
+endif()
+
 add_executable(interpreter
   interpreter/interpreter.cc interpreter/lexer.cc interpreter/main.cc interpreter/natives.cc interpreter/parser.cc
   interpreter/value.cc)

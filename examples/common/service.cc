@@ -23,7 +23,7 @@ int accept_until_signalled(const tern::net::Listener& listener, const Handler& h
   tern::WaitGroup connections;
   tern::Result<tern::net::Conn> accepted = listener.accept(shutdown.draining);
   for (; accepted; accepted = listener.accept(shutdown.draining)) {
-    connections.go({.name = "connection"}, [&, conn = std::move(*accepted)] {
+    connections.go({.name = "connection"}, [&, conn = std::move(*accepted)]() mutable {
       try {
         handler(conn, shutdown);
       } catch (const std::exception& error) {  // One that escaped would end the process.

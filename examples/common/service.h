@@ -17,7 +17,8 @@ struct Shutdown {
   tern::Context aborted;
 };
 
-using Handler = std::function<void(const tern::net::Conn&, const Shutdown&)>;
+// The connection is closed when the handler returns, unless it was moved away.
+using Handler = std::function<void(tern::net::Conn&, const Shutdown&)>;
 
 inline Flag listen_flag(std::string& address) { return {"listen", "HOST:PORT", &address, "Where to listen"}; }
 

@@ -13,6 +13,13 @@ tern_test(examples_test cache_test.cc http_test.cc memory_limit_test.cc)
 add_dependencies(examples_test cache http)
 target_compile_definitions(examples_test PRIVATE CACHE_PROGRAM="$<TARGET_FILE:cache>" HTTP_PROGRAM="$<TARGET_FILE:http>")
 
+if(TARGET gateway)
+  tern_test(gateway_test gateway_test.cc sessions_test.cc LIBRARIES gateway_sessions tern::tls)
+  add_dependencies(gateway_test gateway shop)
+  target_compile_definitions(gateway_test PRIVATE GATEWAY_PROGRAM="$<TARGET_FILE:gateway>"
+    SHOP_PROGRAM="$<TARGET_FILE:shop>" GATEWAY_DIRECTORY="${PROJECT_SOURCE_DIR}/examples/gateway")
+endif()
+
 tern_test(interpreter_test interpreter/errors_test.cc interpreter/language_test.cc interpreter/scripts_test.cc)
 add_dependencies(interpreter_test interpreter)
 target_compile_definitions(interpreter_test PRIVATE

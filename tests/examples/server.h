@@ -84,20 +84,25 @@ class Server {
     if (!signalled_) terminate();
     int status = -1;
     waitpid(pid_, &status, 0);
-    EXPECT_EQ(status, 0);
+    EXPECT_EQ(status, expected_status_);
   }
 
   pid_t pid() const { return pid_; }
   int port() const { return port_; }
   void terminate() {
-    kill(pid_, SIGTERM);
+    ::kill(pid_, SIGTERM);
     signalled_ = true;
+  }
+  void kill() {
+    ::kill(pid_, SIGKILL);
+    expected_status_ = SIGKILL;
   }
 
  private:
   pid_t pid_ = 0;
   int port_ = 0;
   bool signalled_ = false;
+  int expected_status_ = 0;
 };
 
 class Peer {
