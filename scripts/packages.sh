@@ -2,7 +2,7 @@
 # What ./dev installs, and how.
 
 runtime_packages=(cmake g++ mold ninja-build)
-adapter_packages=(libcurl4-openssl-dev libssl-dev)
+adapter_packages=(libcurl4-openssl-dev libssl-dev openssl)
 agent_packages=(libgrpc++-dev libprotobuf-dev libssl-dev libutfcpp-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev)
 dashboard_packages=(libcli11-dev libdw-dev libevent-dev libncurses-dev libsqlite3-dev libzstd-dev nlohmann-json3-dev
   pkg-config)

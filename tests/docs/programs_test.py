@@ -8,6 +8,7 @@ program before it: there `...` stands for any text, and a number for any other, 
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 import time
@@ -44,6 +45,18 @@ def source_of(block):
     return text if "int main(" in text else f"#include <tern/tern.h>\n{text}int main() {{}}\n"
 
 
+def generate_schema(block, directory):
+    """The sources that protoc makes of the page's proto block, if the sample includes their header."""
+    included = re.search(r'#include "(\w+)\.grpc\.pb\.h"', block.text)
+    if not included:
+        return []
+    schema = f"{included[1]}.proto"
+    (directory / schema).write_text(next(each.text for each in blocks("proto") if each.page == block.page))
+    plugin = f"--plugin=protoc-gen-grpc={shutil.which('grpc_cpp_plugin')}"
+    run("protoc", "--cpp_out=.", "--grpc_out=.", plugin, schema, cwd=directory)
+    return [f"{included[1]}.pb.cc", f"{included[1]}.grpc.pb.cc"]
+
+
 def pattern_of(shown):
     parts = re.split(rf"(\.\.\.\n?|{NUMBER})", shown)
     return "".join(
@@ -71,7 +84,8 @@ class Programs(unittest.TestCase):
             name = name_of(block)
             libraries = " ".join(target for header, target in TARGET_OF.items() if f"<{header}>" in block.text)
             (self.directory / f"{name}.cc").write_text(source_of(block))
-            lists += f"add_executable({name} {name}.cc)\ntarget_link_libraries({name} tern::runtime {libraries})\n"
+            sources = " ".join([f"{name}.cc", *generate_schema(block, self.directory)])
+            lists += f"add_executable({name} {sources})\ntarget_link_libraries({name} tern::runtime {libraries})\n"
         configure(self.directory, lists)
         run("ninja", "-Cbuild", "-k0", f"-j{os.cpu_count()}", cwd=self.directory)
         for block in samples:

@@ -46,7 +46,7 @@ class Text(unittest.TestCase):
     def test_no_code_escapes_the_tests(self):
         for block in blocks():
             with self.subTest(str(block)):
-                self.assertIn(block.language, {"cpp", "go", "cmake", "sh", "console", "yaml", "text", ""})
+                self.assertIn(block.language, {"cpp", "go", "proto", "cmake", "sh", "console", "yaml", "text", ""})
                 if block.language in {"text", ""}:
                     self.assertNotRegex(block.text, r"(?m)^#include|^\s*tern::.*;$", "mark C++ as cpp")
 

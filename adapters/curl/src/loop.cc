@@ -86,9 +86,11 @@ int Loop::on_timer(CURLM* /*multi*/, long milliseconds, void* loop) {
 
 template <typename Step>
 void Loop::drive(Step step) {
+  const Time timers_due = curl_due_;
   try {
     if (!fault_) step();
     if (!fault_) end_finished_transfers();
+    if (!fault_ && timers_due != Time::max() && timers_due <= Clock::now()) fault_ = sockets_.rearm_connecting();
   } catch (...) {
     thrown_ = std::current_exception();
     fault_ = error(CURLE_ABORTED_BY_CALLBACK);

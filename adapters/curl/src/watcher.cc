@@ -2,6 +2,8 @@
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -44,8 +46,7 @@ class Watcher {
     if (epoll_ < 0 && (epoll_ = epoll_create1(EPOLL_CLOEXEC)) < 0) return {errno, std::system_category()};
     epoll_event event{.events = entry(fd).wanted | EPOLLONESHOT, .data = {.fd = fd}};
     // Only the kernel knows whether this is still the socket that last had the number.
-    if (epoll_ctl(epoll_, EPOLL_CTL_MOD, fd, &event) != 0 &&
-        (errno != ENOENT || epoll_ctl(epoll_, EPOLL_CTL_ADD, fd, &event) != 0)) {
+    if (control(EPOLL_CTL_MOD, fd, &event) != 0 && (errno != ENOENT || control(EPOLL_CTL_ADD, fd, &event) != 0)) {
       return {errno, std::system_category()};
     }
     entry(fd).is_armed = true;
@@ -55,7 +56,7 @@ class Watcher {
 
   void release(const Sockets& owner, int fd) {
     if (entry(fd).owner != &owner) return;
-    if (entry(fd).is_armed) epoll_ctl(epoll_, EPOLL_CTL_DEL, fd, nullptr);
+    if (entry(fd).is_armed) control(EPOLL_CTL_DEL, fd, nullptr);
     entry(fd) = {};
   }
 
@@ -71,10 +72,16 @@ class Watcher {
   }
 
  private:
+  // Raw, because ThreadSanitizer would report a number that curl has closed and another thread has opened again.
+  long control(int operation, int fd, epoll_event* event) const {
+    return syscall(SYS_epoll_ctl, epoll_, operation, fd, event);
+  }
+
   void start_if_needed() {
     if (is_running_ || waiters_ == 0 || epoll_ < 0) return;
     running_ = Context().with_cancel();
-    go({.name = "curl sockets"}, [this, epoll = epoll_, running = running_] { run(epoll, running); });
+    go({.name = "curl sockets", .inherits = false},
+       [this, epoll = epoll_, running = running_] { run(epoll, running); });
     is_running_ = true;
   }
 
@@ -177,6 +184,16 @@ std::error_code Sockets::rearm(const std::vector<Ready>& taken) {
   for (const Ready& socket : taken) {
     if (watcher.entry(socket.fd).owner != this || watcher.entry(socket.fd).is_armed) continue;
     if (const std::error_code error = watcher.arm(socket.fd)) return error;
+  }
+  return {};
+}
+
+std::error_code Sockets::rearm_connecting() {
+  Watcher& watcher = Watcher::get();
+  const std::lock_guard guard(watcher.mutex);
+  for (const int fd : watched_) {
+    if (watcher.entry(fd).owner != this || (watcher.entry(fd).wanted & EPOLLOUT) == 0) continue;
+    if (const std::error_code error = watcher.arm(fd)) return error;
   }
   return {};
 }

@@ -48,6 +48,9 @@ class Sockets {
   // Replaces `ready` with the sockets that have fired. Hand them to rearm() afterwards.
   void take(std::vector<Ready>& ready);
   std::error_code rearm(const std::vector<Ready>& taken);
+  // For after curl's timers. When 7.88 gives up on an address, it closes the socket without a word, and that of a later
+  // address may get the same number.
+  std::error_code rearm_connecting();
 
  private:
   friend class Watcher;

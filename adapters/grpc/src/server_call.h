@@ -129,7 +129,7 @@ class ServerCall final : public Exchange {
     try {
       return method_.run(*this);
     } catch (const StatusError& failure) {
-      return failure.status();
+      return failure.status().ok() ? report("a StatusError whose code is OK") : failure.status();
     } catch (const std::system_error& failure) {
       if (failure.code() == Error::canceled) return {grpc::StatusCode::CANCELLED, "Cancelled"};
       if (failure.code() == Error::deadline_exceeded) return {grpc::StatusCode::DEADLINE_EXCEEDED, "Deadline Exceeded"};

@@ -5,11 +5,13 @@
 #include <netdb.h>
 #include <openssl/ssl.h>
 
+#include <cmath>
 #include <memory>
 #include <random>
 #include <semaphore>
 
 #include "adapters/peers.h"
+#include "batching.h"
 #include "helpers/fresh_process.h"
 
 namespace {
@@ -113,6 +115,10 @@ void serve_paths(const net::Conn& conn, const Context& context) {
     if (path == "/garbage") return send_garbage(conn, context);
     if (path == "/half") {
       if (conn.write(head_for(8) + "half", context)) stall(conn, context);
+      return;
+    }
+    if (path == "/close") {
+      (void)conn.write("HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n" + path, context);
       return;
     }
     const std::string body = path == "/large" ? std::string(kLargeBody, 'x') : path;
@@ -303,7 +309,7 @@ TEST_P(Transfer, EachOfAMixOfGoodAndBadTransfersGetsItsOwnOutcome) {
       std::mt19937 random(seed);
       for (int i = 0; i < 25; ++i) {
         const std::string own = "/" + std::to_string(random());
-        const std::array<std::string, 7> paths = {own, own, "/last", "/reset", "/garbage", "/stall", "/half"};
+        const std::array<std::string, 7> paths = {own, own, "/close", "/reset", "/garbage", "/stall", "/half"};
         const size_t choice = random() % paths.size();
         Easy easy(peer, paths[choice]);
         const Context context = Context().with_timeout(choice >= 5 ? random() % 3000 * 1us : kPatience);
@@ -321,8 +327,8 @@ TEST_P(Transfer, ExitDoesNotWaitForTransfers) {
   const auto exit_meanwhile = [] {
     const Peer& peer = *new Peer(serve_paths);
     for (const char* path : {"/stall", "/quick", "/reset"}) {
-      go([&peer, path] {
-        for (Easy easy(peer, path);;) transfer(easy);
+      go([&peer, path, fetches = GetParam()] {
+        for (Easy easy(peer, path);;) (void)(fetches ? curl::fetch(easy).error() : curl::perform(easy).error());
       });
     }
     if (eventually([&] { return peer.accepted() > 10; })) std::exit(3);
@@ -446,6 +452,35 @@ TEST_F(Curl, ManyHostsDoNotEachKeepDescriptors) {
   }
   // Three for each of 128 multi handles, and the peer's ends.
   EXPECT_TRUE(eventually([&] { return count_descriptors() - before <= 4 * 128; }));
+}
+
+// Replies arrive at the rate that Little's law gives for each number of waiters and time of waiting.
+TEST(Batching, DelaysRepliesByAboutAHundredthOfTheirWait) {
+  for (const size_t waiters : {200, 2000, 50'000}) {
+    for (const double wait : {5e6, 50e6, 2e9}) {
+      curl::Batching batching;
+      double due = 0, paused = 0;
+      constexpr int kLooks = 1000;
+      for (int look = 0; look < kLooks; ++look) {
+        const double events = std::floor(due);
+        const std::optional<Duration> pause = batching.pause_after(static_cast<size_t>(events), waiters);
+        const double nanos = pause ? static_cast<double>(pause->nanos()) : 0;
+        ASSERT_LE(nanos, 1e6);
+        due += (pause ? nanos * static_cast<double>(waiters) / wait : 1) - events;
+        paused += nanos;
+      }
+      EXPECT_LT(paused / kLooks, wait / 50) << waiters << " wait for " << wait;
+      EXPECT_GT(paused / kLooks, std::min(wait / 200, 5e5)) << waiters << " wait for " << wait;
+    }
+  }
+}
+
+TEST(Batching, StopsForFewWaitersAndWhenNothingComes) {
+  curl::Batching batching;
+  EXPECT_FALSE(batching.pause_after(50, 199));
+  int pauses = 0;
+  while (pauses < 100 && batching.pause_after(0, 2000)) ++pauses;
+  EXPECT_LT(pauses, 20);
 }
 
 TEST_F(Curl, ADeadlockAfterATransferIsReported) {

@@ -230,6 +230,17 @@ TEST_F(Grpc, AStreamThatIsDroppedOrCancelledEndsItsHandler) {
   EXPECT_EQ(chat.finish().error_code(), StatusCode::CANCELLED);
 }
 
+TEST_F(Grpc, AClientThatStallsHoldsAHandlerOnlyUntilItsDeadline) {
+  const Pair pair(ordinary_handlers());
+  grpc::ClientContext never_reads, never_writes;
+  for (auto* settings : {&never_reads, &never_writes}) settings->set_deadline(std::chrono::system_clock::now() + 100ms);
+  const auto counted = rpc::call<kCount>(pair.stub, number(-1), {}, &never_reads);
+  const auto chat = rpc::call<kChat>(pair.stub, {}, &never_writes);
+  EXPECT_FALSE(chat.read());
+  EXPECT_TRUE(eventually([&] { return num_goroutines() == 0; }));
+  EXPECT_FALSE(counted.finish().ok());
+}
+
 TEST_F(Grpc, AHandlerCanTellACancelledUploadFromAWholeOne) {
   const Chan<Unit> started(1);
   const Chan<bool> was_cancelled(1);
@@ -287,6 +298,7 @@ TEST_F(Grpc, WhatAHandlerThrowsBecomesAStatus) {
     if (request.text() == "late") throw std::system_error(Error::deadline_exceeded);
     if (request.text() == "error") throw std::runtime_error("secret\nline");
     if (request.text() == "int") throw 1;
+    if (request.text() == "ok") throw rpc::StatusError(grpc::Status::OK);
   });
   const auto status_for = [&](const char* word) { return rpc::call<kEcho>(pair.stub, text(word)).status(); };
   EXPECT_EQ(status_for("status").error_code(), StatusCode::NOT_FOUND);
@@ -296,6 +308,7 @@ TEST_F(Grpc, WhatAHandlerThrowsBecomesAStatus) {
   testing::internal::CaptureStderr();
   const grpc::Status failed = status_for("error");
   EXPECT_EQ(status_for("int").error_code(), StatusCode::INTERNAL);
+  EXPECT_EQ(status_for("ok").error_code(), StatusCode::INTERNAL);
   EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr(R"(tern.test.Words/Echo threw "secret\nline")"));
   EXPECT_EQ(failed.error_code(), StatusCode::INTERNAL);
   EXPECT_THAT(failed.error_message(), Not(HasSubstr("secret")));
