@@ -21,7 +21,8 @@ using Beast = TlsFixture;
 template <typename Stream>
 using WebSocket = websocket::stream<Stream, false>;  // Without compression, which takes longest to compile.
 
-static_assert(beast::is_sync_stream<net::Conn>::value && beast::is_sync_stream<const tls::Stream>::value);
+static_assert(beast::is_sync_stream<net::Conn>::value);
+static_assert(beast::is_sync_stream<const tls::Stream>::value);
 
 template <typename Stream>
 beast::error_code read_request(Stream& stream) {
