@@ -8,6 +8,7 @@ program before it: there `...` stands for any text, and a number for any other, 
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 import time
@@ -18,6 +19,8 @@ from manual import PREFIX, ROOT, TERN, blocks, find_tool, session
 
 START_SERVICE = "$ build/service &\n"
 PROJECT = "cmake_minimum_required(VERSION 3.25)\nproject(sample CXX)\n"
+TARGET_OF = {f"tern/{name}.h": f"tern::{name}" for name in ["agent", "tls", "curl", "grpc"]}
+TARGET_OF |= {"tern/profile.h": "tern::agent", "libpq-fe.h": "PostgreSQL::PostgreSQL"}
 NUMBER = r"(?<![:\d])\d[\d.]*(?: (?:[KMG]i)?B\b| [mµ]?s\b)?"
 
 
@@ -42,6 +45,18 @@ def source_of(block):
     return text if "int main(" in text else f"#include <tern/tern.h>\n{text}int main() {{}}\n"
 
 
+def generate_schema(block, directory):
+    """The sources that protoc makes of the page's proto block, if the sample includes their header."""
+    included = re.search(r'#include "(\w+)\.grpc\.pb\.h"', block.text)
+    if not included:
+        return []
+    schema = f"{included[1]}.proto"
+    (directory / schema).write_text(next(each.text for each in blocks("proto") if each.page == block.page))
+    plugin = f"--plugin=protoc-gen-grpc={shutil.which('grpc_cpp_plugin')}"
+    run("protoc", "--cpp_out=.", "--grpc_out=.", plugin, schema, cwd=directory)
+    return [f"{included[1]}.pb.cc", f"{included[1]}.grpc.pb.cc"]
+
+
 def pattern_of(shown):
     parts = re.split(rf"(\.\.\.\n?|{NUMBER})", shown)
     return "".join(
@@ -63,12 +78,14 @@ class Programs(unittest.TestCase):
     def test_cpp_prints_what_is_shown(self):
         samples = [block for block in blocks("cpp") if str(block) not in self.walks]
         self.assertTrue(samples)
-        lists = PROJECT + "find_package(tern REQUIRED COMPONENTS agent)\nadd_compile_options(-Wall -Werror)\n"
+        lists = PROJECT + "find_package(tern REQUIRED COMPONENTS agent tls curl grpc)\nfind_package(PostgreSQL REQUIRED)\n"
+        lists += "add_compile_options(-Wall -Werror)\n"
         for block in samples:
             name = name_of(block)
-            agent = "tern::agent" if re.search(r"<tern/(agent|profile)\.h>", block.text) else ""
+            libraries = " ".join(target for header, target in TARGET_OF.items() if f"<{header}>" in block.text)
             (self.directory / f"{name}.cc").write_text(source_of(block))
-            lists += f"add_executable({name} {name}.cc)\ntarget_link_libraries({name} tern::runtime {agent})\n"
+            sources = " ".join([f"{name}.cc", *generate_schema(block, self.directory)])
+            lists += f"add_executable({name} {sources})\ntarget_link_libraries({name} tern::runtime {libraries})\n"
         configure(self.directory, lists)
         run("ninja", "-Cbuild", "-k0", f"-j{os.cpu_count()}", cwd=self.directory)
         for block in samples:

@@ -46,14 +46,15 @@ class Text(unittest.TestCase):
     def test_no_code_escapes_the_tests(self):
         for block in blocks():
             with self.subTest(str(block)):
-                self.assertIn(block.language, {"cpp", "go", "cmake", "sh", "console", "yaml", "text", ""})
+                self.assertIn(block.language, {"cpp", "go", "proto", "cmake", "sh", "console", "yaml", "text", ""})
                 if block.language in {"text", ""}:
                     self.assertNotRegex(block.text, r"(?m)^#include|^\s*tern::.*;$", "mark C++ as cpp")
 
     def test_every_variable_and_option_of_terns_is_in_the_sources(self):
         pattern = r"\bTERN_[A-Z_]*[A-Z]\b"
         search = ["grep", "-rhoIE", "--exclude=*.md", "--exclude-dir=node_modules", "--exclude-dir=docs", pattern]
-        sources = "CMakeLists.txt dev cmake base heap gc sched support proto agent analysis cli dashboards tests bench".split()
+        sources = "CMakeLists.txt dev cmake base heap gc sched adapters support proto agent analysis cli dashboards".split()
+        sources += ["tests", "bench"]
         known = set(subprocess.check_output([*search, *sources], cwd=ROOT, text=True).split())
         for page in PAGES:
             if page.name != "CHANGELOG.md":

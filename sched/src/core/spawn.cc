@@ -8,6 +8,8 @@
 #include <new>
 
 #include "core/caller.h"
+#include "core/cut_text.h"
+#include "core/locals.h"
 #include "core/monitor.h"
 #include "tern/base/fatal.h"
 #include "tern/sched/sync.h"
@@ -100,8 +102,9 @@ using OutsideClosure = std::unique_ptr<void, FreeClosure>;
   return block.release();
 }
 
+// Takes `inheritance`, which may be null, unless it throws.
 TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group,
-                       const void* site, bool is_runtime) {
+                       const void* site, bool is_runtime, Inheritance* inheritance = nullptr) {
   // What may throw comes first. ThreadSanitizer would take a reused record for shared data.
   const bool fits = type.moves_safely && type.size <= Goroutine::kClosureSize && type.alignment <= kClosureAlignment &&
                     !base::has_tsan();
@@ -122,6 +125,7 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
   goroutine.stack_class = stack_class;
   goroutine.closure_is_inline = fits;
   goroutine.name_length = 0;
+  if (inheritance != nullptr) goroutine.locals.store(inheritance->release(), std::memory_order_release);
   if (options != nullptr) goroutine.set_name(options->name);
   if (!fits) {
     goroutine.outside_closure = outside;
@@ -131,6 +135,13 @@ TERN_INLINE void start(const ClosureType& type, void* closure, const GoOptions* 
   }
   goroutine.on_create();
   is_runtime ? enqueue_first(goroutine) : enqueue(caller.processor(), goroutine, Turn::newborn);
+}
+
+// Out of line, so that a creator without Locals pays one test for them.
+[[gnu::noinline]] void start_heir(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group,
+                                  const void* site) {
+  Inheritance inheritance = bequeath();
+  start(type, closure, options, group, site, false, &inheritance);
 }
 
 size_t thread_sized_stack() {
@@ -148,13 +159,15 @@ uint64_t sum_caches(Sum member) {
 }  // namespace
 
 void Goroutine::set_name(std::string_view text) {
-  size_t length = std::min(text.size(), kNameSize - 1);
-  while (length > 0 && length < text.size() && (text[length] & 0xc0) == 0x80) --length;  // Whole UTF-8 characters.
+  const size_t length = cut_utf8(text, kNameSize - 1).size();
   for (size_t i = 0; i < length; ++i) static_cast<volatile char&>(name[i]) = text[i];
   name_length = static_cast<uint8_t>(length);
 }
 
 [[gnu::noinline]] void spawn(const ClosureType& type, void* closure, const GoOptions* options, WaitGroup* group) {
+  if (own_locals() != nullptr && (options == nullptr || options->inherits)) [[unlikely]] {
+    return start_heir(type, closure, options, group, __builtin_return_address(0));
+  }
   start(type, closure, options, group, __builtin_return_address(0), false);
 }
 
@@ -170,16 +183,17 @@ void Goroutine::set_name(std::string_view text) {
     body(argument);
   };
   WaitGroup group;
-  start(Closure<decltype(main)>::kType, &main, &options, &group, __builtin_return_address(0), false);
+  start_heir(Closure<decltype(main)>::kType, &main, &options, &group, __builtin_return_address(0));
 }
 
 void share_task(const Ptr<Task>& task) { base::race_release(task.get()); }
 
-void start_task(Ptr<Task> task) {
-  go([task = std::move(task)] {
+[[gnu::noinline]] void start_task(Ptr<Task> task) {
+  auto call = [task = std::move(task)] {
     base::race_acquire(task.get());
     task->run(*task);
-  });
+  };
+  start(Closure<decltype(call)>::kType, &call, nullptr, nullptr, __builtin_return_address(0), false);
 }
 
 void run_closure(Goroutine& goroutine) {

@@ -1,0 +1,5 @@
+foreach(adapter IN ITEMS tls curl grpc)
+  if(TARGET tern::${adapter})
+    add_subdirectory(${adapter})
+  endif()
+endforeach()
