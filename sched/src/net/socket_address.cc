@@ -185,7 +185,7 @@ Addresses resolve(std::string_view text, Transport transport, Purpose purpose, c
   // An IPv6 socket on every interface takes IPv4 too. The second serves a machine without IPv6, or without its
   // loopback.
   const Address& first = addresses->front();
-  if (is_wildcard(first) && (purpose == Purpose::listen || first.family() == AF_INET6)) {
+  if (is_wildcard(first) && (host.empty() || first.family() == AF_INET6)) {
     return std::vector{wildcard(AF_INET6, port_of(first)), wildcard(AF_INET, port_of(first))};
   }
   return addresses;

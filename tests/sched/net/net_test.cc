@@ -46,7 +46,7 @@ TEST(Net, TransfersOverIpv6) {
 
 TEST(Net, EveryWildcardTakesBothFamilies) {
   if (!has_ipv6()) GTEST_SKIP() << "this machine has no IPv6 loopback";
-  for (const char* wildcard : {":0", "0.0.0.0:0", "[::]:0"}) {
+  for (const char* wildcard : {":0", "[::]:0"}) {
     const Listener listener = *net::listen(wildcard);
     const std::string port = port_in(listener.address());
     EXPECT_EQ(listener.address(), "[::]" + port);
@@ -61,6 +61,10 @@ TEST(Net, EveryWildcardTakesBothFamilies) {
 }
 
 // So a listener's address can be dialled on a machine whose loopback has no IPv6.
+TEST(Net, TheIpv4WildcardStaysClosedToIpv6) {
+  EXPECT_TRUE(net::listen("0.0.0.0:0")->local_address().starts_with("0.0.0.0:"));
+}
+
 TEST(Net, DiallingTheIpv6WildcardFallsBackToIpv4) {
   const auto addresses = *sched::resolve("[::]:1", sched::Transport::stream, sched::Purpose::dial, {});
   ASSERT_EQ(addresses.size(), 2);

@@ -40,7 +40,7 @@ TEST_F(Udp, WhatIsTooLargeIsAnError) {
 }
 
 TEST_F(Udp, AWildcardAnswersBothFamilies) {
-  const UdpConn server = *net::listen_udp("0.0.0.0:0");
+  const UdpConn server = *net::listen_udp(":0");
   std::vector<std::string> hosts = {"127.0.0.1", "localhost"};
   if (has_ipv6()) hosts.emplace_back("[::1]");
   for (const std::string& host : hosts) {

@@ -135,7 +135,7 @@ class Listener : public Socket {
   std::string address() const;
 };
 
-// Port 0 lets the kernel choose one. As in Go, ":PORT", "0.0.0.0:PORT" and "[::]:PORT" each take both IPv4 and IPv6.
+// Port 0 lets the kernel choose one. ":PORT" and "[::]:PORT" take both IPv4 and IPv6, and "0.0.0.0:PORT" only IPv4.
 Result<Listener> listen(std::string_view address);
 
 // Tries each address of the host in turn. A socket that the kernel connects to itself counts as refused.
