@@ -77,6 +77,8 @@ class WatchSet {
   std::error_code add_foreign() {
     for (pollfd* request : std::exchange(foreign_, {})) {
       Result<OwnedDescriptor> copy = duplicate(request->fd);
+      // epoll refuses a file whose readiness never changes.
+      if (!copy && copy.error() == std::errc::operation_not_permitted) continue;
       if (!copy) return copy.error();
       add(*copies_.emplace_back(std::move(*copy)), *request);
     }

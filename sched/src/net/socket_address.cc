@@ -68,7 +68,7 @@ Addresses look_up(const std::string& host, const std::string& port, Transport tr
   static const Chan<Unit> slots(kMaxLookups);
   if (select(on_send(slots, Unit{}), on_recv(context.done())) == 1) return context.err();
   const Chan<Addresses> answer(1);
-  go({.name = "name lookup"}, [=] {
+  go({.name = "name lookup", .inherits = false}, [=] {
     answer.send(blocking([&] { return ask_resolver(host, port, transport, flags); }));
     slots.recv();
   });

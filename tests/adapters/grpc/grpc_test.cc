@@ -241,6 +241,20 @@ TEST_F(Grpc, AClientThatStallsHoldsAHandlerOnlyUntilItsDeadline) {
   EXPECT_FALSE(counted.finish().ok());
 }
 
+TEST_F(Grpc, FinishReadsTheRepliesThatHoldUpAnotherGoroutinesWrite) {
+  const Pair pair(ordinary_handlers());
+  const auto chat = rpc::call<kChat>(pair.stub);
+  std::atomic<int> written{0};
+  WaitGroup writer;
+  writer.go([&] {
+    for (const Text big = text(std::string(1 << 20, 'x')); chat.write(big);) ++written;
+  });
+  // Until every buffer on the way there and back is full.
+  for (int seen = 0; std::exchange(seen, written) != written || seen == 0;) sleep(100ms);
+  EXPECT_EQ(chat.finish().error_message(), "goodbye");
+  writer.wait();
+}
+
 TEST_F(Grpc, AHandlerCanTellACancelledUploadFromAWholeOne) {
   const Chan<Unit> started(1);
   const Chan<bool> was_cancelled(1);

@@ -44,7 +44,7 @@ TEST(Net, TransfersOverIpv6) {
   expect_transfer("[::1]:0");
 }
 
-TEST(Net, EveryWildcardTakesBothFamilies) {
+TEST(Net, AWildcardTakesBothFamilies) {
   if (!has_ipv6()) GTEST_SKIP() << "this machine has no IPv6 loopback";
   for (const char* wildcard : {":0", "[::]:0"}) {
     const Listener listener = *net::listen(wildcard);
@@ -62,7 +62,7 @@ TEST(Net, EveryWildcardTakesBothFamilies) {
 
 // So a listener's address can be dialled on a machine whose loopback has no IPv6.
 TEST(Net, TheIpv4WildcardStaysClosedToIpv6) {
-  EXPECT_TRUE(net::listen("0.0.0.0:0")->local_address().starts_with("0.0.0.0:"));
+  EXPECT_TRUE(net::listen("0.0.0.0:0")->address().starts_with("0.0.0.0:"));
 }
 
 TEST(Net, DiallingTheIpv6WildcardFallsBackToIpv4) {

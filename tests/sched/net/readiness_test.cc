@@ -131,6 +131,12 @@ TEST_F(Readiness, WaitAnyReportsAsPollDoes) {
   });
 }
 
+TEST_F(Readiness, WaitAnyTakesAFileThatEpollRefuses) {
+  pollfd request{open("/dev/null", O_RDONLY | O_CLOEXEC), 0, 0};
+  EXPECT_EQ(net::wait_any({&request, 1}, Context().with_timeout(5ms)).error(), Error::deadline_exceeded);
+  close(request.fd);
+}
+
 TEST_F(Readiness, WaitAnySaysWhoseDeadlineHasPassed) {
   const Pair pair;
   pair.client.set_write_deadline(Clock::now());

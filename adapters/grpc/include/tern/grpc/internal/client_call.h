@@ -101,8 +101,11 @@ class StreamingCall {
     can_write_ = can_read_ = sent_.wait();
   }
   ~StreamingCall() {
-    if (!status_) cancel();
-    finish();
+    if (status_) return;
+    cancel();
+    if constexpr (kWrites) close_write();
+    drain();
+    await_status();
   }
 
   template <typename Request>
@@ -133,11 +136,32 @@ class StreamingCall {
   }
 
   const grpc::Status& finish() {
-    if constexpr (kWrites) close_write();
+    if constexpr (kWrites && kReads) {
+      // Both at once: a server may take no more until its replies are read.
+      WaitGroup closing;
+      closing.go({.inherits = false}, [this] { close_write(); });
+      drain();
+      closing.wait();
+    } else if constexpr (kWrites) {
+      close_write();
+    } else {
+      drain();
+    }
+    return await_status();
+  }
+
+  void cancel() { call_.settings()->TryCancel(); }
+  const Reply& sole_reply() const { return reply_; }
+
+ private:
+  void drain() {
     if constexpr (kReads) {
       while (read()) {
       }
     }
+  }
+
+  const grpc::Status& await_status() {
     const std::lock_guard guard(reading_);
     if (status_) return *status_;
     grpc::Status status;
@@ -147,10 +171,6 @@ class StreamingCall {
     return status_.emplace(is_garbled_ ? unparsable_reply() : call_.explain(std::move(status)));
   }
 
-  void cancel() { call_.settings()->TryCancel(); }
-  const Reply& sole_reply() const { return reply_; }
-
- private:
   ClientCall call_;
   std::unique_ptr<Rpc> rpc_;  // It lies in memory that the ClientContext holds.
 
