@@ -18,7 +18,6 @@ std::optional<Listing> Catalog::find(const std::string& product, const tern::Con
   curl_easy_setopt(easy.get(), CURLOPT_URL, (url_ + "/products/" + product).c_str());
   curl_easy_setopt(easy.get(), CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(easy.get(), CURLOPT_PROXY, "");          // Not the environment's.
-  curl_easy_setopt(easy.get(), CURLOPT_BUFFERSIZE, 2048L);  // Each waiting request holds one, of 16 KiB by default.
   if (!roots_file_.empty()) {
     curl_easy_setopt(easy.get(), CURLOPT_CAINFO, roots_file_.c_str());
     curl_easy_setopt(easy.get(), CURLOPT_CAPATH, nullptr);
