@@ -33,6 +33,28 @@ TEST(ErrGroup, WaitsForItsTasksAndThenCancelsOnlyItsOwnContext) {
   });
 }
 
+TEST(ErrGroup, ATaskThatTheCallerRunsWaitsForRoomAndFailsLikeAnyOther) {
+  on_both([] {
+    const Local<int> mine;
+    *mine = 7;
+    std::atomic<bool> first_has_ended = false;
+    ErrGroup group;
+    group.set_limit(2);
+    group.go([&] { group.context().done().recv(); });
+    group.go([&] {
+      yield();
+      first_has_ended = true;
+    });
+    group.run([&] {
+      EXPECT_EQ(*mine, 7);
+      EXPECT_TRUE(first_has_ended);
+      return Error::closed;
+    });
+    group.run([] { throw std::runtime_error("a consequence"); });
+    EXPECT_EQ(code_thrown_by_wait(group), Error::closed);
+  });
+}
+
 TEST(ErrGroup, TheFirstExceptionCancelsTheOthersAndIsRethrown) {
   on_both([] {
     std::atomic<int> ended = 0;

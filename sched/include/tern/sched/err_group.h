@@ -77,6 +77,16 @@ class ErrGroup {
     return start(&options, WhenFull::refuse, function, arguments...);
   }
 
+  // As go, but the caller runs the task itself. For the last task before wait(), that saves a goroutine and its stack.
+  template <std::invocable F>
+  void run(F function) {
+    Job<F> job{{}, std::move(function), {}};
+    gc::hold_on_stack(&job, sizeof job);
+    enter(WhenFull::wait);
+    job.place.group = this;
+    job();
+  }
+
   // Waits until all tasks have returned and been destroyed, then rethrows the first failure.
   void wait();
 
