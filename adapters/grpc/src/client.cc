@@ -59,6 +59,16 @@ grpc::CompletionQueue* ClientCall::queue() {
   return &queues->next();
 }
 
+ClientCall::Turn ClientCall::await_turn() const {
+  // Several of the kernel's time slices. Going ahead afterwards lets an interceptor wait, or make a call of its own.
+  constexpr std::chrono::milliseconds kLongestWait(50);
+  static Semaphore* const turns = new Semaphore(max_procs());
+  if (turns->try_acquire()) return Turn(turns);
+  const Context waiting = context_.with_timeout(kLongestWait);
+  const CancelGuard guard(waiting);
+  return Turn(turns->acquire(waiting) ? turns : nullptr);
+}
+
 grpc::Status ClientCall::explain(grpc::Status status) const {
   // The context's timer, gRPC's and the server's race, and all but gRPC's show as a cancellation.
   const std::optional<Time> deadline = context_.deadline();

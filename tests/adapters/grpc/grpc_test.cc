@@ -4,9 +4,11 @@
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/server.h>
+#include <grpcpp/support/client_interceptor.h>
 
 #include <cstdio>
 #include <future>
+#include <latch>
 
 #include "adapters/peers.h"
 #include "helpers/fresh_process.h"
@@ -168,6 +170,28 @@ TEST_F(Grpc, HundredsOfCallsAndHandlersWaitWithoutThreads) {
   EXPECT_TRUE(eventually([&] { return arrived == kCalls; }));
   EXPECT_TRUE(eventually([&] { return count_threads() < threads + kCalls / 5; }));
   released.close();
+}
+
+TEST_F(Grpc, InterceptorsThatWaitForEachOtherDoNotUseUpTheTurnsToStart) {
+  struct Meeting : grpc::experimental::ClientInterceptorFactoryInterface {
+    explicit Meeting(int count) : arrivals(count) {}
+    grpc::experimental::Interceptor* CreateClientInterceptor(grpc::experimental::ClientRpcInfo* /*info*/) override {
+      arrivals.arrive_and_wait();
+      return nullptr;
+    }
+    std::latch arrivals;
+  };
+  const int count = max_procs() + 2;
+  std::vector<std::unique_ptr<grpc::experimental::ClientInterceptorFactoryInterface>> factories;
+  factories.push_back(std::make_unique<Meeting>(count));
+  const Pair pair("Echo", echo);
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  const auto stub = Words::NewStub(grpc::experimental::CreateCustomChannelWithInterceptors(
+      pair.server.address(), grpc::InsecureChannelCredentials(), arguments, std::move(factories)));
+  WaitGroup group;
+  for (int i = 0; i < count; ++i) group.go([&] { EXPECT_TRUE(rpc::call<kEcho>(stub, text("a"))); });
 }
 
 TEST_F(Grpc, TheHandlerGetsTheClientsDeadline) {

@@ -102,9 +102,11 @@ auto call(Stub&& stub, const typename Shape::Request& request, const Context& co
     grpc::Status status;
     Reply reply;
     internal::mark_unread(reply);
+    auto turn = outgoing.await_turn();
     const auto reader = std::invoke(kMethod, stub, outgoing.settings(), request, internal::ClientCall::queue());
     if constexpr (internal::only_prepares<kMethod>()) reader->StartCall();
     reader->Finish(&reply, &status, finished.tag());
+    turn.reset();
     const bool ok = finished.wait();
     status = outgoing.explain(std::move(status), ok, reply);
     return Result<Reply>(std::move(status), std::move(reply));

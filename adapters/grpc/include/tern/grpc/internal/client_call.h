@@ -15,6 +15,7 @@
 
 #include "tern/grpc/internal/completion.h"
 #include "tern/sched/context.h"
+#include "tern/sched/semaphore.h"
 #include "tern/sched/sync.h"
 
 namespace tern::rpc::internal {
@@ -22,6 +23,11 @@ namespace tern::rpc::internal {
 // Gives a ClientContext the deadline and the cancellation of a Context, while it lives.
 class ClientCall {
  public:
+  struct Release {
+    void operator()(Semaphore* turns) const { turns->release(); }
+  };
+  using Turn = std::unique_ptr<Semaphore, Release>;
+
   ClientCall(const Context& context, grpc::ClientContext* settings);
   ~ClientCall();
   ClientCall(const ClientCall&) = delete;
@@ -29,6 +35,10 @@ class ClientCall {
 
   grpc::ClientContext* settings() const { return settings_; }
   static grpc::CompletionQueue* queue();
+
+  // To hold while a call starts. gRPC takes its channel's locks then, and if the kernel pauses their holder, each
+  // goroutine that follows blocks and takes a thread. With turns, all but one for each processor park instead.
+  Turn await_turn() const;
 
   // The status to report, given gRPC's.
   grpc::Status explain(grpc::Status status) const;
