@@ -23,7 +23,8 @@ target_include_directories(gateway_sessions PUBLIC ..)
 target_link_libraries(gateway_sessions PUBLIC tern::runtime)
 
 add_executable(gateway catalog.cc inventory.cc main.cc)
-target_link_libraries(gateway PRIVATE gateway_common gateway_sessions tern::curl nlohmann_json::nlohmann_json)
+target_link_libraries(gateway PRIVATE gateway_common gateway_sessions tern::curl absl::synchronization
+  nlohmann_json::nlohmann_json)
 
 add_executable(shop shop.cc)
 target_link_libraries(shop PRIVATE gateway_common)

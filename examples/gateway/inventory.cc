@@ -43,7 +43,10 @@ int64_t Inventory::stock(const std::string& product, const tern::Context& contex
   request.set_product(product);
   grpc::ClientContext settings;
   tern::rpc::add_metadata(settings, "x-request-id", *request_id);
-  return tern::rpc::call<&shop::Inventory::Stub::AsyncGetStock>(channel_->stub, request, context, &settings)->count();
+  const auto reply =
+      tern::rpc::call<&shop::Inventory::Stub::AsyncGetStock>(channel_->stub, request, context, &settings);
+  if (reply.status().error_code() == grpc::DEADLINE_EXCEEDED) throw std::system_error(tern::Error::deadline_exceeded);
+  return reply->count();
 }
 
 }  // namespace gateway

@@ -15,7 +15,7 @@ class Inventory {
   Inventory(const std::string& url, const std::string& roots_file);
   ~Inventory();
 
-  // Throws if the inventory fails.
+  // Throws if the inventory fails. As with curl, a missed deadline is a std::system_error.
   int64_t stock(const std::string& product, const tern::Context& context) const;
 
  private:

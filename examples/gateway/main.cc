@@ -22,12 +22,17 @@ struct Options {
 };
 
 struct UpstreamError : std::runtime_error {
-  using runtime_error::runtime_error;
+  UpstreamError(const char* upstream, const std::exception& cause, unsigned status)
+      : runtime_error(std::string(upstream) + ": " + cause.what()), status(status) {}
+
+  unsigned status;  // For the client.
 };
 
 // Names the upstream in whatever `call` throws.
-auto ask(const char* upstream, auto call) try { return call(); } catch (const std::exception& error) {
-  throw UpstreamError(std::string(upstream) + ": " + error.what());
+auto ask(const char* upstream, auto call) try { return call(); } catch (const std::system_error& error) {
+  throw UpstreamError(upstream, error, error.code() == tern::Error::deadline_exceeded ? 504 : 502);
+} catch (const std::exception& error) {
+  throw UpstreamError(upstream, error, 502);
 }
 
 bool is_product_id(std::string_view text) {
@@ -54,20 +59,19 @@ class Gateway {
  private:
   Response product_page(const Request& request, const std::string& product) {
     const tern::Labels labels({{"route", "/products"}});
-    const tern::Time deadline = tern::Clock::now() + deadline_;
-    const tern::Context context = request.context.with_deadline(deadline);
+    const tern::Context context = request.context.with_timeout(deadline_);
     const tern::CancelGuard guard(context);
 
     std::optional<Listing> listing;
     int64_t stock = 0;
     try {
-      tern::ErrGroup group(context);  // The first failure cancels the other call.
+      tern::ErrGroup group(context);  // The first failure cancels the other call. `run` uses this goroutine.
       group.go([&] { listing = ask("catalog", [&] { return catalog_.find(product, group.context()); }); });
-      group.go([&] { stock = ask("inventory", [&] { return inventory_.stock(product, group.context()); }); });
+      group.run([&] { stock = ask("inventory", [&] { return inventory_.stock(product, group.context()); }); });
       group.wait();
     } catch (const UpstreamError& error) {
       log(error.what());
-      return {tern::Clock::now() >= deadline ? 504U : 502U};
+      return {error.status};
     }
     if (!listing) return {404};
 

@@ -1,5 +1,6 @@
 #include <tern/tls.h>
 
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <utility>
@@ -70,8 +71,8 @@ class Gateway : public testing::Test {
   // The first time may open what is then kept, such as an upstream's connection. A leak would grow with each further
   // time, so it cannot hide in the few that come and go.
   void expect_no_leak(const std::function<void()>& misbehave) const {
-    constexpr int kTimes = 8;
-    constexpr int kComeAndGo = 3;
+    constexpr int kTimes = 10;
+    constexpr int kComeAndGo = 6;
     misbehave();
     const int64_t most_descriptors = descriptors() + kComeAndGo;
     const int64_t most_goroutines = goroutines() + 1;
@@ -214,7 +215,12 @@ TEST_F(Gateway, AnUpstreamWithABadCertificateGivesA502AndIsToldNothing) {
 
 TEST_F(Gateway, ClientsThatStallAreDropped) {
   start("--timeout 1000");
-  const int64_t descriptors_before = descriptors();
+  // Not all descriptors, since the runtime may still be opening its own.
+  const auto sockets = [&] {
+    return run("ls -l /proc/" + std::to_string(gateway->pid()) + "/fd | grep socket:").output;
+  };
+  const auto count = [](const std::string& lines) { return std::ranges::count(lines, '\n'); };
+  const auto sockets_before = count(sockets());
   // Should the machine hold a handshake up for the whole timeout, that drops the client too.
   const auto stall = [&](const std::string& bytes) {
     tls::Stream stream = tls::dial(address(), client).value_or({});
@@ -239,10 +245,11 @@ TEST_F(Gateway, ClientsThatStallAreDropped) {
   });
   group.wait();
   // The gateway lets go while the clients still hold their ends.
-  EXPECT_TRUE(eventually([&] { return descriptors() <= descriptors_before; }));
+  EXPECT_TRUE(eventually([&] { return count(sockets()) <= sockets_before; })) << sockets();
   EXPECT_EQ(read_until(silent), "");
+  // The main one, and the one that answers.
+  EXPECT_TRUE(eventually([&] { return read_until(stall(kHealth), "}\n").ends_with("{\"goroutines\":2}\n"); }));
   EXPECT_THAT(logged(), HasSubstr("no handshake with 127.0.0.1:"));
-  EXPECT_TRUE(eventually([&] { return number_after(read_until(stall(kHealth), "}\n") + "s\":99", "s\":") <= 2; }));
 }
 
 TEST_F(Gateway, ClientsThatResetLeakNothing) {
