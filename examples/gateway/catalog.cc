@@ -17,7 +17,7 @@ std::optional<Listing> Catalog::find(const std::string& product, const tern::Con
   if (!headers || !easy) throw std::bad_alloc();
   curl_easy_setopt(easy.get(), CURLOPT_URL, (url_ + "/products/" + product).c_str());
   curl_easy_setopt(easy.get(), CURLOPT_HTTPHEADER, headers.get());
-  curl_easy_setopt(easy.get(), CURLOPT_PROXY, "");          // Not the environment's.
+  curl_easy_setopt(easy.get(), CURLOPT_PROXY, "");  // Not the environment's.
   if (!roots_file_.empty()) {
     curl_easy_setopt(easy.get(), CURLOPT_CAINFO, roots_file_.c_str());
     curl_easy_setopt(easy.get(), CURLOPT_CAPATH, nullptr);
