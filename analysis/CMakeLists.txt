@@ -14,6 +14,7 @@ add_library(tern_analysis STATIC
   src/graph/paths.cc
   src/graph/queries.cc
   src/graph/reach.cc
+  src/judge/judge.cc
   src/ledger_rows.cc
   src/postmortem.cc
   src/sites.cc
