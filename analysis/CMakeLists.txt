@@ -15,6 +15,7 @@ add_library(tern_analysis STATIC
   src/graph/queries.cc
   src/graph/reach.cc
   src/judge/judge.cc
+  src/judge/site_namer.cc
   src/ledger_rows.cc
   src/postmortem.cc
   src/sites.cc

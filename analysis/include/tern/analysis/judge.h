@@ -10,6 +10,12 @@
 
 namespace tern::analysis {
 
+// Names a place in the code of `survival`'s modules, as "function (file:line)".
+using SiteNamer = std::function<std::string(const v1::Survival& survival, const v1::Census::Entry& entry)>;
+
+// One that reads the program's files, and remembers them and its answers. It is for one thread at a time.
+SiteNamer make_site_namer();
+
 // What is known of a run beside its history.
 struct Circumstances {
   // Of this run, oldest first. The judge knows what an old one is still good for.
@@ -18,6 +24,8 @@ struct Circumstances {
   std::string unreachable{};
   // A sentence for each check that was wanted and could not run. With any, the verdict is not WELL.
   std::vector<std::string> failed_checks{};
+  // Asked only for the sites of a finding. Without it, findings name types alone.
+  SiteNamer name_site{};
 };
 
 // Reads no clock and no file, and keeps nothing between calls. Give it the whole run, thinned or not.
