@@ -7,6 +7,7 @@ add_library(tern_support STATIC
   src/address.cc
   src/cgroup_charge.cc
   src/display.cc
+  src/doorman.cc
   src/error.cc
   src/file.cc
   src/frames.cc

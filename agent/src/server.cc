@@ -29,6 +29,7 @@
 #include "tern/base/fields.h"
 #include "tern/gc/control.h"
 #include "tern/proto/status.h"
+#include "tern/support/doorman.h"
 #include "tern/support/error.h"
 #include "tern/support/socket.h"
 #include "tern/support/text.h"
@@ -73,7 +74,8 @@ std::string caller_of(const grpc::ServerContext& context) {
 // Every call goes through run(). gRPC's own hook for this, the auth metadata processor, aborts on plaintext.
 class Guard {
  public:
-  explicit Guard(const ServerSettings& settings) : open_(settings.address.is_unix()), token_(settings.token) {}
+  Guard(const ServerSettings& settings, support::Doorman& doorman)
+      : open_(settings.address.is_unix()), token_(settings.token), doorman_(doorman) {}
 
   template <class Call>
   grpc::Status run(const grpc::ServerContext& context, Call call) {
@@ -84,6 +86,10 @@ class Guard {
               "the agent is serving its limit of " + std::to_string(kMaxCalls) + " calls"};
     }
     try {
+      if (!open_) {
+        const std::string peer = context.peer();
+        doorman_.trust(peer.substr(peer.find(':') + 1));
+      }
       return call();
     } catch (const std::exception& failure) {
       const Error error = Error::from(failure);
@@ -100,13 +106,14 @@ class Guard {
 
   const bool open_;  // The socket's mode has checked the caller.
   const std::string token_;
+  support::Doorman& doorman_;
   std::atomic<int> calls_ = 0;
 };
 
 class Service final : public v1::Agent::Service {
  public:
-  Service(const ServerSettings& settings, const Sampler& sampler, Tunables& tunables)
-      : guard_(settings), control_(settings.control), sampler_(sampler), tunables_(tunables) {}
+  Service(const ServerSettings& settings, support::Doorman& doorman, const Sampler& sampler, Tunables& tunables)
+      : guard_(settings, doorman), control_(settings.control), sampler_(sampler), tunables_(tunables) {}
 
   void stop() { stopping_ = true; }
 
@@ -120,7 +127,7 @@ class Service final : public v1::Agent::Service {
         const bool news = cursor.next(batch);
         if (news && !writer->Write(batch)) break;
         if (cursor.behind()) continue;
-        if (last_round) return {grpc::StatusCode::UNAVAILABLE, "the agent has stopped"};
+        if (last_round) return {grpc::StatusCode::UNAVAILABLE, proto::kAgentStopped};
         cursor.wait_for_cycle(kWatchPoll);
         if (news) std::this_thread::sleep_for(std::chrono::nanoseconds(kBatchWindow - base::now() % kBatchWindow));
       }
@@ -164,6 +171,8 @@ class Service final : public v1::Agent::Service {
       const auto percentile = [&](size_t percent) {
         return waits.empty() ? 0 : waits[(waits.size() - 1) * percent / 100];
       };
+      *response->mutable_process() = sampler_.process();
+      response->set_unix_ns(base::unix_time());
       response->set_waits(waits.size());
       response->set_median_ns(percentile(50));
       response->set_p90_ns(percentile(90));
@@ -313,7 +322,7 @@ BoundSocket listen_as_grpc_would(const Address& address) {
 class GrpcServer final : public Server {
  public:
   GrpcServer(const ServerSettings& settings, const Sampler& sampler, Tunables& tunables)
-      : address_(settings.address), service_(settings, sampler, tunables) {
+      : address_(settings.address), service_(settings, doorman_, sampler, tunables) {
     if (address_.is_unix()) unix_listener_.emplace(address_.path);
     check_room_for_grpc();
     // Never undone. If a timer thread of gRPC's once failed to start, the last grpc_shutdown waits for it for ever.
@@ -332,23 +341,26 @@ class GrpcServer final : public Server {
   }
 
   const Address& address() const override { return address_; }
-  int listener() const override { return unix_listener_ ? unix_listener_->fd() : tcp_listener_.get(); }
+  int listener() const override { return unix_listener_ || doorman_.has_room() ? socket() : -1; }
 
   void accept() override {
-    support::Fd connection(accept4(listener(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    support::Fd connection(accept4(socket(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (!connection) {
       if (errno == EAGAIN || errno == ECONNABORTED) return;
       throw Error::from_errno(errno, "cannot accept a connection");
     }
     check_room_for_connection();
     if (unix_listener_) return grpc::AddInsecureChannelFromFd(server_.get(), connection.release());
+    doorman_.admit(connection.get());
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
-    parameters.listener_fd = listener();
+    parameters.listener_fd = socket();
     parameters.fd = connection.release();
     acceptor_->HandleNewConnection(&parameters);
   }
 
  private:
+  int socket() const { return unix_listener_ ? unix_listener_->fd() : tcp_listener_.get(); }
+
   std::unique_ptr<grpc::Server> build(grpc::ServerBuilder& builder, const ServerSettings& settings) {
     isolate_and_limit(builder);
     if (auto server = builder.RegisterService(&service_).BuildAndStart()) return server;
@@ -363,6 +375,11 @@ class GrpcServer final : public Server {
     const auto tls = credentials(settings.tls);
     int port = 0;
     if (kGrpcSurvivesFailedAccept) {
+#ifdef GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS
+      // The doorman never sees these connections, so those with a token count too.
+      builder.AddChannelArgument(GRPC_ARG_MAX_ALLOWED_INCOMING_CONNECTIONS,
+                                 static_cast<int>(2 * support::Doorman::most_strangers()));
+#endif
       builder.AddListeningPort(address_.text(), tls, &port);
     } else {
       // gRPC reports TLS files that it cannot use only for a port of its own.
@@ -383,6 +400,7 @@ class GrpcServer final : public Server {
   Address address_;
   std::optional<UnixListener> unix_listener_;
   support::Fd tcp_listener_;
+  mutable support::Doorman doorman_;
   Service service_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
   std::unique_ptr<grpc::Server> server_;

@@ -22,7 +22,8 @@ class Server {
   // With the port that the kernel chose.
   virtual const support::Address& address() const = 0;
 
-  // Call accept() whenever this descriptor is readable. It is -1 where gRPC accepts by itself.
+  // Call accept() whenever this descriptor is readable. It is -1 where gRPC accepts by itself, and while too many
+  // connections have yet to show a token: ask again after each accept(), and once a second.
   virtual int listener() const = 0;
   // Throws Error.
   virtual void accept() = 0;

@@ -3,6 +3,7 @@
 #include <absl/strings/escaping.h>
 #include <fcntl.h>
 #include <openssl/crypto.h>
+#include <openssl/sha.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -43,12 +44,13 @@ std::string read_pem(const std::string& variable, const std::string& label) {
 
 }  // namespace
 
-std::string token_from_environment() {
-  std::string token = environment("TERN_TOKEN");
-  if (!environment("TERN_TOKEN_FILE").empty()) {
-    if (!token.empty()) throw Error("both TERN_TOKEN and TERN_TOKEN_FILE are set; unset one");
-    token = trim(read_file_named_by("TERN_TOKEN_FILE"));
-    if (token.empty()) throw Error("the file that TERN_TOKEN_FILE names is empty; fill it by `openssl rand -hex 16`");
+std::string token_from_environment(const std::string& variable) {
+  const std::string file = variable + "_FILE";
+  std::string token = environment(variable.c_str());
+  if (!environment(file.c_str()).empty()) {
+    if (!token.empty()) throw Error("both " + variable + " and " + file + " are set; unset one");
+    token = trim(read_file_named_by(file));
+    if (token.empty()) throw Error("the file that " + file + " names is empty; fill it by `openssl rand -hex 16`");
   }
   if (token.size() > kLongestToken || !std::ranges::all_of(token, [](char c) { return c >= ' ' && c <= '~'; })) {
     throw Error("the token must be one line of at most " + std::to_string(kLongestToken) +
@@ -76,6 +78,13 @@ std::string_view bearer_token(std::string_view authorization) {
   constexpr std::string_view kScheme = "bearer ";
   if (lower_case(authorization.substr(0, kScheme.size())) != kScheme) return {};
   return trim(authorization.substr(kScheme.size()));
+}
+
+std::string digest(std::string_view text) {
+  std::string sum(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(),
+         reinterpret_cast<unsigned char*>(sum.data()));
+  return sum;
 }
 
 std::string random_id() {

@@ -12,15 +12,19 @@
 namespace tern::support {
 namespace {
 
-Address local_address(const Fd& fd) {
+// `ask` is getsockname or getpeername.
+std::optional<Address> address_by(int (*ask)(int, sockaddr*, socklen_t*), int fd) {
   sockaddr_storage storage{};
   auto* name = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
-  getsockname(fd.get(), name, &size);
   std::array<char, NI_MAXHOST> host{};
   std::array<char, NI_MAXSERV> port{};
-  getnameinfo(name, size, host.data(), host.size(), port.data(), port.size(), NI_NUMERICHOST | NI_NUMERICSERV);
-  return {.path = {}, .host = host.data(), .port = static_cast<uint16_t>(std::stoi(port.data()))};
+  constexpr int kNumeric = NI_NUMERICHOST | NI_NUMERICSERV;
+  if (ask(fd, name, &size) != 0 || storage.ss_family == AF_UNIX ||
+      getnameinfo(name, size, host.data(), host.size(), port.data(), port.size(), kNumeric) != 0) {
+    return std::nullopt;
+  }
+  return Address{.path = {}, .host = host.data(), .port = static_cast<uint16_t>(std::stoi(port.data()))};
 }
 
 }  // namespace
@@ -48,8 +52,10 @@ BoundSocket bind_tcp(const Address& address, const std::string& setting) {
       bind(fd.get(), found->ai_addr, found->ai_addrlen) != 0) {
     throw Error::from_errno(errno, action, mend);
   }
-  Address bound = local_address(fd);
+  Address bound = address_by(getsockname, fd.get()).value_or(address);
   return {std::move(fd), std::move(bound)};
 }
+
+std::optional<Address> peer_address(int connection) { return address_by(getpeername, connection); }
 
 }  // namespace tern::support

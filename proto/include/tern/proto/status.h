@@ -9,6 +9,9 @@
 
 namespace tern::proto {
 
+// The message with which an agent that stops ends its Watch calls.
+inline constexpr const char* kAgentStopped = "the agent has stopped";
+
 // The reasons for which an agent declines a call that it has understood.
 inline constexpr std::pair<std::errc, grpc::StatusCode> kRefusals[] = {
     {std::errc::invalid_argument, grpc::StatusCode::INVALID_ARGUMENT},

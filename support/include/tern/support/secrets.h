@@ -6,8 +6,8 @@
 
 namespace tern::support {
 
-// TERN_TOKEN, or the contents of TERN_TOKEN_FILE. Empty if neither is set. Throws Error.
-std::string token_from_environment();
+// The variable, or the contents of the file that VARIABLE_FILE names. Empty if neither is set. Throws Error.
+std::string token_from_environment(const std::string& variable = "TERN_TOKEN");
 
 // In PEM. Each is empty if its variable is unset.
 struct TlsFiles {
@@ -24,6 +24,9 @@ bool token_matches(std::string_view offered, std::string_view token);
 
 // The TOKEN of "Bearer TOKEN", else empty.
 std::string_view bearer_token(std::string_view authorization);
+
+// SHA-256, for recognising text that may hold a secret without keeping it.
+std::string digest(std::string_view text);
 
 // 128 random bits in hexadecimal. Throws Error.
 std::string random_id();

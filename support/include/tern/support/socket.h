@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "tern/support/address.h"
@@ -14,5 +15,8 @@ struct BoundSocket {
 
 // Binds to one of the host's addresses. Throws Error, whose mend names `setting`.
 BoundSocket bind_tcp(const Address& address, const std::string& setting);
+
+// Numeric. Nothing unless `connection` is a TCP socket that is still connected.
+std::optional<Address> peer_address(int connection);
 
 }  // namespace tern::support
