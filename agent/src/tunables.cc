@@ -109,6 +109,7 @@ void Tunables::change(const v1::SetRequest& request, const std::string& caller) 
     }
   }
 
+  if (request.revert()) revert_due(base::kForever);
   const std::lock_guard lock(mutex_);
   for (const auto& [knob, text] : wanted) {
     const std::string before = reconcile(knob);
@@ -136,6 +137,7 @@ void Tunables::describe(google::protobuf::RepeatedPtrField<v1::Setting>& out) {
     v1::Setting& setting = *out.Add();
     setting.set_name(knob.name);
     setting.set_value(reconcile(i));
+    setting.set_initial(knob.initial());
     setting.set_effective(knob.effective());
     if (const auto& change = states_[i].latest()) {
       setting.set_source(v1::SOURCE_CONTROL);

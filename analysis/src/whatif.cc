@@ -62,6 +62,7 @@ class Replay {
 
   v1::Outcome outcome;
   std::vector<v1::Prediction::Point> points;
+  std::optional<v1::Prediction::Point> unfinished;
   double delay = 0;  // How much longer the same work takes, because the collector cannot keep up.
   bool lost_limit = false;
 
@@ -107,6 +108,11 @@ class Replay {
         cpu_ += std::min((minors_ + part) / (last_minors_ + 1), 1.0) * costs_[0];
         if (last_minors_ > 0) cpu_ += (part - (minors_ + part) / (last_minors_ + 1)) * costs_[1];
         note_peak();
+        // A heap that grows is at its highest here, after the last cycle.
+        unfinished = point_now();
+        unfinished->set_heap_end_bytes(whole(kept_));
+        unfinished->set_heap_marked_bytes(whole(after_cycle_ - dying_));
+        unfinished->set_unfinished(true);
         break;
       }
       std::optional<gc::Request> request;
@@ -126,6 +132,13 @@ class Replay {
     outcome.set_cycles_per_second(share(cycles, span / kSecond));
     outcome.set_gc_cpu_fraction(share(cpu_, span * workload_.procs));
     outcome.set_assist_cpu_fraction(share(assist_cpu_, span * workload_.procs));
+  }
+
+  v1::Prediction::Point point_now() const {
+    v1::Prediction::Point point;
+    point.set_start_unix_ns(workload_.unix_ns(time_));
+    point.set_heap_goal_bytes(pacer_.plan().goal);
+    return point;
   }
 
   gc::Readings readings() const {
@@ -194,7 +207,6 @@ class Replay {
     pacer_.begin_cycle(request, readings());
     reviews_ = 0;
     const bool minor = request.minor;
-    const int64_t goal = pacer_.plan().goal;
     const double start = kept_;
     const double live = workload_.live_at.at(position_);
     const double nursery = std::max(start - old_ - dying_, 0.0);
@@ -225,9 +237,7 @@ class Replay {
     const double cost = effort * (1 - marking.assisted) + assists;
     const double idle = (cost - assists) * std::clamp(real(like.idle_cpu_ns()) / unassisted, 0.0, 1.0);
     const double duration = std::max(real(like.mark_ns()) * stretch * (1 - marking.assisted), cost / workload_.procs);
-    v1::Prediction::Point& point = points.emplace_back();
-    point.set_start_unix_ns(static_cast<int64_t>(static_cast<uint64_t>(workload_.opening->start_unix_ns()) +
-                                                 whole(time_ - real(workload_.opening->start_ns()))));
+    v1::Prediction::Point& point = points.emplace_back(point_now());
     const double began = time_;
     const double before = std::exchange(idle_, 0);
     advance(marking.allocated, workload_.time_at.at(position_ + marking.allocated));
@@ -252,7 +262,6 @@ class Replay {
     dying_ = dying;
     point.set_heap_end_bytes(whole(kept_));
     point.set_heap_marked_bytes(whole(old_ + marking.allocated));
-    point.set_heap_goal_bytes(goal);
     after_cycle_ = kept_ = old_ + marking.allocated + dying_;
     pacer_.end_cycle({.minor = minor,
                       .forced = request.trigger == Trigger::forced,
@@ -298,7 +307,7 @@ class Replay {
 };
 
 void add_points(const std::vector<v1::Prediction::Point>& points, v1::Prediction& prediction) {
-  const size_t stride = points.size() / kMostPoints + 1;
+  const size_t stride = points.size() / (kMostPoints - 1) + 1;
   for (size_t i = 0; i < points.size(); i += stride) {
     const auto stretch = std::span(points).subspan(i, std::min(stride, points.size() - i));
     *prediction.add_points() = *std::ranges::max_element(stretch, {}, &v1::Prediction::Point::heap_end_bytes);
@@ -353,12 +362,20 @@ v1::Prediction predict(const v1::History& history, const Tuning& tuning) {
   *prediction.mutable_observed() = observed;
   *prediction.mutable_replayed() = unchanged.outcome;
   *prediction.mutable_predicted() = changed.outcome;
+  prediction.set_start_unix_ns(workload.unix_ns(workload.start));
+  prediction.set_end_unix_ns(workload.unix_ns(workload.end));
   add_points(changed.points, prediction);
+  if (changed.unfinished) *prediction.add_points() = *changed.unfinished;
 
   if (container != 0 &&
       real(changed.outcome.peak_resident_bytes()) - workload.beyond_limit_at.at(workload.end) > real(container)) {
     prediction.add_notes("The peak is above the container's limit of " + support::show_bytes(container) +
                          ", where the kernel kills the service.");
+  }
+  if (const uint64_t now = history.samples().rbegin()->resident_bytes();
+      real(now) > (1 + kTolerance) * real(observed.peak_resident_bytes())) {
+    prediction.add_notes("Memory has grown to " + support::show_bytes(now) +
+                         " since the last cycle that was replayed, so expect higher peaks than these.");
   }
   if (changed.lost_limit)
     prediction.add_notes("Live data leaves no room under this limit: the collector thrashes, and memory passes it.");

@@ -171,6 +171,12 @@ void Workload::follow_samples(const std::vector<const v1::Sample*>& samples) {
   page_slack = quantile(slacks, 0.5);
 }
 
+// Unsigned, so that a made-up recording wraps rather than overflows.
+int64_t Workload::unix_ns(double time) const {
+  return static_cast<int64_t>(static_cast<uint64_t>(opening->start_unix_ns()) +
+                              whole(time - real(opening->start_ns())));
+}
+
 double Workload::promoted(double nursery, double live_bytes) const {
   return in_flight_ - live_bytes * std::expm1(-share(replacement_rate_ * nursery, live_bytes));
 }

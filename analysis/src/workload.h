@@ -38,6 +38,7 @@ class Workload {
 
   // What a minor cycle promotes of `nursery` bytes, beyond the growth of live data.
   double promoted(double nursery, double live_bytes) const;
+  int64_t unix_ns(double time) const;
   // Null if there was no cycle of the kind.
   const Precedent* precedent(bool minor, double position) const;
 

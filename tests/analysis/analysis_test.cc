@@ -146,6 +146,25 @@ TEST(WhatIf, ThreeTimesTheHeadroomTakesAThirdOfTheCycles) {
   EXPECT_NEAR(prediction.predicted().peak_resident_bytes(), 430 * kMiB, 8 * kMiB);
 }
 
+TEST(WhatIf, ThePointsReachThePeakOfAHeapThatGrows) {
+  v1::History history = steady();
+  for (v1::Cycle& cycle : *history.mutable_cycles()) {
+    const uint64_t live = (100 + 10 * cycle.number()) * kMiB;
+    cycle.set_heap_start_bytes(2 * live - 3 * kMiB);
+    cycle.set_heap_end_bytes(2 * live);
+    cycle.set_heap_marked_bytes(live + 3 * kMiB);
+  }
+  for (const char* setting : {"gogc=10", "gogc=100", "gogc=400", "gogc=1600", "gogc=off"}) {
+    const v1::Prediction prediction = what_if(history, {setting});
+    ASSERT_FALSE(prediction.points().empty()) << setting;
+    EXPECT_LE(prediction.points_size(), 512);
+    EXPECT_EQ(std::ranges::max(prediction.points(), {}, &v1::Prediction::Point::heap_end_bytes).heap_end_bytes(),
+              prediction.predicted().peak_heap_bytes())
+        << setting;
+    EXPECT_EQ(prediction.end_unix_ns() - prediction.start_unix_ns(), prediction.span_ns());
+  }
+}
+
 TEST(WhatIf, ALimitCapsThePeakOfAnyGogc) {
   const v1::History history =
       steady_but([](v1::Sample& sample) { sample.mutable_container()->set_limit_bytes(640 * kMiB); });
