@@ -28,12 +28,15 @@ add_custom_command(
 
 add_library(tern_dashboards STATIC
   src/fleet.cc
+  src/follower.cc
   src/history/points.cc
   src/history/store.cc
   src/history/target_history.cc
   src/http/access.cc
+  src/http/base_url.cc
   src/http/errands.cc
   src/http/http.cc
+  src/inquest.cc
   src/member.cc
   src/routes/api.cc
   src/routes/assets.cc

@@ -13,13 +13,43 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.instance }} has restarted {{ $value }} times in 30 minutes."
-      # Under a limit the heap may fill what is free, so only memory that no cycle can take back counts.
+      # These six repeat the verdict of `tern doctor`, which has watched the whole run and does not flap.
+      - alert: TernCritical
+        expr: tern_verdict{state="critical"} == 1
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} is failing, or is about to. Its page in `tern serve` says why."
       - alert: TernNearMemoryLimit
-        expr: (go_gc_heap_live_bytes + tern_malloc_bytes) / go_gc_gomemlimit_bytes > 0.9
+        expr: max without (kind) (tern_finding_severity{kind=~"limit_near_live_data|container_nearly_full"}) > 0
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: "{{ $labels.instance }} keeps {{ $value | humanizePercentage }} of its memory limit live. Take a heap profile, or raise the limit."
+          summary: "{{ $labels.instance }} has little room left under its memory limit. Its page says what fills it."
+      - alert: TernMemoryLeak
+        expr: max without (kind) (tern_finding_severity{kind=~"growing_.*", kind!="growing_goroutines"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The memory of {{ $labels.instance }} keeps growing. Its page names the allocation site."
+      - alert: TernGoroutineLeak
+        expr: max without (kind) (tern_finding_severity{kind=~"(growing|leaked)_goroutines"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Goroutines pile up in {{ $labels.instance }}. Its page says where they start."
+      - alert: TernDestructorsBehind
+        expr: max without (kind) (tern_finding_severity{kind="destructor_backlog"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Destructors pile up in {{ $labels.instance }}. One may be blocked."
+      - alert: TernFinding
+        expr: tern_finding_severity{kind!~"limit_near_live_data|container_nearly_full|growing_.*|leaked_goroutines|destructor_backlog"} > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has the finding {{ $labels.kind }}. Its page says what to do."
       - alert: TernGcCpuHigh
         expr: rate(tern_gc_cpu_seconds_total[5m]) / go_sched_gomaxprocs_threads > 0.25
         for: 10m
@@ -32,18 +62,6 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "A quarter of the cycles of {{ $labels.instance }} pause a thread for over 10 ms. Check whether its CPU is throttled."
-      - alert: TernGoroutineLeak
-        expr: min_over_time(go_goroutines{job="tern"}[30m]) > 2 * max_over_time(go_goroutines{job="tern"}[30m] offset 2h) + 1000
-        for: 30m
-        labels: { severity: warning }
-        annotations:
-          summary: "The goroutines of {{ $labels.instance }} have more than doubled in two hours. Take a goroutine profile."
-      - alert: TernDestructorsBehind
-        expr: min_over_time(tern_destructors_pending[5m]) > 10000
-        for: 5m
-        labels: { severity: warning }
-        annotations:
-          summary: "Destructors pile up in {{ $labels.instance }}. One may be blocked."
       - alert: TernFileDescriptorsLow
         expr: process_open_fds{job="tern"} / process_max_fds > 0.9
         for: 5m

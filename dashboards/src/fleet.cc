@@ -8,6 +8,7 @@
 #include <filesystem>
 #include <functional>
 
+#include "tern/analysis/judge.h"
 #include "tern/client/history_source.h"
 #include "tern/support/error.h"
 
@@ -42,46 +43,113 @@ std::string history_key(const Target& target) {
   return target.is_pid() ? target.name() + '@' + LocalProcess{.pid = target.pid()}.start_time() : target.name();
 }
 
-// Down, then by the worst finding, then by how close it is to trouble. The name keeps equals in one order.
+// By the verdict, then by how close it is to trouble. The name keeps equals in one order.
 auto urgency(const v1::Health& health) {
-  const auto& findings = health.diagnosis().findings();
-  const bool grows = std::max({health.live_trend_bytes(), health.malloc_trend_bytes(), health.goroutine_trend()}) > 0;
-  return std::tuple(health.status().link() == v1::LINK_DOWN, health.status().link() != v1::LINK_ENDED,
-                    findings.empty() ? 0 : findings[0].severity(), grows,
-                    std::max(health.memory_share(), 2 * health.gc_cpu()), health.status().path_name());
+  const v1::TargetStatus& status = health.status();
+  // A service that is meant to be there comes first however it went, and a mere pid comes last unless it died.
+  const bool has_died =
+      status.ending() != v1::Postmortem::CAUSE_UNSPECIFIED && status.ending() != v1::Postmortem::EXITED;
+  const bool is_of_interest = status.link() != v1::LINK_ENDED || has_died;
+  const auto state = status.link() == v1::LINK_DOWN ? v1::Diagnosis::DOWN : health.diagnosis().state();
+  return std::tuple(is_of_interest, analysis::urgency(state), status.link() != v1::LINK_FILE, has_died,
+                    std::max(health.memory_share(), 2 * health.gc_cpu()), status.path_name());
+}
+
+struct Argument {
+  std::string text;
+  std::optional<std::string> name{};
+  Member::Snapshot snapshot{};  // If it is one.
+
+  explicit Argument(const std::string& whole) : text(whole) {
+    if (const size_t equals = whole.find('='); equals < whole.find_first_of(":/") && !fs::exists(whole)) {
+      name = whole.substr(0, equals);
+      text = whole.substr(equals + 1);
+    }
+    if (!client::names_a_file(text)) {
+      // A service that is given by its name has that NAME.
+      if (!name && fits_in_a_url(text) && Target(text).name() != text) name = text;
+    } else if (analysis::is_snapshot_file(text)) {
+      snapshot = {std::make_shared<const v1::HeapAnalysis>(analysis::analyse_file(text)), text};
+    }
+  }
+
+  // Snapshots of one program are given in order to be compared.
+  bool belongs_with(const Argument& other) const {
+    const auto program = [](const Argument& each) { return each.snapshot.analysis->heap().process().name(); };
+    return snapshot.analysis && other.snapshot.analysis && name == other.name &&
+           (name || program(*this) == program(other));
+  }
+};
+
+bool may_connect_to(const support::Address& address) {
+  return address.is_unix() && access(address.path.c_str(), W_OK) == 0;
 }
 
 }  // namespace
 
-Fleet::Fleet(const std::vector<std::string>& targets, Store& store) : store_(store) {
-  for (const std::string& text : targets) {
-    const size_t equals = text.find('=');
-    const bool is_named = equals < text.find_first_of(":/") && !fs::exists(text);
-    add(is_named ? text.substr(equals + 1) : text, is_named ? std::optional(text.substr(0, equals)) : std::nullopt);
+Fleet::Fleet(const std::vector<std::string>& targets, std::vector<std::string> patterns, Store& store)
+    : patterns_(std::move(patterns)), store_(store) {
+  const std::vector<Argument> arguments(targets.begin(), targets.end());
+  const auto is_gone_for_good = [](const Argument& each) {
+    return !each.name && !client::names_a_file(each.text) && !Target(each.text).locate();
+  };
+  if (patterns_.empty() && !arguments.empty() && std::ranges::all_of(arguments, is_gone_for_good))
+    throw support::Error("process " + targets[0] + " is not running; write NAME=PID to wait for its next run");
+
+  for (auto each = arguments.begin(); each != arguments.end(); ++each) {
+    const auto belongs = [&](const Argument& other) { return each->belongs_with(other); };
+    if (!each->snapshot.analysis) {
+      add(each->text, each->name);
+    } else if (const auto first = std::find_if(arguments.begin(), each, belongs); first != each) {
+      aliases_[each->text] = aliases_[slug(each->text)] = find(first->name.value_or(slug(first->text)));
+    } else {
+      std::vector<Member::Snapshot> files;
+      for (const Argument& other : arguments) {
+        if (belongs(other)) files.push_back(other.snapshot);
+      }
+      members_.push_back(std::make_shared<Member>(std::move(files), checked_name(each->name, each->text)));
+    }
   }
   given_ = members_.size();
+  discover();
+}
+
+Member::Name Fleet::checked_name(const std::optional<std::string>& chosen, const std::string& given) const {
+  const std::string name = chosen.value_or(slug(given));
+  if (!fits_in_a_url(name)) {
+    throw support::Error('"' + name + "\" cannot be a target's name; write NAME=TARGET with letters, digits, - and _");
+  }
+  if (find(name)) throw support::Error("two targets are named " + name + "; tell them apart with NAME=TARGET");
+  return {name, chosen.has_value()};
 }
 
 void Fleet::add(const std::string& text, const std::optional<std::string>& chosen_name) {
   const std::optional<Target> target = client::names_a_file(text) ? std::nullopt : std::optional(Target(text));
-  const std::string name = target ? target->name() : text;
-  if (target && !target->locate()) throw support::Error("process " + name + " is not running");
-  if (std::ranges::any_of(members_, [&](const auto& member) { return member->name() == name; })) return;
+  const std::string given = target ? target->name() : text;
+  if (std::ranges::any_of(members_, [&](const auto& member) { return member->name() == given; })) return;
 
   const bool is_socket = target && !target->is_pid() && !target->is_tcp();
-  const std::string path_name = chosen_name.value_or(slug(is_socket ? target->locate()->path : name));
-  if (!fits_in_a_url(path_name)) {
-    throw support::Error('"' + path_name +
-                         "\" cannot be a target's name; write NAME=TARGET with letters, digits, - and _");
-  }
-  if (find(path_name))
-    throw support::Error("two targets are named " + path_name + "; tell them apart with NAME=TARGET");
-  members_.push_back(
-      target ? std::make_shared<Member>(*target, path_name, store_, chosen_name.value_or(history_key(*target)))
-             : std::make_shared<Member>(text, path_name));
+  const Member::Name name = checked_name(chosen_name, is_socket ? target->locate()->path : given);
+  members_.push_back(target
+                         ? std::make_shared<Member>(*target, name, store_, chosen_name.value_or(history_key(*target)))
+                         : std::make_shared<Member>(text, name));
 }
 
-void Fleet::discover(const std::vector<std::string>& patterns) {
+void Fleet::resume(const LocalProcess& process) {
+  const std::string pid = std::to_string(process.pid);
+  const std::span given = std::span(members_).first(given_);
+  const auto waiting = std::ranges::find_if(
+      given, [&](const auto& member) { return member->awaits_next_run() && member->is_next_run(process); });
+  const auto has_it = [&](const auto& member) { return member->name() == pid && !member->awaits_next_run(); };
+  if (waiting == given.end() || std::ranges::any_of(given, has_it) || !may_connect_to(process.agent_address())) return;
+  (*waiting)->follow(Target(pid));
+  // A pattern may have matched it while the last run's end was being explained.
+  members_.erase(std::remove_if(members_.begin() + static_cast<ptrdiff_t>(given_), members_.end(), has_it),
+                 members_.end());
+}
+
+void Fleet::discover() {
+  if (patterns_.empty() && std::ranges::none_of(members_, &Member::awaits_next_run)) return;
   const auto is_long_gone = [](const std::shared_ptr<Member>& member) {
     const v1::TargetStatus status = member->history().status();
     return status.link() == v1::LINK_ENDED && status.silent_ns() > kMourning;
@@ -89,32 +157,34 @@ void Fleet::discover(const std::vector<std::string>& patterns) {
   members_.erase(std::remove_if(members_.begin() + static_cast<ptrdiff_t>(given_), members_.end(), is_long_gone),
                  members_.end());
   for (const LocalProcess& process : LocalProcess::all()) {
+    resume(process);
     const std::string pid = std::to_string(process.pid);
     const auto matches = [&](const std::string& pattern) {
       return fnmatch(pattern.c_str(), process.name.c_str(), 0) == 0;
     };
-    if (find(pid) || members_.size() >= given_ + kMostDiscovered || std::ranges::none_of(patterns, matches)) continue;
+    if (members_.size() >= given_ + kMostDiscovered || std::ranges::none_of(patterns_, matches) || find(pid)) continue;
     const support::Address address = process.agent_address();
     const auto is_same = [&](const auto& member) { return member->name() == address.text(); };
-    if (!address.is_unix() || access(address.path.c_str(), W_OK) != 0 || std::ranges::any_of(members_, is_same))
-      continue;
-    members_.push_back(std::make_shared<Member>(Target(pid), pid, store_, history_key(Target(pid))));
+    if (!may_connect_to(address) || std::ranges::any_of(members_, is_same)) continue;
+    members_.push_back(std::make_shared<Member>(Target(pid), Member::Name{pid}, store_, history_key(Target(pid))));
   }
 }
 
 std::shared_ptr<Member> Fleet::find(std::string_view name) const {
-  const auto found = std::ranges::find_if(members_, [name](const auto& member) {
-    return name.empty() || member->path_name() == name || member->name() == name;
-  });
-  return found != members_.end() ? *found : nullptr;
+  if (name.empty()) return members_.empty() ? nullptr : members_.front();
+  if (const auto named = std::ranges::find(members_, name, &Member::path_name); named != members_.end()) return *named;
+  if (const auto given = std::ranges::find(members_, name, &Member::name); given != members_.end()) return *given;
+  const auto alias = aliases_.find(name);
+  return alias != aliases_.end() ? alias->second : nullptr;
 }
 
 void Fleet::route(HttpServer& server, const std::string& path, const Handler& handler, Method method) const {
   const auto dispatch = [this, handler](const Request& request) {
-    const auto member = find(request.mount().empty() ? request.parameter("target") : request.mount());
+    const std::string target = request.parameter("target");
+    const auto member = find(target.empty() ? request.mount() : target);
     member ? handler(request, member) : request.fail(Status::not_found, "This server does not follow that target.");
   };
-  server.route(path, dispatch, Audience::token_holders, method);
+  server.route(path, dispatch, method == Method::post ? Role::controller : Role::reader, method);
 }
 
 v1::FleetHealth Fleet::health() const {

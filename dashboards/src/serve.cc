@@ -17,7 +17,6 @@
 #include "tern/support/error.h"
 #include "tern/support/machine.h"
 #include "tern/support/notify.h"
-#include "tern/support/secrets.h"
 #include "tern/support/socket.h"
 #include "tern/support/text.h"
 
@@ -60,44 +59,53 @@ std::unique_ptr<Store> open_store(const ServerOptions& options) {
   }
 }
 
-void add_chores(HttpServer& server, Fleet& fleet, Store& store, const std::vector<std::string>& patterns) {
+void add_chores(HttpServer& server, Fleet& fleet, Store& store) {
   using namespace std::chrono_literals;
   server.every(2s, [&store] { store.commit(); });
   server.every(30s, [&fleet, &store] {
     for (const auto& member : fleet.members()) member->history().save();
     store.drop_expired(support::unix_time());
   });
-  if (patterns.empty()) return;
-  fleet.discover(patterns);
-  server.every(2s, [&fleet, &patterns] { fleet.discover(patterns); });
+  server.every(2s, [&fleet] { fleet.discover(); });
 }
 
 }  // namespace
 
 void serve(const ServerOptions& options, const std::function<void(const v1::Serving&)>& ready) {
-  std::string token = support::token_from_environment();
-  if (token.empty()) token = support::random_id();
+  const Tokens tokens = Tokens::from_environment();
+  const auto public_url = options.public_url.empty() ? std::nullopt : std::optional(BaseUrl::parse(options.public_url));
+  std::vector<std::string> allowed_hosts = options.allowed_hosts;
+  if (public_url) allowed_hosts.push_back(public_url->authority);
   auto [socket, address] = bind_listener(options.listen);
-  const Access access(token, options.allowed_hosts);
+  const Access access(tokens, allowed_hosts);
   const std::unique_ptr<Store> store = open_store(options);
-  Fleet fleet(options.targets, *store);
+  Fleet fleet(options.targets, options.patterns, *store);
 
   HttpServer server(std::move(socket), access);
   add_asset_routes(server);
   Feed feed(server, fleet);
   Errands errands(server);
   add_api_routes(server, fleet, errands);
-  add_chores(server, fleet, *store, options.patterns);
-  add_metrics_routes(server, fleet, errands);
+  add_chores(server, fleet, *store);
+  add_metrics_routes(server, fleet, errands, public_url);
   add_pprof_routes(server, fleet, errands);
 
   if (!address.is_loopback()) {
     support::notify("beyond loopback, the token and the data cross the network in the clear; put a TLS proxy in front");
   }
   if (address.host == "0.0.0.0" || address.host == "::") address.host = "127.0.0.1";
+  if (public_url) support::notify("listening on http://" + address.text() + " for the proxy");
+  // It names its target, so that a link outlives a change in their order.
+  const std::string root = public_url.value_or(BaseUrl{"http", address.text()}).text();
+  const auto url_with = [&](const std::string& token) {
+    const auto first = fleet.find("");
+    return root + "?token=" + client::uri_encode(token) + (first ? "&target=" + first->path_name() : "");
+  };
   v1::Serving serving;
-  serving.set_url("http://" + address.text() + "/?token=" + client::uri_encode(token));
-  serving.set_token(token);
+  serving.set_url(url_with(tokens.control));
+  serving.set_token(tokens.control);
+  serving.set_read_url(url_with(tokens.read));
+  serving.set_read_token(tokens.read);
   for (const auto& member : fleet.members()) serving.add_target_paths("/t/" + member->path_name());
   ready(serving);
   server.run();

@@ -93,31 +93,102 @@ TEST_F(HistoryTest, APauseGoesToItsOwnSecondThoughABacklogsSamplesComeFirst) {
   EXPECT_EQ(pauses_in(series), 5U);
 }
 
-TEST_F(HistoryTest, ATrendNeedsTheLowPointsToRise) {
-  const auto trend = [&](const char* key, auto live_at) {
-    TargetHistory fresh({}, memory, key);
-    v1::WatchResponse batch;
-    for (int second = 1; second <= 300; ++second) add_sample(batch, second).set_heap_live_bytes(live_at(second) << 20);
-    fresh.received(batch);
-    return fresh.health().live_trend_bytes() >> 20;
-  };
-  EXPECT_EQ(trend("leak", [](uint64_t second) { return second; }), 60);
-  EXPECT_EQ(trend("sawtooth", [](uint64_t second) { return 100 + second % 40; }), 0);
-  EXPECT_EQ(trend("warm-up", [](uint64_t second) { return std::min<uint64_t>(second, 50); }), 0);
+v1::Process run_named(const std::string& instance) {
+  v1::Process process;
+  process.set_instance(instance);
+  return process;
 }
 
-TEST_F(HistoryTest, MallocMemoryAndGoroutinesHaveTrendsBeforeAnyCycle) {
-  TargetHistory fresh({}, memory, "leak");
-  v1::WatchResponse batch;
-  for (uint64_t second = 1; second <= 30; ++second) {
-    v1::Sample& sample = add_sample(batch, static_cast<int>(second));
-    sample.set_num_gc(0);
-    sample.set_malloc_bytes(second << 20);
-    sample.set_goroutines(10 * second);
+std::vector<uint64_t> cycle_numbers(const TargetHistory& history) {
+  v1::Feed feed;
+  history.read(0, feed);
+  std::vector<uint64_t> numbers;
+  for (const v1::Cycle& cycle : feed.cycles()) numbers.push_back(cycle.number());
+  return numbers;
+}
+
+TEST_F(HistoryTest, AnEarlierRunsCyclesOutliveTheServiceAndThenTheServer) {
+  for (const uint64_t later : {0, 5, 200}) {
+    const std::string key = std::to_string(later);
+    TargetHistory first({}, memory, key);
+    for (const auto& [instance, count] : {std::pair("old", uint64_t{300}), std::pair("new", later)}) {
+      v1::WatchResponse batch = cycles(1, count);
+      add_sample(batch, 1).set_num_gc(count);
+      first.connected(run_named(instance), count != 300);
+      first.received(batch);
+    }
+    first.save();
+    const TargetHistory second({}, memory, key);
+    std::vector<uint64_t> expected;
+    for (uint64_t number = 173; number <= 300; ++number) expected.push_back(number);
+    for (uint64_t number = later > 128 ? later - 127 : 1; number <= later; ++number) expected.push_back(number);
+    EXPECT_EQ(cycle_numbers(second), expected);
+    EXPECT_EQ(second.position().after_cycle(), later);
+    EXPECT_EQ(second.run().cycles_size(), std::min<int>(later, 128)) << "the judge sees only the present run";
   }
-  fresh.received(batch);
-  EXPECT_EQ(fresh.health().malloc_trend_bytes(), 60 << 20);
-  EXPECT_EQ(fresh.health().goroutine_trend(), 600);
+}
+
+// Of a service that loses 100 KiB a second.
+v1::WatchResponse leaking(int first, int last) {
+  v1::WatchResponse batch;
+  for (int second = first; second <= last; ++second) {
+    v1::Sample& sample = add_sample(batch, second);
+    sample.set_num_gc(0);
+    sample.set_malloc_bytes(static_cast<uint64_t>(second) * (100 << 10));
+    sample.set_resident_bytes(sample.malloc_bytes());
+  }
+  return batch;
+}
+
+TEST_F(HistoryTest, TheJudgeGetsAllOfALongRunEvenFromBeforeTheServerRestarted) {
+  history.connected(run_named("run"), false);
+  for (int second = 0; second < 10'000; second += 250) history.received(leaking(second + 1, second + 250));
+  EXPECT_EQ(history.diagnose({}).SerializeAsString(), analysis::judge(history.run()).SerializeAsString());
+  history.save();
+
+  TargetHistory next({}, memory, "target");
+  next.connected(run_named("run"), false);
+  next.received(leaking(6'500, 10'100));  // All that the agent remembers.
+  const v1::History run = next.run();
+  EXPECT_LE(run.samples(0).uptime_ns(), history.run().samples(0).uptime_ns() + 100 * kSecond);
+  EXPECT_EQ(run.samples().rbegin()->number(), 10'100U);
+  EXPECT_TRUE(std::ranges::is_sorted(run.samples(), {}, &v1::Sample::uptime_ns));
+  v1::Feed feed;
+  next.read(0, feed);
+  EXPECT_GT(feed.points(0).unix_ns(), kStart + 10'000 * kSecond) << "nothing is charted twice";
+}
+
+TEST_F(HistoryTest, WhyARunEndedOutlivesTheServerButNotTheNextRun) {
+  history.connected(run_named("old"), false);
+  history.received(leaking(1, 3));
+  v1::Postmortem report;
+  *report.mutable_process() = run_named("old");
+  *report.mutable_samples() = leaking(1, 4).samples();
+  report.set_cause(v1::Postmortem::OUT_OF_MEMORY);
+  report.set_state(v1::Diagnosis::DOWN);
+  report.set_verdict("Killed.");
+  history.ended(report);
+  history.failed("cannot connect", v1::LINK_DOWN);
+
+  TargetHistory next({}, memory, "target");
+  EXPECT_EQ(next.status().problem(), "Killed.");
+  EXPECT_EQ(next.diagnose({}).state(), v1::Diagnosis::DOWN);
+  EXPECT_EQ(next.series(0, kEnd).marks().at(0).ending(), "Killed.");
+  next.connected(run_named("new"), true);
+  EXPECT_EQ(next.status().ending(), v1::Postmortem::CAUSE_UNSPECIFIED);
+  EXPECT_EQ(next.diagnose({}).state(), v1::Diagnosis::UNDECIDED);
+  EXPECT_EQ(next.postmortem().value_or(v1::Postmortem()).cause(), v1::Postmortem::OUT_OF_MEMORY);
+}
+
+TEST_F(HistoryTest, ASeriesCountsTheMarksThatItLeavesOut) {
+  v1::WatchResponse batch;
+  for (int second = 1; second <= 301; ++second) add_sample(batch, second).set_gc_percent(second);
+  history.received(batch);
+  const v1::Series series = history.series(0, kEnd);
+  EXPECT_EQ(series.marks_size(), 256);
+  EXPECT_EQ(series.omitted_marks(), 44U);
+  EXPECT_EQ(history.point_at(kStart + 7 * kSecond + 1).unix_ns(), kStart + 7 * kSecond);
+  EXPECT_EQ(history.point_at(kStart).unix_ns(), 0);
 }
 
 TEST_F(HistoryTest, ANewServerGoesOnFromTheFileAndCountsNothingTwice) {
@@ -204,7 +275,7 @@ TEST_F(HistoryTest, AFileOfTheFirstVersionOpensWhole) {
   const TargetHistory kept({}, store, "shop");
   EXPECT_EQ(kept.status().process().name(), "leaks");
   EXPECT_EQ(kept.health().sample().heap_live_bytes(), 34'328'976U);
-  EXPECT_EQ(kept.recent().cycles_size(), 15);
+  EXPECT_EQ(kept.run().cycles_size(), 15);
   const v1::Series series = kept.series(0, kEnd);
   ASSERT_EQ(series.points_size(), 9);
   EXPECT_EQ(series.points(0).resident_bytes(), 14'876'672U);

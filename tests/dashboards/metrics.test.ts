@@ -18,7 +18,6 @@ import {
   start,
   temporaryDirectory,
   tern,
-  TOKEN,
   until,
   WITH_TOKEN,
 } from "../helpers/harness";
@@ -83,6 +82,19 @@ test("each target has a name that fits in a URL", async (t) => {
   await fails(t, ["serve", `..=${pid}`, ...anyPort], {}, /cannot be a target's name/);
 });
 
+test("the rules name only kinds and states that the server has", async (t) => {
+  const { url } = await serve(t, [(await Service.start(t)).pid]);
+  const text = await (await fetch(at(url, "/metrics"))).text();
+  const matchers = [...readFileSync(RULES, "utf8").matchAll(/\b(kind|state)(?:=~|!~|!=|=)"([^"]+)"/g)];
+  assert.ok(matchers.length >= 6);
+  for (const [, label = "", pattern = ""] of matchers) {
+    for (const one of pattern.includes("(") ? [pattern] : pattern.split("|")) {
+      assert.match(text, new RegExp(`^tern_\\w+\\{${label}="${one}"\\} `, "m"));
+    }
+  }
+  assert.equal(text.match(/^tern_verdict\{.*\} 1$/gm)?.length, 1);
+});
+
 test("promtool accepts the rules, and each fires when it should", needs("promtool"), async (t) => {
   assert.match(await start(t, "promtool", ["check", "rules", RULES]).output(), /SUCCESS/);
   const cases = `${built("TEST_SOURCE")}/tests/dashboards/alerts_test.yml`;
@@ -96,9 +108,9 @@ test(
     const limited = { GOMEMLIMIT: "1GiB" };
     const [one, two] = await Promise.all([Service.start(t, limited), Service.start(t, { ...OVER_TCP, ...limited })]);
     await Promise.all([one.ask("churn"), two.ask("churn")]);
-    const { url } = await serve(t, [`one=${one.pid}`, two.address], WITH_TOKEN);
+    const { url } = await serve(t, [`one=${one.pid}`, two.address], { ...WITH_TOKEN, TERN_READ_TOKEN: "reader" });
     const directory = temporaryDirectory(t);
-    const authorization = { type: "Bearer", credentials: TOKEN };
+    const authorization = { type: "Bearer", credentials: "reader" };
     const job = {
       job_name: "tern",
       authorization,

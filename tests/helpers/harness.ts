@@ -130,7 +130,8 @@ export function goTool(t: TestContext, ...args: string[]): Promise<string> {
 
 /** `path`, on the server of `page` and with its token. */
 export function at(page: URL, path: string): URL {
-  return new URL(path + page.search.replace("?", path.includes("?") ? "&" : "?"), page);
+  const token = encodeURIComponent(page.searchParams.get("token") ?? "");
+  return new URL(`${path}${path.includes("?") ? "&" : "?"}token=${token}`, page);
 }
 
 /** Runs the command, and checks that it fails with nothing on stdout and one line on stderr. */

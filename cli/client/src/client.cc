@@ -140,12 +140,16 @@ Failure Client::watch(const v1::WatchRequest& request, const std::stop_token& st
   for (v1::WatchResponse batch; stream->Read(&batch); answered = true) {
     if (!stop.stop_requested()) receive(batch);
   }
-  return dialer_->explain(stream->Finish(), answered);
+  const grpc::Status status = stream->Finish();
+  Failure failure = dialer_->explain(status, answered);
+  failure.said_goodbye = answered && status.error_message() == proto::kAgentStopped;
+  return failure;
 }
 
-v1::StatsResponse Client::stats(const std::stop_token& stop, bool fresh_ledger) const {
+v1::StatsResponse Client::stats(const std::stop_token& stop, bool fresh_ledger, bool survival) const {
   v1::StatsRequest request;
   request.set_fresh_ledger(fresh_ledger);
+  request.set_survival(survival);
   v1::StatsResponse response;
   dialer_->call(kQuickAnswer, stop,
                 [&](Stub& stub, auto& context) { return stub.Stats(&context, request, &response); });

@@ -3,12 +3,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <ctime>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
 #include "tern/base/fields.h"
 #include "tern/support/error.h"
+#include "tern/support/machine.h"
+#include "tern/support/secrets.h"
 #include "tern/support/text.h"
 
 namespace tern::client {
@@ -58,11 +61,9 @@ std::vector<LocalProcess> LocalProcess::all() {
 }
 
 std::vector<LocalProcess> LocalProcess::services_named(std::string_view name) {
-  constexpr size_t kKeptByTheKernel = 15;
   std::vector<LocalProcess> processes = all();
-  std::erase_if(processes, [&](const LocalProcess& process) {
-    return process.name != name.substr(0, kKeptByTheKernel) || !process.has_agent();
-  });
+  std::erase_if(processes,
+                [&](const LocalProcess& process) { return !process.is_named(name) || !process.has_agent(); });
   return processes;
 }
 
@@ -74,6 +75,28 @@ std::string LocalProcess::start_time() const {
   std::string started;
   for (int field = 0; field <= kFieldsBeforeIt; ++field) fields >> started;
   return started;
+}
+
+base::Nanos LocalProcess::start_unix_ns() const {
+  timespec since_boot{};
+  clock_gettime(CLOCK_BOOTTIME, &since_boot);
+  const base::Nanos boot = support::unix_time() - since_boot.tv_sec * base::kSecond - since_boot.tv_nsec;
+  return boot + base::to_integer<int64_t>(start_time()).value_or(0) * (base::kSecond / sysconf(_SC_CLK_TCK));
+}
+
+std::string LocalProcess::command_digest() const {
+  std::ifstream words(directory_of(pid) + "/cmdline");
+  std::string command;
+  if (!std::getline(words, command, '\0')) return "";
+  // A new release often runs from a new directory.
+  command = std::to_string(user) + ' ' + fs::path(command).filename().string();
+  for (std::string word; std::getline(words, word, '\0');) command += '\0' + word;
+  return support::digest(command);
+}
+
+bool LocalProcess::is_named(std::string_view wanted) const {
+  constexpr size_t kKeptByTheKernel = 15;
+  return name == wanted.substr(0, kKeptByTheKernel);
 }
 
 bool LocalProcess::has_agent() const {

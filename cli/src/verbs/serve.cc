@@ -29,15 +29,17 @@ Verb serve_verb() {
   return {
       .name = "serve",
       .summary = "Serve a live dashboard, /metrics and /debug/pprof/ for one or more services",
-      .details = R"(Prints the page's URL, which holds a token: TERN_TOKEN or TERN_TOKEN_FILE if set, else a random one.
-A target may be down; the page says so, and the server keeps trying.
+      .details =
+          R"(Prints the page's URL. Its token can also change settings, and is random unless TERN_DASHBOARD_TOKEN fixes it.
+Give Prometheus TERN_READ_TOKEN, which can only read. TERN_TOKEN is for agents on TCP. Each has a _FILE form.
+A target may be down; the page says why, and the server keeps trying. NAME=PID goes on with the service's next run.
 The first target has /metrics and /debug/pprof/, and each has them under /t/NAME/; NAME=TARGET chooses
 the name. /api/targets lists them for Prometheus's http_sd_configs.
 
 Examples:
-  tern serve $(pidof cache)
+  tern serve cache=$(pidof cache)
   tern serve --discover '*'
-  tern serve heap.snapshot
+  tern serve before.snapshot after.snapshot
   tern serve cache=unix:/run/cache/tern.sock db1:7071 --listen 127.0.0.1:8080)",
       .options = {{"TARGET", "", "A pid, a name, unix:PATH, HOST:PORT, or a recording or a snapshot",
                    &arguments->server.targets, true},
@@ -49,7 +51,9 @@ Examples:
                   {"--listen", "HOST:PORT", "Where to serve; port 0 picks a free one", &arguments->server.listen},
                   {"--allow-host", "NAME", "A DNS name by which browsers may reach the page; repeatable",
                    &arguments->server.allowed_hosts},
-                  {"--json", "", "Print the URL, the token and the targets' paths as JSON", &arguments->json}},
+                  {"--public-url", "URL", "Where a proxy shows the page, as in https://ops.example.com/tern/",
+                   &arguments->server.public_url},
+                  {"--json", "", "Print both URLs, both tokens and the targets' paths as JSON", &arguments->json}},
       .run = [arguments] { run(*arguments); },
   };
 }

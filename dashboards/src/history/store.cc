@@ -226,6 +226,18 @@ void Store::make_room() {
   }
 }
 
+v1::Point Store::point_at(int64_t target, Nanos time) {
+  const std::lock_guard lock(mutex_);
+  for (size_t tier = 0; tier < kTiers.size(); ++tier) {
+    Query rows(*this, "SELECT point FROM points WHERE tier = ? AND target = ? AND bucket <= ? ORDER BY bucket DESC",
+               tier, target, time / kTiers[tier].step);
+    while (rows.step()) {
+      if (auto point = rows.message<v1::Point>(); point.unix_ns() <= time) return point;
+    }
+  }
+  return {};
+}
+
 v1::Series Store::read(int64_t target, Nanos from, Nanos to) {
   const std::lock_guard lock(mutex_);
   v1::Series series;
@@ -240,6 +252,7 @@ v1::Series Store::read(int64_t target, Nanos from, Nanos to) {
   if (oldest == base::kForever) return series;
   series.set_oldest_unix_ns(oldest);
   from = std::max(from, oldest);
+  const Nanos marks_to = to;  // A run ends after its last point.
   Query last(*this, "SELECT point FROM points WHERE tier = ? AND target = ? ORDER BY bucket DESC", kTiers.size() - 1,
              target);
   if (last.step()) to = std::min(to, last.message<v1::Point>().unix_ns());
@@ -259,8 +272,11 @@ v1::Series Store::read(int64_t target, Nanos from, Nanos to) {
     merge(*series.mutable_points()->rbegin(), rows.message<v1::Point>(1));
   }
   Query marks(*this, "SELECT mark FROM marks WHERE target = ? AND time BETWEEN ? AND ? ORDER BY time DESC LIMIT 256",
-              target, from, to);
+              target, from, marks_to);
   while (marks.step()) *series.add_marks() = marks.message<v1::Mark>();
+  Query count(*this, "SELECT count(*) FROM marks WHERE target = ? AND time BETWEEN ? AND ?", target, from, marks_to);
+  count.step();
+  series.set_omitted_marks(count.number() - series.marks_size());
   std::reverse(series.mutable_marks()->begin(), series.mutable_marks()->end());
   return series;
 }

@@ -40,6 +40,8 @@ class Store {
   void add(int64_t target, const v1::Mark& mark);
   void save(int64_t target, const v1::Checkpoint& checkpoint);
 
+  // The last that ends by `time`, in as much detail as is kept. Empty if there is none.
+  v1::Point point_at(int64_t target, base::Nanos time);
   // At most about a thousand points.
   v1::Series read(int64_t target, base::Nanos from, base::Nanos to);
 

@@ -28,7 +28,26 @@ std::string authority_of(const std::string& origin) {
 
 }  // namespace
 
-Access::Access(std::string token, const std::vector<std::string>& allowed_hosts) : token_(std::move(token)) {
+Tokens Tokens::from_environment() {
+  Tokens tokens{.control = support::token_from_environment("TERN_DASHBOARD_TOKEN"),
+                .read = support::token_from_environment("TERN_READ_TOKEN"),
+                .agents = support::token_from_environment()};
+  const auto keep_apart = [](const std::string& one, const std::string& other, const std::string& names) {
+    if (one.empty() || one != other) return;
+    throw support::Error(names +
+                         " are the same, so whoever has one has both; make another with `openssl rand -hex 16`");
+  };
+  keep_apart(tokens.control, tokens.read, "TERN_DASHBOARD_TOKEN and TERN_READ_TOKEN");
+  keep_apart(tokens.control, tokens.agents, "TERN_DASHBOARD_TOKEN and TERN_TOKEN");
+  keep_apart(tokens.read, tokens.agents, "TERN_READ_TOKEN and TERN_TOKEN");
+  if (!tokens.read.empty()) tokens.agents.clear();
+  for (std::string* token : {&tokens.control, &tokens.read}) {
+    if (token->empty()) *token = support::random_id();
+  }
+  return tokens;
+}
+
+Access::Access(Tokens tokens, const std::vector<std::string>& allowed_hosts) : tokens_(std::move(tokens)) {
   for (const std::string& name : allowed_hosts) {
     allowed_hosts_.push_back(host_of(name));
     if (allowed_hosts_.back().empty()) {
@@ -39,7 +58,17 @@ Access::Access(std::string token, const std::vector<std::string>& allowed_hosts)
 
 bool Access::is_allowed_name(const std::string& host) const { return std::ranges::count(allowed_hosts_, host) > 0; }
 
-std::optional<Refusal> Access::check(const Request& request, Audience audience) const {
+Role Access::role_of(const Request& request) const {
+  const std::string in_url = request.parameter("token");
+  const std::string in_header(support::bearer_token(request.header("Authorization")));
+  const auto has = [&](const std::string& token) {
+    return support::token_matches(in_url, token) || support::token_matches(in_header, token);
+  };
+  if (has(tokens_.control)) return Role::controller;
+  return has(tokens_.read) || support::token_matches(in_header, tokens_.agents) ? Role::reader : Role::stranger;
+}
+
+std::optional<Refusal> Access::check(const Request& request, Role least) const {
   // Rebinding needs a DNS name, so addresses are safe. Any port will do, since a tunnel changes it.
   const std::string authority = support::lower_case(request.header("Host"));
   const std::string host = host_of(authority);
@@ -58,13 +87,12 @@ std::optional<Refusal> Access::check(const Request& request, Audience audience) 
     return Refusal{Status::forbidden, "Requests from other web sites are refused."};
   }
 
-  if (audience == Audience::anyone || support::token_matches(request.parameter("token"), token_) ||
-      support::token_matches(support::bearer_token(request.header("Authorization")), token_)) {
-    return std::nullopt;
-  }
-  return Refusal{Status::unauthorized,
-                 "The token is missing or wrong. Open the URL that `tern serve` printed, or send the header "
-                 "\"Authorization: Bearer TOKEN\"."};
+  if (request.role() >= least) return std::nullopt;
+  if (request.role() == Role::reader) return Refusal{Status::forbidden, kOnlyReads};
+  return Refusal{
+      Status::unauthorized,
+      "The token is missing or wrong. Open the URL that `tern serve` printed, or send its TERN_READ_TOKEN in "
+      "the header \"Authorization: Bearer TOKEN\". TERN_TOKEN is the agents', and never works in a URL."};
 }
 
 }  // namespace tern::dashboards

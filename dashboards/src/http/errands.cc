@@ -16,6 +16,10 @@ Status status_for(std::errc kind) {
       return Status::bad_request;
     case std::errc::permission_denied:
       return Status::forbidden;
+    case std::errc::no_message:
+      return Status::not_found;
+    case std::errc::identifier_removed:
+      return Status::gone;
     case std::errc::not_supported:
       return Status::not_implemented;
     case std::errc::host_unreachable:

@@ -13,6 +13,7 @@
 #include <cstdlib>
 
 #include "http/access.h"
+#include "tern/client/uri.h"
 #include "tern/support/error.h"
 #include "tern/support/notify.h"
 
@@ -20,6 +21,7 @@ namespace tern::dashboards {
 namespace {
 
 constexpr int kMaxRequestBytes = 16 << 10;
+constexpr timeval kDoorPoll{.tv_sec = 0, .tv_usec = 20'000};
 constexpr timeval kIdleTimeout{.tv_sec = 30, .tv_usec = 0};
 
 void set_header(evhttp_request* request, const char* name, const char* value) {
@@ -111,6 +113,13 @@ void Request::fail(Status status, const std::string& reason) const {
   reply("text/plain; charset=utf-8", reason + '\n', status);
 }
 
+void Request::redirect_into(const std::string& directory) const {
+  const char* query = evhttp_uri_get_query(evhttp_request_get_evhttp_uri(request_));
+  add_header("Location",
+             "./" + client::uri_encode(directory) + '/' + (query == nullptr ? "" : '?' + std::string(query)));
+  reply("text/plain; charset=utf-8", "", Status::found);
+}
+
 EventStream::EventStream(const Request& request) : request_(request.request_) {
   set_common_headers(request_, kContentType);
   set_header(request_, "X-Accel-Buffering", "no");  // Or nginx holds the events back.
@@ -133,16 +142,17 @@ void EventStream::send(std::string_view line) const {
 
 HttpServer::HttpServer(support::Fd bound_socket, const Access& access)
     : access_(access), loop_(event_base_new(), event_base_free), http_(evhttp_new(loop_.get()), evhttp_free) {
-  evconnlistener* listener = nullptr;
   if (loop_ && http_) {
     constexpr unsigned kFlags = LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC;
-    listener = evconnlistener_new(loop_.get(), nullptr, nullptr, kFlags, SOMAXCONN, bound_socket.get());
+    listener_ = evconnlistener_new(loop_.get(), nullptr, nullptr, kFlags, SOMAXCONN, bound_socket.get());
   }
-  if (listener == nullptr)
+  if (listener_ == nullptr)
     throw support::Error::from_errno(errno, "cannot listen", "choose another port with --listen");
   bound_socket.release();
-  evhttp_bind_listener(http_.get(), listener);
-  evconnlistener_set_error_cb(listener, rest_listener);
+  evhttp_bind_listener(http_.get(), listener_);
+  evconnlistener_set_error_cb(listener_, rest_listener);
+  admission_ = add_task(-1, 0, [this] { admit_arrivals(); });
+  evhttp_set_bevcb(http_.get(), [](event_base*, void* self) { return static_cast<HttpServer*>(self)->greet(); }, this);
 
   evhttp_set_max_headers_size(http_.get(), kMaxRequestBytes);
   evhttp_set_max_body_size(http_.get(), kMaxRequestBytes);
@@ -157,8 +167,8 @@ HttpServer::HttpServer(support::Fd bound_socket, const Access& access)
   }
 }
 
-void HttpServer::route(const std::string& path, Handler handler, Audience audience, Method method) {
-  routes_.emplace(path, Route{std::move(handler), audience, method});
+void HttpServer::route(const std::string& path, Handler handler, Role least, Method method) {
+  routes_.emplace(path, Route{std::move(handler), least, method});
 }
 
 void HttpServer::every(std::chrono::microseconds period, std::function<void()> task) {
@@ -185,14 +195,35 @@ event* HttpServer::add_task(int source, short events, std::function<void()> run)
 
 void HttpServer::run() { event_base_dispatch(loop_.get()); }
 
-void HttpServer::dispatch(evhttp_request* raw) const {
-  const Request request(raw);
+// This is libevent's only word of a new connection, and it comes before the descriptor is attached. So the listener
+// rests until the doorman has seen that.
+bufferevent* HttpServer::greet() {
+  bufferevent* const channel = bufferevent_socket_new(loop_.get(), -1, BEV_OPT_CLOSE_ON_FREE);
+  if (channel == nullptr) return nullptr;
+  bufferevent_incref(channel);
+  arrivals_.emplace_back(channel, [](bufferevent* held) { bufferevent_decref(held); });
+  evconnlistener_disable(listener_);
+  event_active(admission_, EV_TIMEOUT, 0);
+  return channel;
+}
+
+void HttpServer::admit_arrivals() {
+  event_add(admission_, &kDoorPoll);
+  for (const auto& channel : std::exchange(arrivals_, {})) doorman_.admit(bufferevent_getfd(channel.get()));
+  if (!doorman_.has_room()) return;
+  event_del(admission_);
+  evconnlistener_enable(listener_);
+}
+
+void HttpServer::dispatch(evhttp_request* raw) {
+  const Request request(raw, access_.role_of(Request(raw)));
+  if (request.role() != Role::stranger) doorman_.trust(support::Doorman::peer_of(bufferevent_getfd(channel_of(raw))));
   const std::string path = request.path();
   auto route = routes_.find(path);
   if (route == routes_.end()) route = routes_.find(path.substr(0, path.rfind('/') + 1) + '*');
   const bool known = route != routes_.end();
   try {
-    if (const auto refusal = access_.check(request, known ? route->second.audience : Audience::token_holders)) {
+    if (const auto refusal = access_.check(request, known ? route->second.least : Role::reader)) {
       request.fail(refusal->status, refusal->reason);
     } else if (!known) {
       request.fail(Status::not_found, "There is no such page.");

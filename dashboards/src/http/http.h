@@ -10,12 +10,16 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+struct bufferevent;
+struct evconnlistener;
 struct event;
 struct event_base;
 struct evhttp;
 struct evhttp_request;
 
+#include "tern/support/doorman.h"
 #include "tern/support/file.h"
 
 namespace tern::dashboards {
@@ -30,18 +34,22 @@ enum class Status : uint16_t {
   forbidden = 403,
   not_found = 404,
   method_not_allowed = 405,
+  gone = 410,
   internal_error = 500,
   not_implemented = 501,
   unavailable = 503,
 };
 
-enum class Audience : uint8_t { token_holders, anyone };
+// What a request's token makes it. Each may do all that the one before may.
+enum class Role : uint8_t { stranger, reader, controller };
 enum class Method : uint8_t { get, post };  // GET stands for HEAD too.
 
 // Must be answered once: by reply(), by fail() or by an EventStream.
 class Request {
  public:
-  explicit Request(evhttp_request* request) : request_(request) {}
+  explicit Request(evhttp_request* request, Role role = Role::stranger) : request_(request), role_(role) {}
+
+  Role role() const { return role_; }
 
   // Each is empty if it is absent.
   std::string header(const char* name) const;
@@ -54,6 +62,8 @@ class Request {
   void add_header(const char* name, const std::string& value) const;
   void reply(const char* content_type, std::string_view body, Status status = Status::ok) const;
   void fail(Status status, const std::string& reason) const;
+  // To `directory`/ beside the request's path, with the same query. It is relative, so a proxy's prefix stays.
+  void redirect_into(const std::string& directory) const;
 
   // For an answer that takes long: lifts the time limit on a client that is silent.
   void keep_waiting() const;
@@ -64,6 +74,7 @@ class Request {
   std::pair<std::string, std::string> split_path() const;
 
   evhttp_request* request_;
+  Role role_;
 };
 
 // A reply of server-sent events, which ends with this object.
@@ -93,8 +104,7 @@ class HttpServer {
   HttpServer(support::Fd bound_socket, const Access& access);
 
   // "/a/*" stands for whatever in /a/ has no route of its own.
-  void route(const std::string& path, Handler handler, Audience audience = Audience::token_holders,
-             Method method = Method::get);
+  void route(const std::string& path, Handler handler, Role least = Role::reader, Method method = Method::get);
   void every(std::chrono::microseconds period, std::function<void()> task);
   void when_readable(int fd, std::function<void()> task);
 
@@ -107,7 +117,7 @@ class HttpServer {
 
   struct Route {
     Handler handler;
-    Audience audience;
+    Role least;
     Method method;
   };
   struct Task {
@@ -116,13 +126,20 @@ class HttpServer {
   };
 
   event* add_task(int source, short events, std::function<void()> run);
-  void dispatch(evhttp_request* raw) const;
+  bufferevent* greet();
+  void admit_arrivals();
+  void dispatch(evhttp_request* raw);
 
   const Access& access_;
   Owned<event_base> loop_;
   Owned<evhttp> http_;
   std::map<std::string, Route> routes_;
   std::list<Task> tasks_;
+
+  support::Doorman doorman_;
+  evconnlistener* listener_ = nullptr;
+  event* admission_ = nullptr;
+  std::vector<Owned<bufferevent>> arrivals_;
 };
 
 }  // namespace tern::dashboards

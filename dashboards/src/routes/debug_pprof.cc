@@ -1,5 +1,6 @@
 #include "routes/debug_pprof.h"
 
+#include "http/access.h"
 #include "tern/base/fields.h"
 #include "tern/client/uri.h"
 #include "tern/proto/profile_kind.h"
@@ -10,7 +11,8 @@ namespace {
 
 constexpr const char* kText = "text/plain; charset=utf-8";
 
-std::string index(const std::string& token) {
+// A target's name has no character that means something in HTML.
+std::string index(const std::string& target, const std::string& token) {
   struct Link {
     const char* name;
     const char* query;
@@ -26,11 +28,13 @@ std::string index(const std::string& token) {
       {"profile", "seconds=30", "CPU time."},
       {"trace", "seconds=1", "An execution trace, for go tool trace."},
   };
-  const std::string secret = token.empty() ? "" : "&amp;token=" + client::uri_encode(token);
+  const std::string rest =
+      (token.empty() ? "" : "&amp;token=" + client::uri_encode(token)) + "&amp;target=" + client::uri_encode(target);
   std::string page = R"(<!doctype html><html lang="en"><meta name="color-scheme" content="light dark">)"
-                     "<title>/debug/pprof/</title><h1>/debug/pprof/</h1><table>\n";
+                     "<title>/debug/pprof/</title><h1>/debug/pprof/ of " +
+                     target + "</h1><table>\n";
   for (const auto& [name, query, meaning] : kLinks) {
-    page += support::format("<tr><td><a href=\"%s?%s%s\">%s?%s</a><td>%s\n", name, query, secret.c_str(), name, query,
+    page += support::format("<tr><td><a href=\"%s?%s%s\">%s?%s</a><td>%s\n", name, query, rest.c_str(), name, query,
                             meaning);
   }
   return page + "</table><p>Without debug=, each is a file: give its URL to <code>go tool pprof</code>.</html>\n";
@@ -49,12 +53,13 @@ std::optional<std::chrono::nanoseconds> length_of(v1::ProfileKind kind, const st
 void serve(const Request& request, const std::shared_ptr<Member>& member, Errands& errands) {
   const std::string path = request.path();
   const std::string name = path.substr(path.rfind('/') + 1);
-  if (name.empty()) return request.reply("text/html; charset=utf-8", index(request.parameter("token")));
+  if (name.empty())
+    return request.reply("text/html; charset=utf-8", index(member->path_name(), request.parameter("token")));
   if (name == "symbol") return request.reply(kText, "num_symbols: 0\n");  // The profiles hold their own.
   if (name == "cmdline") {
     // Arguments may hold secrets, so the agent tells only the program's name.
     return errands.run(request, [member](const std::stop_token& stop) -> Errands::Reply {
-      return {kText, support::printable(member->client().stats(stop).process().name())};
+      return {kText, support::printable(member->client()->stats(stop).process().name())};
     });
   }
   const auto kind = proto::profile_named(name == "profile" ? "cpu" : name);
@@ -71,8 +76,9 @@ void serve(const Request& request, const std::shared_ptr<Member>& member, Errand
   order.set_duration_ns(length->count());
   if (proto::default_length(*kind).count() == 0) order.set_debug(number("debug"));
   order.set_collect_first(*kind == v1::PROFILE_KIND_HEAP && number("gc") > 0);
+  if (order.collect_first() && request.role() < Role::controller) return request.fail(Status::forbidden, kOnlyReads);
   errands.run(request, [member, order, name](const std::stop_token& stop) -> Errands::Reply {
-    std::string file = std::move(*member->client().profile(order, stop).mutable_data());
+    std::string file = std::move(*member->client()->profile(order, stop).mutable_data());
     if (order.debug() != 0) return {kText, std::move(file)};
     return {"application/octet-stream", std::move(file), name};
   });
@@ -83,10 +89,7 @@ void serve(const Request& request, const std::shared_ptr<Member>& member, Errand
 void add_pprof_routes(HttpServer& server, const Fleet& fleet, Errands& errands) {
   fleet.route(server, "/debug/pprof/*",
               [&errands](const Request& request, const auto& member) { serve(request, member, errands); });
-  server.route("/debug/pprof", [](const Request& request) {
-    request.add_header("Location", "pprof/?token=" + client::uri_encode(request.parameter("token")));
-    request.reply(kText, "", Status::found);
-  });
+  server.route("/debug/pprof", [](const Request& request) { request.redirect_into("pprof"); });
 }
 
 }  // namespace tern::dashboards

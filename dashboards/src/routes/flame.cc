@@ -26,25 +26,51 @@ constexpr size_t kDeepest = 256;
 
 [[noreturn]] void refuse() { throw support::Error("the agent sent a malformed profile", std::errc::bad_message); }
 
+using Place = std::pair<std::string_view, int64_t>;  // A file and a line.
+
+struct Function {
+  std::string name;
+  std::string file;
+};
+
 struct Node {
   int64_t value = 0;
+  std::map<Place, int64_t> places;  // What `value` is made of.
   std::map<std::string_view, Node> callees;
 };
 
-void flatten(const Node& parent, uint32_t depth, v1::Flame& flame, std::unordered_map<std::string_view, int>& ids) {
+// Gives each text one index in a list.
+class Interner {
+ public:
+  explicit Interner(google::protobuf::RepeatedPtrField<std::string>& list) : list_(list) {}
+
+  int operator()(std::string_view text) {
+    const auto [id, is_new] = ids_.try_emplace(text, list_.size());
+    if (is_new) list_.Add(std::string(text));
+    return id->second;
+  }
+
+ private:
+  google::protobuf::RepeatedPtrField<std::string>& list_;
+  std::unordered_map<std::string_view, int> ids_;
+};
+
+void flatten(const Node& parent, uint32_t depth, v1::Flame& flame, Interner& name_id, Interner& file_id) {
   std::vector<const std::pair<const std::string_view, Node>*> callees;
   for (const auto& callee : parent.callees) {
     if (callee.second.value >= flame.total() / kSmallestShare) callees.push_back(&callee);
   }
   std::ranges::sort(callees, {}, [](const auto* callee) { return std::pair(-callee->second.value, callee->first); });
   for (const auto* callee : callees) {
-    const auto [id, is_new] = ids.try_emplace(callee->first, flame.names_size());
-    if (is_new) flame.add_names(std::string(callee->first));
+    const auto& [file, line] =
+        std::ranges::max_element(callee->second.places, {}, &std::pair<const Place, int64_t>::second)->first;
     v1::Flame::Node& node = *flame.add_nodes();
-    node.set_name(id->second);
+    node.set_name(name_id(callee->first));
+    node.set_file(file_id(file));
+    node.set_line(line);
     node.set_depth(depth);
     node.set_value(callee->second.value);
-    flatten(callee->second, depth + 1, flame, ids);
+    flatten(callee->second, depth + 1, flame, name_id, file_id);
   }
 }
 
@@ -68,9 +94,10 @@ void add_size_classes(const pprof::Profile& profile, const std::vector<std::stri
 
 v1::Flame draw(const pprof::Profile& profile) try {
   const std::vector<std::string> strings(profile.string_table().begin(), profile.string_table().end());
-  std::unordered_map<uint64_t, std::string> functions;
+  std::unordered_map<uint64_t, Function> functions;
   for (const pprof::Function& function : profile.function()) {
-    functions[function.id()] = support::valid_utf8(support::function_name(strings.at(function.name())));
+    functions[function.id()] = {support::valid_utf8(support::function_name(strings.at(function.name()))),
+                                support::valid_utf8(strings.at(function.filename()))};
   }
   std::unordered_map<uint64_t, const pprof::Location*> locations;
   for (const pprof::Location& location : profile.location()) locations[location.id()] = &location;
@@ -80,26 +107,37 @@ v1::Flame draw(const pprof::Profile& profile) try {
   }
 
   Node root;
+  size_t frames = 0;
+  size_t most_too_deep = 0;
   for (const pprof::Sample& sample : profile.sample()) {
     if (type >= sample.value_size() || sample.value(type) <= 0) continue;
     if (sample.value(type) > INT64_MAX - root.value) refuse();  // No other sum is larger.
-    std::vector<std::string_view> stack;
+    std::vector<const pprof::Line*> stack;
     for (const uint64_t id : sample.location_id()) {
-      for (const pprof::Line& line : locations.at(id)->line()) stack.emplace_back(functions.at(line.function_id()));
+      for (const pprof::Line& line : locations.at(id)->line()) stack.push_back(&line);
     }
     Node* node = &root;
     node->value += sample.value(type);
     for (size_t depth = 0; depth < std::min(stack.size(), kDeepest); ++depth) {
-      node = &node->callees[stack[stack.size() - 1 - depth]];
+      const pprof::Line& line = *stack[stack.size() - 1 - depth];
+      const Function& function = functions.at(line.function_id());
+      node = &node->callees[function.name];
+      if (node->value == 0) ++frames;
       node->value += sample.value(type);
+      node->places[{function.file, line.line()}] += sample.value(type);
     }
+    most_too_deep = std::max(most_too_deep, stack.size() - std::min(stack.size(), kDeepest));
   }
   v1::Flame flame;
   flame.set_total(root.value);
   flame.set_unit(support::valid_utf8(strings.at(profile.sample_type(type).unit())));
   for (const int64_t comment : profile.comment()) flame.add_notes(support::valid_utf8(strings.at(comment)));
-  std::unordered_map<std::string_view, int> ids;
-  flatten(root, 0, flame, ids);
+  Interner name_id(*flame.mutable_names());
+  Interner file_id(*flame.mutable_files());
+  file_id("");
+  flatten(root, 0, flame, name_id, file_id);
+  flame.set_omitted_frames(frames + most_too_deep - flame.nodes_size());
+  flame.set_duration_ns(profile.duration_nanos());
   add_size_classes(profile, strings, type, flame);
   return flame;
 } catch (const std::out_of_range&) {

@@ -128,9 +128,38 @@ void add_scheduler(const v1::Sample& now, const v1::Details& details, Exposition
           "Processors taken from a goroutine that blocked its thread or ran too long.");
 }
 
-std::string metrics(const v1::StatsResponse& stats) {
+// Every state and kind has a series all the time, so that a rule never has to tell zero from absent.
+void add_verdict(const v1::Diagnosis& diagnosis, Exposition& out) {
+  const auto each_value = [](const google::protobuf::EnumDescriptor& type, const auto& use) {
+    for (int i = 0; i < type.value_count(); ++i)
+      use(type.value(i)->number(), in_quotes(support::lower_case(type.value(i)->name())));
+  };
+  out.describe("tern_verdict", "gauge", "1 for the state that the verdict has, as in `tern doctor`.");
+  each_value(*v1::Diagnosis::State_descriptor(), [&](int state, const std::string& name) {
+    out.sample("tern_verdict{state=" + name + '}', state == diagnosis.state() ? 1 : 0);
+  });
+  out.describe("tern_finding_severity", "gauge", "Of the worst finding of a kind: 0 for none, 1 warning, 2 critical.");
+  each_value(*v1::Finding::Kind_descriptor(), [&](int kind, const std::string& name) {
+    int worst = 0;
+    for (const v1::Finding& finding : diagnosis.findings()) {
+      if (finding.kind() == kind) worst = std::max<int>(worst, finding.severity());
+    }
+    if (kind != v1::Finding::KIND_UNSPECIFIED) out.sample("tern_finding_severity{kind=" + name + '}', worst);
+  });
+  out.add("tern_verdict_watched_seconds", seconds(diagnosis.watched_ns()), "How much of the run the verdict covers.");
+  out.add("tern_smallest_leak_bytes_per_second", diagnosis.smallest_leak_bytes_per_second(),
+          "While the verdict is well, the slowest leak that it would have found.");
+  out.add("tern_live_growth_bytes_per_second", diagnosis.live_bytes_per_second(), "How fast live data keeps rising.");
+  out.add("tern_malloc_growth_bytes_per_second", diagnosis.malloc_bytes_per_second(),
+          "How fast malloc memory keeps rising.");
+  out.add("tern_goroutine_growth_per_second", diagnosis.goroutines_per_second(), "How fast goroutines keep rising.");
+}
+
+std::string metrics(const v1::StatsResponse& stats, const v1::Diagnosis& diagnosis) {
   Exposition out;
   add_process(stats, out);
+  // Just after a restart, the verdict is still the last run's.
+  add_verdict(diagnosis.process().instance() == stats.process().instance() ? diagnosis : v1::Diagnosis(), out);
   if (stats.process().preloaded()) return out.text();
   out.add("go_info", 1, "The runtime's version.",
           "{version=" + in_quotes("tern" + stats.process().tern_version()) + '}');
@@ -141,27 +170,31 @@ std::string metrics(const v1::StatsResponse& stats) {
 }
 
 // Labels come from the command line alone, so a target's series stay the same while it is down.
-std::string discovery(const Fleet& fleet, const std::string& host) {
+std::string discovery(const Fleet& fleet, const BaseUrl& base) {
   auto groups = nlohmann::json::array();
   for (const auto& member : fleet.members()) {
     if (member->is_file()) continue;
     const std::string& name = member->path_name();
-    groups.push_back(
-        {{"targets", {host}}, {"labels", {{"__metrics_path__", "/t/" + name + "/metrics"}, {"instance", name}}}});
+    nlohmann::json labels{{"__metrics_path__", base.path + "t/" + name + "/metrics"}, {"instance", name}};
+    if (!base.scheme.empty()) labels["__scheme__"] = base.scheme;
+    groups.push_back({{"targets", {base.authority}}, {"labels", labels}});
   }
   return groups.dump() + '\n';
 }
 
 }  // namespace
 
-void add_metrics_routes(HttpServer& server, const Fleet& fleet, Errands& errands) {
+void add_metrics_routes(HttpServer& server, const Fleet& fleet, Errands& errands,
+                        const std::optional<BaseUrl>& public_url) {
   fleet.route(server, "/metrics", [&errands](const Request& request, const auto& member) {
     errands.run(request, [member](const std::stop_token& stop) -> Errands::Reply {
-      return {"text/plain; version=0.0.4; charset=utf-8", metrics(member->client().stats(stop))};
+      const v1::StatsResponse stats = member->client()->stats(stop);
+      return {"text/plain; version=0.0.4; charset=utf-8", metrics(stats, member->health().diagnosis())};
     });
   });
-  server.route("/api/targets", [&fleet](const Request& request) {
-    request.reply("application/json", discovery(fleet, request.header("Host")));
+  server.route("/api/targets", [&fleet, public_url](const Request& request) {
+    request.reply("application/json",
+                  discovery(fleet, public_url.value_or(BaseUrl{.authority = request.header("Host")})));
   });
 }
 

@@ -13,6 +13,7 @@ namespace tern::dashboards {
 struct ServerOptions {
   std::vector<std::string> targets;
   std::string listen = "127.0.0.1:7070";
+  std::string public_url;
   std::vector<std::string> allowed_hosts;
   std::vector<std::string> patterns;
   std::string history;

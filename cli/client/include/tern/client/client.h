@@ -19,7 +19,8 @@ struct Failure {
     exited,       // The target is a pid, and the process is gone.
   };
   Kind kind;
-  std::string message;  // The cause and the mend. Untrusted text.
+  std::string message;        // The cause and the mend. Untrusted text.
+  bool said_goodbye = false;  // The agent ended the stream itself, as it stopped.
 };
 
 class Client {
@@ -36,7 +37,7 @@ class Client {
 
   // The rest throw support::Error. Its kind is invalid_argument, permission_denied, device_or_resource_busy or
   // not_supported if the agent declined, and host_unreachable if it gave no answer.
-  v1::StatsResponse stats(const std::stop_token& stop = {}, bool fresh_ledger = false) const;
+  v1::StatsResponse stats(const std::stop_token& stop = {}, bool fresh_ledger = false, bool survival = false) const;
   v1::LatencyResponse latency(const std::stop_token& stop) const;
   v1::CollectResponse collect(const v1::CollectRequest& request) const;
   v1::SetResponse set(const v1::SetRequest& request) const;

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tern/base/nanos.h"
 #include "tern/support/address.h"
 
 namespace tern::client {
@@ -28,9 +29,13 @@ struct LocalProcess {
   // Those that have an agent, and this name as `tern ps` shows it or in full.
   static std::vector<LocalProcess> services_named(std::string_view name);
 
+  bool is_named(std::string_view wanted) const;
   bool has_agent() const;
   // In clock ticks since the boot. It tells this process from a later one with its pid.
   std::string start_time() const;
+  base::Nanos start_unix_ns() const;
+  // Of its user, its program's name and its arguments, so the same for each run of a service. Empty if it has gone.
+  std::string command_digest() const;
   // What its agent says that it listens on, or else its default socket. A path is one that we can open.
   support::Address agent_address() const;
   support::Address default_socket() const;
