@@ -251,11 +251,11 @@ class Walk {
   }
 
   void write_sites() {
-    auto add = [&](const std::byte* object, const base::StackRecord& site) {
+    auto add = [&](const std::byte* object, const base::StackRecord& site, double /*weight*/) {
       if (const Block block = blocks_.find(object); block.lane != heap::LaneId::none)
         sampled_.push_back({blocks_.number_of(block), &site});
     };
-    heap::for_each_sampled_object(call<decltype(add), const std::byte*, const base::StackRecord&>, &add);
+    heap::for_each_sampled_object(call<decltype(add), const std::byte*, const base::StackRecord&, double>, &add);
     for (const auto& [node, site] : sampled_.items()) out_.site(node, site->frames());
   }
 

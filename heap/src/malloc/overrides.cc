@@ -37,10 +37,12 @@ extern "C" [[gnu::weak]] void __malloc_fork_lock_parent();
 extern "C" [[gnu::visibility("hidden")]] const char __start_tern_no_preempt[], __stop_tern_no_preempt[];
 constinit tern::base::NoPreemptCode tern_no_preempt_code{__start_tern_no_preempt, __stop_tern_no_preempt};
 
-namespace {
-
 using namespace tern::heap;  // NOLINT(google-build-using-namespace)
 using tern::base::kOsPageSize;
+
+// Without debug information, only its namespace tells a frame of these functions from one of the program's.
+namespace tern::heap {
+namespace {
 
 // Has the linker take the functions that are defined elsewhere.
 [[gnu::used]] constexpr auto kTrim = malloc_trim;
@@ -101,6 +103,7 @@ TERN_INLINE size_t product(size_t count, size_t size) {
 }
 
 }  // namespace
+}  // namespace tern::heap
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 extern "C" {

@@ -20,6 +20,7 @@ BlockIndex::Block large_malloc_block(Span& span) {
   BlockIndex::Block block{.start = span.start() + skipped, .size = span.bytes() - skipped, .flags = kMalloc};
   if (slab_of(span).ticket != 0) {
     block.site = &site_of(slab_of(span).ticket);
+    block.weight = weight_of(slab_of(span).ticket);
     block.size = std::clamp<size_t>(block.site->tag(), kMallocAlignment, block.size);
   }
   return block;

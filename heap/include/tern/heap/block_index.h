@@ -21,6 +21,7 @@ class BlockIndex {
     LaneId lane = LaneId::none;               // None for malloc's.
     uint8_t flags = 0;                        // Of its pages.
     const base::StackRecord* site = nullptr;  // Of a sampled block of malloc's.
+    double weight = 0;                        // How many that stands for.
   };
 
   // `malloc` is null under another allocator.
