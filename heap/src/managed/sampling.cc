@@ -272,7 +272,7 @@ void for_each_live_sample(const std::function<void(const LiveSample&)>& visit) {
   nodes.for_each([&](const Followed& node) {
     const base::Nanos born = node.born;
     if (born == 0) return;
-    const LiveSample sample{*node.record, node.weight, born, node.counted};
+    const LiveSample sample{node.record, node.weight, born, node.counted};
     if (node.born == born) visit(sample);
   });
 }

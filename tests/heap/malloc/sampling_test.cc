@@ -54,7 +54,7 @@ TEST(HeapSampling, WorksInsideTheUnwinder) {
 struct Tally {
   explicit Tally(size_t size) {
     heap::for_each_live_sample([&](const heap::LiveSample& sample) {
-      if (sample.stack.tag() != size || !sample.stack.label().empty()) return;
+      if (sample.stack->tag() != size || !sample.stack->label().empty()) return;
       ++samples;
       blocks += sample.weight;
       variance += sample.weight * (sample.weight - 1);

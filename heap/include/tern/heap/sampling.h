@@ -56,7 +56,7 @@ void for_each_heap_site(const std::function<void(const HeapSite&)>& visit);
 
 // A sampled block that has not been freed, or found dead.
 struct LiveSample {
-  const base::StackRecord& stack;  // As in HeapSite. Its tag is the block's size.
+  const base::StackRecord* stack;  // As in HeapSite. Its tag is the block's size.
   double weight;                   // How many blocks it stands for: 1 / p.
   base::Nanos born;
   base::Nanos counted;  // Since when it is in use. Zero for a managed object that no cycle has yet seen survive.
