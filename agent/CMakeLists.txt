@@ -2,7 +2,10 @@ add_library(tern_agent STATIC
   src/accounting/bookkeeper.cc
   src/accounting/census.cc
   src/accounting/container_memory.cc
+  src/accounting/frame_places.cc
   src/accounting/residency.cc
+  src/accounting/site_tracker.cc
+  src/accounting/survival.cc
   src/agent.cc
   src/loaded_files.cc
   src/malloc_link.cc

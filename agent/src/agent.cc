@@ -74,8 +74,8 @@ class Thread {
   }
 
   // Throws only before it keeps the promise.
-  void serve(std::promise<std::string>& started) const {
-    Sampler sampler(is_preloaded);
+  [[gnu::noinline]] void serve(std::promise<std::string>& started) const {
+    Sampler sampler(is_preloaded, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
     Tunables tunables;
     const std::unique_ptr<Server> server = [&] {
       const AgentExpense expense(AgentExpense::From::malloc);

@@ -31,9 +31,9 @@ constexpr size_t kDeathsKept = 8;
 constexpr size_t kExitsKept = 4;
 
 constexpr base::Nanos kCensusInterval = 10 * base::kSecond;
-// A census also follows each growth of the resident size by this share, but takes at most 1% of a CPU.
+// A census also follows each growth of the resident size by this share, but takes at most 0.5% of a CPU.
 constexpr uint64_t kCensusGrowthOneIn = 10;
-constexpr base::Nanos kCensusRestPerCost = 100;
+constexpr base::Nanos kCensusRestPerCost = 200;
 
 // While the container would be full within the horizon, samples come this often.
 constexpr base::Nanos kUrgentInterval = 100 * base::kMillisecond;
@@ -183,6 +183,9 @@ void Recorder::take_census_if_due(const v1::Sample& now) {
   v1::History part;
   *part.add_censuses() = take_census();
   append(Track::censuses, part);
+  part.Clear();
+  *part.mutable_survival() = sampler_.survival();
+  append(Track::survival, part);
   census_cost_ = base::thread_cpu_time() - began;
   census_time_ = now.uptime_ns();
   census_resident_ = now.resident_bytes();

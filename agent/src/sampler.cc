@@ -115,14 +115,19 @@ v1::Sample Sampler::measure(bool fresh_ledger) const {
 }
 
 int64_t Sampler::kept_bytes() const {
+  const size_t for_sites = sites_.kept_bytes();
   const std::lock_guard lock(mutex_);
-  return static_cast<int64_t>(samples_.size() * (sizeof(v1::Sample) + sizeof(v1::Ledger) + sizeof(v1::Container)));
+  return static_cast<int64_t>(for_sites +
+                              samples_.size() * (sizeof(v1::Sample) + sizeof(v1::Ledger) + sizeof(v1::Container)));
 }
 
-Sampler::Sampler(bool preloaded) : process_(describe_process(preloaded)) { take_sample(); }
+Sampler::Sampler(bool preloaded, uintptr_t own_frame) : process_(describe_process(preloaded)), sites_(own_frame) {
+  take_sample();
+}
 
 void Sampler::take_sample() {
   static std::atomic<uint64_t> taken = 0;
+  sites_.tick();
   v1::Sample sample = measure();
   sample.set_number(++taken);
   const std::lock_guard lock(mutex_);

@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "accounting/bookkeeper.h"
+#include "accounting/site_tracker.h"
 #include "tern/v1/runtime.pb.h"
 
 namespace tern::agent {
@@ -13,13 +14,16 @@ namespace tern::agent {
 // This run of the program, and its last hour of samples. Any thread may call any method.
 class Sampler {
  public:
-  explicit Sampler(bool preloaded);
+  // `own_frame` is as for SiteTracker.
+  Sampler(bool preloaded, uintptr_t own_frame);
 
   const v1::Process& process() const { return process_; }
 
   // Without a number, and not kept.
   v1::Sample measure(bool fresh_ledger = false) const;
   void take_sample();
+
+  v1::Survival survival() const { return sites_.report(); }
 
   // The number of the last kept sample from before `uptime`, or zero.
   uint64_t last_before(int64_t uptime) const;
@@ -33,6 +37,7 @@ class Sampler {
   int64_t kept_bytes() const;
 
   const v1::Process process_;
+  SiteTracker sites_;
   mutable Bookkeeper bookkeeper_;
   mutable std::mutex mutex_;
   std::deque<v1::Sample> samples_;

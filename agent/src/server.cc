@@ -141,6 +141,7 @@ class Service final : public v1::Agent::Service {
       *response->mutable_process() = sampler_.process();
       *response->mutable_sample() = sampler_.measure(request->fresh_ledger());
       *response->mutable_details() = measure_details();
+      if (request->survival()) *response->mutable_survival() = sampler_.survival();
       if (!sampler_.process().preloaded()) tunables_.describe(*response->mutable_settings());
       return grpc::Status::OK;
     });

@@ -24,9 +24,9 @@ struct Place {
 
 std::string text_or_empty(const char* text) { return text != nullptr ? text : ""; }
 
-bool is_librarys(const Place& place) {
-  return support::owner_of(place.symbol, place.file) != support::Owner::program || is_standard_header(place.file) ||
-         place.symbol.starts_with("_ZNSt") || place.symbol.starts_with("_ZSt");
+bool is_librarys(const Place& place, std::string_view object) {
+  return support::owner_of(place.symbol, place.file, object) != support::Owner::program ||
+         support::is_library_code(place.symbol, place.file, object);
 }
 
 Dwarf_Word number(Dwarf_Die& entry, unsigned name) {
@@ -73,7 +73,14 @@ class SiteNames::File {
   bool is_usable() const { return module_ != nullptr; }
 
   // The innermost inlined function first.
-  std::vector<Place> places(Dwarf_Addr address) const {
+  const std::vector<Place>& places(Dwarf_Addr address) {
+    const auto [entry, is_new] = known_.try_emplace(address);
+    if (is_new) entry->second = is_usable() ? look_up(address) : std::vector<Place>(1);
+    return entry->second;
+  }
+
+ private:
+  std::vector<Place> look_up(Dwarf_Addr address) const {
     Place place;
     if (Dwfl_Line* const line = dwfl_module_getsrc(module_, address)) {
       place.file = text_or_empty(dwfl_lineinfo(line, nullptr, &place.line, nullptr, nullptr, nullptr));
@@ -89,12 +96,15 @@ class SiteNames::File {
       place.file = text_or_empty(dwarf_filesrc(files, number(call, DW_AT_call_file), nullptr, nullptr));
       place.line = static_cast<int>(number(call, DW_AT_call_line));
     }
-    place.symbol = text_or_empty(dwfl_module_addrname(module_, address));
+    // In a stripped file the nearest symbol may be a label of no size, far away.
+    GElf_Off offset = 0;
+    GElf_Sym symbol{};
+    const char* const name = dwfl_module_addrinfo(module_, address, &offset, &symbol, nullptr, nullptr, nullptr);
+    place.symbol = text_or_empty(offset < symbol.st_size ? name : nullptr);
     places.push_back(place);
     return places;
   }
 
- private:
   // Only what the file itself holds: libdw's own search would ask a debuginfod server.
   static int no_debug_file(Dwfl_Module* /*module*/, void** /*data*/, const char* /*name*/, Dwarf_Addr /*base*/,
                            const char* /*file*/, const char* /*link*/, GElf_Word /*crc*/, char** /*found*/) {
@@ -104,13 +114,14 @@ class SiteNames::File {
 
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{dwfl_begin(&kCallbacks), dwfl_end};
   Dwfl_Module* module_ = nullptr;
+  std::map<Dwarf_Addr, std::vector<Place>> known_;
 };
 
 SiteNames::SiteNames() = default;
 SiteNames::~SiteNames() = default;
 
-const SiteNames::File& SiteNames::open(const v1::Census::Module& module) {
-  std::unique_ptr<File>& file = files_[module.path()];
+SiteNames::File& SiteNames::open(const v1::Census::Module& module) {
+  std::unique_ptr<File>& file = files_[module.path() + '\0' + module.build_id()];
   if (!file) file = std::make_unique<File>(module);
   if (!file->is_usable()) {
     notes_.insert(support::valid_utf8(module.path()) +
@@ -129,14 +140,18 @@ std::string SiteNames::name(const v1::Census& census, const v1::Census::Entry& e
     if (frame.module() >= static_cast<uint32_t>(census.modules_size())) continue;
     const v1::Census::Module& module = census.modules(static_cast<int>(frame.module()));
     const std::string object = base_name(module.path());
-    if (object.starts_with("libtern_") || object.starts_with("libstdc++")) continue;
-    const File& file = open(module);
-    for (const Place& place : file.is_usable() ? file.places(frame.address()) : std::vector<Place>(1)) {
+    if (object.starts_with("libtern_") || support::is_library_code({}, {}, object)) continue;
+    for (const Place& place : open(module).places(frame.address())) {
       if (place.symbol.empty()) {
         addresses += support::format("%s%s+0x%" PRIx64, unnamed++ == 0 ? "" : " ", object.c_str(), frame.address());
-      } else if (!is_librarys(place)) {
-        const std::string function = plain_name(support::function_name(place.symbol));
-        return support::valid_utf8(unnamed == 0 ? show_place(function, place.file, place.line) : addresses);
+      } else if (!is_librarys(place, object)) {
+        if (place.symbol == "_start") break;
+        const std::string named = show_place(plain_name(support::function_name(place.symbol)), place.file, place.line);
+        return support::valid_utf8(unnamed == 0 ? named : show_under(addresses.substr(0, addresses.find(' ')), named));
+      } else if (!place.symbol.starts_with("_Z") && support::is_library_code(place.symbol, {})) {
+        // A wrapper of malloc, whose helpers those were.
+        addresses.clear();
+        unnamed = 0;
       }
     }
   }

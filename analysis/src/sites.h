@@ -18,8 +18,9 @@ class SiteNames {
   SiteNames();
   ~SiteNames();
 
-  // The innermost frame that is the program's own, as "function (file:line)". If its file is missing or is another
-  // build, the frames as "file+0xADDRESS". Empty if the entry has none.
+  // The innermost frame that is the program's own, as "function (file:line)". Where that has no symbol, it is
+  // "file+0xADDRESS under function", with the next frame that has one. If none has, or if the file is missing or is
+  // another build, it is several frames as "file+0xADDRESS". Empty if the entry has none.
   std::string name(const v1::Census& census, const v1::Census::Entry& entry);
 
   // About the files that could not be used.
@@ -28,7 +29,7 @@ class SiteNames {
  private:
   class File;
 
-  const File& open(const v1::Census::Module& module);
+  File& open(const v1::Census::Module& module);
 
   std::map<std::string, std::unique_ptr<File>> files_;
   std::set<std::string> notes_;

@@ -14,4 +14,6 @@ std::string show_place(const std::string& function, std::string_view file, int l
   return file.empty() ? function : function + " (" + base_name(file) + ':' + std::to_string(line) + ')';
 }
 
+std::string show_under(const std::string& address, const std::string& caller) { return address + " under " + caller; }
+
 }  // namespace tern::analysis

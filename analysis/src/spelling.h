@@ -20,5 +20,7 @@ bool is_standard_header(std::string_view path);
 std::string base_name(std::string_view path);
 // "f (file.cc:12)".
 std::string show_place(const std::string& function, std::string_view file, int line);
+// For a place without a symbol: "redis+0x1234 under main".
+std::string show_under(const std::string& address, const std::string& caller);
 
 }  // namespace tern::analysis

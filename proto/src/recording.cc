@@ -45,7 +45,7 @@ struct FrameHeader {
 };
 static_assert(sizeof(Header) == 24 && sizeof(FrameHeader) == 24);
 
-constexpr std::array<size_t, 5> kRingStarts{sizeof(Header), 8 << 10, 1 << 20, 3 << 19, kRecordingSize};
+constexpr std::array<size_t, 6> kRingStarts{sizeof(Header), 8 << 10, 1 << 20, 3 << 19, 2 << 20, kRecordingSize};
 
 template <typename T>
 T load(std::string_view bytes) {
@@ -185,6 +185,7 @@ v1::History parse_recording(std::string_view file) {
     if (same_track) damaged += frame.sequence - previous->sequence - 1;
     previous = &frame;
     if (v1::History part; part.ParseFromArray(frame.payload.data(), static_cast<int>(frame.payload.size()))) {
+      if (part.has_survival()) history.clear_survival();  // Each covers the whole run.
       history.MergeFrom(part);
     } else {
       ++damaged;

@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "tern/base/symbol_names.h"
+#include "tern/support/text.h"
 
 namespace tern::support {
 namespace {
@@ -23,6 +24,24 @@ bool is_terns_file(std::string_view file) {
   return file.find("/include/tern/") != std::string_view::npos ||
          (file.starts_with(kRoot) &&
           starts_with_any(file.substr(kRoot.size()), {"base/src/", "heap/src/", "gc/src/", "sched/src/"}));
+}
+
+bool is_file_named(std::string_view path, Words prefixes) {
+  return starts_with_any(path.substr(path.rfind('/') + 1), prefixes);
+}
+
+// From the outermost namespace or class on. A lambda's is that of the function around it.
+std::string_view scope_of(std::string_view symbol) {
+  if (symbol.starts_with("_Z")) symbol.remove_prefix(std::min(symbol.find_first_not_of("_ZNKORL"), symbol.size()));
+  return symbol;
+}
+
+// Debug information gives a C++ function of internal linkage no mangled name either.
+bool wraps_malloc(std::string_view symbol, std::string_view file) {
+  if (symbol.starts_with("_Z") || !(file.empty() || file.ends_with(".c") || file.ends_with(".h"))) return false;
+  const std::string name = lower_case(symbol);
+  return std::ranges::any_of(Words{"malloc", "calloc", "realloc", "zalloc", "memalign", "strdup", "strndup"},
+                             [&](std::string_view word) { return name.find(word) != std::string::npos; });
 }
 
 // The position of the parenthesis that the one at `close` matches, or npos.
@@ -71,9 +90,19 @@ std::string function_name(const std::string& symbol) {
   return name;
 }
 
-Owner owner_of(std::string_view symbol, std::string_view file) {
-  std::string_view scope = symbol;
-  if (scope.starts_with("_Z")) scope.remove_prefix(std::min(scope.find_first_not_of("_ZNKOR"), scope.size()));
+bool is_library_code(std::string_view symbol, std::string_view file, std::string_view object) {
+  // The ABI abbreviates std, and its allocator, strings and streams.
+  const Words standard{"St", "Sa", "Sb", "Ss", "Si", "So", "Sd", "9__gnu_cxx", "10__cxxabiv1"};
+  return (symbol.starts_with("_Z") && starts_with_any(scope_of(symbol), standard)) ||
+         file.find("/include/c++/") != std::string_view::npos || wraps_malloc(symbol, file) ||
+         is_file_named(object, {"libstdc++.", "libc++.", "libc++abi.", "libgcc_s.", "libc.so", "ld-linux"});
+}
+
+Owner owner_of(std::string_view symbol, std::string_view file, std::string_view object) {
+  // A stripped library has no names to tell it by.
+  if (is_file_named(object, {"libtern_malloc.so"}) || (symbol.empty() && is_file_named(object, {"libtern_"})))
+    return Owner::runtime;
+  const std::string_view scope = scope_of(symbol);
   if (starts_with_any(scope, {"4tern4base", "4tern4heap", "4tern2gc", "4tern5sched", "4tern12_GLOBAL__N", "tern_"})) {
     return Owner::runtime;
   }

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "loaded_files.h"
+#include "accounting/frame_places.h"
 #include "tern/base/internal/os.h"
 #include "tern/heap/sampling.h"
 #include "tern/support/text.h"
@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kEntries = 12;
 // The first few are the allocator's own.
-constexpr size_t kFrames = 16;
+constexpr size_t kFrames = 24;
 
 struct Tally {
   std::string_view type;
@@ -45,31 +45,6 @@ std::vector<Tally> largest(const Tallies& tallies) {
   return all;
 }
 
-// Turns addresses into places in files, and lists those files.
-class Modules {
- public:
-  explicit Modules(v1::Census& census) : census_(census) {}
-
-  void add_frame(uintptr_t address, v1::Census::Entry& entry) {
-    const Mapping* const mapping = code_.mapping_of(address);
-    if (mapping == nullptr) return;
-    const auto [index, is_new] = indexes_.try_emplace(mapping->file, census_.modules_size());
-    if (is_new) {
-      v1::Census::Module& module = *census_.add_modules();
-      module.set_path(mapping->file->path);
-      module.set_build_id(mapping->file->build_id);
-    }
-    v1::Census::Frame& frame = *entry.add_frames();
-    frame.set_module(index->second);
-    frame.set_address(address - mapping->file->bias);
-  }
-
- private:
-  v1::Census& census_;
-  const LoadedCode code_;
-  std::map<const LoadedFile*, int> indexes_;
-};
-
 }  // namespace
 
 v1::Census take_census() {
@@ -83,12 +58,12 @@ v1::Census take_census() {
 
   v1::Census census;
   census.set_uptime_ns(base::now() - base::start_time());
-  Modules modules(census);
+  FramePlaces places(*census.mutable_modules());
   const auto fill = [&](const Tally& tally, v1::Census::Entry& entry) {
     entry.set_type(tally.type.empty() ? "malloc" : support::valid_utf8(tally.type));
     entry.set_bytes(std::llround(tally.bytes));
     entry.set_objects(std::llround(tally.objects));
-    for (const uintptr_t address : tally.frames) modules.add_frame(address, entry);
+    places.add(tally.frames, entry);
   };
   for (const Tally& tally : largest(types)) fill(tally, *census.add_types());
   for (const Tally& tally : largest(sites)) fill(tally, *census.add_sites());

@@ -65,10 +65,9 @@ const std::vector<Frame>& Symbols::at(uintptr_t address) {
                                              source.line,
                                              source.offset,
                                              {}});
-    frame.owner =
-        object.starts_with("libtern_malloc.so") ? Owner::runtime : support::owner_of(frame.symbol, frame.file);
-    // A stripped library for LD_PRELOAD has no names to tell the sampler by.
-    if (source.function == nullptr && object.starts_with("libtern_")) frame.owner = Owner::runtime;
+    const std::string_view named = source.function != nullptr ? source.function : "";
+    frame.owner = support::owner_of(named, frame.file, object);
+    frame.is_library = support::is_library_code(named, frame.file, object);
   }
   name_lambdas(frames);
   return frames;

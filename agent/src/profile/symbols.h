@@ -21,6 +21,7 @@ struct Frame {
   int line;
   size_t offset;
   support::Owner owner;
+  bool is_library = false;  // As support::is_library_code says.
 };
 
 // What to leave out at the inner end of a stack.

@@ -79,7 +79,7 @@ v1::History read_recording(const std::string& path, std::chrono::nanoseconds max
 
 v1::History fetch_history(const Client& client, std::chrono::nanoseconds max_age, const std::stop_token& stop) {
   // This has a time limit, and explains a target that is not there.
-  const v1::StatsResponse now = client.stats(stop);
+  const v1::StatsResponse now = client.stats(stop, /*fresh_ledger=*/false, /*survival=*/true);
   v1::History history;
   v1::WatchRequest request;
   request.set_max_age_ns(max_age.count());
@@ -94,7 +94,9 @@ v1::History fetch_history(const Client& client, std::chrono::nanoseconds max_age
   if (!done.stop_requested() || !history.has_process())
     throw support::Error(failure.message, std::errc::host_unreachable);
   const bool is_newer = history.samples().empty() || now.sample().uptime_ns() > history.samples().rbegin()->uptime_ns();
-  if (is_newer && now.process().instance() == history.process().instance()) *history.add_samples() = now.sample();
+  if (now.process().instance() != history.process().instance()) return history;
+  if (is_newer) *history.add_samples() = now.sample();
+  if (now.has_survival()) *history.mutable_survival() = now.survival();
   return history;
 }
 

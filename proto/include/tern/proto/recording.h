@@ -14,10 +14,10 @@
 namespace tern::proto {
 
 inline constexpr std::string_view kRecordingSuffix = ".ternrec";
-inline constexpr size_t kRecordingSize = size_t{2} << 20;
+inline constexpr size_t kRecordingSize = size_t{5} << 19;
 
 // Each has a ring of its own, so that a storm of cycles does not push out the samples.
-enum class Track : uint8_t { identity, samples, cycles, censuses };
+enum class Track : uint8_t { identity, samples, cycles, censuses, survival };
 
 // The parts of a file, for tests that make one in memory.
 std::string recording_header(uint64_t file_size);
@@ -43,7 +43,7 @@ class RecordingWriter {
   int write_at(size_t offset, std::string_view bytes) const;
 
   support::Fd file_;
-  std::array<Ring, 4> rings_{};
+  std::array<Ring, 5> rings_{};
 };
 
 // Skips frames that are torn or damaged. Throws Error if it is not a whole recording of a version that we know.
