@@ -2,7 +2,6 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 
 add_library(tern_analysis STATIC
-  src/doctor.cc
   src/graph/analyse.cc
   src/graph/builder.cc
   src/graph/debug_info.cc
@@ -14,8 +13,13 @@ add_library(tern_analysis STATIC
   src/graph/paths.cc
   src/graph/queries.cc
   src/graph/reach.cc
+  src/judge/gauges.cc
+  src/judge/growth.cc
   src/judge/judge.cc
   src/judge/site_namer.cc
+  src/judge/strain.cc
+  src/judge/suspects.cc
+  src/judge/trend.cc
   src/ledger_rows.cc
   src/postmortem.cc
   src/sites.cc

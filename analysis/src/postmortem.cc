@@ -8,7 +8,7 @@
 #include "sites.h"
 #include "sorting.h"
 #include "spelling.h"
-#include "tern/analysis/doctor.h"
+#include "tern/analysis/judge.h"
 #include "tern/analysis/ledger_rows.h"
 #include "tern/analysis/numbers.h"
 #include "tern/support/cgroup_charge.h"
@@ -172,7 +172,9 @@ Postmortem explain(const v1::History& history, std::chrono::nanoseconds span) {
     if (real(sample.uptime_ns()) >= start) *report.add_samples() = sample;
   }
   report.set_cause(find_cause(history, report));
-  *report.mutable_findings() = diagnose(history).findings();
+  const v1::Diagnosis diagnosis = judge(history, {.name_site = make_site_namer()});
+  *report.mutable_findings() = diagnosis.findings();
+  report.set_state(diagnosis.state());
   compare_ledgers(report);
   compare_censuses(history, report);
   report.set_verdict(write_verdict(report));

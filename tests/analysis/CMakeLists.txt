@@ -5,6 +5,9 @@ target_link_libraries(paced_service PRIVATE tern::agent tern::malloc)
 add_executable(paced_service_glibc $<TARGET_OBJECTS:paced_workloads>)
 target_link_libraries(paced_service_glibc PRIVATE tern::agent)
 
+tern_test(judge_test judge_test.cc LIBRARIES tern_analysis)
+target_compile_options(judge_test PRIVATE -O0 -U_FORTIFY_SOURCE)
+
 tern_test(analysis_test analysis_test.cc services_test.cc LIBRARIES tern_analysis)
 target_compile_options(analysis_test PRIVATE -O0 -U_FORTIFY_SOURCE)
 target_include_directories(analysis_test PRIVATE ${PROJECT_SOURCE_DIR}/analysis/src)

@@ -4,7 +4,7 @@
 #include <random>
 
 #include "analysis/steady.h"
-#include "tern/analysis/doctor.h"
+#include "tern/analysis/judge.h"
 #include "tern/analysis/postmortem.h"
 #include "tern/analysis/whatif.h"
 #include "tern/base/nanos.h"
@@ -13,8 +13,8 @@
 namespace tern::analysis_test {
 namespace {
 
-using analysis::diagnose;
 using analysis::explain;
+using analysis::judge;
 using analysis::predict;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -60,7 +60,7 @@ TEST(Postmortem, ExtremeNumbersGetAnAnswer) {
 
 template <typename Change>
 std::vector<Finding::Kind> findings_if(Change change) {
-  const v1::Diagnosis diagnosis = diagnose(steady_but(change));
+  const v1::Diagnosis diagnosis = judge(steady_but(change));
   std::vector<Finding::Kind> kinds;
   for (const Finding& finding : diagnosis.findings()) kinds.push_back(finding.kind());
   return kinds;
@@ -77,9 +77,9 @@ TEST(Doctor, ALimitIsNearWhenFragmentationTakesTheRest) {
     sample.set_memory_limit_bytes(150 * kMiB);
     sample.set_next_gc_bytes(105 * kMiB);
   });
-  EXPECT_THAT(diagnose(history).findings(), IsEmpty());
+  EXPECT_THAT(judge(history).findings(), IsEmpty());
   history.mutable_cycles()->rbegin()->set_trigger(v1::TRIGGER_MEMORY_LIMIT);
-  EXPECT_THAT(diagnose(history).verdict(), HasSubstr("needs 145 MiB of the memory limit's 150 MiB"));
+  EXPECT_THAT(judge(history).verdict(), HasSubstr("needs 145 MiB of the memory limit's 150 MiB"));
 }
 
 TEST(Doctor, OldGarbageThatAMinorCycleKeptIsNotLiveData) {
@@ -122,12 +122,13 @@ TEST(Doctor, AssistsCountUntilTheSettingsChange) {
 }
 
 TEST(Doctor, TheVerdictIsTheWorstFinding) {
-  v1::Diagnosis diagnosis = diagnose(steady_but([](v1::Sample& sample) { sample.set_memory_limit_bytes(110 * kMiB); }));
-  Finding& larger = *diagnosis.add_findings();
+  v1::HeapAnalysis snapshot;
+  Finding& larger = *snapshot.add_findings();
   larger.set_severity(Finding::WARNING);
   larger.set_bytes(1000 * kMiB);
-  diagnosis.mutable_findings()->SwapElements(0, 1);
-  analysis::conclude(diagnosis);
+  const v1::Diagnosis diagnosis = judge(
+      steady_but([](v1::Sample& sample) { sample.set_memory_limit_bytes(110 * kMiB); }), {.snapshots = {&snapshot}});
+  EXPECT_EQ(diagnosis.state(), v1::Diagnosis::CRITICAL);
   EXPECT_EQ(diagnosis.verdict(),
             "Live data needs 120 MiB of the memory limit's 110 MiB, which leaves the collector almost "
             "no room (and 1 more finding).");

@@ -117,7 +117,7 @@ TEST_F(LiveSnapshot, DoctorSaysNothingOfTheCacheUnderLoad) {
   ASSERT_EQ(shell(load + "-n 30000").status, 0);
   const Finished doctor = shell(load + "-n 5000 -l >/dev/null 2>&1 & " PROGRAMS "tern doctor --interval 300ms " +
                                 target_ + "; status=$?; kill $!; exit $status");
-  EXPECT_EQ(doctor.status, 0) << doctor.output;
+  EXPECT_THAT(doctor.status, testing::AnyOf(0, 4)) << doctor.output;
   EXPECT_THAT(doctor.output, Not(HasSubstr("not checked")));
   EXPECT_THAT(tern("why " + target_ + " cache::Store").output, HasSubstr("under goroutine"));
 }

@@ -284,7 +284,17 @@ TEST_F(DoctorsVerb, FindsAGoalAboveTheContainersLimit) {
   const Service service("mixed", launch("export GOGC=2000 GOMEMLIMIT=off; " + cgroup.command_to_enter()));
   expect_finding(service, Finding::GOAL_ABOVE_CONTAINER_LIMIT);
   ASSERT_EQ(tern("set " + service.pid() + " memlimit=90%").status, 0);
-  EXPECT_EQ(tern("doctor --quick " + service.pid()).status, 0);
+  EXPECT_THAT(tern("doctor --quick " + service.pid()).status, testing::AnyOf(0, 4));
+}
+
+TEST_F(DoctorsVerb, GivesNoAllClearToAServiceThatItHasHardlySeenOrThatDied) {
+  Service service("idle", launch(":"));
+  const auto [status, output] = tern("doctor --quick --wait 100ms " + service.pid());
+  EXPECT_EQ(status, 4);
+  EXPECT_THAT(output, testing::Not(HasSubstr("Nothing is wrong")));
+  service.kill();
+  EXPECT_EQ(ask<v1::Diagnosis>("doctor " + directory.path()).state(), v1::Diagnosis::DOWN);
+  EXPECT_EQ(ask<Postmortem>("postmortem " + directory.path()).state(), v1::Diagnosis::DOWN);
 }
 
 TEST_F(DoctorsVerb, FindsAssistStalls) {
@@ -300,7 +310,7 @@ TEST_F(DoctorsVerb, SaysNothingAboutTheCacheUnderLoad) {
   ASSERT_EQ(load.status, 0) << load.output;
   ASSERT_GT(ask<v1::Sample>("rss " + std::to_string(cache.pid())).num_gc(), 5);
   const auto [status, output] = tern("doctor --quick " + std::to_string(cache.pid()));
-  EXPECT_EQ(status, 0) << output;
+  EXPECT_THAT(status, testing::AnyOf(0, 4)) << output;
 }
 #endif
 

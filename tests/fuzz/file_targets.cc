@@ -12,7 +12,7 @@
 #include "fuzz/registry.h"
 #include "helpers/directory.h"
 #include "routes/flame.h"
-#include "tern/analysis/doctor.h"
+#include "tern/analysis/judge.h"
 #include "tern/analysis/heap_graph.h"
 #include "tern/analysis/postmortem.h"
 #include "tern/analysis/whatif.h"

@@ -196,11 +196,11 @@ std::vector<int64_t> steady_growth(const v1::HeapAnalysis& last, std::span<const
 }
 
 // One finding for each place where growth starts: the first named type below it, or else the arrays or blocks.
-void add_growth(std::span<const v1::HeapAnalysis> analyses, std::vector<v1::Finding>& findings) {
-  const v1::HeapAnalysis& last = analyses.back();
+void add_growth(const std::vector<const v1::HeapAnalysis*>& analyses, std::vector<v1::Finding>& findings) {
+  const v1::HeapAnalysis& last = *analyses.back();
   std::vector<Counterparts> series;
   series.reserve(analyses.size());
-  for (const v1::HeapAnalysis& analysis : analyses) series.emplace_back(last, analysis);
+  for (const v1::HeapAnalysis* analysis : analyses) series.emplace_back(last, *analysis);
   const std::vector<int64_t> grown = steady_growth(last, series);
 
   std::map<int, int> chosen;  // By the branch where the growth starts.
@@ -226,7 +226,7 @@ void add_growth(std::span<const v1::HeapAnalysis> analyses, std::vector<v1::Find
     std::vector<uint64_t> counts;
     counts.reserve(series.size());
     for (const Counterparts& counterparts : series) counts.push_back(counterparts.of(branch).count());
-    findings.push_back(describe_growth(path, counts, grown[start], interval(analyses.front(), last)));
+    findings.push_back(describe_growth(path, counts, grown[start], interval(*analyses.front(), last)));
   }
 }
 
@@ -320,8 +320,14 @@ v1::History history_of(std::span<const v1::HeapAnalysis> oldest_first) {
 }
 
 std::vector<v1::Finding> heap_findings(std::span<const v1::HeapAnalysis> oldest_first) {
+  std::vector<const v1::HeapAnalysis*> pointers;
+  for (const v1::HeapAnalysis& analysis : oldest_first) pointers.push_back(&analysis);
+  return heap_findings(pointers);
+}
+
+std::vector<v1::Finding> heap_findings(const std::vector<const v1::HeapAnalysis*>& oldest_first) {
   if (oldest_first.empty()) return {};
-  std::vector<v1::Finding> findings(oldest_first.back().findings().begin(), oldest_first.back().findings().end());
+  std::vector<v1::Finding> findings(oldest_first.back()->findings().begin(), oldest_first.back()->findings().end());
   if (oldest_first.size() >= kMinSnapshotsForGrowth) add_growth(oldest_first, findings);
   return findings;
 }

@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "tables.h"
-#include "tern/analysis/doctor.h"
+#include "tern/analysis/judge.h"
 #include "tern/analysis/numbers.h"
 #include "tern/client/history_source.h"
 #include "tern/proto/json.h"

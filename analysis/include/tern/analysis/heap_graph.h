@@ -42,6 +42,7 @@ v1::History history_of(std::span<const v1::HeapAnalysis> oldest_first);
 inline constexpr size_t kMinSnapshotsForGrowth = 3;
 // Those of the last analysis and, if there are enough, what grew from each to the next.
 std::vector<v1::Finding> heap_findings(std::span<const v1::HeapAnalysis> oldest_first);
+std::vector<v1::Finding> heap_findings(const std::vector<const v1::HeapAnalysis*>& oldest_first);
 
 // The way to one of the analysis's branches.
 v1::HeapPath path_to(const v1::HeapAnalysis& analysis, uint32_t branch);

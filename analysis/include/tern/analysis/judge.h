@@ -38,4 +38,7 @@ void thin(v1::History& history);
 // The worse the state, the higher.
 int urgency(v1::Diagnosis::State state);
 
+// The summary, the evidence and the next step, safe for a terminal.
+std::string show_finding(const v1::Finding& finding);
+
 }  // namespace tern::analysis

@@ -1,0 +1,143 @@
+#include "judge/gauges.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+
+#include "tern/analysis/judge.h"
+#include "tern/analysis/numbers.h"
+
+namespace tern::analysis {
+namespace {
+
+using v1::Sample;
+
+// A few spans of each size class come and go in any program. 10 KB a second passes this within the minute.
+constexpr double kLeastBytes = 512 << 10;
+// What the ledger's estimate of the agent's own history may be off by.
+constexpr double kAgentsDrift = 512;
+constexpr double kLeastGoroutines = 24;
+// Beyond this, a double no longer tells one bin from the next.
+constexpr double kLongestRun = 1e9;
+
+double time_of(const Sample& sample) { return real(sample.uptime_ns()) / kSecond; }
+uint64_t full_cycles(const Sample& sample) { return sample.num_gc() - sample.num_minor_gc(); }
+
+double heap_of(const Sample& sample) { return real(sample.heap_alloc_bytes()); }
+double marked_of(const Sample& sample) { return real(sample.heap_live_bytes()); }
+double malloc_of(const Sample& sample) { return real(sample.ledger().malloc_bytes()); }
+double goroutines_of(const Sample& sample) { return real(sample.goroutines()); }
+double unmanaged_of(const Sample& sample) {
+  const v1::Ledger& ledger = sample.ledger();
+  return malloc_of(sample) + real(ledger.stack_bytes()) + real(ledger.untouched_bytes()) +
+         real(ledger.unexplained_bytes());
+}
+
+// Keeps the lowest sample of each gauge in each bin, and all recent ones.
+void thin_samples(google::protobuf::RepeatedPtrField<Sample>& samples) {
+  constexpr std::array kGauges{heap_of, marked_of, malloc_of, goroutines_of, unmanaged_of};
+  const double now = time_of(*samples.rbegin());
+  std::vector<bool> is_kept(samples.size());
+  for (int begin = 0, end = 0; begin < samples.size(); begin = end) {
+    // By the age of the bin's end, so that a bin is merged only when all of it is old enough.
+    const double time = time_of(samples[begin]);
+    const auto end_of = [&](double bin) { return (std::floor(time / bin) + 1) * bin; };
+    const double bin = bin_at_age(now - end_of(bin_at_age(now - time)));
+    end = begin + 1;
+    while (bin > kFinestBin && end < samples.size() && time_of(samples[end]) < end_of(bin)) ++end;
+    for (const auto gauge : kGauges) {
+      int lowest = begin;
+      for (int i = begin + 1; i < end; ++i) lowest = gauge(samples[i]) < gauge(samples[lowest]) ? i : lowest;
+      is_kept[lowest] = true;
+    }
+  }
+  is_kept.front() = is_kept.back() = true;
+  int kept = 0;
+  for (int i = 0; i < samples.size(); ++i) {
+    if (is_kept[i]) samples.SwapElements(kept++, i);
+  }
+  samples.DeleteSubrange(kept, samples.size() - kept);
+}
+
+void thin_cycles(google::protobuf::RepeatedPtrField<v1::Cycle>& cycles) {
+  constexpr int kKept = 64;
+  const auto full = std::find_if(cycles.rbegin(), cycles.rend(), [](const v1::Cycle& cycle) { return !cycle.minor(); });
+  const int last_full = static_cast<int>(cycles.rend() - full) - 1;
+  const int dropped = cycles.size() - kKept;
+  if (dropped <= 0) return;
+  if (last_full >= 0 && last_full < dropped) cycles.SwapElements(last_full, dropped);
+  cycles.DeleteSubrange(0, dropped);
+}
+
+}  // namespace
+
+Gauges::Gauges(const v1::History& history) {
+  live.least = heap.least = malloc.least = unmanaged.least = kLeastBytes;
+  malloc.drift = unmanaged.drift = kAgentsDrift;
+  goroutines.least = kLeastGoroutines;
+  for (const Sample& sample : history.samples()) {
+    const double time = time_of(sample);
+    if (time < 0 || time > kLongestRun || (!samples.empty() && time <= time_of(*samples.back()))) continue;
+    // A cycle that ended since the last sample gives a nearer bound than the heap's size.
+    const bool has_collected = !samples.empty() && sample.num_gc() != samples.back()->num_gc();
+    heap.points.push_back({time, has_collected ? std::min(marked_of(sample), heap_of(sample)) : heap_of(sample)});
+    malloc.points.push_back({time, malloc_of(sample)});
+    unmanaged.points.push_back({time, unmanaged_of(sample)});
+    goroutines.points.push_back({time, goroutines_of(sample)});
+    samples.push_back(&sample);
+  }
+  if (!samples.empty()) estimate_live_data();
+}
+
+// Only a full cycle tells what is live, and a quiet service has one in two minutes. Between two of them, this takes
+// what the later one freed to have died at an even rate, which leaves a step a step and a slope a slope.
+void Gauges::estimate_live_data() {
+  live.points = heap.points;
+  std::vector<Point>& points = live.points;
+  size_t from = 0;
+  if (samples[0]->num_gc() != 0) points[0].value = marked_of(*samples[0]);
+  for (size_t to = 1; to < samples.size(); ++to) {
+    if (full_cycles(*samples[to]) == full_cycles(*samples[to - 1])) continue;
+    const bool has_minors = samples[to - 1]->num_gc() != samples[from]->num_gc();
+    const auto seen = [&](size_t i) { return has_minors ? marked_of(*samples[i]) : heap.points[i].value; };
+    const auto [low, high] = std::minmax(points[from].value, points[to].value);
+    const double freed = std::max(seen(to - 1) - points[to].value, 0.0);
+    for (size_t i = from + 1; i < to; ++i) {
+      const double part = (points[i].time - points[from].time) / (points[to - 1].time - points[from].time);
+      points[i].value = std::clamp(seen(i) - freed * part, low, high);
+    }
+    full_cycles_.push_back({points[to].time, freed <= (points[to].value - points[from].value) / 2});
+    from = to;
+  }
+  live.sure_until = points[from].time;
+}
+
+const Sample& Gauges::at(double time) const {
+  const auto later = std::ranges::upper_bound(samples, time, {}, [](const Sample* sample) { return time_of(*sample); });
+  return **(later == samples.begin() ? later : std::prev(later));
+}
+
+bool Gauges::is_live(const Rise& of_heap) const {
+  // Where most is garbage, two cycles may just have met a queue at its shortest and at its longest.
+  constexpr int kCyclesThatAgree = 3;
+  int cycles = 0;
+  for (const FullCycle& cycle : full_cycles_) {
+    if (cycle.time > of_heap.start + kFinestBin) cycles += cycle.confirms ? kCyclesThatAgree : 1;
+  }
+  return cycles >= kCyclesThatAgree;
+}
+
+bool Gauges::has_outlived_a_cycle(const Rise& of_unmanaged) const {
+  // Late enough in the rise, and early enough before its end, for the fall to have shown.
+  constexpr double kMargin = 3 * kFinestBin;
+  return at(of_unmanaged.start).total_alloc_bytes() == samples.back()->total_alloc_bytes() ||
+         full_cycles(at(of_unmanaged.start + 2 * kMargin)) != full_cycles(at(time_of(*samples.back()) - kMargin));
+}
+
+void thin(v1::History& history) {
+  if (!history.samples().empty()) thin_samples(*history.mutable_samples());
+  thin_cycles(*history.mutable_cycles());
+}
+
+}  // namespace tern::analysis

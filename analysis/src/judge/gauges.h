@@ -1,0 +1,43 @@
+// The figures in which a leak shows, from a run's samples.
+#pragma once
+
+#include <vector>
+
+#include "judge/trend.h"
+#include "tern/v1/analysis.pb.h"
+
+namespace tern::analysis {
+
+struct Gauges {
+  explicit Gauges(const v1::History& history);
+
+  // The last sample from no later than `time`, or else the first.
+  const v1::Sample& at(double time) const;
+
+  // Whether cycles have shown that a rise is not garbage, or blocks that garbage owns.
+  bool is_live(const Rise& of_heap) const;
+  bool has_outlived_a_cycle(const Rise& of_unmanaged) const;
+
+  // Without those whose time is out of order.
+  std::vector<const v1::Sample*> samples;
+  // Managed objects: an estimate of those that are live, and all that have not been found dead.
+  Series live;
+  Series heap;
+  Series malloc;
+  // All resident memory of the program's own outside the managed heap. This also rises inside a block that doubles.
+  Series unmanaged;
+  Series goroutines;
+
+ private:
+  struct FullCycle {
+    double time;
+    // Most of what the heap had gained since the one before was live.
+    bool confirms;
+  };
+
+  void estimate_live_data();
+
+  std::vector<FullCycle> full_cycles_;
+};
+
+}  // namespace tern::analysis

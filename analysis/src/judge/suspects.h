@@ -1,0 +1,63 @@
+// Which allocation sites memory grew at, from the agent's survival table.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "judge/trend.h"
+#include "tern/analysis/judge.h"
+
+namespace tern::analysis {
+
+struct Suspect {
+  // Either may be empty: the type for malloc's blocks, and the site if it has no name.
+  std::string type;
+  std::string site;
+  double bytes = 0;
+
+  // "Session from log_in (main.cc:12)".
+  std::string show() const;
+};
+
+enum class Memory : uint8_t { managed, malloc, both };
+
+class Suspects {
+ public:
+  Suspects(const v1::Survival& survival, const SiteNamer& namer) : survival_(survival), namer_(namer) {}
+
+  // Each of these has the most bytes first. What was gained since that time, and has lasted.
+  std::vector<Suspect> grown_since(double time, Memory memory) const;
+  std::vector<Suspect> largest(Memory memory) const;
+
+  // A line of evidence for when those are empty.
+  std::string why_none(Memory memory) const;
+
+  // The lines that started most goroutines, and where most block a thread. `bytes` is their number.
+  std::optional<Suspect> busiest_spawner() const { return busiest(survival_.spawn_sites()); }
+  std::optional<Suspect> busiest_blocker() const { return busiest(survival_.blocked_sites()); }
+
+  // The fastest steady rise of any one site. It shows a leak that the swings of other sites hide in the total.
+  std::optional<Rise> find_rise(Memory memory) const;
+
+  // The most that malloc's blocks may come to, if they are sampled.
+  std::optional<double> malloc_in_use() const;
+  // What its sites held, each at its highest.
+  double malloc_peak() const;
+
+ private:
+  using Scored = std::vector<std::pair<double, const v1::Census::Entry*>>;
+
+  std::vector<Suspect> merge(Scored scored) const;
+  std::optional<Suspect> busiest(const google::protobuf::RepeatedPtrField<v1::Census::Entry>& entries) const;
+  bool is_of(const v1::Survival::Site& site, Memory memory) const;
+  std::optional<Rise> rise_of(const v1::Survival::Site& site) const;
+  double time(int index) const;
+  // The first that is no earlier, or else the last.
+  int index_at(double time) const;
+
+  const v1::Survival& survival_;
+  const SiteNamer& namer_;
+};
+
+}  // namespace tern::analysis
