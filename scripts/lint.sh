@@ -16,7 +16,7 @@ check_shell() {
 }
 
 check_python() {
-  { sources '*.py' ':!tests' && sources 'tests/bench/*.py' 'tests/soak/*.py'; } | xargs -d '\n' mypy --cache-dir build/mypy
+  { sources '*.py' ':!tests' && sources 'tests/bench/*.py' 'tests/corpus/*.py' 'tests/soak/*.py'; } | xargs -d '\n' mypy --cache-dir build/mypy
 }
 
 check_page() {

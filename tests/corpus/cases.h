@@ -1,0 +1,65 @@
+// What each service of the corpus has, if anything.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "tern/v1/analysis.pb.h"
+
+namespace corpus {
+
+enum class Program : uint8_t { linked, plain, python, redis };
+
+struct Case {
+  Program program;
+  std::string_view name;
+  // Unspecified for a healthy service.
+  tern::v1::Finding::Kind kind = {};
+  // A regular expression for the first finding's site. Empty where the fault has no line.
+  std::string_view site{};
+  // The second at which a healthy service is warm, or a sick one falls ill.
+  double since = 0;
+  std::string_view environment{};
+  bool is_in_short_form = false;
+};
+
+using enum Program;
+using enum tern::v1::Finding::Kind;
+
+// The judge was developed against these.
+inline constexpr Case kCases[] = {
+    {.program = linked, .name = "idle", .is_in_short_form = true},
+    {.program = linked, .name = "steady"},
+    {.program = linked, .name = "trickle"},
+    {.program = linked, .name = "filled-cache", .since = 30, .is_in_short_form = true},
+    {.program = linked, .name = "random-cache", .since = 75},
+    {.program = linked, .name = "sawtooth", .since = 25},
+    {.program = linked, .name = "bursts"},
+    {.program = linked, .name = "owned-blocks"},
+    {.program = linked, .name = "goroutine-waves"},
+    {.program = plain, .name = "churn", .is_in_short_form = true},
+    {.program = plain, .name = "sawtooth", .since = 30},
+    {.program = plain, .name = "lru", .since = 35},
+    {.program = python, .name = "python-steady", .since = 20},
+    {.program = redis, .name = "redis-bounded", .since = 30},
+
+    {.program = linked, .name = "slow-managed", .kind = GROWING_HEAP, .site = "keep_records"},
+    {.program = linked, .name = "slow-managed-busy", .kind = GROWING_HEAP, .site = "keep_records"},
+    {.program = linked, .name = "slow-malloc", .kind = GROWING_MALLOC, .site = "lose_blocks"},
+    {.program = linked, .name = "map-member", .kind = GROWING_HEAP, .site = "take_order", .is_in_short_form = true},
+    {.program = linked, .name = "late-cache", .kind = GROWING_HEAP, .site = "cache_record", .since = 60},
+    {.program = linked, .name = "goroutine-leak", .kind = GROWING_GOROUTINES, .site = "abandon_query"},
+    {.program = linked, .name = "mixed", .kind = GROWING_MALLOC, .site = "archive_document", .is_in_short_form = true},
+    {.program = linked, .name = "past-limit", .kind = GROWING_MALLOC, .site = "lose_blocks", .environment = "GOMEMLIMIT=48MiB"},
+    {.program = linked, .name = "large-beside-small", .kind = GROWING_HEAP, .site = "keep_image"},
+    {.program = linked, .name = "fragmented", .kind = FRAGMENTATION, .site = "keep_records"},
+    {.program = linked, .name = "slow-destructors", .kind = DESTRUCTOR_BACKLOG},
+    {.program = linked, .name = "blocked-threads", .kind = BLOCKED_THREADS, .site = "query_database", .is_in_short_form = true},
+    {.program = plain, .name = "slow-leak", .kind = GROWING_MALLOC, .site = "remember_client"},
+    {.program = plain, .name = "leak-under-sawtooth", .kind = GROWING_MALLOC, .site = "remember_client"},
+    {.program = plain, .name = "doubling-vector", .kind = GROWING_MALLOC, .site = "append_to_log"},
+    {.program = python, .name = "python-leak", .kind = GROWING_MALLOC, .site = "ByteArray"},
+    {.program = redis, .name = "redis-leak", .kind = GROWING_MALLOC, .site = "sds|StringObject"},
+};
+
+}  // namespace corpus
