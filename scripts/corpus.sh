@@ -2,7 +2,7 @@
 # ./dev corpus
 
 command_corpus() {
-  install_product_packages "${runtime_test_packages[@]}" python3 redis-server
+  install_product_packages "${runtime_test_packages[@]}"
   configure build -DTERN_AGENT=ON -DTERN_COMMAND=ON -DBUILD_TESTING=ON
   cmake --build build -j "$jobs" --target corpus
   build/bin/corpus "$@"

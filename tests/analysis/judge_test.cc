@@ -7,8 +7,8 @@ namespace tern::analysis_test {
 namespace {
 
 using testing::AllOf;
-using testing::ContainsRegex;
 using testing::Contains;
+using testing::ContainsRegex;
 using testing::HasSubstr;
 using testing::MatchesRegex;
 using testing::Not;
@@ -49,7 +49,8 @@ Finding only_finding(const Model& model, int seconds) {
 }
 
 // `count` objects of a kilobyte, under one member of one root.
-v1::HeapAnalysis snapshot_of(const v1::Sample& sample, const std::string& root, const std::string& type, uint64_t count) {
+v1::HeapAnalysis snapshot_of(const v1::Sample& sample, const std::string& root, const std::string& type,
+                             uint64_t count) {
   v1::HeapAnalysis snapshot;
   *snapshot.mutable_sample() = sample;
   snapshot.add_branches()->mutable_step()->set_type(root);
@@ -64,7 +65,8 @@ struct Examination {
   // Four snapshots, two seconds apart.
   Examination(MadeUpRun& run, int start, const std::string& type, const Curve& bytes) {
     for (int second = start; second <= start + 6; second += 2)
-      snapshots.push_back(snapshot_of(*run.until(second).samples().rbegin(), "run", type, std::llround(bytes(second) / 1024)));
+      snapshots.push_back(
+          snapshot_of(*run.until(second).samples().rbegin(), "run", type, std::llround(bytes(second) / 1024)));
     for (const v1::HeapAnalysis& snapshot : snapshots) circumstances.snapshots.push_back(&snapshot);
   }
 
@@ -132,14 +134,17 @@ TEST(Judge, APreloadedInterpretersLeakListsItsSites) {
   run.add_site("malloc", 1, ramp(1000 * kKB));
   run.add_site("malloc", 2, ramp(3000 * kKB));
   const Finding finding = only_finding(run.judge());
-  EXPECT_THAT(finding.summary(), ContainsRegex("Malloc memory keeps growing by 229 MiB a minute, in blocks from shop.cc:2"));
+  EXPECT_THAT(finding.summary(),
+              ContainsRegex("Malloc memory keeps growing by 229 MiB a minute, in blocks from shop.cc:2"));
   EXPECT_THAT(finding.evidence(), Contains(HasSubstr("shop.cc:1")));
 }
 
 TEST(Judge, AMallocLeakPastTheLimitIsTheLeakAndNotTheLimit) {
   for (const int seconds : {12, 200}) {
     const Curve leak = ramp(80.0 * kMiB / seconds);
-    MadeUpRun run({.garbage = kMiB, .malloc = leak, .change = [](v1::Sample& sample) { sample.set_memory_limit_bytes(64 * kMiB); }});
+    MadeUpRun run({.garbage = kMiB, .malloc = leak, .change = [](v1::Sample& sample) {
+                     sample.set_memory_limit_bytes(64 * kMiB);
+                   }});
     run.until(seconds);
     run.add_site("malloc", 3, leak);
     const Finding finding = only_finding(run.judge());
@@ -157,7 +162,8 @@ TEST(Judge, FragmentationIsNamedEvenAtTheLimit) {
       sample.set_limit_used_bytes(sample.heap_inuse_bytes() + 2 * kMiB);
       sample.set_memory_limit_bytes(limit);
     };
-    EXPECT_THAT(only_finding({.live = flat(5 * kMiB), .change = fragment}, 20).summary(), ContainsRegex("Fragmentation .* 96.7%"));
+    EXPECT_THAT(only_finding({.live = flat(5 * kMiB), .change = fragment}, 20).summary(),
+                ContainsRegex("Fragmentation .* 96.7%"));
   }
 }
 
@@ -179,7 +185,8 @@ TEST(Judge, ABacklogOfDestructorsExplainsGrowthAndAssists) {
       sample.set_cpu_total_ns(sample.uptime_ns());
       sample.set_gc_assist_cpu_total_ns(sample.uptime_ns() / 2);
     };
-    EXPECT_EQ(only_finding({.garbage = kMiB, .malloc = ramp(kMiB), .change = lag}, 100).kind(), Finding::DESTRUCTOR_BACKLOG);
+    EXPECT_EQ(only_finding({.garbage = kMiB, .malloc = ramp(kMiB), .change = lag}, 100).kind(),
+              Finding::DESTRUCTOR_BACKLOG);
   }
 }
 
@@ -242,7 +249,8 @@ TEST(Judge, ALeakInStepsIsFoundAndStaysFound) {
 TEST(Judge, ACacheThatLevelsOffIsWarmingUp) {
   for (const double constant : {10, 30, 90}) {
     SCOPED_TRACE(constant);
-    expect_states({.malloc = [=](double time) { return 100 * kMiB * (1 - std::exp(-time / constant)); }}, 0, 1200, "[^WC]*\\.");
+    expect_states({.malloc = [=](double time) { return 100 * kMiB * (1 - std::exp(-time / constant)); }}, 0, 1200,
+                  "[^WC]*\\.");
   }
 }
 

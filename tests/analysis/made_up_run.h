@@ -73,7 +73,8 @@ class MadeUpRun {
       if (is_first) survival.add_sample_bytes(std::llround(kSampleBytes));
       site.add_held_bytes(std::llround(held(time)));
       site.add_born_bytes(std::llround(std::max(stayed(time) - (i == 0 ? 0 : stayed(now * (i - 1) / kTimes)), 0.0)));
-      site.add_growth_error_bytes(std::llround(std::sqrt(std::abs(held(now) + held(time) - 2 * stayed(time)) * kSampleBytes)));
+      site.add_growth_error_bytes(
+          std::llround(std::sqrt(std::abs(held(now) + held(time) - 2 * stayed(time)) * kSampleBytes)));
     }
   }
 

@@ -107,7 +107,9 @@ void owned_blocks(Load& load) {
 
 void goroutine_waves(Load& load) {
   for (int i = load.phase(30) < 0.5 ? load.due(20) : 0; i > 0; --i)
-    tern::go([time = std::chrono::duration<double>(8 / load.speed())] { tern::sleep(std::chrono::round<std::chrono::nanoseconds>(time)); });
+    tern::go([time = std::chrono::duration<double>(8 / load.speed())] {
+      tern::sleep(std::chrono::round<std::chrono::nanoseconds>(time));
+    });
 }
 
 // Sick.

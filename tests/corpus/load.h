@@ -64,7 +64,8 @@ int serve(std::span<const Service> services, int argc, char** argv, Rest rest) {
     if (argc != 4 || service.name != argv[1]) continue;
     // It ends by itself if the scorer is gone.
     constexpr double kLongest = 3600;
-    for (Load load(std::strtoull(argv[2], nullptr, 10), std::strtod(argv[3], nullptr)); load.now() < kLongest; rest(load)) {
+    for (Load load(std::strtoull(argv[2], nullptr, 10), std::strtod(argv[3], nullptr)); load.now() < kLongest;
+         rest(load)) {
       load.tick();
       service.step(load);
     }

@@ -79,5 +79,6 @@ constexpr Service kServices[] = {
 }  // namespace corpus
 
 int main(int argc, char** argv) {
-  return corpus::serve(corpus::kServices, argc, argv, [](const corpus::Load&) { std::this_thread::sleep_for(corpus::Load::kTick); });
+  return corpus::serve(corpus::kServices, argc, argv,
+                       [](const corpus::Load&) { std::this_thread::sleep_for(corpus::Load::kTick); });
 }

@@ -78,15 +78,18 @@ struct Run {
   std::string file() const { return title() + '-' + std::to_string(seed); }
 };
 
-std::string quoted(const std::string& word) { return '\'' + std::regex_replace(word, std::regex("'"), R"('\'')") + '\''; }
+std::string quoted(const std::string& word) {
+  return '\'' + std::regex_replace(word, std::regex("'"), R"('\'')") + '\'';
+}
 
 void start(Run& run, const fs::path& directory, int speed) {
   const std::string agent = "unix:" + (directory / run.file()).string();
   const std::string arguments = ' ' + std::string(run.of.name) + ' ' + std::to_string(run.seed) + ' ';
   const std::string python = "python3 -B -S " + quoted(SCRIPTS "/service.py") + arguments;
   const std::string socket = quoted((directory / run.file()).string() + ".redis");
-  std::string script = "unset GOGC GOMEMLIMIT GOMAXPROCS GODEBUG; exec env TERN_RECORD=off TERN_AGENT=" + quoted(agent) + ' ' +
-                       std::string(run.of.environment) + (run.of.program == linked ? " " : " LD_PRELOAD=" + quoted(PRELOAD) + ' ');
+  std::string script =
+      "unset GOGC GOMEMLIMIT GOMAXPROCS GODEBUG; exec env TERN_RECORD=off TERN_AGENT=" + quoted(agent) + ' ' +
+      std::string(run.of.environment) + (run.of.program == linked ? " " : " LD_PRELOAD=" + quoted(PRELOAD) + ' ');
   if (run.of.program == redis) {
     script += "redis-server --port 0 --save '' --logfile /dev/null --unixsocket " + socket;
     run.children.emplace_back("exec " + python + socket);
@@ -135,11 +138,12 @@ struct Score {
 
   void print(const char* title) const {
     if (sick + healthy == 0) return;
-    std::printf("%s\n  %d sick runs: %d ever called well, %d warned of at the end, %d with the right first finding, %d flapped;"
-                " first warning after %.0f s at the median, %.0f s at most\n"
-                "  %d healthy runs: %d ever warned of once warm, %d well at the end\n",
-                title, sick, called_well, found, named, flapped, tern::analysis::quantile(delays, 0.5),
-                tern::analysis::quantile(delays, 1), healthy, warned, cleared);
+    std::printf(
+        "%s\n  %d sick runs: %d ever called well, %d warned of at the end, %d with the right first finding, %d flapped;"
+        " first warning after %.0f s at the median, %.0f s at most\n"
+        "  %d healthy runs: %d ever warned of once warm, %d well at the end\n",
+        title, sick, called_well, found, named, flapped, tern::analysis::quantile(delays, 0.5),
+        tern::analysis::quantile(delays, 1), healthy, warned, cleared);
   }
 };
 
@@ -160,7 +164,8 @@ void score(const Run& run, const tern::analysis::Circumstances& circumstances, s
     *seen.add_samples() = sample;
     for (; cycle != whole.cycles().end() && cycle->number() <= sample.num_gc(); ++cycle) *seen.add_cycles() = *cycle;
     for (; look != run.looks.end() && !look->survival().times_ns().empty() &&
-           *look->survival().times_ns().rbegin() <= sample.uptime_ns(); ++look) {
+           *look->survival().times_ns().rbegin() <= sample.uptime_ns();
+         ++look) {
       *seen.mutable_survival() = look->survival();
     }
     const Diagnosis::State before = verdict.state();
@@ -169,8 +174,9 @@ void score(const Run& run, const tern::analysis::Circumstances& circumstances, s
     if (verdict.state() != before) story += tern::support::format(" %c%.0f", "?.^WCDE"[verdict.state()], time);
     has_flapped = has_flapped || (first_warning && !is_warning(verdict));
     if (is_warning(verdict) && !first_warning) first_warning = time;
-    const bool is_wrong = is_sick ? verdict.state() == Diagnosis::WELL && time >= run.of.since + (run.of.since > 0 ? kGrace : 0)
-                                  : is_warning(verdict) && time >= run.of.since;
+    const bool is_wrong =
+        is_sick ? verdict.state() == Diagnosis::WELL && time >= run.of.since + (run.of.since > 0 ? kGrace : 0)
+                : is_warning(verdict) && time >= run.of.since;
     if (is_wrong && mistake.empty()) mistake = tern::support::format("at %.0f s: %s", time, verdict.verdict().c_str());
   }
   verdict = tern::analysis::judge(whole, circumstances);
@@ -178,13 +184,15 @@ void score(const Run& run, const tern::analysis::Circumstances& circumstances, s
   for (Score* each : scores) {
     ++(is_sick ? each->sick : each->healthy);
     (is_sick ? each->called_well : each->warned) += mistake.empty() ? 0 : 1;
-    (is_sick ? each->found : each->cleared) += (is_sick ? is_warning(verdict) : verdict.state() == Diagnosis::WELL) ? 1 : 0;
+    (is_sick ? each->found : each->cleared) +=
+        (is_sick ? is_warning(verdict) : verdict.state() == Diagnosis::WELL) ? 1 : 0;
     each->named += is_named ? 1 : 0;
     each->flapped += is_sick && has_flapped ? 1 : 0;
     if (is_sick && first_warning) each->delays.push_back(*first_warning - run.of.since);
   }
   const bool is_right = mistake.empty() && is_sick == is_named;
-  std::printf("%-5s %-28s%s\n      %s\n", is_right ? "right" : "WRONG", run.file().c_str(), story.c_str(), verdict.verdict().c_str());
+  std::printf("%-5s %-28s%s\n      %s\n", is_right ? "right" : "WRONG", run.file().c_str(), story.c_str(),
+              verdict.verdict().c_str());
   if (!mistake.empty()) std::printf("      %s\n", mistake.c_str());
 }
 
@@ -237,7 +245,8 @@ void load(Run& run, const fs::path& directory) {
   do {
     const fs::path path = look_path(directory, run, run.looks.size());
     std::ifstream file(path, std::ios::binary);
-    if (!file || !run.looks.emplace_back().ParseFromIstream(&file)) throw tern::support::Error("cannot read " + path.string());
+    if (!file || !run.looks.emplace_back().ParseFromIstream(&file))
+      throw tern::support::Error("cannot read " + path.string());
   } while (fs::exists(look_path(directory, run, run.looks.size())));
 }
 
@@ -258,7 +267,9 @@ Options parse(std::span<char*> words) {
     } else if (name == "--only") {
       options.only = value;
     } else {
-      throw tern::support::Error("usage: ./dev corpus [--short] [--runs N] [--seconds N] [--seed N] [--only REGEX] [--keep DIRECTORY | --replay DIRECTORY]");
+      throw tern::support::Error(
+          "usage: ./dev corpus [--short] [--runs N] [--seconds N] [--seed N] [--only REGEX] [--keep DIRECTORY | "
+          "--replay DIRECTORY]");
     }
   }
   return options;
@@ -287,7 +298,9 @@ int run_corpus(const Options& options) {
     if (!options.keep.empty()) save(run, options.keep);
     score(run, circumstances, {&all, run.is_held_out ? &held_out : &first});
   }
-  std::puts("\nEach run's states are given with their first second: ? undecided, ^ warming up, . well, W warning, C critical.");
+  std::puts(
+      "\nEach run's states are given with their first second: ? undecided, ^ warming up, . well, W warning, C "
+      "critical.");
   first.print("The services that the judge was developed against");
   held_out.print("Those written afterwards");
   if (first.sick + first.healthy < all.sick + all.healthy) all.print("All");

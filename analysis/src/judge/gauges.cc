@@ -128,6 +128,23 @@ bool Gauges::is_live(const Rise& of_heap) const {
   return cycles >= kCyclesThatAgree;
 }
 
+bool Gauges::is_usual_garbage(double amount, double since) const {
+  // With more cycles than this, the heap's low points hold no young garbage.
+  constexpr uint64_t kFewCycles = 2;
+  if (samples.back()->num_gc() - at(since).num_gc() > kFewCycles) return false;
+  // From the last cycle but one, or else the start, to the last.
+  const auto after_cycle = [&](size_t i) {
+    while (i > 0 && samples[i]->num_gc() == samples[i - 1]->num_gc()) --i;
+    return i;
+  };
+  const size_t last = after_cycle(samples.size() - 1);
+  if (last == 0) return false;
+  const Sample& from = *samples[after_cycle(last - 1)];
+  const Sample& to = *samples[last];
+  const double freed = real(to.total_alloc_bytes()) - real(from.total_alloc_bytes()) - (heap_of(to) - heap_of(from));
+  return amount <= 2 * freed / (time_of(to) - time_of(from)) * (time_of(*samples.back()) - since);
+}
+
 bool Gauges::has_outlived_a_cycle(const Rise& of_unmanaged) const {
   // Late enough in the rise, and early enough before its end, for the fall to have shown.
   constexpr double kMargin = 3 * kFinestBin;

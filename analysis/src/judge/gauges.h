@@ -18,6 +18,9 @@ struct Gauges {
   bool is_live(const Rise& of_heap) const;
   bool has_outlived_a_cycle(const Rise& of_unmanaged) const;
 
+  // Whether the garbage that the service is known to make would raise the heap this much since that time.
+  bool is_usual_garbage(double amount, double since) const;
+
   // Without those whose time is out of order.
   std::vector<const v1::Sample*> samples;
   // Managed objects: an estimate of those that are live, and all that have not been found dead.

@@ -69,7 +69,7 @@ Growth::Growth(const Gauges& gauges, const Suspects& suspects) : gauges_(gauges)
 
   if (live.rise) {
     growers_.push_back({Finding::GROWING_HEAP, *live.rise, gauges.is_live(*live.rise)});
-  } else if (heap.rise) {
+  } else if (heap.rise && !gauges.is_usual_garbage(heap.rise->amount, heap.rise->start)) {
     growers_.push_back({Finding::GROWING_HEAP, *heap.rise, false});
   }
   add_unmanaged(malloc.rise, unmanaged.rise, growers_);
@@ -78,7 +78,8 @@ Growth::Growth(const Gauges& gauges, const Suspects& suspects) : gauges_(gauges)
   const double heap_bound = std::min(live.bound, heap.bound);
   add_hidden(Finding::GROWING_HEAP, Memory::managed, heap_bound);
   add_hidden(Finding::GROWING_MALLOC, Memory::malloc, malloc.bound);
-  jump_ = std::max({heap.jump, malloc.jump, unmanaged.jump});
+  const bool is_garbage = gauges.is_usual_garbage(heap.jump, gauges.heap.points.back().time - kShortestLook);
+  jump_ = std::max({is_garbage ? 0 : heap.jump, malloc.jump, unmanaged.jump});
   bound_ = std::max({heap_bound, malloc.bound, unmanaged.bound});
   best_bound_ = std::max({std::min(live.best_bound, heap.best_bound), malloc.best_bound, unmanaged.best_bound});
 }
@@ -92,8 +93,8 @@ void Growth::add_unmanaged(const std::optional<Rise>& of_malloc, const std::opti
   if (!of_all) return;
   const v1::Ledger& before = gauges_.at(of_all->start).ledger();
   const v1::Ledger& now = gauges_.samples.back()->ledger();
-  const double mapped =
-      real(now.unexplained_bytes()) + real(now.stack_bytes()) - real(before.unexplained_bytes()) - real(before.stack_bytes());
+  const double mapped = real(now.unexplained_bytes()) + real(now.stack_bytes()) - real(before.unexplained_bytes()) -
+                        real(before.stack_bytes());
   // If neither gained, the program is only touching a buffer that it has had all along.
   if (mapped >= of_all->amount / 2) {
     add(Finding::GROWING_MAPPINGS, *of_all);
@@ -192,8 +193,10 @@ Finding Growth::describe(std::vector<Grower> growers) const {
 
 std::string Growth::unsettled() const {
   if (growers_.empty())
-    return jump_ > 0 ? "Memory has just risen by " + show_bytes(jump_) + ", and it is too soon to say if it will stop." : "";
-  const auto [kind, rise, is_proven] = std::ranges::max(growers_, {}, [](const Grower& each) { return each.rise.rate; });
+    return jump_ > 0 ? "Memory has just risen by " + show_bytes(jump_) + ", and it is too soon to say if it will stop."
+                     : "";
+  const auto [kind, rise, is_proven] =
+      std::ranges::max(growers_, {}, [](const Grower& each) { return each.rise.rate; });
   const bool may_be_garbage = kind == Finding::GROWING_HEAP && !is_proven;
   return (may_be_garbage ? "The heap" : capitalised(subject_of(kind))) + " has risen by " +
          show_amount(kind, rise.amount) + " in " + show_seconds(rise.seconds()) +

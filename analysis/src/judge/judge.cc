@@ -63,9 +63,14 @@ void fold(const Finding& symptom, Finding& cause) {
 class Trial {
  public:
   Trial(const v1::History& history, const Circumstances& circumstances, const Gauges& gauges)
-      : history_(history), circumstances_(circumstances), gauges_(gauges), last_(*gauges.samples.back()),
-        watched_(uptime(last_) - uptime(*gauges.samples.front())), has_trend_(gauges.samples.size() >= kLeastSamples),
-        suspects_(history.survival(), circumstances.name_site), growth_(gauges, suspects_) {}
+      : history_(history),
+        circumstances_(circumstances),
+        gauges_(gauges),
+        last_(*gauges.samples.back()),
+        watched_(uptime(last_) - uptime(*gauges.samples.front())),
+        has_trend_(gauges.samples.size() >= kLeastSamples),
+        suspects_(history.survival(), circumstances.name_site),
+        growth_(gauges, suspects_) {}
 
   // As if the service were running.
   void decide(Diagnosis& diagnosis) const {
@@ -130,17 +135,21 @@ class Trial {
     const bool has_limit = last_.memory_limit_bytes() != base::kNoLimit;
     if ((container == 0 && !has_limit) || leak.bytes_per_second() <= 0) return;
     // Without the garbage, which gives way and would make the figure swing.
-    const double room = has_limit ? real(last_.memory_limit_bytes()) - outside_heap(last_) - real(last_.heap_live_bytes())
-                                  : container - firm_charge(last_);
+    const double room = has_limit
+                            ? real(last_.memory_limit_bytes()) - outside_heap(last_) - real(last_.heap_live_bytes())
+                            : container - firm_charge(last_);
     if (room <= 0) return;
     const double seconds = room / leak.bytes_per_second();
-    leak.add_evidence(std::string("it reaches ") + (has_limit ? "the memory limit" : "the container's limit") + " in about " + show_seconds(seconds));
+    leak.add_evidence(std::string("it reaches ") + (has_limit ? "the memory limit" : "the container's limit") +
+                      " in about " + show_seconds(seconds));
     if (seconds < kImminent) leak.set_severity(Finding::CRITICAL);
   }
 
   double snapshots_span() const {
     const auto& snapshots = circumstances_.snapshots;
-    return snapshots.size() < kMinSnapshotsForGrowth ? 0 : uptime(snapshots.back()->sample()) - uptime(snapshots.front()->sample());
+    return snapshots.size() < kMinSnapshotsForGrowth
+               ? 0
+               : uptime(snapshots.back()->sample()) - uptime(snapshots.front()->sample());
   }
 
   Findings find_in_snapshots(bool has_leak) const {
@@ -148,10 +157,12 @@ class Trial {
     Findings findings = heap_findings(circumstances_.snapshots);
     const double age = uptime(last_) - uptime(circumstances_.snapshots.back()->sample());
     // A few seconds of growth are a burst or a warm-up if the run as a whole says so, and old growth may have ended.
-    const bool knows_better = has_trend_ && std::isfinite(growth_.bound()) && (snapshots_span() < kLongWatch || age > kLongWatch);
+    const bool knows_better =
+        has_trend_ && std::isfinite(growth_.bound()) && (snapshots_span() < kLongWatch || age > kLongWatch);
     if (knows_better && !has_leak && !growth_.may_leak()) std::erase_if(findings, is_growing_path);
     for (Finding& finding : findings) {
-      if (age > kLeakSeconds) finding.add_evidence("as of a snapshot taken " + show_seconds(age) + " before the last sample");
+      if (age > kLeakSeconds)
+        finding.add_evidence("as of a snapshot taken " + show_seconds(age) + " before the last sample");
     }
     return findings;
   }
@@ -162,14 +173,17 @@ class Trial {
     const auto is_same_type = [&](const Finding& each) { return !leak.type().empty() && each.type() == leak.type(); };
     const auto fit = [&](const Finding& each) -> double {
       if (is_of_goroutines) return each.kind() == Finding::LEAKED_GOROUTINES ? real(each.bytes()) + 1 : 0;
-      if (!is_growing_path(each) && !is_any(each, {Finding::STD_CONTAINER_CYCLE, Finding::UNREACHABLE_MALLOC, Finding::STALE_STACK_WORD})) return 0;
+      if (!is_growing_path(each) &&
+          !is_any(each, {Finding::STD_CONTAINER_CYCLE, Finding::UNREACHABLE_MALLOC, Finding::STALE_STACK_WORD}))
+        return 0;
       if (is_same_type(each)) return HUGE_VAL;
       return real(each.bytes()) >= real(leak.bytes()) / 2 ? real(each.bytes()) : 0;
     };
     const auto holder = std::ranges::max_element(of_graph, {}, fit);
     if (holder == of_graph.end() || fit(*holder) == 0) return false;
     // Among several holders, one of another type may well be another leak than the site's.
-    if (is_of_goroutines || is_same_type(*holder) || std::ranges::count_if(of_graph, fit) == 1) holder->set_site(leak.site());
+    if (is_of_goroutines || is_same_type(*holder) || std::ranges::count_if(of_graph, fit) == 1)
+      holder->set_site(leak.site());
     holder->set_bytes_per_second(leak.bytes_per_second());
     fold(leak, *holder);
     holder->mutable_evidence()->MergeFrom(leak.evidence());
@@ -183,16 +197,20 @@ class Trial {
     }
     const double bound = has_trend_ ? growth_.smallest_leak() : kLeastSnapshotGrowth / std::max(snapshots_span(), 0.0);
     const std::string watched = "in " + show_seconds(watched_) + " of watching";
-    if (!std::isfinite(bound)) return diagnosis.set_verdict("There is too little to go on: no fault showed " + watched + ", but a leak would not have yet.");
+    if (!std::isfinite(bound))
+      return diagnosis.set_verdict("There is too little to go on: no fault showed " + watched +
+                                   ", but a leak would not have yet.");
     const std::string leak = show_bytes(bound) + " a second";
     if ((has_trend_ ? growth_.best_bound() : bound) > kSmallLeak && watched_ < kLongWatch) {
-      return diagnosis.set_verdict("There is too little to go on: no fault showed " + watched + ", but a leak of under " + leak + " would not have.");
+      return diagnosis.set_verdict("There is too little to go on: no fault showed " + watched +
+                                   ", but a leak of under " + leak + " would not have.");
     }
     if (!circumstances_.failed_checks.empty())
       return diagnosis.set_verdict("No fault showed " + watched + ", but a check did not run.");
     diagnosis.set_state(Diagnosis::WELL);
     diagnosis.set_smallest_leak_bytes_per_second(bound);
-    diagnosis.set_verdict("Nothing is wrong with its memory: " + watched + ", a leak of " + leak + " would have shown.");
+    diagnosis.set_verdict("Nothing is wrong with its memory: " + watched + ", a leak of " + leak +
+                          " would have shown.");
   }
 
   const v1::History& history_;
@@ -228,9 +246,10 @@ Diagnosis judge(const v1::History& history, const Circumstances& circumstances) 
     if (!has_findings) {
       const bool was_well = diagnosis.state() == Diagnosis::WELL;
       diagnosis.set_state(Diagnosis::EXITED);
-      diagnosis.set_verdict(was_well ? "It has exited, and a leak of " + show_bytes(diagnosis.smallest_leak_bytes_per_second()) +
-                                           " a second would have shown in the " + support::show_time(diagnosis.watched_ns()) + " before."
-                                     : "It has exited. Until then: " + diagnosis.verdict());
+      diagnosis.set_verdict(
+          was_well ? "It has exited, and a leak of " + show_bytes(diagnosis.smallest_leak_bytes_per_second()) +
+                         " a second would have shown in the " + support::show_time(diagnosis.watched_ns()) + " before."
+                   : "It has exited. Until then: " + diagnosis.verdict());
     }
   } else if (!circumstances.unreachable.empty()) {
     end(Diagnosis::DOWN, "It does not answer.");

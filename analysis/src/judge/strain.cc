@@ -43,8 +43,8 @@ constexpr double kManyThreads = 32;
 constexpr double kWindow = 60 * kSecond;
 // A state is a fault once it has lasted this long: a sweep or a burst is over sooner.
 constexpr double kLasting = 10 * kSecond;
-// A finding stays while its figures are within this share of the threshold, for up to kMemory samples, so that a service on
-// the edge gets one answer. The limits' own thresholds are closer together than that allows.
+// A finding stays while its figures are within this share of the threshold, for up to kMemory samples, so that a
+// service on the edge gets one answer. The limits' own thresholds are closer together than that allows.
 constexpr double kSlack = 0.7;
 constexpr double kLimitSlack = 0.95;
 constexpr double kFullSlack = 0.98;
@@ -136,7 +136,8 @@ std::optional<Finding> limit_near_live_data(const Window& window) {
   const double limit = real(window.last.memory_limit_bytes());
   const double outside = outside_heap(window.last);
   const double needed = window.live + window.unusable + outside;
-  if (window.last.memory_limit_bytes() == base::kNoLimit || needed < window.bar(kNearLimit, kLimitSlack) * limit) return std::nullopt;
+  if (window.last.memory_limit_bytes() == base::kNoLimit || needed < window.bar(kNearLimit, kLimitSlack) * limit)
+    return std::nullopt;
   const bool thrashes = window.gc_cpu() >= kThrashingCpu;
   Finding finding = make_finding(
       Finding::LIMIT_NEAR_LIVE_DATA, thrashes || needed >= limit, needed,
@@ -157,7 +158,8 @@ std::optional<Finding> limit_near_live_data(const Window& window) {
     }
     finding.set_next_step(
         "Most of it is memory that no cycle can free: see what holds it with `tern rss` and `tern profile TARGET heap "
-        "--top`. If all of it is needed, the limit must be " + in_mebibytes(wanted) + '.');
+        "--top`. If all of it is needed, the limit must be " +
+        in_mebibytes(wanted) + '.');
     return finding;
   }
   finding.set_next_step(
@@ -172,7 +174,8 @@ std::optional<Finding> goal_above_container_limit(const Window& window) {
   const double limit = window.container_limit();
   const double peak = real(now.next_gc_bytes()) + outside_heap(now);
   // Under a lower memory limit, the goal passes the container's only with live data, which is another finding.
-  if (limit == 0 || now.total_alloc_bytes() == 0 || peak <= window.bar(limit, kLimitSlack) || real(now.memory_limit_bytes()) < limit) {
+  if (limit == 0 || now.total_alloc_bytes() == 0 || peak <= window.bar(limit, kLimitSlack) ||
+      real(now.memory_limit_bytes()) < limit) {
     return std::nullopt;
   }
   const bool has_limit = now.memory_limit_bytes() != base::kNoLimit;
@@ -211,7 +214,8 @@ std::optional<Finding> container_nearly_full(const Window& window) {
 std::optional<Finding> assist_stalls(const Window& window) {
   const double assists = window.change(&v1::Sample::gc_assist_cpu_total_ns);
   const double of_process = std::min(share(assists, window.change(&v1::Sample::cpu_total_ns)), 1.0);
-  if (assists < window.bar(std::max(kLeastAssistTime, kAssistProcessors * window.length())) || of_process < window.bar(kAssistShare)) {
+  if (assists < window.bar(std::max(kLeastAssistTime, kAssistProcessors * window.length())) ||
+      of_process < window.bar(kAssistShare)) {
     return std::nullopt;
   }
   Finding finding = make_finding(Finding::ASSIST_STALLS, false, 0,
@@ -239,11 +243,14 @@ void blame_survivors(const Window& window, Memory memory, double in_use, Finding
 }
 
 std::optional<Finding> fragmentation(const Window& window) {
-  const auto holes = [](const v1::Sample& sample) { return real(sample.heap_inuse_bytes()) - real(sample.heap_alloc_bytes()); };
+  const auto holes = [](const v1::Sample& sample) {
+    return real(sample.heap_inuse_bytes()) - real(sample.heap_alloc_bytes());
+  };
   double wasted = quantile_of(window.lasting(), 0, holes);
   double pages = real(window.last.heap_inuse_bytes());
   // The heap grows back into its holes, up to its goal.
-  const double needed = std::max(real(window.last.heap_alloc_bytes()), std::min(real(window.last.next_gc_bytes()), 2 * window.live));
+  const double needed =
+      std::max(real(window.last.heap_alloc_bytes()), std::min(real(window.last.next_gc_bytes()), 2 * window.live));
   const bool is_managed = wasted >= window.bar(std::max(kLeastWaste, kFragmented * needed));
   if (!is_managed) {
     const std::optional<double> in_use = window.suspects.malloc_in_use();
@@ -252,11 +259,13 @@ std::optional<Finding> fragmentation(const Window& window) {
     wasted = pages - *in_use;
     // The threads' caches, and what was allocated before the agent started, are not sampled. So the bar is higher,
     // and the pages must have held sampled blocks once.
-    if (wasted < window.bar(2 * std::max(kLeastWaste, kFragmented * *in_use)) || window.suspects.malloc_peak() < pages / 2)
+    if (wasted < window.bar(2 * std::max(kLeastWaste, kFragmented * *in_use)) ||
+        window.suspects.malloc_peak() < pages / 2)
       return std::nullopt;
   }
   Finding finding = make_finding(Finding::FRAGMENTATION, false, wasted,
-                                 "Fragmentation wastes " + show_bytes(wasted) + ", which is " + support::show_share(share(wasted, pages)) +
+                                 "Fragmentation wastes " + show_bytes(wasted) + ", which is " +
+                                     support::show_share(share(wasted, pages)) +
                                      (is_managed ? " of the managed heap's pages." : " of malloc's pages."));
   finding.add_evidence(show_bytes(pages) + " of pages hold " + show_bytes(pages - wasted) +
                        ", and nothing is ever moved to empty one");
@@ -276,11 +285,13 @@ std::optional<Finding> destructor_backlog(const Window& window) {
   const double seconds = (real(window.last.uptime_ns()) - real(lasting.front()->uptime_ns())) / kSecond;
   const double rate = (real(window.last.destructors_run()) - real(lasting.front()->destructors_run())) / seconds;
   if (!is_stuck && pending < window.bar(std::max(kLeastPending, kDestructorWait * rate))) return std::nullopt;
-  const std::string waiting = support::show_count(whole(is_stuck ? real(window.last.destructors_pending()) : pending), "object");
-  Finding finding = make_finding(
-      Finding::DESTRUCTOR_BACKLOG, false, real(window.last.ledger().garbage_bytes()),
-      is_stuck ? "Destructors are blocked, with a backlog of " + waiting + '.'
-               : "Destructors have a backlog of " + waiting + ", which is " + support::show_time(whole(share(pending, rate) * kSecond)) + " of their work.");
+  const std::string waiting =
+      support::show_count(whole(is_stuck ? real(window.last.destructors_pending()) : pending), "object");
+  Finding finding =
+      make_finding(Finding::DESTRUCTOR_BACKLOG, false, real(window.last.ledger().garbage_bytes()),
+                   is_stuck ? "Destructors are blocked, with a backlog of " + waiting + '.'
+                            : "Destructors have a backlog of " + waiting + ", which is " +
+                                  support::show_time(whole(share(pending, rate) * kSecond)) + " of their work.");
   finding.add_evidence(support::format("%.0f ran a second in the last %.0f s", rate, seconds));
   finding.add_evidence("what they own stays until they run, and allocation may wait for them");
   finding.set_next_step(
@@ -292,17 +303,20 @@ std::optional<Finding> destructor_backlog(const Window& window) {
 std::optional<Finding> garbage_backlog(const Window& window) {
   const v1::Sample& now = window.last;
   if (window.lasting().empty()) return std::nullopt;
-  const double garbage = quantile_of(window.samples, 0, [](const v1::Sample& sample) { return sample.ledger().garbage_bytes(); });
+  const double garbage =
+      quantile_of(window.samples, 0, [](const v1::Sample& sample) { return sample.ledger().garbage_bytes(); });
   const bool is_off = now.gc_percent() < 0;
   // With GOGC=off and a limit, garbage is meant to fill it.
   if (is_off && now.memory_limit_bytes() != base::kNoLimit) return std::nullopt;
   const double cycles = window.change(&v1::Sample::num_gc);
   const double allowed = window.live * std::max(now.gc_percent() / 100.0, 1.0);
-  if ((is_off ? cycles > 0 : cycles < 2) || garbage < window.bar(std::max(kLeastWaste, kGarbageLeft * allowed))) return std::nullopt;
+  if ((is_off ? cycles > 0 : cycles < 2) || garbage < window.bar(std::max(kLeastWaste, kGarbageLeft * allowed)))
+    return std::nullopt;
   const std::string amount = show_bytes(is_off ? real(now.ledger().garbage_bytes()) : garbage);
-  Finding finding = make_finding(Finding::GARBAGE_BACKLOG, false, garbage,
-                                 is_off ? "Nothing starts a cycle, so a backlog of up to " + amount + " of garbage waits for one."
-                                        : "A backlog of " + amount + " of garbage outlasts every cycle.");
+  Finding finding =
+      make_finding(Finding::GARBAGE_BACKLOG, false, garbage,
+                   is_off ? "Nothing starts a cycle, so a backlog of up to " + amount + " of garbage waits for one."
+                          : "A backlog of " + amount + " of garbage outlasts every cycle.");
   finding.add_evidence(is_off ? "GOGC and GOMEMLIMIT are both off" : show_bytes(window.live) + " is live");
   finding.add_evidence(window.describe_work());
   finding.set_next_step(is_off ? "Set GOGC or GOMEMLIMIT. `tern gc` collects once."

@@ -32,9 +32,7 @@ double born(const Site& site, int after, int until) {
 
 }  // namespace
 
-std::string Suspect::show() const {
-  return (type.empty() ? "blocks" : type) + (site.empty() ? "" : " from " + site);
-}
+std::string Suspect::show() const { return (type.empty() ? "blocks" : type) + (site.empty() ? "" : " from " + site); }
 
 double Suspects::time(int index) const { return real(survival_.times_ns(index)) / kSecond; }
 
@@ -102,7 +100,8 @@ std::vector<Suspect> Suspects::largest(Memory memory) const {
 
 std::string Suspects::why_none(Memory memory) const {
   if (survival_.times_ns().empty()) return "there is no record of allocation sites";
-  if (memory == Memory::malloc && !survival_.has_malloc()) return "sites are known only with Tern's malloc: link tern::tern";
+  if (memory == Memory::malloc && !survival_.has_malloc())
+    return "sites are known only with Tern's malloc: link tern::tern";
   return "no one site stands out yet";
 }
 
@@ -115,7 +114,8 @@ std::optional<Suspect> Suspects::busiest(const google::protobuf::RepeatedPtrFiel
 
 std::optional<Rise> Suspects::rise_of(const Site& site) const {
   // Until a full cycle, a managed site also holds old objects that have died.
-  const int last = site.is_malloc() ? survival_.times_ns_size() - 1 : index_at(real(survival_.fully_judged_ns()) / kSecond) - 1;
+  const int last =
+      site.is_malloc() ? survival_.times_ns_size() - 1 : index_at(real(survival_.fully_judged_ns()) / kSecond) - 1;
   const auto held = [&](int i) { return real(site.held_bytes(i)); };
   double earlier_peak = 0;
   for (int first = 0; first < last && time(last) - time(first) >= kSiteSeconds; ++first) {
@@ -132,8 +132,11 @@ std::optional<Rise> Suspects::rise_of(const Site& site) const {
     const bool is_steady = time(first) >= time(last) / 4 && rate >= share(early, time(middle) - time(first)) / 2;
     const bool is_kept = born(site, first, middle) >= early / 2 && earlier_peak - held(first) < early / 2;
     if (is_sure && is_steady && is_kept) {
-      return Rise{.start = time(first), .end = time(last), .amount = early + late,
-                  .rate = (early + late) / (time(last) - time(first)), .is_steady = true};
+      return Rise{.start = time(first),
+                  .end = time(last),
+                  .amount = early + late,
+                  .rate = (early + late) / (time(last) - time(first)),
+                  .is_steady = true};
     }
   }
   return std::nullopt;

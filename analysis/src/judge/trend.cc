@@ -34,8 +34,6 @@ constexpr double kStartUp = 30;
 constexpr double kLeastPause = 20;
 constexpr double kPauseShare = 1.0 / 6;
 constexpr double kTimesThePause = 2.5;
-// The shortest time that bounds a rise, and for which a jump is news.
-constexpr double kShortestLook = 30;
 // In units of Series::least: what counts as a jump, and how coarsely a figure may move.
 constexpr double kLeastJump = 4;
 constexpr double kGrain = 1.0 / 8;
@@ -218,8 +216,8 @@ Trend find_trend(const Series& series) {
 std::optional<Rise> find_climb(const Series& series) {
   if (series.points.empty()) return std::nullopt;
   const std::span<const Point> all = series.points;
-  const std::span<const Point> points(
-      std::ranges::lower_bound(all, all.back().time - kShortestLook, {}, &Point::time), all.end());
+  const std::span<const Point> points(std::ranges::lower_bound(all, all.back().time - kShortestLook, {}, &Point::time),
+                                      all.end());
   const size_t third = points.size() / 3;
   if (third < 2) return std::nullopt;
   std::array<Point, 4> lows{};
@@ -228,7 +226,8 @@ std::optional<Rise> find_climb(const Series& series) {
   const double amount = lows[3].value - lows[0].value;
   const auto stalls = [&](const Point& a, const Point& b) { return b.value - a.value < kLeastPace * amount / 3; };
   if (amount < kLeastJump * series.least || std::ranges::adjacent_find(lows, stalls) != lows.end()) return std::nullopt;
-  return Rise{.start = lows[0].time, .end = lows[3].time, .amount = amount, .rate = amount / (lows[3].time - lows[0].time)};
+  return Rise{
+      .start = lows[0].time, .end = lows[3].time, .amount = amount, .rate = amount / (lows[3].time - lows[0].time)};
 }
 
 double bin_at_age(double age) {

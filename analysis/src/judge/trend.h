@@ -57,6 +57,8 @@ struct Trend {
 
 // Most caches and pools fill sooner. One that fills evenly for longer cannot be told from a leak until it stops.
 inline constexpr double kLeakSeconds = 60;
+// The shortest time that bounds a rise, and for which a jump is news.
+inline constexpr double kShortestLook = 30;
 
 Trend find_trend(const Series& series);
 
