@@ -2,7 +2,9 @@ add_library(tern_agent STATIC
   src/accounting/bookkeeper.cc
   src/accounting/census.cc
   src/accounting/container_memory.cc
+  src/accounting/first_cycle.cc
   src/accounting/frame_places.cc
+  src/accounting/goroutine_census.cc
   src/accounting/residency.cc
   src/accounting/site_tracker.cc
   src/accounting/survival.cc

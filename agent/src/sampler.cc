@@ -99,6 +99,7 @@ v1::Sample Sampler::measure(bool fresh_ledger) const {
   const sched::SchedulerStats scheduler = sched::scheduler_stats();
   sample.set_goroutines(scheduler.goroutines);
   sample.set_runnable_goroutines(scheduler.runnable);
+  sample.set_blocked_threads(goroutines_.blocked_threads());
   sample.set_procs(scheduler.max_procs);
   sample.set_cpu_total_ns(base::process_cpu_time());
   if (process_.preloaded()) {
@@ -128,11 +129,22 @@ Sampler::Sampler(bool preloaded, uintptr_t own_frame) : process_(describe_proces
 void Sampler::take_sample() {
   static std::atomic<uint64_t> taken = 0;
   sites_.tick();
+  goroutines_.tick();
   v1::Sample sample = measure();
   sample.set_number(++taken);
-  const std::lock_guard lock(mutex_);
-  if (samples_.size() == kHistory) samples_.pop_front();
-  samples_.push_back(std::move(sample));
+  {
+    const std::lock_guard lock(mutex_);
+    if (samples_.size() == kHistory) samples_.pop_front();
+    samples_.push_back(sample);
+  }
+  // Not with the first sample, whose failure would keep the agent from starting.
+  if (samples_.size() > 1) first_cycle_.start_if_due(sample);
+}
+
+v1::Survival Sampler::survival() const {
+  v1::Survival survival = sites_.report();
+  goroutines_.report(survival);
+  return survival;
 }
 
 uint64_t Sampler::last_before(int64_t uptime) const {

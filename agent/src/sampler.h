@@ -6,6 +6,8 @@
 #include <mutex>
 
 #include "accounting/bookkeeper.h"
+#include "accounting/first_cycle.h"
+#include "accounting/goroutine_census.h"
 #include "accounting/site_tracker.h"
 #include "tern/v1/runtime.pb.h"
 
@@ -23,7 +25,7 @@ class Sampler {
   v1::Sample measure(bool fresh_ledger = false) const;
   void take_sample();
 
-  v1::Survival survival() const { return sites_.report(); }
+  v1::Survival survival() const;
 
   // The number of the last kept sample from before `uptime`, or zero.
   uint64_t last_before(int64_t uptime) const;
@@ -38,6 +40,8 @@ class Sampler {
 
   const v1::Process process_;
   SiteTracker sites_;
+  GoroutineCensus goroutines_;
+  FirstCycle first_cycle_;
   mutable Bookkeeper bookkeeper_;
   mutable std::mutex mutex_;
   std::deque<v1::Sample> samples_;

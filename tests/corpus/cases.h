@@ -24,7 +24,7 @@ struct Case {
 };
 
 using enum Program;
-using enum tern::v1::Finding::Kind;
+using tern::v1::Finding;
 
 // The judge was developed against these.
 inline constexpr Case kCases[] = {
@@ -43,31 +43,31 @@ inline constexpr Case kCases[] = {
     {.program = python, .name = "python-steady", .since = 20},
     {.program = redis, .name = "redis-bounded", .since = 30},
 
-    {.program = linked, .name = "slow-managed", .kind = GROWING_HEAP, .site = "keep_records"},
-    {.program = linked, .name = "slow-managed-busy", .kind = GROWING_HEAP, .site = "keep_records"},
-    {.program = linked, .name = "slow-malloc", .kind = GROWING_MALLOC, .site = "lose_blocks"},
-    {.program = linked, .name = "map-member", .kind = GROWING_HEAP, .site = "take_order", .is_in_short_form = true},
-    {.program = linked, .name = "late-cache", .kind = GROWING_HEAP, .site = "cache_record", .since = 60},
-    {.program = linked, .name = "goroutine-leak", .kind = GROWING_GOROUTINES, .site = "abandon_query"},
-    {.program = linked, .name = "mixed", .kind = GROWING_MALLOC, .site = "archive_document", .is_in_short_form = true},
+    {.program = linked, .name = "slow-managed", .kind = Finding::GROWING_HEAP, .site = "keep_records"},
+    {.program = linked, .name = "slow-managed-busy", .kind = Finding::GROWING_HEAP, .site = "keep_records"},
+    {.program = linked, .name = "slow-malloc", .kind = Finding::GROWING_MALLOC, .site = "lose_blocks"},
+    {.program = linked, .name = "map-member", .kind = Finding::GROWING_HEAP, .site = "take_order", .is_in_short_form = true},
+    {.program = linked, .name = "late-cache", .kind = Finding::GROWING_HEAP, .site = "cache_record", .since = 60},
+    {.program = linked, .name = "goroutine-leak", .kind = Finding::GROWING_GOROUTINES, .site = "abandon_query"},
+    {.program = linked, .name = "mixed", .kind = Finding::GROWING_MALLOC, .site = "archive_document", .is_in_short_form = true},
     {.program = linked,
      .name = "past-limit",
-     .kind = GROWING_MALLOC,
+     .kind = Finding::GROWING_MALLOC,
      .site = "lose_blocks",
      .environment = "GOMEMLIMIT=48MiB"},
-    {.program = linked, .name = "large-beside-small", .kind = GROWING_HEAP, .site = "keep_image"},
-    {.program = linked, .name = "fragmented", .kind = FRAGMENTATION, .site = "keep_records"},
-    {.program = linked, .name = "slow-destructors", .kind = DESTRUCTOR_BACKLOG},
+    {.program = linked, .name = "large-beside-small", .kind = Finding::GROWING_HEAP, .site = "keep_image"},
+    {.program = linked, .name = "fragmented", .kind = Finding::FRAGMENTATION, .site = "keep_records"},
+    {.program = linked, .name = "slow-destructors", .kind = Finding::DESTRUCTOR_BACKLOG},
     {.program = linked,
      .name = "blocked-threads",
-     .kind = BLOCKED_THREADS,
+     .kind = Finding::BLOCKED_THREADS,
      .site = "query_database",
      .is_in_short_form = true},
-    {.program = plain, .name = "slow-leak", .kind = GROWING_MALLOC, .site = "remember_client"},
-    {.program = plain, .name = "leak-under-sawtooth", .kind = GROWING_MALLOC, .site = "remember_client"},
-    {.program = plain, .name = "doubling-vector", .kind = GROWING_MALLOC, .site = "append_to_log"},
-    {.program = python, .name = "python-leak", .kind = GROWING_MALLOC, .site = "ByteArray"},
-    {.program = redis, .name = "redis-leak", .kind = GROWING_MALLOC, .site = "sds|StringObject"},
+    {.program = plain, .name = "slow-leak", .kind = Finding::GROWING_MALLOC, .site = "remember_client"},
+    {.program = plain, .name = "leak-under-sawtooth", .kind = Finding::GROWING_MALLOC, .site = "remember_client"},
+    {.program = plain, .name = "doubling-vector", .kind = Finding::GROWING_MALLOC, .site = "append_to_log"},
+    {.program = python, .name = "python-leak", .kind = Finding::GROWING_MALLOC, .site = "ByteArray"},
+    {.program = redis, .name = "redis-leak", .kind = Finding::GROWING_MALLOC, .site = "sds|StringObject"},
 };
 
 }  // namespace corpus

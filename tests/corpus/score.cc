@@ -9,6 +9,7 @@
 #include <fstream>
 #include <list>
 #include <regex>
+#include <span>
 #include <thread>
 
 #include "cases.h"
@@ -150,7 +151,7 @@ struct Score {
 // Gives the judge the run as a watcher would have had it at each sample.
 void score(const Run& run, const tern::analysis::Circumstances& circumstances, std::initializer_list<Score*> scores) {
   const v1::History& whole = run.looks.back();
-  const bool is_sick = run.of.kind != KIND_UNSPECIFIED;
+  const bool is_sick = run.of.kind != Finding::KIND_UNSPECIFIED;
   v1::History seen;
   *seen.mutable_process() = whole.process();
   std::string story;
@@ -219,7 +220,7 @@ void watch(std::list<Run>& runs, const Options& options, const tern::analysis::C
   }
   for (Run& run : runs) {
     // A busy machine leaves gaps in so few samples, so the short form has no deadline to speak of.
-    const auto limit = Clock::now() + (options.is_short && run.of.kind != KIND_UNSPECIFIED ? 30s : 0s);
+    const auto limit = Clock::now() + (options.is_short && run.of.kind != Finding::KIND_UNSPECIFIED ? 30s : 0s);
     run.looks.push_back(fetch(run));
     while (Clock::now() < limit && !names_the_fault(run.of, tern::analysis::judge(run.looks.back(), circumstances))) {
       std::this_thread::sleep_for(1s);

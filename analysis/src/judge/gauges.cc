@@ -142,7 +142,8 @@ bool Gauges::is_usual_garbage(double amount, double since) const {
   const Sample& from = *samples[after_cycle(last - 1)];
   const Sample& to = *samples[last];
   const double freed = real(to.total_alloc_bytes()) - real(from.total_alloc_bytes()) - (heap_of(to) - heap_of(from));
-  return amount <= 2 * freed / (time_of(to) - time_of(from)) * (time_of(*samples.back()) - since);
+  const double rate = freed / (time_of(to) - time_of(from));
+  return amount <= 2 * rate * (time_of(*samples.back()) - since + kFinestBin);
 }
 
 bool Gauges::has_outlived_a_cycle(const Rise& of_unmanaged) const {

@@ -69,8 +69,12 @@ Growth::Growth(const Gauges& gauges, const Suspects& suspects) : gauges_(gauges)
 
   if (live.rise) {
     growers_.push_back({Finding::GROWING_HEAP, *live.rise, gauges.is_live(*live.rise)});
-  } else if (heap.rise && !gauges.is_usual_garbage(heap.rise->amount, heap.rise->start)) {
-    growers_.push_back({Finding::GROWING_HEAP, *heap.rise, false});
+  } else if (heap.rise) {
+    // Up to the last full cycle, the estimate of live data knows better.
+    const double since = std::max(heap.rise->start, gauges.live.sure_until);
+    const double gained = real(gauges.samples.back()->heap_alloc_bytes()) - real(gauges.at(since).heap_live_bytes());
+    if (!gauges.is_usual_garbage(std::min(gained, heap.rise->amount), since))
+      growers_.push_back({Finding::GROWING_HEAP, *heap.rise, false});
   }
   add_unmanaged(malloc.rise, unmanaged.rise, growers_);
   if (goroutines.rise) growers_.push_back({Finding::GROWING_GOROUTINES, *goroutines.rise, true});

@@ -33,7 +33,7 @@ class Suspects {
   // A line of evidence for when those are empty.
   std::string why_none(Memory memory) const;
 
-  // The lines that started most goroutines, and where most block a thread. `bytes` is their number.
+  // The lines whose goroutines have grown most, and where most block a thread. `bytes` is a number of those.
   std::optional<Suspect> busiest_spawner() const { return busiest(survival_.spawn_sites()); }
   std::optional<Suspect> busiest_blocker() const { return busiest(survival_.blocked_sites()); }
 

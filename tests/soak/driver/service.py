@@ -16,7 +16,8 @@ T = TypeVar("T")
 LAST_WORDS = re.compile(r"^(fatal error|panic|runtime|terminate).*", re.M)
 LIMIT = re.compile(r"ulimit -[dnuv]|max_map_count|pids\.max|bad_alloc")
 BUSY_OR_STOPPED = re.compile("already; try again|is being taken|did not answer in time")
-DOCTOR_FOUND_SOMETHING = 3
+# The doctor exits with 3 for findings, and with 4 if it cannot tell.
+ANSWERED = (0, 3, 4)
 
 
 class Failure(Exception):
@@ -196,7 +197,7 @@ class Service:
                 mark = self.mark()
                 async with launched(self.run, ["tern", verb, str(self.process.pid), *arguments]) as command:
                     status = await command.child.wait()
-                    if status in (0, DOCTOR_FOUND_SOMETHING) or (status == 1 and self.was_short_since(mark)):
+                    if status in ANSWERED or (status == 1 and self.was_short_since(mark)):
                         return command.output()
                     if status != 1 or not BUSY_OR_STOPPED.search(command.output()):
                         raise command.failure(f"`tern {verb}` on {self.name} ended with status {status}")
