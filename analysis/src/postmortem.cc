@@ -165,6 +165,7 @@ Postmortem explain(const v1::History& history, std::chrono::nanoseconds span) {
   *report.mutable_process() = history.process();
   if (history.samples().empty()) {
     report.set_verdict("There is no sample to judge by.");
+    report.set_state(judge(history).state());
     return report;
   }
   const double start = real(history.samples().rbegin()->uptime_ns()) - real(span.count());

@@ -89,7 +89,8 @@ void GoroutineCensus::report(v1::Survival& survival) const {
     }
   };
   Rows spawners;
-  for (const auto& [site, spawner] : spawners_) spawners.emplace_back(std::llround(spawner.gained), std::span(&site, 1));
+  for (const auto& [site, spawner] : spawners_)
+    spawners.emplace_back(std::llround(spawner.gained), std::span(&site, 1));
   list(std::move(spawners), *survival.mutable_spawn_sites());
   Rows blockers;
   for (const auto& [stack, count] : blockers_) blockers.emplace_back(count, stack);

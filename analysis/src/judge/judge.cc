@@ -196,7 +196,8 @@ class Trial {
       return diagnosis.set_verdict(rising);
     }
     const double bound = has_trend_ ? growth_.smallest_leak() : kLeastSnapshotGrowth / std::max(snapshots_span(), 0.0);
-    if (watched_ < 1) return diagnosis.set_verdict("There is too little to go on: no fault shows, but a leak takes time to.");
+    if (watched_ < 1)
+      return diagnosis.set_verdict("There is too little to go on: no fault shows, but a leak takes time to.");
     const std::string watched = "in " + show_seconds(watched_) + " of watching";
     if (!std::isfinite(bound))
       return diagnosis.set_verdict("There is too little to go on: no fault showed " + watched +

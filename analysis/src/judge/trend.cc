@@ -194,7 +194,7 @@ Trend find_trend(const Series& series) {
     std::optional<Rise> rise = replay(lows);
     if (!rise) continue;
     const double least = series.least + series.drift * rise->seconds();
-    if (rise->amount < std::max(least - series.least / 2, kTimesTheFall * fall) ) continue;
+    if (rise->amount < std::max(least - series.least / 2, kTimesTheFall * fall)) continue;
     if (has_stopped(sure, *rise) || has_stopped(all, *rise)) continue;
     if (rise->is_slowing) slowing_since = std::min(slowing_since, rise->start);
     // It is the tail of a curve whose start this scale has forgotten.
