@@ -65,6 +65,7 @@ struct Argument {
       name = whole.substr(0, equals);
       text = whole.substr(equals + 1);
     }
+    if (is_absent()) return;
     if (!client::names_a_file(text)) {
       // A service that is given by its name has that NAME.
       if (!name && fits_in_a_url(text) && Target(text).name() != text) name = text;
@@ -72,6 +73,9 @@ struct Argument {
       snapshot = {std::make_shared<const v1::HeapAnalysis>(analysis::analyse_file(text)), text};
     }
   }
+
+  // As `cache=$(pidof cache)` is while the service is down.
+  bool is_absent() const { return name && text.empty(); }
 
   // Snapshots of one program are given in order to be compared.
   bool belongs_with(const Argument& other) const {
@@ -98,7 +102,10 @@ Fleet::Fleet(const std::vector<std::string>& targets, std::vector<std::string> p
 
   for (auto each = arguments.begin(); each != arguments.end(); ++each) {
     const auto belongs = [&](const Argument& other) { return each->belongs_with(other); };
-    if (!each->snapshot.analysis) {
+    if (each->is_absent()) {
+      const Member::Name name = checked_name(each->name, each->text);
+      members_.push_back(std::make_shared<Member>(std::nullopt, name, store_, name.path));
+    } else if (!each->snapshot.analysis) {
       add(each->text, each->name);
     } else if (const auto first = std::find_if(arguments.begin(), each, belongs); first != each) {
       aliases_[each->text] = aliases_[slug(each->text)] = find(first->name.value_or(slug(first->text)));

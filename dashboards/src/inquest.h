@@ -5,8 +5,10 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "tern/client/target.h"
+#include "tern/support/file.h"
 #include "tern/v1/analysis.pb.h"
 
 namespace tern::dashboards {
@@ -16,7 +18,8 @@ class Inquest {
   // Looks where the target's agent records by default.
   explicit Inquest(const client::Target& target);
 
-  // Also where this process is recording, which TERN_RECORD may have chosen.
+  // Also holds on to the recording that this process is writing. TERN_RECORD may have put that anywhere, and the way
+  // into a container's files goes with the process.
   void note_recorder(pid_t pid);
 
   struct Result {
@@ -27,7 +30,10 @@ class Inquest {
   Result find(pid_t pid, const std::string& instance);
 
  private:
+  std::vector<std::filesystem::path> candidates(pid_t pid) const;
+
   std::set<std::filesystem::path> directories_;
+  support::Fd held_;
   // It is asked again and again while a target is down, and in a container every run has the same pid.
   std::string instance_;
   std::set<std::filesystem::path> ruled_out_;

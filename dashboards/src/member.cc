@@ -31,9 +31,13 @@ v1::TargetStatus first_status(const std::string& given, const Member::Name& name
 
 }  // namespace
 
-Member::Member(const client::Target& target, Name name, Store& store, const std::string& key)
-    : name_(std::move(name)), history_(first_status(target.name(), name_), store, key) {
-  follow(target);
+Member::Member(const std::optional<client::Target>& target, Name name, Store& store, const std::string& key)
+    : name_(std::move(name)), history_(first_status(target ? target->name() : name_.path, name_), store, key) {
+  if (target) {
+    follow(*target);
+  } else {
+    history_.failed(name_.path + " is not running", v1::LINK_DOWN);
+  }
 }
 
 Member::Member(const std::string& recording, Name name)
@@ -52,7 +56,7 @@ Member::Member(std::vector<Snapshot> files, Name name)
       history_(first_status(files.front().file, name_), *own_store_, name_.path),
       snapshots_(std::move(files)),
       run_expires_(base::kForever) {
-  std::ranges::stable_sort(snapshots_, {}, &Snapshot::unix_ns);
+  std::ranges::sort(snapshots_, {}, &Snapshot::unix_ns);
   snapshots_.erase(std::ranges::unique(snapshots_, {}, &Snapshot::id).begin(), snapshots_.end());
   std::vector<v1::HeapAnalysis> last_run;
   for (const Snapshot& each : snapshots_) {
@@ -71,6 +75,7 @@ std::shared_ptr<const client::Client> Member::client() const {
   if (is_file())
     throw support::Error("this needs a running service, and " + name() + " is a file", std::errc::not_supported);
   const std::lock_guard lock(mutex_);
+  if (!client_) throw support::Error(name_.path + " is not running", std::errc::host_unreachable);
   return client_;
 }
 

@@ -31,8 +31,8 @@ class Member {
     const std::string& instance() const { return analysis->heap().process().instance(); }
   };
 
-  // Each throws support::Error.
-  Member(const client::Target& target, Name name, Store& store, const std::string& key);
+  // Each throws support::Error. Without a target, it awaits the next run.
+  Member(const std::optional<client::Target>& target, Name name, Store& store, const std::string& key);
   Member(const std::string& recording, Name name);
   Member(std::vector<Snapshot> files, Name name);
   ~Member();
@@ -41,12 +41,12 @@ class Member {
   std::string name() const { return history_.name(); }
   const std::string& path_name() const { return name_.path; }
   bool is_file() const { return own_store_ != nullptr; }
-  // Throws support::Error for a file.
+  // Throws support::Error for a file, or while there is no process.
   std::shared_ptr<const client::Client> client() const;
   TargetHistory& history() { return history_; }
 
   // These three are for the server's thread. A NAME=PID whose process is gone goes on with the service's next run.
-  bool awaits_next_run() const { return name_.is_chosen && follower_ && follower_->has_finished(); }
+  bool awaits_next_run() const { return name_.is_chosen && !is_file() && (!follower_ || follower_->has_finished()); }
   bool is_next_run(const client::LocalProcess& process) const;
   void follow(const client::Target& target);
 

@@ -1,5 +1,7 @@
 #include "tern/dashboards/serve.h"
 
+#include <sys/resource.h>
+
 #include <filesystem>
 #include <memory>
 
@@ -28,6 +30,14 @@ support::BoundSocket bind_listener(const std::string& listen) {
   const auto address = support::Address::parse(bare_port ? "127.0.0.1:" + std::string(support::trim(listen)) : listen);
   if (address.is_unix()) throw support::Error("--listen takes HOST:PORT, since a browser cannot open a unix socket");
   return support::bind_tcp(address, "--listen");
+}
+
+// Each target takes two, and the usual soft limit of 1,024 exists only for the sake of select().
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 // One for each port, since servers that run together cannot share a file.
@@ -72,6 +82,7 @@ void add_chores(HttpServer& server, Fleet& fleet, Store& store) {
 }  // namespace
 
 void serve(const ServerOptions& options, const std::function<void(const v1::Serving&)>& ready) {
+  raise_descriptor_limit();
   const Tokens tokens = Tokens::from_environment();
   const auto public_url = options.public_url.empty() ? std::nullopt : std::optional(BaseUrl::parse(options.public_url));
   std::vector<std::string> allowed_hosts = options.allowed_hosts;

@@ -61,6 +61,7 @@ for (const tls of [false, true]) {
     await watcher.line(1);
     assert.equal(watcher.errors, "", "a watcher with the token is never hung up on");
     for (const socket of crowd) socket.destroy();
+    await until(() => sockets() <= before);
     await tern(t, ["stats", service.address], client).output();
   });
 }

@@ -8,7 +8,7 @@ foreach(program IN ITEMS history_test seed_history)
   target_include_directories(${program} PRIVATE ${PROJECT_SOURCE_DIR}/dashboards/src)
 endforeach()
 
-set(suites serve page metrics)
+set(suites serve targets page metrics)
 set(programs TEST_SEED_HISTORY=seed_history)
 if(TARGET leaks)
   list(APPEND suites views)
