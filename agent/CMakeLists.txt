@@ -25,7 +25,9 @@ add_library(tern_agent STATIC
   src/server.cc
   src/server_settings.cc
   src/snapshot/capture.cc
+  src/snapshot/classes.cc
   src/snapshot/description.cc
+  src/snapshot/ownership.cc
   src/snapshot/walk.cc
   src/tunables.cc
   src/unix_listener.cc

@@ -3,6 +3,7 @@ pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw)
 
 add_library(tern_analysis STATIC
   src/graph/analyse.cc
+  src/graph/attribution.cc
   src/graph/builder.cc
   src/graph/debug_info.cc
   src/graph/dominators.cc

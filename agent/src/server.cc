@@ -186,7 +186,6 @@ class Service final : public v1::Agent::Service {
   grpc::Status Snapshot(grpc::ServerContext* context, const v1::SnapshotRequest* /*request*/,
                         grpc::ServerWriter<v1::SnapshotChunk>* writer) override {
     return guard_.run(*context, [&] {
-      require_runtime();
       v1::SnapshotChunk chunk;
       snapshot::capture(sampler_.process(), sampler_.measure(),
                         [&](proto::snapshot::ChunkKind kind, std::string_view bytes) {

@@ -132,10 +132,8 @@ SiteNames::File& SiteNames::open(const v1::Census::Module& module) {
 
 std::string SiteNames::name(const v1::Census& census, const v1::Census::Entry& entry) {
   constexpr int kMostFrames = 32;
-  constexpr int kMostAddresses = 8;
-  std::string addresses;
-  int unnamed = 0;
-  for (int i = 0; i < std::min(entry.frames_size(), kMostFrames) && unnamed < kMostAddresses; ++i) {
+  Blame blame;
+  for (int i = 0; i < std::min(entry.frames_size(), kMostFrames) && !blame.is_settled(); ++i) {
     const v1::Census::Frame& frame = entry.frames(i);
     if (frame.module() >= static_cast<uint32_t>(census.modules_size())) continue;
     const v1::Census::Module& module = census.modules(static_cast<int>(frame.module()));
@@ -143,19 +141,15 @@ std::string SiteNames::name(const v1::Census& census, const v1::Census::Entry& e
     if (object.starts_with("libtern_") || support::is_library_code({}, {}, object)) continue;
     for (const Place& place : open(module).places(frame.address())) {
       if (place.symbol.empty()) {
-        addresses += support::format("%s%s+0x%" PRIx64, unnamed++ == 0 ? "" : " ", object.c_str(), frame.address());
-      } else if (!is_librarys(place, object)) {
-        if (place.symbol == "_start") break;
-        const std::string named = show_place(plain_name(support::function_name(place.symbol)), place.file, place.line);
-        return support::valid_utf8(unnamed == 0 ? named : show_under(addresses.substr(0, addresses.find(' ')), named));
-      } else if (!place.symbol.starts_with("_Z") && support::is_library_code(place.symbol, {})) {
-        // A wrapper of malloc, whose helpers those were.
-        addresses.clear();
-        unnamed = 0;
+        blame.add_address(support::format("%s+0x%" PRIx64, object.c_str(), frame.address()));
+      } else if (is_librarys(place, object)) {
+        blame.add_library(place.symbol);
+      } else {
+        blame.add_function(plain_name(support::function_name(place.symbol)), place.file, place.line);
       }
     }
   }
-  return support::valid_utf8(addresses.empty() && !entry.frames().empty() ? kLibraryCode : addresses);
+  return entry.frames().empty() ? "" : support::valid_utf8(blame.text());
 }
 
 }  // namespace tern::analysis

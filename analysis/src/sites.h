@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "spelling.h"
 #include "tern/v1/analysis.pb.h"
 
 namespace tern::analysis {
@@ -13,7 +14,7 @@ namespace tern::analysis {
 class SiteNames {
  public:
   // The name of a site that has no frame of the program's own.
-  static constexpr const char* kLibraryCode = "library code";
+  static constexpr const char* kLibraryCode = analysis::kLibraryCode;
 
   SiteNames();
   ~SiteNames();

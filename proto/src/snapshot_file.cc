@@ -17,7 +17,7 @@ using snapshot::kMaxChunkBytes;
 using snapshot::throw_corrupt;
 
 constexpr std::string_view kMagic = "TERNSNAP";
-constexpr uint32_t kVersion = 1;
+constexpr uint32_t kVersion = 2;
 constexpr int kCompressionLevel = 1;
 constexpr size_t kMaxStoredBytes = 2 * kMaxChunkBytes;
 
@@ -95,8 +95,8 @@ bool read_magic(std::FILE* file) {
 
 void read_snapshot(std::FILE* file, const ChunkReceiver& receive) {
   if (!read_magic(file)) throw support::Error("it is not a snapshot; `tern snapshot` writes those");
-  if (const uint32_t version = read_number(file); version != kVersion) {
-    if (version < kVersion) throw_corrupt("its version is zero");
+  if (const uint32_t version = read_number(file); version == 0 || version > kVersion) {
+    if (version == 0) throw_corrupt("its version is zero");
     throw support::Error::newer_format(version, kVersion);
   }
   const std::unique_ptr<ZSTD_DCtx, size_t (*)(ZSTD_DCtx*)> decompressor(ZSTD_createDCtx(), ZSTD_freeDCtx);

@@ -107,6 +107,10 @@ std::string plain_type(const std::string& name) {
     if (own == array) return std::string(shown);
   }
   if (const std::optional<std::string_view> room = arguments_of("NodeBlock", own)) return block_name(*room);
+  for (const std::string_view block : {"std::_Sp_counted_ptr_inplace", "std::__shared_ptr_emplace"}) {
+    if (const auto arguments = arguments_of(block, whole))
+      return std::string(split_first(*arguments).first) += kSharedSuffix;
+  }
   if (whole.starts_with("tern::sched::make_task<")) return "callback of a timer or a context";
   return own == "PoolState" ? std::string(kPoolName) : whole;
 }

@@ -11,9 +11,11 @@
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstdlib>
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "accounting/container_memory.h"
 #include "malloc_link.h"
@@ -85,6 +87,25 @@ void admit(int64_t room, int64_t page_tables) {
       "the memory limit, or take a heap profile",
       busy == 1 ? "1 thread" : (std::to_string(busy) + " threads").c_str(), mebibytes(needed),
       mebibytes(std::max<int64_t>(room, 0)), room >= at_once ? "drain its traffic, " : ""));
+}
+
+// /proc/PID/syscall ends with the stack pointer and the next instruction, unless the thread is running.
+std::vector<base::Frame> waiting_threads() {
+  constexpr size_t kMostThreads = 256;
+  std::vector<base::Frame> frames;
+  const auto threads = base::os_thread_ids();
+  if (!threads) return frames;
+  for (const int id : *threads) {
+    if (id == base::os_thread_id() || frames.size() == kMostThreads) continue;
+    const Fd file(open(("/proc/self/task/" + std::to_string(id) + "/syscall").c_str(), O_RDONLY | O_CLOEXEC));
+    const std::string line = support::read_up_to(file, 512).value_or("");
+    const size_t last = line.rfind(' ');
+    if (last == std::string::npos || line.rfind(' ', last - 1) == std::string::npos) continue;
+    const uintptr_t sp = std::strtoull(line.c_str() + line.rfind(' ', last - 1), nullptr, 16);
+    if (sp == 0) continue;
+    frames.push_back({.pc = std::strtoull(line.c_str() + last, nullptr, 16), .sp = reinterpret_cast<std::byte*>(sp)});
+  }
+  return frames;
 }
 
 // The copy of the process, and the thread that makes and watches it.
@@ -226,13 +247,24 @@ void capture(const v1::Process& process, const v1::Sample& sample, const ChunkSi
   const Fd reading(ends[0]);
   Fd writing(ends[1]);
   Description description(process, sample);
-  const WalkOrder order{.pipe = ends[1], .globals = description.globals(), .malloc = malloc_link()};
+  const std::vector<base::Frame> waiting = waiting_threads();
+  const WalkOrder order{.pipe = ends[1],
+                        .globals = description.globals(),
+                        .files = description.files(),
+                        .waiting = waiting,
+                        .malloc = malloc_link()};
   Copy copy(order, std::move(writing), page_tables, room / 2);
   while (const auto start = read_exactly(reading, sizeof(ChunkHead))) {
     ChunkHead head{};
     start->copy(reinterpret_cast<char*>(&head), sizeof head);
     const auto bytes = read_exactly(reading, head.size);
     if (!bytes) break;
+    if (head.kind == ClassHead::kKind) {
+      ClassHead found{};
+      bytes->copy(reinterpret_cast<char*>(&found), sizeof found);
+      description.add_class(static_cast<uint32_t>(found.type), found.vtable, bytes->substr(sizeof found));
+      continue;
+    }
     if (head.kind == proto::snapshot::ChunkKind::roots) description.note_addresses(*bytes);
     sink(head.kind, *bytes);
     copy.note_progress();

@@ -1,5 +1,6 @@
 #include "snapshot/description.h"
 
+#include <algorithm>
 #include <set>
 #include <vector>
 
@@ -32,17 +33,20 @@ struct Description::State {
     for (const LoadedFile::Segment& segment : file.segments) {
       module.set_start(std::min(module.start(), segment.start));
       module.set_end(std::max(module.end(), segment.end));
-      if (segment.is_writable)
-        globals.emplace_back(reinterpret_cast<const std::byte*>(segment.start), segment.end - segment.start);
+      files.emplace_back(reinterpret_cast<const std::byte*>(segment.start), segment.end - segment.start);
+      if (segment.is_writable) globals.push_back(files.back());
     }
   }
 
   // The decoder's visitor.
   void objects(uint32_t /*type*/, uint64_t /*size*/, uint64_t /*count*/) {}
-  void site(uint64_t /*object*/, std::span<const uint64_t> frames) { code.insert(frames.begin(), frames.end()); }
+  void site(uint64_t /*object*/, std::span<const uint64_t> frames, double /*weight*/) { layout(frames, {}); }
+  void layout(std::span<const uint64_t> frames, std::span<const uint64_t> /*bottoms*/) {
+    code.insert(frames.begin(), frames.end());
+  }
   void goroutine(const proto::snapshot::Goroutine& goroutine) {
     code.insert(goroutine.spawn_site);
-    site(0, goroutine.frames);
+    layout(goroutine.frames, {});
   }
   void root(proto::snapshot::Root kind) { in_globals = kind == proto::snapshot::Root::globals; }
   void edge(const proto::snapshot::Edge& edge) {
@@ -57,6 +61,8 @@ struct Description::State {
 
   v1::SnapshotInfo info;
   std::vector<std::span<const std::byte>> globals;
+  std::vector<std::span<const std::byte>> files;
+  std::vector<v1::SnapshotInfo::Type> classes;
   proto::snapshot::Decoder decoder;
   bool in_globals = false;
   std::set<uint64_t> code;
@@ -68,11 +74,24 @@ Description::Description(const v1::Process& process, const v1::Sample& sample) :
   *state_->info.mutable_sample() = sample;
   state_->info.set_has_malloc(malloc_link() != nullptr);
   for (const LoadedFile& file : loaded_files()) state_->add_module(file);
+  std::ranges::sort(state_->files, {}, [](std::span<const std::byte> segment) { return segment.data(); });
 }
 
 Description::~Description() = default;
 
 std::span<const std::span<const std::byte>> Description::globals() const { return state_->globals; }
+
+std::span<const std::span<const std::byte>> Description::files() const { return state_->files; }
+
+void Description::add_class(uint32_t type, uint64_t vtable, const std::string& mangled_name) {
+  constexpr std::string_view kPrefix = "typeinfo for ";
+  const std::string name = support::demangled("_ZTI" + mangled_name);
+  v1::SnapshotInfo::Type& added = state_->classes.emplace_back();
+  added.set_id(type);
+  added.set_name(fit_name(name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : mangled_name));
+  added.set_anchor(vtable);
+  added.set_is_malloc(true);
+}
 
 void Description::note_addresses(std::string_view chunk) { state_->decoder.decode(chunk, *state_); }
 
@@ -100,6 +119,10 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
     type.set_has_destructor(lane.kind().may_own_memory());
     type.set_anchor(reinterpret_cast<uintptr_t>(lane.kind().signature));
   }
+  for (const v1::SnapshotInfo::Type& type : state_->classes) {
+    *info.add_types() = type;
+    count_entry();
+  }
   flush();
 
   std::optional<AgentExpense> expense(std::in_place, AgentExpense::From::own_mappings);
@@ -125,12 +148,20 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
     code.set_address(address);
     std::vector<const Frame*> frames = symbols.frames({&address, 1}, Hide::nothing);
     std::erase_if(frames, [](const Frame* frame) { return frame->owner != support::Owner::program; });
-    // The outermost are the program's own. Deeper ones are mostly the standard library's.
-    for (const Frame* frame : std::span(frames).last(std::min(frames.size(), kMaxLinesPerAddress))) {
+    // The innermost of the program's own is an allocation's site, and the outermost is the function that has the frame.
+    if (!frames.empty()) {
+      const Frame* const outermost = frames.back();
+      frames.pop_back();
+      std::erase_if(frames, [](const Frame* frame) { return frame->is_library; });
+      frames.resize(std::min(frames.size(), kMaxLinesPerAddress - 1));
+      frames.push_back(outermost);
+    }
+    for (const Frame* frame : frames) {
       v1::SourceLine& line = *code.add_lines();
       line.set_function(fit_name(frame->name));
       line.set_file(fit_name(frame->file));
       line.set_line(frame->line);
+      line.set_is_library(frame->is_library);
     }
     count_entry();
   }

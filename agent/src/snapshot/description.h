@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "snapshot/capture.h"
@@ -24,6 +25,10 @@ class Description {
   ~Description();
 
   std::span<const std::span<const std::byte>> globals() const;
+  // Every loaded segment, in address order.
+  std::span<const std::span<const std::byte>> files() const;
+
+  void add_class(uint32_t type, uint64_t vtable, const std::string& mangled_name);
 
   // Takes each chunk of roots, in order.
   void note_addresses(std::string_view chunk);

@@ -8,12 +8,18 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cerrno>
+#include <cstring>
 
 #include "arena_tables.h"
+#include "malloc_link.h"
+#include "snapshot/classes.h"
+#include "snapshot/ownership.h"
 #include "tern/base/mappings.h"
 #include "tern/base/process_copy.h"
+#include "tern/base/stack_walk.h"
 #include "tern/gc/internal/root_query.h"
 #include "tern/heap/block_index.h"
 #include "tern/heap/lane.h"
@@ -33,6 +39,10 @@ constexpr size_t kWord = sizeof(uintptr_t);
 // A window is worth noting if it could be a small part of an array this large.
 constexpr size_t kMinWindowedBytes = size_t{64} << 10;
 constexpr size_t kMaxWindowShare = 16;
+// An owner points at a malloc block's start, or just past a header. A large block covers the addresses of many that
+// were freed, so a word that points further in is more likely left over.
+constexpr size_t kLargestHeader = 256;
+constexpr size_t kLargestUnattachedStack = size_t{8} << 20;
 
 // Grows without malloc. What it outgrows is left, since the process is about to end.
 template <typename T>
@@ -62,9 +72,14 @@ void call(Args... args, void* function) {
 }
 
 struct PipeSink {
-  void operator()(proto::snapshot::ChunkKind kind, std::string_view bytes) const {
-    const ChunkHead head{kind, static_cast<uint32_t>(bytes.size())};
-    for (std::string_view rest : {std::string_view(reinterpret_cast<const char*>(&head), sizeof head), bytes}) {
+  template <typename Head>
+  static std::string_view bytes_of(const Head& head) {
+    return {reinterpret_cast<const char*>(&head), sizeof head};
+  }
+
+  void operator()(proto::snapshot::ChunkKind kind, std::string_view bytes, std::string_view more = {}) const {
+    const ChunkHead head{kind, static_cast<uint32_t>(bytes.size() + more.size())};
+    for (std::string_view rest : {bytes_of(head), bytes, more}) {
       while (!rest.empty()) {
         const ssize_t count = write(pipe, rest.data(), rest.size());
         if (count < 0 && errno != EINTR) base::exit_copy(1);
@@ -98,6 +113,39 @@ struct Sleeper {
   uint64_t node;
 };
 
+// The frames that lead out from one, as far as each lies above the last and below `high`.
+class Unwound {
+ public:
+  Unwound(const base::Frame& first, const std::byte* high) {
+    auto add = [&](const base::Frame& frame) {
+      const auto bottom = reinterpret_cast<uintptr_t>(frame.sp);
+      if (frame.sp >= high || (count_ != 0 && bottom <= bottoms_[count_ - 1])) return false;
+      frames_[count_] = frame.pc - (frame.is_exact ? 0 : 1);
+      bottoms_[count_] = bottom;
+      return ++count_ < frames_.size();
+    };
+    const auto visit = [](const base::Frame& frame, void* function) {
+      return (*static_cast<decltype(add)*>(function))(frame);
+    };
+    if (first.pc != 0) base::walk_stack(first, visit, &add);
+  }
+
+  std::span<const uintptr_t> frames() const { return std::span(frames_).first(count_); }
+  std::span<const uintptr_t> bottoms() const { return std::span(bottoms_).first(count_); }
+
+ private:
+  std::array<uintptr_t, proto::snapshot::kMaxFrames> frames_{};
+  std::array<uintptr_t, proto::snapshot::kMaxFrames> bottoms_{};
+  size_t count_ = 0;
+};
+
+// Counts words from 1 at `sp`. Registers are at zero.
+struct StackPlaces {
+  uint64_t operator()(const std::byte* slot) const { return slot < sp ? 0 : (slot - sp) / kWord + 1; }
+
+  const std::byte* sp;
+};
+
 // Which words keep a managed object alive.
 enum class Holds : uint8_t { all, root_words, none };
 
@@ -124,7 +172,8 @@ std::span<const uintptr_t> words_of(Bytes memory) {
 
 class Walk {
  public:
-  explicit Walk(const WalkOrder& order) : order_(order), out_({order.pipe}), blocks_(order.malloc) {}
+  explicit Walk(const WalkOrder& order)
+      : order_(order), out_({order.pipe}), blocks_(order.malloc), classes_(order.files, heap::Lane::count()) {}
 
   bool run() {
     list_regions();
@@ -133,6 +182,7 @@ class Walk {
     write_sites();
     write_goroutines();
     write_threads();
+    write_unattached_threads();
     list_regions();  // Again, to tell this walk's own lists from the program's memory.
     const bool whole = write_memory(Root::globals, Region::Use::globals) &&
                        write_memory(Root::runtime, Region::Use::tables) &&
@@ -162,6 +212,7 @@ class Walk {
       const base::StackBounds stack = thread->native_stack();
       if (stack.contains(snapshot->low)) add_region(stack.low, stack.high - stack.low, elsewhere);
     }
+    for (const Bytes frames : unattached_.items()) add_region(frames.data(), frames.size(), elsewhere);
     const std::span mappings(
         static_cast<base::OwnMapping*>(base::map_zeroed(base::kMaxOwnMappings * sizeof(base::OwnMapping))),
         base::kMaxOwnMappings);
@@ -205,7 +256,9 @@ class Walk {
         if (target.start == nullptr) continue;
         Edge edge{.place = place_of(slot), .target = blocks_.number_of(target), .borrowed = holds == Holds::none};
         if (target.flags == heap::kMalloc) {
-          edge.borrowed = edge.borrowed || doubts_malloc_ || is_end_of_vector(words, i, target);
+          edge.window = in_tables_ ? 0 : ownership(blocks_, words, i, target);
+          edge.borrowed = edge.window == 0 && (edge.borrowed || doubts_malloc_ || is_end_of_vector(words, i, target) ||
+                                               static_cast<size_t>(value - target.start) > kLargestHeader);
         } else {
           edge.borrowed = edge.borrowed || (holds == Holds::root_words && !gc::is_root_word(slot));
           if (!edge.borrowed) edge.window = window_of(words, i, target);
@@ -232,10 +285,20 @@ class Walk {
 
   static uint64_t nowhere(const std::byte* /*slot*/) { return 0; }
 
+  uint32_t type_of(const Block& block) {
+    // A larger block may start with a guard page.
+    if (block.flags != heap::kMalloc || block.size > heap::kMaxSmallSize) return static_cast<uint16_t>(block.lane);
+    const uintptr_t vtable = *reinterpret_cast<const uintptr_t*>(block.start);
+    const Classes::Found found = classes_.find(vtable);
+    if (!found.name.empty())
+      PipeSink{order_.pipe}(ClassHead::kKind, PipeSink::bytes_of(ClassHead{found.type, vtable}), found.name);
+    return found.type;
+  }
+
   void write_objects() {
     blocks_.consume([&](const Block& block) {
-      out_.object(static_cast<uint16_t>(block.lane), block.size);
-      if (block.site != nullptr) sampled_.push_back({node_, block.site});
+      out_.object(type_of(block), block.size);
+      if (block.site != nullptr) sampled_.push_back({node_, block.site, block.weight});
       Holds holds = (block.flags & heap::kScanned) != 0 ? Holds::all : Holds::none;
       if (block.flags == heap::kMalloc) holds = Holds::root_words;
       const auto place_of = [&](const std::byte* slot) { return static_cast<uint64_t>(slot - block.start) / kWord; };
@@ -251,12 +314,12 @@ class Walk {
   }
 
   void write_sites() {
-    auto add = [&](const std::byte* object, const base::StackRecord& site, double /*weight*/) {
+    auto add = [&](const std::byte* object, const base::StackRecord& site, double weight) {
       if (const Block block = blocks_.find(object); block.lane != heap::LaneId::none)
-        sampled_.push_back({blocks_.number_of(block), &site});
+        sampled_.push_back({blocks_.number_of(block), &site, weight});
     };
     heap::for_each_sampled_object(call<decltype(add), const std::byte*, const base::StackRecord&, double>, &add);
-    for (const auto& [node, site] : sampled_.items()) out_.site(node, site->frames());
+    for (const auto& [node, site, weight] : sampled_.items()) out_.site(node, site->frames(), weight);
   }
 
   static const StoppedThread* thread_on(base::StackBounds stack) {
@@ -274,6 +337,20 @@ class Walk {
       scan_written({stack.low, stopped.snapshot->low}, Holds::none, nowhere);
   }
 
+  void write_layout(std::span<const uintptr_t> frames, std::span<const uintptr_t> bottoms, StackPlaces place_of) {
+    std::array<uint64_t, proto::snapshot::kMaxFrames> places;
+    bottoms = bottoms.first(std::min(bottoms.size(), places.size()));
+    std::ranges::transform(bottoms, places.begin(),
+                           [&](uintptr_t bottom) { return place_of(reinterpret_cast<const std::byte*>(bottom)); });
+    if (!bottoms.empty()) out_.layout(frames, std::span(places).first(bottoms.size()));
+  }
+
+  void write_layout(const base::Frame& innermost, base::StackBounds stack, StackPlaces place_of) {
+    if (!stack.contains(innermost.sp)) return;
+    const Unwound unwound(innermost, stack.high);
+    write_layout(unwound.frames(), unwound.bottoms(), place_of);
+  }
+
   void write_goroutine(const sched::StoppedGoroutine& goroutine) {
     const sched::GoroutineInfo& info = goroutine.info;
     const StoppedThread* const thread = goroutine.parked_at == nullptr ? thread_on(goroutine.stack) : nullptr;
@@ -288,16 +365,16 @@ class Walk {
                     .status = info.status(),
                     .name = info.name,
                     .frames = info.frames});
+    const StackPlaces place_of{frames.data()};
+    if (!info.frames.empty()) {
+      write_layout({}, goroutine.bottoms, place_of);
+    } else if (thread != nullptr) {
+      write_layout(thread->snapshot->frame, goroutine.stack, place_of);
+    }
     scan(std::as_bytes(std::span(&goroutine.group, 1)), Holds::none, nowhere);
     scan(goroutine.closure, Holds::none, nowhere);
     if (thread != nullptr) scan_innermost(*thread, goroutine.stack);
-    uint64_t frame = 0;
-    const auto frame_of = [&](const std::byte* slot) {
-      while (frame + 1 < goroutine.bottoms.size() && goroutine.bottoms[frame + 1] <= reinterpret_cast<uintptr_t>(slot))
-        ++frame;
-      return frame;
-    };
-    sp != nullptr ? scan(frames, Holds::all, frame_of) : scan_written(frames, Holds::all, frame_of);
+    sp != nullptr ? scan(frames, Holds::all, place_of) : scan_written(frames, Holds::all, place_of);
     ++node_;
   }
 
@@ -307,12 +384,32 @@ class Walk {
   }
 
   void write_threads() {
-    out_.root(Root::thread);
     for (const StoppedThread& stopped : threads.items()) {
       const base::StackBounds stack = stopped.thread->native_stack();
       if (!stack.contains(stopped.snapshot->low)) continue;
+      const StackPlaces place_of{stopped.snapshot->low};
+      out_.root(Root::thread);
+      write_layout(stopped.snapshot->frame, stack, place_of);
       scan_innermost(stopped, stack);
-      scan({stopped.snapshot->low, stack.high}, Holds::all, nowhere);
+      scan({stopped.snapshot->low, stack.high}, Holds::all, place_of);
+    }
+  }
+
+  // The kernel tells where a waiting thread is, which is enough to name the frames of one that has never used Tern.
+  // What cannot be unwound stays unmanaged memory.
+  void write_unattached_threads() {
+    for (const base::Frame& innermost : order_.waiting) {
+      const auto is_known = [&](const Region& region) {
+        return innermost.sp >= region.start && innermost.sp < region.end;
+      };
+      if (std::ranges::any_of(regions_.items(), is_known)) continue;
+      const Unwound unwound(innermost, innermost.sp + kLargestUnattachedStack);
+      if (unwound.frames().size() < 2) continue;
+      const Bytes frames(innermost.sp, reinterpret_cast<const std::byte*>(unwound.bottoms().back()));
+      out_.root(Root::thread);
+      write_layout(unwound.frames(), unwound.bottoms(), {innermost.sp});
+      scan_written(frames, Holds::root_words, StackPlaces{innermost.sp});
+      unattached_.push_back(frames);
     }
   }
 
@@ -345,12 +442,15 @@ class Walk {
   struct Sampled {
     uint64_t node;
     const base::StackRecord* site;
+    double weight;
   };
 
   const WalkOrder& order_;
   proto::snapshot::Encoder<PipeSink> out_;
   const heap::BlockIndex blocks_;
+  Classes classes_;
   const base::WrittenPages written_;
+  List<Bytes> unattached_;
   List<Region> regions_;
   List<Sleeper> sleepers_;
   Bytes sleepers_range_;
@@ -366,6 +466,8 @@ void walk_and_exit(const base::StoppedWorld& world, const WalkOrder& order) {
   world.for_each_thread([](base::Thread& thread, const base::Snapshot& snapshot) {
     if (snapshot.low != nullptr) threads.push_back({&thread, &snapshot});
   });
+  // The heap is libtern_malloc.so's. Nothing else runs here, so this library's own, which is empty, can give way.
+  if (is_preloaded) heap::arena = *order.malloc->arena;
   base::exit_copy(Walk(order).run() ? 0 : 1);
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "tern/base/handshake.h"
+#include "tern/base/internal/arch.h"
 #include "tern/heap/malloc_link.h"
 #include "tern/proto/snapshot_records.h"
 
@@ -17,9 +18,19 @@ struct ChunkHead {
   uint32_t size;
 };
 
+// A chunk for the process itself. The class's mangled name follows this.
+struct ClassHead {
+  static constexpr auto kKind = static_cast<proto::snapshot::ChunkKind>(UINT32_MAX);
+
+  uint64_t type;
+  uint64_t vtable;
+};
+
 struct WalkOrder {
   int pipe;
   std::span<const std::span<const std::byte>> globals;  // The writable segments of each loaded file.
+  std::span<const std::span<const std::byte>> files;    // All their segments, in address order.
+  std::span<const base::Frame> waiting;                 // Where threads were in a system call, just before the copy.
   const heap::MallocLink* malloc;
 };
 

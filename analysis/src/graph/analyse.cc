@@ -2,6 +2,7 @@
 #include <map>
 #include <tuple>
 
+#include "graph/dominator_tree.h"
 #include "graph/survey.h"
 #include "sorting.h"
 #include "tern/analysis/heap_graph.h"
@@ -11,33 +12,6 @@ namespace tern::analysis {
 namespace {
 
 constexpr int kMaxIds = 5;
-
-// Calls `enter` and `leave` for each node that `top` retains, itself included, depth first.
-class DominatorTree {
- public:
-  explicit DominatorTree(const LargeArray<Node>& immediate)
-      : immediate_(immediate), first_child_(immediate.size(), kNoNode), next_sibling_(immediate.size(), kNoNode) {
-    for (Node node = 0; node < immediate.size(); ++node) {
-      if (immediate[node] < Dominators::kShared)
-        next_sibling_[node] = std::exchange(first_child_[immediate[node]], node);
-    }
-  }
-
-  template <typename Enter, typename Leave>
-  void walk(Node top, Enter enter, Leave leave) const {
-    for (Node at = top;;) {
-      for (enter(at); first_child_[at] != kNoNode;) enter(at = first_child_[at]);
-      for (leave(at); at != top && next_sibling_[at] == kNoNode;) leave(at = immediate_[at]);
-      if (at == top) return;
-      at = next_sibling_[at];
-    }
-  }
-
- private:
-  const LargeArray<Node>& immediate_;
-  LargeArray<Node> first_child_;
-  LargeArray<Node> next_sibling_;
-};
 
 // Also sets `survey.outermost`.
 void count_roots(Survey& survey, v1::HeapReport& report) {
@@ -71,25 +45,6 @@ void count_roots(Survey& survey, v1::HeapReport& report) {
   sort_down(*report.mutable_roots(), [](const auto& root) { return root.retained_bytes(); });
 }
 
-// By type.
-std::vector<std::string> commonest_sites(const Survey& survey) {
-  std::map<std::pair<uint32_t, uint32_t>, size_t> by_stack;
-  for (const Graph::Site& site : survey.graph.sites) {
-    if (survey.is_live(site.object)) ++by_stack[{survey.names.type_of(site.object), site.stack}];
-  }
-  std::map<std::pair<uint32_t, std::string>, size_t> by_line;
-  std::vector<std::string> sites(survey.names.types().size());
-  std::vector<size_t> most(sites.size());
-  for (const auto& [key, samples] : by_stack) {
-    const std::string line = show_line(survey.names.line(survey.graph.stacks[key.second]));
-    if (const size_t total = by_line[{key.first, line}] += samples; total > most[key.first]) {
-      most[key.first] = total;
-      sites[key.first] = line;
-    }
-  }
-  return sites;
-}
-
 void count_types(const Survey& survey, v1::HeapReport& report) {
   const Graph& graph = survey.graph;
   std::vector<v1::HeapReport::Type> types(survey.names.types().size());
@@ -105,21 +60,18 @@ void count_types(const Survey& survey, v1::HeapReport& report) {
     type.set_bytes(type.bytes() + graph.size(object));
     if (survey.outermost[object]) type.set_retained_bytes(type.retained_bytes() + survey.dominators.retained[object]);
   }
-  const std::vector<std::string> sites = commonest_sites(survey);
   for (size_t i = 0; i < types.size(); ++i) {
     if (types[i].count() == 0) continue;
     types[i].set_name(survey.names.types()[i].name);
-    types[i].set_site(sites[i]);
     report.set_objects(report.objects() + types[i].count());
     report.set_bytes(report.bytes() + types[i].bytes());
     *report.add_types() = types[i];
   }
-  sort_down(*report.mutable_types(), [](const auto& type) { return std::pair(type.retained_bytes(), type.bytes()); });
 
   std::map<uint64_t, v1::HeapReport::SizeClass> classes;
   for (size_t i = 0; i < by_shape.size(); ++i) {
-    const auto [type, size] = graph.shapes[i];
-    if (by_shape[i] == 0 || type == proto::snapshot::kMallocType) continue;
+    const auto [type, size, is_malloc] = graph.shapes[i];
+    if (by_shape[i] == 0 || is_malloc) continue;
     const uint64_t rounded = size_row_of(size);
     v1::HeapReport::SizeClass& row = classes[rounded];
     row.set_size(rounded);
@@ -198,6 +150,9 @@ v1::HeapAnalysis analyse(Snapshot snapshot, const Stages& stages) {
   group_goroutines(survey, *analysis.mutable_goroutines());
   begin("5 of 5: merging paths");
   trace_paths(survey, analysis);
+  attribute_sites(survey, analysis);
+  sort_down(*analysis.mutable_heap()->mutable_types(),
+            [](const auto& type) { return std::pair(type.retained_bytes(), type.bytes()); });
   find_faults(survey, analysis);
   return analysis;
 }

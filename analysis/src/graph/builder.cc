@@ -1,6 +1,8 @@
 #include "graph/builder.h"
 
 #include <algorithm>
+#include <cmath>
+#include <set>
 
 #include "tern/support/text.h"
 
@@ -49,7 +51,7 @@ void SnapshotBuilder::objects(uint32_t type, uint64_t size, uint64_t count) {
     const auto [entry, is_new] = shapes_.try_emplace({type, size}, graph_.shapes.size());
     if (is_new) {
       charge(kRecordCost);
-      graph_.shapes.push_back({type, size});
+      graph_.shapes.push_back({type, size, type == records::kMallocType});
     }
     shape = entry->second;
   }
@@ -60,33 +62,52 @@ void SnapshotBuilder::objects(uint32_t type, uint64_t size, uint64_t count) {
 }
 
 void SnapshotBuilder::edge(const records::Edge& edge) {
-  charge(in_globals_ || edge.window != 0 ? kNodeCost : kEdgeCost);
+  const bool owns = edge.window == records::Edge::kOwns || edge.window == records::Edge::kOwnsChain;
+  charge(in_globals_ || (edge.window != 0 && edge.window != records::Edge::kOwns) ? kNodeCost : kEdgeCost);
   if (in_globals_) return global_edges_.push_back(edge);
   if (graph_.first_edge.empty() || edge.target >= kMaxCount)
     records::throw_corrupt("an edge has no source or no target");
   if (graph_.targets.size() == kMaxCount) throw_too_large();
-  if (edge.window != 0) {
+  if (edge.window == records::Edge::kOwnsChain && !edge.borrowed)
+    graph_.chains.push_back(static_cast<Node>(edge.target));
+  if (edge.window != 0 && !owns) {
     graph_.windows.push_back(
         {static_cast<Node>(graph_.first_edge.size() - 1), static_cast<uint32_t>(graph_.targets.size()), edge.window});
   }
   graph_.targets.push_back(static_cast<Node>(edge.target));
   graph_.places.push_back(static_cast<uint16_t>(std::min<uint64_t>(edge.place, Graph::kFarPlace)));
   graph_.borrowed.push_back(edge.borrowed);
+  graph_.owning.push_back(owns && !edge.borrowed);
 }
 
-void SnapshotBuilder::site(uint64_t object, std::span<const uint64_t> frames) {
+void SnapshotBuilder::site(uint64_t object, std::span<const uint64_t> frames, double weight) {
   if (object >= graph_.objects()) records::throw_corrupt("an allocation site has no object");
   charge(kNodeCost);
-  graph_.sites.push_back({static_cast<Node>(object), intern(frames)});
+  // Version 1 has no weights, and was nearly always sampled at Go's rate.
+  constexpr double kUsualRate = 512 << 10;
+  const auto size = static_cast<double>(std::max<uint64_t>(graph_.size(static_cast<Node>(object)), 1));
+  if (weight == 0) weight = -1 / std::expm1(-size / kUsualRate);
+  graph_.sites.push_back({static_cast<Node>(object), intern(frames), std::max(weight, 1.0)});
+}
+
+void SnapshotBuilder::layout(std::span<const uint64_t> frames, std::span<const uint64_t> bottoms) {
+  const bool of_goroutine = graph_.other_roots.empty();
+  if (in_globals_ ||
+      (of_goroutine ? graph_.goroutines.empty() : graph_.other_roots.back().kind != records::Root::thread))
+    records::throw_corrupt("a stack's layout has no stack");
+  const uint32_t stack = of_goroutine && frames.empty() ? graph_.goroutines.back().stack : intern(frames);
+  (of_goroutine ? graph_.goroutines.back().layout : graph_.other_roots.back().layout) =
+      intern(Graph::Layout{stack, {bottoms.begin(), bottoms.end()}});
 }
 
 void SnapshotBuilder::goroutine(const records::Goroutine& goroutine) {
   if (!graph_.other_roots.empty() || in_globals_) records::throw_corrupt("a goroutine follows the other roots");
   charge(kRecordCost);
   add_node();
+  const uint32_t stack = intern(goroutine.frames);
   graph_.goroutines.push_back({goroutine.id, goroutine.spawn_site, goroutine.waited_ns, goroutine.stack_bytes,
-                               intern(goroutine.status), intern(goroutine.name), intern(goroutine.frames),
-                               goroutine.is_runtime, goroutine.needs_peer});
+                               intern(goroutine.status), intern(goroutine.name), stack, goroutine.is_runtime,
+                               goroutine.needs_peer, intern(Graph::Layout{stack, {}})});
 }
 
 void SnapshotBuilder::root(records::Root kind) {
@@ -111,6 +132,15 @@ uint32_t SnapshotBuilder::intern(std::span<const uint64_t> frames) {
   if (is_new) {
     charge(kRecordCost + 2 * frames.size_bytes());
     graph_.stacks.push_back(entry->first);
+  }
+  return entry->second;
+}
+
+uint32_t SnapshotBuilder::intern(Graph::Layout layout) {
+  const auto [entry, is_new] = layouts_.try_emplace(std::move(layout), graph_.layouts.size());
+  if (is_new) {
+    charge(kRecordCost + 2 * entry->first.bottoms.size() * sizeof(uint64_t));
+    graph_.layouts.push_back(entry->first);
   }
   return entry->second;
 }
@@ -140,6 +170,11 @@ void SnapshotBuilder::add_globals() {
 
 Snapshot SnapshotBuilder::finish() && {
   add_globals();
+  std::set<uint32_t> classes;
+  for (const v1::SnapshotInfo::Type& type : snapshot_.info.types()) {
+    if (type.is_malloc()) classes.insert(type.id());
+  }
+  for (Graph::Shape& shape : graph_.shapes) shape.is_malloc = shape.is_malloc || classes.contains(shape.type);
   graph_.first_edge.push_back(static_cast<uint32_t>(graph_.targets.size()));
   const size_t goroutines_end = graph_.objects() + graph_.goroutines.size();
   for (size_t edge = 0; edge < graph_.targets.size(); ++edge) {

@@ -31,7 +31,8 @@ class SnapshotBuilder {
 
   void objects(uint32_t type, uint64_t size, uint64_t count);
   void edge(const proto::snapshot::Edge& edge);
-  void site(uint64_t object, std::span<const uint64_t> frames);
+  void site(uint64_t object, std::span<const uint64_t> frames, double weight);
+  void layout(std::span<const uint64_t> frames, std::span<const uint64_t> bottoms);
   void goroutine(const proto::snapshot::Goroutine& goroutine);
   void root(proto::snapshot::Root kind);
 
@@ -40,6 +41,7 @@ class SnapshotBuilder {
   void add_globals();
   uint32_t intern(std::string_view text);
   uint32_t intern(std::span<const uint64_t> frames);
+  uint32_t intern(Graph::Layout layout);
 
   Snapshot snapshot_;
   Graph& graph_ = snapshot_.graph;
@@ -50,6 +52,7 @@ class SnapshotBuilder {
   std::map<std::pair<uint32_t, uint64_t>, uint32_t> shapes_;
   std::map<std::string, uint32_t, std::less<>> texts_;
   std::map<std::vector<uint64_t>, uint32_t> stacks_;
+  std::map<Graph::Layout, uint32_t> layouts_;
 };
 
 }  // namespace tern::analysis

@@ -15,6 +15,8 @@ class DebugInfo {
     std::string name;  // Down to the first that has a type of the standard library's or Tern's.
     std::string type;
     uint64_t element_bytes = 0;  // Of a Slice or a String.
+    bool is_raw = false;
+    std::string function{};  // Of a local, with the line that declares it.
   };
 
   // Null unless it is an ELF file with this build id and with debug information.
@@ -23,6 +25,10 @@ class DebugInfo {
 
   // `anchor` is the address of the type's gc::signature_of.
   virtual std::optional<Member> in_type(uint64_t anchor, uint64_t offset) const = 0;
+  // `name` is plain, with its namespaces.
+  virtual std::optional<Member> in_class(const std::string& name, uint64_t offset) const = 0;
+  // `offset` is from the stack pointer of a frame of `size` bytes, whose code stands at `address`.
+  virtual std::optional<Member> in_frame(uint64_t address, uint64_t size, uint64_t offset) const = 0;
   virtual std::optional<Member> in_global(uint64_t address) const = 0;
   // Without its namespace. Empty if the address is in none.
   virtual std::string global_name(uint64_t address) const = 0;

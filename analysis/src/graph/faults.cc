@@ -111,16 +111,16 @@ class Faults {
     finding.set_summary("Nothing points at " + show_count(lost.count, "malloc block") + ", which keep " +
                         show_bytes(lost.bytes) + '.');
     finding.set_root(std::string(kLostBlocksName));
-    std::map<std::string, uint64_t> samples;
+    SiteTally sites;
     for (const Graph::Site& site : graph_.sites) {
       if (!survey_.is_live(site.object) || branch_of(site.object).root_kind() != v1::ROOT_KIND_UNREACHED_MALLOC)
         continue;
-      ++samples[show_line(names_.line(graph_.stacks[site.stack]))];
+      sites.add(survey_, site);
     }
-    if (const auto most = std::ranges::max_element(samples, {}, [](const auto& site) { return site.second; });
-        most != samples.end()) {
-      finding.set_root("allocated by " + most->first);
-      finding.add_evidence(show_count(most->second, "sampled block") + ' ' + finding.root());
+    if (const std::string most = sites.largest(); !most.empty()) {
+      finding.set_site(most);
+      finding.set_root("allocated by " + most);
+      finding.add_evidence(show_count(sites.samples_of(most), "sampled block") + ' ' + finding.root());
     } else {
       finding.add_evidence("none of them was sampled; GODEBUG=memprofilerate=4096 would show where they are allocated");
     }
@@ -221,7 +221,7 @@ class Faults {
         if (bytes < kMinWastedBytes || !seen.insert(first).second) continue;
         v1::PathStep step;
         names_.describe_edge(holder, graph_.places[edge], step);
-        const uint64_t count = step.may_be_stale() ? objects_before_shared_ones(first) : 0;
+        const uint64_t count = step.edge() != kInClosure ? objects_before_shared_ones(first) : 0;
         if (count < kMinStaleObjects) continue;
         v1::Finding*& finding = known[{names_.root(holder).name, step.edge()}];
         if (finding == nullptr) {

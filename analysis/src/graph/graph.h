@@ -19,10 +19,19 @@ inline constexpr Node kNoNode = UINT32_MAX;
 
 struct Graph {
   static constexpr uint16_t kFarPlace = UINT16_MAX;  // Stands for every place from there on.
+  static constexpr uint32_t kNoLayout = UINT32_MAX;
 
   struct Shape {
     uint32_t type;
     uint64_t size;
+    bool is_malloc;
+  };
+  // Where a stack's frames start, as in snapshot::frame_of.
+  struct Layout {
+    uint32_t stack;
+    std::vector<uint64_t> bottoms;
+
+    auto operator<=>(const Layout&) const = default;
   };
   struct Goroutine {
     uint64_t id;
@@ -34,14 +43,17 @@ struct Graph {
     uint32_t stack;  // Indexes `stacks`.
     bool is_runtime;
     bool needs_peer;
+    uint32_t layout;  // Indexes `layouts`.
   };
   struct OtherRoot {
     proto::snapshot::Root kind;
     uint64_t address = 0;  // Of a global, from which its places count.
+    uint32_t layout = kNoLayout;
   };
   struct Site {
     Node object;
     uint32_t stack;
+    double weight;  // How many objects it stands for.
   };
   struct Window {
     Node source;
@@ -56,7 +68,7 @@ struct Graph {
   bool is_object(Node node) const { return node < objects(); }
   const Shape& shape(Node object) const { return shapes[shape_of[object]]; }
   uint64_t size(Node node) const { return is_object(node) ? shape(node).size : 0; }
-  bool is_malloc(Node node) const { return is_object(node) && shape(node).type == proto::snapshot::kMallocType; }
+  bool is_malloc(Node node) const { return is_object(node) && shape(node).is_malloc; }
   // Each is null for another kind of node.
   const Goroutine* goroutine(Node node) const {
     return node - objects() < goroutines.size() ? &goroutines[node - objects()] : nullptr;
@@ -64,6 +76,10 @@ struct Graph {
   const OtherRoot* other_root(Node node) const {
     const size_t first = objects() + goroutines.size();
     return node >= first ? &other_roots[node - first] : nullptr;
+  }
+  uint32_t layout_of(Node node) const {
+    if (is_object(node)) return kNoLayout;
+    return goroutine(node) != nullptr ? goroutine(node)->layout : other_root(node)->layout;
   }
 
   // Calls `visit` with each node of `queue`. Each is a chain of cache misses, so those of the next few are started
@@ -91,6 +107,8 @@ struct Graph {
   LargeArray<Node> targets;
   LargeArray<uint16_t> places;
   std::vector<bool> borrowed;
+  std::vector<bool> owning;  // By edge: a container's link to its node.
+  std::vector<Node> chains;  // The first nodes of hash tables.
 
   std::vector<Goroutine> goroutines;
   std::vector<OtherRoot> other_roots;
@@ -98,6 +116,7 @@ struct Graph {
   std::vector<Window> windows;
   std::vector<std::string> texts;
   std::vector<std::vector<uint64_t>> stacks;
+  std::vector<Layout> layouts;
 };
 
 }  // namespace tern::analysis

@@ -30,6 +30,14 @@ std::unique_ptr<DebugInfo> open_debug_info(const v1::SnapshotInfo::Module& modul
   return DebugInfo::open(module.path(), module.build_id());
 }
 
+std::optional<DebugInfo::Member> in_class(const DebugInfo& debug, const v1::SnapshotInfo::Type& type, uint64_t offset) {
+  constexpr uint64_t kSharedCounts = 16;  // With the vtable's pointer.
+  std::string name = plain_type(type.name());
+  if (!name.ends_with(support::kSharedSuffix)) return debug.in_class(name, offset);
+  name.resize(name.size() - support::kSharedSuffix.size());
+  return debug.in_class(name, offset - kSharedCounts);
+}
+
 }  // namespace
 
 void MemberNamer::add(records::ChunkKind kind, std::string_view bytes) {
@@ -45,15 +53,19 @@ void MemberNamer::finish(pid_t pid, const std::string& binary, const proto::Chun
     part.Clear();
   };
   bool any_in_types = false;
-  const auto note = [&](uint32_t type, uint64_t offset, const std::optional<DebugInfo::Member>& found) {
+  const auto note = [&](uint32_t type, uint64_t offset, const std::optional<DebugInfo::Member>& found,
+                        uint64_t code = 0) {
     if (!found) return;
-    any_in_types = any_in_types || type != 0;
+    any_in_types = any_in_types || type != 0 || code != 0 || info_.process().preloaded();
     v1::SnapshotInfo::Member& member = *part.add_members();
     member.set_type(type);
     member.set_offset(offset);
     member.set_name(records::fit_name(found->name));
     member.set_type_name(records::fit_name(found->type));
     member.set_element_bytes(found->element_bytes);
+    member.set_is_raw(found->is_raw);
+    member.set_code(code);
+    member.set_function(records::fit_name(found->function));
     if (part.members_size() == kEntriesPerChunk) flush();
   };
   for (const v1::SnapshotInfo::Module& module : info_.modules()) {
@@ -65,11 +77,17 @@ void MemberNamer::finish(pid_t pid, const std::string& binary, const proto::Chun
       const std::vector<bool>& places = places_[type.id()];
       for (uint64_t offset = 0; offset < places.size() * sizeof(uint64_t); offset += sizeof(uint64_t)) {
         if (places[offset / sizeof(uint64_t)])
-          note(type.id(), offset, debug->in_type(type.anchor() - module.bias(), offset));
+          note(type.id(), offset,
+               type.is_malloc() ? in_class(*debug, type, offset)
+                                : debug->in_type(type.anchor() - module.bias(), offset));
       }
     }
     for (auto word = globals_.lower_bound(module.start()); word != globals_.end() && *word < module.end(); ++word) {
       note(0, *word, debug->in_global(*word - module.bias()));
+    }
+    for (const auto& [code, size, offset] : locals_) {
+      if (code >= module.start() && code < module.end())
+        note(0, offset, debug->in_frame(code - module.bias(), size, offset), code);
     }
   }
   if (!any_in_types) {
@@ -86,23 +104,38 @@ void MemberNamer::objects(uint32_t type, uint64_t /*size*/, uint64_t count) {
   objects_ += count;
 }
 
-void MemberNamer::site(uint64_t /*object*/, std::span<const uint64_t> frames) {
+void MemberNamer::site(uint64_t /*object*/, std::span<const uint64_t> frames, double /*weight*/) {
   code_.insert(frames.begin(), frames.end());
+}
+
+void MemberNamer::layout(std::span<const uint64_t> frames, std::span<const uint64_t> bottoms) {
+  code_.insert(frames.begin(), frames.end());
+  if (!frames.empty()) frames_.assign(frames.begin(), frames.end());
+  bottoms_.assign(bottoms.begin(), bottoms.end());
 }
 
 void MemberNamer::goroutine(const records::Goroutine& goroutine) {
   current_ = nullptr;
   code_.insert(goroutine.spawn_site);
-  site(0, goroutine.frames);
+  layout(goroutine.frames, {});
+  frames_.resize(goroutine.frames.size());
 }
 
 void MemberNamer::root(records::Root kind) {
   current_ = nullptr;
+  bottoms_.clear();
   in_globals_ = kind == records::Root::globals;
 }
 
 void MemberNamer::edge(const records::Edge& edge) {
   if (in_globals_ && !edge.borrowed) globals_.insert(edge.place * sizeof(uint64_t));
+  if (!bottoms_.empty() && !edge.borrowed) {
+    const size_t frame = records::frame_of(bottoms_, edge.place);
+    if (frame + 1 < std::min(frames_.size(), bottoms_.size()) && edge.place >= bottoms_[frame]) {
+      locals_.insert({frames_[frame], (bottoms_[frame + 1] - bottoms_[frame]) * sizeof(uint64_t),
+                      (edge.place - bottoms_[frame]) * sizeof(uint64_t)});
+    }
+  }
   if (current_ == nullptr || edge.place >= Graph::kFarPlace) return;
   if (edge.place >= current_->size()) current_->resize(edge.place + 1);
   (*current_)[edge.place] = true;

@@ -20,29 +20,39 @@ constexpr size_t kMaxBranches = 50'000;
 constexpr size_t kMaxRemembered = 1 << 20;
 
 // The lower, the likelier a root is to own what it reaches: the program's globals, its main goroutine, its threads, the
-// other goroutines from the oldest on, and then the rest by kind.
+// other goroutines from the oldest on, its libraries' globals, the timers, and then the rest by kind.
 using Rank = std::pair<int, uint64_t>;
+constexpr int kLeftovers = 6;  // Where a pointer says little: the C library's globals, Tern's, and unmanaged memory.
+constexpr int kOrphans = 7;
 
 class PathTree {
  public:
   PathTree(Survey& survey, v1::HeapAnalysis& analysis) : survey_(survey), graph_(survey.graph), analysis_(analysis) {}
 
-  // The best roots claim all that they reach before the next ones start.
+  // The best roots claim all that they reach before the next ones start. Words that may be stale wait until every sure
+  // path has been taken, and those that the walk doubted until the very end.
   void grow() {
     survey_.branch_of.assign(graph_.nodes(), kNoBranch);
     std::map<Rank, std::vector<Node>> ranks;
     for (const auto& [rank, tops] : plant_roots()) ranks[rank].insert(ranks[rank].end(), tops.begin(), tops.end());
-    const auto prefetch = [&](Node target) {
-      fetch_early(&survey_.branch_of[target]);
-      fetch_early(graph_.shape_of.data() + std::min(target, graph_.objects()));
-    };
-    for (const auto& [rank, tops] : ranks) {
-      queue_.assign(tops.begin(), tops.end());
-      for (LargeArray<Node> level; !queue_.empty(); level.clear()) {
-        level.swap(queue_);
-        graph_.visit_all(level, prefetch, [&](Node source) { extend(source); });
+    std::vector<Words> unsure;
+    const auto claim = [&](int first, int last) {
+      for (const auto& [rank, tops] : ranks) {
+        if (rank.first < first || rank.first > last) continue;
+        queue_.assign(tops.begin(), tops.end());
+        spread();
+        if (!unsure_.empty()) unsure.push_back(std::exchange(unsure_, {}));
       }
-    }
+      for (const Words& words : std::exchange(unsure, {})) follow(words);
+    };
+    const auto follow_doubts = [&] {
+      while (!doubts_.empty()) follow(std::exchange(doubts_, {}));
+    };
+    claim(0, kLeftovers - 1);
+    claim(kLeftovers, kLeftovers);
+    follow_doubts();
+    claim(kOrphans, kOrphans);
+    follow_doubts();
     for (Node object = 0; object < graph_.objects(); ++object) {
       if (survey_.branch_of[object] == kNoBranch) continue;
       Branch& branch = branches_[survey_.branch_of[object]];
@@ -59,6 +69,8 @@ class PathTree {
   }
 
  private:
+  using Words = std::vector<std::pair<Node, uint32_t>>;  // Each a source and its edge.
+
   struct Branch {
     uint32_t parent;
     uint32_t type;
@@ -75,6 +87,7 @@ class PathTree {
     uint32_t type;
     uint16_t place;
     bool doubtful;
+    bool owning;
 
     bool operator==(const Turn&) const = default;
   };
@@ -100,7 +113,10 @@ class PathTree {
   }
 
   Rank rank_of(Node top, const Names::Root& root) const {
-    if (!root.is_programs) return {4, root.kind};
+    if (graph_.is_object(top)) return {kOrphans, root.kind};
+    if (root.kind == v1::ROOT_KIND_RUNTIME) return {5, 0};
+    if (!root.is_programs) return {kLeftovers, root.kind};
+    if (root.in_library) return {4, 0};
     const Graph::Goroutine* const goroutine = graph_.goroutine(top);
     if (goroutine != nullptr) return {graph_.texts[goroutine->name] == "main" ? 1 : 3, goroutine->id};
     return {root.kind == v1::ROOT_KIND_GLOBAL ? 0 : 2, 0};
@@ -127,23 +143,51 @@ class PathTree {
     return planted;
   }
 
+  void spread() {
+    const auto prefetch = [&](Node target) {
+      fetch_early(&survey_.branch_of[target]);
+      fetch_early(graph_.shape_of.data() + std::min(target, graph_.objects()));
+    };
+    for (LargeArray<Node> level; !queue_.empty(); level.clear()) {
+      level.swap(queue_);
+      graph_.visit_all(level, prefetch, [&](Node source) { extend(source); });
+    }
+  }
+
+  void follow(const Words& words) {
+    for (const auto& [source, edge] : words) cross(source, edge);
+    spread();
+  }
+
   void extend(Node source) {
-    const Graph::Goroutine* const goroutine = graph_.goroutine(source);
+    for (const uint32_t edge : graph_.edges(source)) {
+      if (graph_.borrowed[edge] || survey_.branch_of[graph_.targets[edge]] != kNoBranch) continue;
+      if (survey_.reach.doubtful[edge]) {
+        doubts_.emplace_back(source, edge);
+      } else if (!graph_.is_object(source) && !graph_.owning[edge] &&
+                 survey_.names.may_be_stale(source, graph_.places[edge])) {
+        unsure_.emplace_back(source, edge);
+      } else {
+        cross(source, edge);
+      }
+    }
+  }
+
+  void cross(Node source, uint32_t edge) {
+    const Node target = graph_.targets[edge];
+    if (survey_.branch_of[target] != kNoBranch) return;
     const bool is_anonymous =
         graph_.is_object(source) && survey_.names.types()[survey_.names.type_of(source)].is_anonymous;
-    uint32_t context = goroutine != nullptr ? goroutine->stack : source;
+    uint32_t context = graph_.goroutine(source) != nullptr ? graph_.layout_of(source) : source;
     if (graph_.is_object(source)) context = is_anonymous ? 0 : graph_.shape_of[source];
-    for (const uint32_t edge : graph_.edges(source)) {
-      const Node target = graph_.targets[edge];
-      if (graph_.borrowed[edge] || survey_.branch_of[target] != kNoBranch) continue;
-      const Turn turn{survey_.branch_of[source], context, survey_.names.type_of(target),
-                      is_anonymous ? uint16_t{0} : graph_.places[edge], survey_.reach.doubtful[edge]};
-      if (turns_.size() == kMaxRemembered) turns_.clear();
-      const auto [entry, is_new] = turns_.try_emplace(turn);
-      if (is_new) entry->second = take(turn, source);
-      survey_.branch_of[target] = entry->second;
-      queue_.push_back(target);
-    }
+    const Turn turn{survey_.branch_of[source],     context,
+                    survey_.names.type_of(target), is_anonymous ? uint16_t{0} : graph_.places[edge],
+                    survey_.reach.doubtful[edge],  graph_.owning[edge]};
+    if (turns_.size() == kMaxRemembered) turns_.clear();
+    const auto [entry, is_new] = turns_.try_emplace(turn);
+    if (is_new) entry->second = take(turn, source);
+    survey_.branch_of[target] = entry->second;
+    queue_.push_back(target);
   }
 
   support::Storage storage_at(uint32_t branch) const {
@@ -154,8 +198,9 @@ class PathTree {
   uint32_t take(const Turn& turn, Node source) {
     const Names::Type& type = survey_.names.types()[turn.type];
     const bool is_node = type.storage == support::Storage::node;
-    const bool may_recur = !type.is_anonymous || is_node || branches_[turn.from].depth >= kDeepArrays ||
-                           (type.name == kMallocName && graph_.is_malloc(source));
+    const bool may_recur =
+        !type.is_anonymous || is_node || branches_[turn.from].depth >= kDeepArrays ||
+        (type.name == kMallocName && graph_.is_object(source) && survey_.names.type_of(source) == turn.type);
     uint32_t above = turn.from;
     for (; branches_[above].depth != 0; above = branches_[above].parent) {
       if (!may_recur || branches_[above].type != turn.type) continue;
@@ -169,7 +214,7 @@ class PathTree {
       return child(above, turn.type, step);
     }
     survey_.names.describe_edge(source, turn.place, step);
-    if (turn.doubtful) step.set_may_be_stale(true);
+    if (turn.doubtful || turn.owning) step.set_may_be_stale(turn.doubtful);
     return is_node ? child_of_container(turn.from, turn.type, step) : child(turn.from, turn.type, step);
   }
 
@@ -197,6 +242,8 @@ class PathTree {
   v1::HeapAnalysis& analysis_;
   std::vector<Branch> branches_;
   LargeArray<Node> queue_;
+  Words unsure_;
+  Words doubts_;
   std::map<std::tuple<uint32_t, uint32_t, std::string, bool>, uint32_t> children_;
   std::unordered_map<Turn, uint32_t, HashTurn> turns_;
 };

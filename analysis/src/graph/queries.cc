@@ -30,16 +30,44 @@ bool is_root(const v1::HeapAnalysis& analysis, int branch) {
   return analysis.branches(branch).parent() == static_cast<uint32_t>(branch);
 }
 
-const v1::HeapReport::Type& find_type(const v1::HeapReport& report, const std::string& text) {
+bool is_part(const std::string& type) { return type.starts_with(kMallocFrom); }
+
+// The report splits them by site, and their branches are whole.
+v1::HeapReport::Type all_malloc_blocks(const v1::HeapAnalysis& analysis) {
+  v1::HeapReport::Type all;
+  all.set_name(std::string(kMallocName));
+  for (int i = 0; i < analysis.branches_size(); ++i) {
+    const v1::PathStep& step = analysis.branches(i).step();
+    if (is_root(analysis, i) || step.type() != kMallocName) continue;
+    all.set_count(all.count() + step.count());
+    all.set_bytes(all.bytes() + step.bytes());
+    all.set_retained_bytes(all.retained_bytes() + step.retained_bytes());
+  }
+  uint64_t most = 0;
+  for (const v1::HeapReport::Type& type : analysis.heap().types()) {
+    if (!is_part(type.name()) || type.bytes() <= most) continue;
+    most = type.bytes();
+    all.set_site(type.site());
+  }
+  return all;
+}
+
+v1::HeapReport::Type find_type(const v1::HeapAnalysis& analysis, const std::string& text) {
+  const v1::HeapReport& report = analysis.heap();
   const std::string wanted(support::trim(text));
+  if (support::lower_case(wanted) == "malloc" || support::lower_case(wanted) == kMallocName) {
+    if (v1::HeapReport::Type all = all_malloc_blocks(analysis); all.count() != 0) return all;
+  }
   const auto contains = [&](const std::string& name) {
     return support::lower_case(name).find(support::lower_case(wanted)) != std::string::npos;
   };
   const std::function<bool(const std::string&)> tests[] = {
       [&](const std::string& name) { return name == wanted; },
-      [&](const std::string& name) { return name.ends_with("::" + wanted); },
+      [&](const std::string& name) { return name.ends_with("::" + wanted) && !is_part(name); },
+      [&](const std::string& name) { return is_part(name) && name.substr(kMallocFrom.size()) == wanted; },
       // A container's nodes have the name of its elements in their own.
-      [&](const std::string& name) { return contains(name) && support::container_of(name).empty(); }, contains};
+      [&](const std::string& name) { return contains(name) && support::container_of(name).empty() && !is_part(name); },
+      contains};
   for (const auto& matches : tests) {
     std::vector<const v1::HeapReport::Type*> found;
     for (const v1::HeapReport::Type& type : report.types()) {
@@ -55,6 +83,12 @@ const v1::HeapReport::Type& find_type(const v1::HeapReport& report, const std::s
   throw support::Error("no live object has a type like \"" + wanted + "\"; `tern heap` lists the types");
 }
 
+bool starts_on_stack(const v1::HeapAnalysis& analysis, int branch) {
+  const Branch& found = analysis.branches(branch);
+  return (found.root_kind() == v1::ROOT_KIND_GOROUTINE || found.root_kind() == v1::ROOT_KIND_THREAD) &&
+         !is_root(analysis, branch) && is_root(analysis, static_cast<int>(found.parent()));
+}
+
 // Finds the branches of one analysis in another.
 class Counterparts {
  public:
@@ -63,13 +97,22 @@ class Counterparts {
       return std::tuple(parent, branch.step().edge(), branch.step().type(), branch.step().may_be_stale());
     };
     std::map<std::tuple<int, std::string, std::string, bool>, int> known;
+    // A word on a stack goes by the line that its frame has reached, which moves on. By root and type, the largest.
+    std::map<std::pair<int, std::string>, int> on_stacks;
     for (int i = 0; i < in.branches_size(); ++i) {
+      if (starts_on_stack(in, i)) {
+        int& largest = on_stacks.try_emplace({in.branches(i).parent(), in.branches(i).step().type()}, i).first->second;
+        if (in.branches(i).step().bytes() > in.branches(largest).step().bytes()) largest = i;
+      }
       known[key(is_root(in, i) ? kAbove : static_cast<int>(in.branches(i).parent()), in.branches(i))] = i;
     }
     for (int i = 0; i < from.branches_size(); ++i) {
       const auto found =
           known.find(key(is_root(from, i) ? kAbove : indexes_[from.branches(i).parent()], from.branches(i)));
       indexes_.push_back(found != known.end() ? found->second : kMissing);
+      if (found != known.end() || !starts_on_stack(from, i)) continue;
+      const auto moved = on_stacks.find({indexes_[from.branches(i).parent()], from.branches(i).step().type()});
+      if (moved != on_stacks.end()) indexes_.back() = moved->second;
     }
   }
 
@@ -124,6 +167,10 @@ struct Holder {
 // Debug information gives the type of any member. Without it, a standard container's nodes still give theirs.
 Holder holder_at(const v1::HeapPath& path, int index) {
   const v1::PathStep& step = path.steps(index);
+  if (const size_t local = step.edge().find(kLocal); index == 0 && local != std::string::npos) {
+    const std::string function = step.edge().substr(0, local).substr(std::min(local, std::string_view("in ").size()));
+    return {step.edge().substr(local + kLocal.size()) + ", a local of " + function, step.edge_type()};
+  }
   return {(index == 0 ? path.root() : path.steps(index - 1).type()) + show_edge(step),
           step.edge_type().empty() ? std::string(support::container_of(step.type())) : step.edge_type()};
 }
@@ -146,18 +193,31 @@ std::optional<Holder> last_container_on(const v1::HeapPath& path) {
   return std::nullopt;
 }
 
+// The last member or local that has a name, and is no mere link between the objects.
+std::optional<Holder> last_member_on(const v1::HeapPath& path) {
+  for (int i = path.steps_size() - 1; i >= 0; --i) {
+    const v1::PathStep& step = path.steps(i);
+    if (step.edge().starts_with('.') || step.edge().find(kLocal) != std::string::npos) return holder_at(path, i);
+  }
+  return std::nullopt;
+}
+
 v1::Finding describe_growth(const v1::HeapPath& path, const std::vector<uint64_t>& counts, int64_t grown,
                             int64_t span) {
   v1::Finding finding;
   const v1::PathStep& step = *path.steps().rbegin();
   const std::optional<Holder> map = global_map_on(path);
-  const std::optional<Holder> holder = map ? map : last_container_on(path);
+  const std::optional<Holder> container = map ? map : last_container_on(path);
+  const std::optional<Holder> holder = container ? container : last_member_on(path);
+  const std::string what =
+      step.type() == kMallocName && !step.site().empty() ? "Memory from " + step.site() : step.type();
   const std::string rate = support::show_bytes(grown) + " in " + support::show_time(span);
   finding.set_kind(map ? v1::Finding::GROWING_GLOBAL_MAP : v1::Finding::GROWING_TYPE);
   finding.set_severity(v1::Finding::WARNING);
   finding.set_bytes(std::max(step.retained_bytes(), step.bytes()));
   finding.set_type(step.type());
   finding.set_root(path.root());
+  finding.set_site(step.site());
   if (holder) finding.set_member(holder->member);
   if (map) {
     finding.set_summary("The global map " + finding.member() + " only grows: " + rate + ", of " + step.type() + '.');
@@ -165,8 +225,12 @@ v1::Finding describe_growth(const v1::HeapPath& path, const std::vector<uint64_t
         "Erase its entries when they are done with, or bound it with an expiry or a size. A cache that is still "
         "filling looks the same.");
   } else {
-    finding.set_summary(step.type() + " keeps growing" + (holder ? " in a " + holder->type : "") + ", held by " +
-                        path.root() + ": " + rate + '.');
+    finding.set_summary(
+        what + " keeps growing" +
+        (holder && holder->type.find('<') != std::string::npos ? " in a " + holder->type : "") + ", held by " +
+        (holder && path.root_kind() != v1::ROOT_KIND_GLOBAL && !holder->member.starts_with(path.root()) ? holder->member
+                                                                                                        : path.root()) +
+        ": " + rate + '.');
     finding.set_next_step(
         "Find what should let them go; `tern why` shows the paths. A service that is still warming up looks the "
         "same.");
@@ -207,7 +271,7 @@ void add_growth(const std::vector<const v1::HeapAnalysis*>& analyses, std::vecto
   std::vector<int> origin(grown.size(), -1);
   for (int i = 0; i < last.branches_size(); ++i) {
     origin[i] = origin[last.branches(i).parent()];
-    if (grown[i] < kMinGrowth) continue;
+    if (grown[i] < kMinGrowth || is_part(last.branches(i).step().type())) continue;
     if (origin[i] < 0) origin[i] = i;
     int& best = chosen.try_emplace(origin[i], i).first->second;
     if (is_anonymous_type(last.branches(best).step().type()) && !is_anonymous_type(last.branches(i).step().type()))
@@ -255,7 +319,7 @@ v1::WhyReport why(const v1::HeapAnalysis& analysis, const std::string& type, siz
   v1::WhyReport report;
   *report.mutable_process() = analysis.heap().process();
   *report.mutable_notes() = analysis.heap().notes();
-  *report.mutable_type() = find_type(analysis.heap(), type);
+  *report.mutable_type() = find_type(analysis, type);
   std::vector<int> branches;
   for (int i = 0; i < analysis.branches_size(); ++i) {
     if (!is_root(analysis, i) && analysis.branches(i).step().type() == report.type().name()) branches.push_back(i);
@@ -266,6 +330,11 @@ v1::WhyReport why(const v1::HeapAnalysis& analysis, const std::string& type, siz
   });
   for (const int branch : branches | std::views::take(std::min(max_paths, branches.size())))
     *report.add_paths() = path_to(analysis, branch);
+  // A path with no sample of its own still ends at a line, if the type's objects have one.
+  for (v1::HeapPath& path : *report.mutable_paths()) {
+    v1::PathStep& last = *path.mutable_steps()->rbegin();
+    if (last.site().empty() && !is_anonymous_type(last.type())) last.set_site(report.type().site());
+  }
   report.set_omitted_paths(branches.size() - report.paths_size());
   return report;
 }

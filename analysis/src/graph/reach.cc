@@ -15,6 +15,7 @@ class Tracer {
   }
 
   Reach run() && {
+    doubt_words_into_containers();
     for (Node root = graph_.objects(); root < graph_.nodes(); ++root) add_top(root, false);
     follow_doubts(false);
     find_orphans();
@@ -23,6 +24,29 @@ class Tracer {
   }
 
  private:
+  // A container's nodes lead to each other, so one leftover pointer to any of them would seem to hold them all.
+  void doubt_words_into_containers() {
+    std::vector<bool> owned(graph_.nodes());
+    for (Node node : graph_.chains) {
+      while (!owned[node]) {
+        owned[node] = true;
+        const uint32_t link = graph_.first_edge[node];
+        if (graph_.edges(node).empty() || graph_.places[link] != 0 || graph_.borrowed[link]) break;
+        const Node next = graph_.targets[link];
+        if (graph_.shape_of[next] != graph_.shape_of[node]) break;
+        graph_.owning[link] = true;
+        node = next;
+      }
+    }
+    for (size_t edge = 0; edge < graph_.targets.size(); ++edge) {
+      if (graph_.owning[edge]) owned[graph_.targets[edge]] = true;
+    }
+    for (size_t edge = 0; edge < graph_.targets.size(); ++edge) {
+      const Node target = graph_.targets[edge];
+      if (owned[target] && !graph_.owning[edge] && graph_.is_malloc(target)) graph_.borrowed[edge] = true;
+    }
+  }
+
   // Visits the edges of `start`, and of each target for which `enter(edge, target)` is true.
   template <typename Enter>
   void flood(Node start, Enter enter) {

@@ -103,7 +103,7 @@ void run_heap(const Arguments& arguments) {
                  "rrr",
                  [](const auto& type) {
                    return Row{show_bytes(type.retained_bytes()), show_bytes(type.bytes()), std::to_string(type.count()),
-                              cut(type.name()), cut(type.site())};
+                              cut(type.name()), type.name().ends_with(type.site()) ? "" : cut(type.site())};
                  }) +
            table(report.roots(), arguments.rows_or(10), {"RETAINED", "OBJECTS", "ROOT"}, "rr", [](const auto& root) {
              return Row{show_bytes(root.retained_bytes()), std::to_string(root.retained_objects()), cut(root.name())};
@@ -144,6 +144,7 @@ std::string show_steps(const v1::HeapPath& path) {
     text += safe_line("  " + edge + (edge.empty() ? "-> " : " -> ") + cut(step.type()) + " x" +
                       std::to_string(step.count()) + (step.recursive() ? ", linked to each other" : ""));
   }
+  if (!last.site().empty() && !last.type().ends_with(last.site())) text += safe_line("  allocated by " + last.site());
   return text;
 }
 
@@ -153,7 +154,7 @@ void run_why(const Arguments& arguments) {
     const v1::HeapReport::Type& type = report.type();
     std::string text = safe_line(type.name() + ": " + show_count(type.count(), "object") + ", " +
                                  show_bytes(type.bytes()) + ", retaining " + show_bytes(type.retained_bytes()));
-    if (!type.site().empty()) text += safe_line("mostly allocated by " + type.site());
+    if (!type.name().ends_with(type.site())) text += safe_line("mostly allocated by " + type.site());
     for (const v1::HeapPath& path : report.paths()) text += show_steps(path);
     return text + (report.omitted_paths() != 0 ? "\n" : "") + omitted(report.omitted_paths());
   });
@@ -259,13 +260,14 @@ Verb why_verb() {
       .summary = "Show the paths from the roots that keep a type alive",
       .details =
           R"(Each object counts on one path: a shortest one, from a global if possible, else from main, a thread or
-the oldest goroutine.
+the oldest goroutine. A word that may be stale counts only for what no sure path reaches.
 
 Examples:
   tern why $(pidof leaks) Session
   tern why heap.snapshot malloc)",
       .options = {{"SOURCE", "", kGraphHelp, &arguments->source},
-                  {"TYPE", "", "A type as `tern heap` shows it, or a part of its name", &arguments->type},
+                  {"TYPE", "", "A type as `tern heap` shows it, or a part of its name, such as a site",
+                   &arguments->type},
                   rows_option(*arguments, "The most paths"),
                   json_option(*arguments)},
       .run = [arguments] { run_why(*arguments); },

@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <set>
@@ -15,8 +16,8 @@ namespace tern::analysis {
 
 class DebugInfo;
 
-// Notes which words of each type and global have edges in an agent's chunks, and then names them from the program's
-// debug information. Its methods throw support::Error.
+// Notes which words of each type, global and frame have edges in an agent's chunks, and then names them from the
+// program's debug information. Its methods throw support::Error.
 class MemberNamer {
  public:
   void add(proto::snapshot::ChunkKind kind, std::string_view bytes);
@@ -31,7 +32,8 @@ class MemberNamer {
   friend class proto::snapshot::Decoder;
 
   void objects(uint32_t type, uint64_t size, uint64_t count);
-  void site(uint64_t object, std::span<const uint64_t> frames);
+  void site(uint64_t object, std::span<const uint64_t> frames, double weight);
+  void layout(std::span<const uint64_t> frames, std::span<const uint64_t> bottoms);
   void goroutine(const proto::snapshot::Goroutine& goroutine);
   void root(proto::snapshot::Root kind);
   void edge(const proto::snapshot::Edge& edge);
@@ -48,6 +50,10 @@ class MemberNamer {
   bool in_globals_ = false;
   std::set<uint64_t> globals_;
   std::set<uint64_t> code_;
+  // Of the stack that the edges are of.
+  std::vector<uint64_t> frames_;
+  std::vector<uint64_t> bottoms_;
+  std::set<std::array<uint64_t, 3>> locals_;  // The frame's code and size, and the word's offset in it.
 };
 
 }  // namespace tern::analysis

@@ -20,13 +20,14 @@ namespace tern::proto::snapshot {
 enum class ChunkKind : uint32_t { end, objects, roots, info };
 inline constexpr size_t kMaxChunkBytes = size_t{1} << 20;
 
-enum class Tag : uint8_t { objects, shape, edge, goroutine, root, site };
+enum class Tag : uint8_t { objects, shape, edge, goroutine, root, site, sample, layout };
 inline constexpr int kTagBits = 3;
 inline constexpr uint64_t kMaxRun = 15;
 inline constexpr size_t kMaxFrames = 128;
 inline constexpr size_t kMaxText = 64;
 
 inline constexpr uint32_t kMallocType = 0;
+inline constexpr double kCountsPerWeight = 16;
 
 // For an info chunk, which must stay under kMaxChunkBytes with a few hundred names in it.
 inline std::string fit_name(std::string_view name) { return support::valid_utf8(name.substr(0, 2000)); }
@@ -34,13 +35,18 @@ inline std::string fit_name(std::string_view name) { return support::valid_utf8(
 enum class Root : uint8_t { globals, thread, unmanaged, runtime };
 
 struct Edge {
-  uint64_t place;  // A word's index in an object or among the globals, or a frame's in a goroutine.
+  uint64_t place;  // A word's index in an object or among the globals, or as a stack's layout says.
   uint64_t target;
   bool borrowed;  // It keeps nothing alive, or is unlikely to be a pointer.
   // If the next word could be a small length in the target: its number of bits, and kInterior. Else zero.
+  // To a malloc block it can be one of the other two instead.
   uint8_t window = 0;
 
   static constexpr uint8_t kInterior = 0x80;
+  // The target is a container's node and points back, so the word is no leftover.
+  static constexpr uint8_t kOwns = 0x40;
+  // Likewise, and the target is the first of a chain of nodes that are linked by their first words.
+  static constexpr uint8_t kOwnsChain = 0x41;
 };
 
 struct Goroutine {
@@ -54,6 +60,13 @@ struct Goroutine {
   std::string_view name;
   std::span<const uint64_t> frames;
 };
+
+// The index of the frame that has the place. Without `bottoms`, as in version 1, that is the place itself.
+inline size_t frame_of(std::span<const uint64_t> bottoms, uint64_t place) {
+  if (bottoms.empty()) return place;
+  const auto above = std::ranges::find_if(bottoms.subspan(1), [&](uint64_t bottom) { return bottom > place; });
+  return above - bottoms.subspan(1).begin();
+}
 
 // Calls `sink(kind, bytes)` with each chunk.
 template <typename Sink>
@@ -83,8 +96,9 @@ class Encoder {
   }
 
   // These come after all objects, and goroutines before the other roots.
-  void site(uint64_t object, std::span<const uint64_t> frames) {
-    begin_root(Tag::site, object);
+  void site(uint64_t object, std::span<const uint64_t> frames, double weight) {
+    begin_root(Tag::sample, object);
+    put(static_cast<uint64_t>(weight * kCountsPerWeight));
     put(frames);
   }
   void goroutine(const Goroutine& goroutine) {
@@ -96,6 +110,13 @@ class Encoder {
     put(goroutine.frames);
   }
   void root(Root kind) { begin_root(Tag::root, static_cast<uint64_t>(kind)); }
+  // Of the last goroutine or thread, before its edges: the place at which each frame starts. Empty `frames` stand for
+  // the goroutine's own.
+  void layout(std::span<const uint64_t> frames, std::span<const uint64_t> bottoms) {
+    begin_root(Tag::layout, 0);
+    put(frames);
+    put(bottoms);
+  }
 
   void finish() {
     end_run();
@@ -104,7 +125,7 @@ class Encoder {
 
  private:
   static constexpr size_t kChunkBytes = size_t{60} << 10;
-  static constexpr size_t kMaxRecordBytes = 2048;
+  static constexpr size_t kMaxRecordBytes = 4096;
 
   void flush() {
     if (used_ != 0) sink_(kind_, std::string_view(buffer_.data(), used_));
@@ -161,7 +182,8 @@ class Encoder {
   throw support::Error("the snapshot is corrupt: " + what);
 }
 
-// Calls a visitor's objects(type, size, count), edge(edge), site(object, frames), goroutine(goroutine) and root(kind).
+// Calls a visitor's objects(type, size, count), edge(edge), site(object, frames, weight), goroutine(goroutine),
+// root(kind) and layout(frames, bottoms). A weight is zero in version 1, which has none.
 class Decoder {
  public:
   // Throws Error.
@@ -191,18 +213,24 @@ class Decoder {
           type_ = static_cast<uint32_t>(argument);
           break;
         case Tag::site:
-          visitor.site(argument, frames());
+        case Tag::sample: {
+          const double weight = tag == Tag::sample ? static_cast<double>(number()) / kCountsPerWeight : 0;
+          visitor.site(argument, list(frames_), weight);
           break;
+        }
+        case Tag::layout: {
+          const std::span frames = list(frames_);
+          visitor.layout(frames, list(bottoms_));
+          break;
+        }
         case Tag::goroutine:
           visitor.goroutine(Goroutine{number(), number(), number(), number(), (argument & 2) != 0, (argument & 1) != 0,
-                                      text(), text(), frames()});
+                                      text(), text(), list(frames_)});
           break;
         case Tag::root:
           if (argument > static_cast<uint64_t>(Root::runtime)) throw_corrupt("a root is of no known kind");
           visitor.root(static_cast<Root>(argument));
           break;
-        default:
-          throw_corrupt("a record is of no known kind");
       }
     }
   }
@@ -231,11 +259,11 @@ class Decoder {
     return result;
   }
 
-  std::span<const uint64_t> frames() {
+  std::span<const uint64_t> list(std::span<uint64_t> room) {
     const uint64_t count = number();
-    if (count > frames_.size()) throw_corrupt("a stack is too deep");
-    for (uint64_t& frame : std::span(frames_).first(count)) frame = number();
-    return std::span(frames_).first(count);
+    if (count > room.size()) throw_corrupt("a stack is too deep");
+    for (uint64_t& frame : room.first(count)) frame = number();
+    return room.first(count);
   }
 
   // Valid during decode().
@@ -248,6 +276,7 @@ class Decoder {
   uint64_t place_ = 0;
   uint64_t target_ = 0;
   std::array<uint64_t, kMaxFrames> frames_{};
+  std::array<uint64_t, kMaxFrames> bottoms_{};
 };
 
 }  // namespace tern::proto::snapshot

@@ -7,6 +7,8 @@
 
 namespace tern::support {
 
+// Ends the name of an object that shares its block with a std::shared_ptr's counts.
+inline constexpr std::string_view kSharedSuffix = " (make_shared)";
 inline constexpr std::string_view kPoolName = "tern::Pool";
 
 // Without the namespaces and template arguments that nobody writes.
