@@ -23,6 +23,7 @@ add_library(tern_analysis STATIC
   src/judge/trend.cc
   src/ledger_rows.cc
   src/postmortem.cc
+  src/profile_top.cc
   src/sites.cc
   src/spelling.cc
   src/whatif.cc

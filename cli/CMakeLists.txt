@@ -16,6 +16,7 @@ add_executable(tern
   src/verbs/profile.cc
   src/verbs/ps.cc
   src/verbs/rss.cc
+  src/verbs/run.cc
   src/verbs/serve.cc
   src/verbs/set.cc
   src/verbs/stats.cc
@@ -25,6 +26,9 @@ add_executable(tern
 target_include_directories(tern PRIVATE src)
 target_link_libraries(tern PRIVATE tern_client tern_dashboards CLI11::CLI11 PkgConfig::ncursesw)
 target_link_options(tern PRIVATE ${tern_export_presence})
+include(GNUInstallDirs)
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE to_libraries)
+set_property(SOURCE src/verbs/run.cc PROPERTY COMPILE_DEFINITIONS TERN_LIBRARIES="${to_libraries}")
 # Optimising the flag parser would take longer than compiling any other file, and gain nothing.
 set_source_files_properties(src/main.cc PROPERTIES
   COMPILE_OPTIONS "-O0;-U_FORTIFY_SOURCE"

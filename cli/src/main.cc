@@ -49,8 +49,9 @@ CLI::Option* add(CLI::App& app, const Option& option, std::vector<std::string>* 
 }
 
 int run(int argc, char** argv) {
-  std::vector<Verb> verbs{ps_verb(),  top_verb(),   stats_verb(),  gctrace_verb(), profile_verb(), gc_verb(),
-                          set_verb(), serve_verb(), doctor_verb(), rss_verb(),     whatif_verb(),  postmortem_verb()};
+  std::vector<Verb> verbs{ps_verb(),     top_verb(),        stats_verb(), gctrace_verb(), profile_verb(),
+                          gc_verb(),     set_verb(),        serve_verb(), doctor_verb(),  rss_verb(),
+                          whatif_verb(), postmortem_verb(), run_verb()};
   for (Verb& verb : heap_verbs()) verbs.push_back(std::move(verb));
 
   CLI::App app("Watches, profiles and tunes services that run on Tern.", "tern");
@@ -78,6 +79,20 @@ int run(int argc, char** argv) {
     return kBadUsage;
   }
 
+  // CLI11 would take a command's flags for its own, and split "[a,b]" in two. It sees only that there is one.
+  const auto named = words.size() > 1 ? std::ranges::find(verbs, std::string(words[1]), &Verb::name) : verbs.end();
+  std::vector<std::string> passed_on;
+  if (named != verbs.end() && named->command != nullptr) {
+    const auto end = std::find_if(words.begin() + 2, words.end(),
+                                  [](std::string_view word) { return word == "--" || !word.starts_with('-'); });
+    passed_on.assign(end != words.end() && std::string_view(*end) == "--" ? end + 1 : end, words.end());
+    words.erase(end, words.end());
+    if (!passed_on.empty()) words.push_back("COMMAND");
+  } else {
+    setenv("GRPC_VERBOSITY", "NONE",
+           /*replace=*/0);  // gRPC would log every failed attempt; the verbs explain them once.
+  }
+
   try {
     app.parse(static_cast<int>(words.size()), words.data());
   } catch (const CLI::ParseError& error) {
@@ -89,6 +104,7 @@ int run(int argc, char** argv) {
   }
   for (const Verb& verb : verbs) {
     if (!app.got_subcommand(verb.name)) continue;
+    if (verb.command != nullptr) *verb.command = passed_on;
     verb.run();
     return 0;
   }
@@ -100,7 +116,6 @@ int run(int argc, char** argv) {
 }  // namespace tern::cli
 
 int main(int argc, char** argv) {
-  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);  // gRPC would log every failed attempt; the verbs explain them once.
   try {
     return tern::cli::run(argc, argv);
   } catch (const tern::cli::Exit& exit) {

@@ -27,6 +27,8 @@ struct Verb {
   std::string details;  // Ends with examples.
   std::vector<Option> options;
   std::function<void()> run;  // Fails by throwing. Owns what `options` point to.
+  // If set, it gets the words after the verb's flags, or after "--", exactly as they are.
+  std::vector<std::string>* command = nullptr;
 };
 
 // Thrown by a verb that has said all that there is to say.
@@ -41,11 +43,15 @@ Verb postmortem_verb();
 Verb profile_verb();
 Verb ps_verb();
 Verb rss_verb();
+Verb run_verb();
 Verb serve_verb();
 Verb set_verb();
 Verb stats_verb();
 Verb top_verb();
 Verb whatif_verb();
+
+// What `tern postmortem RECORDING` prints.
+void print_postmortem(const std::string& recording);
 
 // In verbs/heap.cc: snapshot, heap, diff, why and goroutines.
 std::vector<Verb> heap_verbs();

@@ -1,5 +1,7 @@
 #include "tern/support/file.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -7,6 +9,7 @@
 #include <filesystem>
 
 #include "tern/support/error.h"
+#include "tern/support/secrets.h"
 
 namespace tern::support {
 namespace {
@@ -43,10 +46,29 @@ void check_writable(const std::string& path) {
 }
 
 void write_file(const std::string& path, std::string_view contents) {
-  std::FILE* const file = std::fopen(path.c_str(), "we");
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::file_status status = fs::status(path, error);
+  const bool exists = fs::exists(status);
+  if (exists && access(path.c_str(), W_OK) != 0) fail(errno, path);
+  // Through a link, such as /dev/stdout, the file may be one that another process has open.
+  const bool in_place = (exists && !fs::is_regular_file(status)) || fs::is_symlink(path, error);
+  const std::string partial = fs::path(path).replace_filename(".tern-" + random_id());
+  std::FILE* file = in_place ? nullptr : std::fopen(partial.c_str(), "wxe");
+  // A file may be writable where its directory is not.
+  const bool replaces = file != nullptr;
+  if (!replaces && (in_place || exists)) file = std::fopen(path.c_str(), "we");
   if (file == nullptr) fail(errno, path);
+  if (replaces && exists) fchmod(fileno(file), static_cast<mode_t>(status.permissions()));
   const bool written = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
-  if (std::fclose(file) != 0 || !written) fail(errno, path);
+  if (std::fclose(file) == 0 && written && (!replaces || std::rename(partial.c_str(), path.c_str()) == 0)) return;
+  const int cause = errno;
+  if (replaces) {
+    fs::remove(partial, error);
+  } else {
+    fs::resize_file(path, 0, error);
+  }
+  fail(cause, path);
 }
 
 }  // namespace tern::support

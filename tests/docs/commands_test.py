@@ -44,6 +44,8 @@ def options_of(verb):
 
 def harmless(arguments, directory):
     """The same call, but with each target, address and absolute path replaced by one of this test's own."""
+    if arguments[0] == "run":
+        return [*arguments[: arguments.index("--") + 1], "true"]
     options = options_of(arguments[0]) or {}
     own = {"--listen": "127.0.0.1:0", "--discover": "no-process-has-this-name"}
     result = arguments[:1]
@@ -90,7 +92,7 @@ class Commands(unittest.TestCase):
     def test_verbs_and_options_in_prose_exist(self):
         for page in PAGES:
             for span in inlines(page, "code_inline"):
-                if call := re.match(r"tern (?!help)([a-z]+)(.*)", span.content):
+                if call := re.match(r"tern (?!help)([a-z]+)(.*)", span.content.partition(" -- ")[0]):
                     with self.subTest(f"{page.name}: {span.content}"):
                         self.assertIsNotNone(options_of(call[1]))
                         self.assertLessEqual(set(re.findall(r"(?<=[ \[])--?[a-z-]+", call[2])), set(options_of(call[1])))

@@ -1,3 +1,4 @@
+#include <absl/strings/escaping.h>
 #include <google/protobuf/io/gzip_stream.h>
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
@@ -52,6 +53,7 @@ class Builder {
     out.set_memory_limit(mapping.segment.end);
     out.set_file_offset(mapping.segment.file_offset);
     out.set_filename(string(mapping.file->path));
+    out.set_build_id(string(absl::BytesToHexString(mapping.file->build_id)));
     out.set_has_functions(true);
     out.set_has_filenames(true);
     out.set_has_line_numbers(true);
@@ -109,8 +111,8 @@ class Builder {
     if (!is_new) return entry->second;
     pprof::Function& out = *out_.add_function();
     out.set_id(entry->second);
-    out.set_name(key.first);
-    // The tool shortens a name that is given twice, and leaves others alone.
+    out.set_name(string(support::plain_name(frame.name)));
+    // The tool would shorten a name that is given twice.
     if (frame.symbol.starts_with("_Z")) out.set_system_name(key.first);
     out.set_filename(key.second);
     return entry->second;

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "accounting/site_tracker.h"
 #include "malloc_link.h"
 #include "profile/go_trace.h"
 #include "profile/profile.h"
@@ -281,9 +282,12 @@ ProfileFile run_profiler(const ProfileOrder& order, const Rest& rest) {
 
   const auto scratch = std::make_unique<ScratchTable>();
   if (kind == ProfileKind::goroutine && debug >= 2) return {to_dump(list_goroutines(*scratch))};
-  const Profile profile = kind == ProfileKind::cpu ? cpu_profile(*scratch, rest)
-                          : timed                  ? change_over_time(kind, *scratch, rest)
-                                                   : snapshot(kind, *scratch);
+  Profile profile = kind == ProfileKind::cpu ? cpu_profile(*scratch, rest)
+                    : timed                  ? change_over_time(kind, *scratch, rest)
+                                             : snapshot(kind, *scratch);
+  // The text has whole samples of one rate, and at the usual one a finely sampled site would round to none.
+  const bool is_heap = kind == ProfileKind::heap || kind == ProfileKind::allocs;
+  if (debug != 0 && is_heap && profile.period == heap::kDefaultSampleRate) profile.period = kFinestSampleRate;
   return {debug != 0 ? to_text(profile) : to_pprof(profile), profile.notes};
 }
 

@@ -87,6 +87,12 @@ void run(const Arguments& arguments) {
 
 }  // namespace
 
+void print_postmortem(const std::string& recording) {
+  Arguments arguments;
+  arguments.source = recording;
+  run(arguments);
+}
+
 Verb postmortem_verb() {
   auto arguments = std::make_shared<Arguments>();
   return {

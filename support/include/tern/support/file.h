@@ -38,6 +38,8 @@ std::optional<std::string> read_up_to(const Fd& file, size_t limit);
 
 // So that a long recording is not lost to a mistyped path. It changes nothing.
 void check_writable(const std::string& path);
+// A regular file appears only once it is whole, and a failure leaves what was there. A link, a device or a pipe is
+// written to in place.
 void write_file(const std::string& path, std::string_view contents);
 // The cause is errno's.
 [[noreturn]] void throw_unwritable(const std::string& path);
