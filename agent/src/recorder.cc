@@ -141,6 +141,11 @@ Recorder::Recorder(const std::string& path, const Sampler& sampler)
 
 Recorder::~Recorder() {
   try {
+    // A run too short for a regular census gets one now. A longer one's would only show its memory being freed.
+    if (base::now() - base::start_time() < kCensusInterval) {
+      census_cost_ = 0;
+      census_resident_ = 0;
+    }
     record();
   } catch (const std::bad_alloc&) {
     base::print("tern: the flight recorder had no memory for its last sample\n");

@@ -30,6 +30,12 @@ struct Model {
     std::vector<uint32_t> borrowed{};
     bool needs_peer = false;
     const char* name = "";
+    bool owns = false;  // Its edges are a container's links.
+  };
+  struct Sample {
+    uint32_t object;
+    uint64_t code;
+    double weight;
   };
 
   Chunks encode() const {
@@ -37,18 +43,21 @@ struct Model {
     records::Encoder out([&](records::ChunkKind kind, std::string_view bytes) { chunks.emplace_back(kind, bytes); });
     const auto add_edges = [&](const Node& node) {
       uint64_t place = 0;
-      for (const uint32_t target : node.edges) out.edge({place++, target, false});
+      for (const uint32_t target : node.edges)
+        out.edge({place++, target, false, node.owns ? records::Edge::kOwns : uint8_t{0}});
       for (const uint32_t target : node.borrowed) out.edge({place++, target, true});
     };
     for (const Node& node : objects) {
       out.object(node.type, node.size);
       add_edges(node);
     }
+    for (const Sample& sample : samples) out.site(sample.object, {&sample.code, 1}, sample.weight);
     for (uint64_t id = 0; id < goroutines.size(); ++id) {
       out.goroutine({id, 0x100 + id, 0, 64, false, goroutines[id].needs_peer, "chan send", goroutines[id].name, {}});
       add_edges(goroutines[id]);
     }
     v1::SnapshotInfo info;
+    if (has_program) info.add_modules()->set_end(0x100);
     out.root(records::Root::globals);
     for (uint64_t i = 0; i < globals.size(); ++i) {
       out.edge({i + 1, globals[i], false});
@@ -88,6 +97,8 @@ struct Model {
   std::vector<Node> objects;
   std::vector<uint32_t> globals{};
   std::vector<Node> goroutines{};
+  std::vector<Sample> samples{};
+  bool has_program = false;  // The globals are in it.
 };
 
 inline Model random_model(std::mt19937& random, uint32_t lowest_type) {

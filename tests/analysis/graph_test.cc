@@ -168,6 +168,54 @@ TEST(HeapGraph, ReportsOnlySteadyGrowth) {
   EXPECT_EQ(diff(two[1], two[0]).roots(0).count_growth(), -3);
 }
 
+// Each path of the type, as "COUNT: PATH".
+std::vector<std::string> paths_to(const v1::HeapAnalysis& analysis, const std::string& type) {
+  std::vector<std::string> paths;
+  for (const v1::WhyReport report = why(analysis, type); const v1::HeapPath& path : report.paths())
+    paths.push_back(std::to_string(path.steps().rbegin()->count()) + ": " + show_path(path));
+  return paths;
+}
+
+TEST(Paths, ADoubtfulWordDoesNotWinOverALongerSurePath) {
+  const Model model{.objects = {{kPlain, 16, {}, {1}},
+                                {kMalloc, 16, {4}},
+                                {kOwner, 16, {3}},
+                                {kPlain, 16, {5}},
+                                {kOther},
+                                {kArray, 16, {6}},
+                                {kOwner, 16, {4}}},
+                    .globals = {0, 2}};
+  EXPECT_THAT(paths_to(analyse(model.build()), "Other"), testing::ElementsAre(testing::StartsWith("1: global1")));
+}
+
+TEST(Paths, ALeftoverPointerToANodeDoesNotTakeItsContainer) {
+  // A global's block points at one of three nodes, which point at each other. A goroutine has their header.
+  Model model{.objects = {{kMalloc, 16, {2}}, {kMalloc, 48, {2, 3}}, {kMalloc, 48, {1}}, {kMalloc, 48, {1}}},
+              .globals = {0},
+              .goroutines = {{.edges = {1}, .name = "main"}}, .has_program = true};
+  EXPECT_THAT(paths_to(analyse(model.build()), "malloc"), testing::ElementsAre(testing::StartsWith("4: global0")));
+  model.objects[1].owns = model.goroutines[0].owns = true;
+  EXPECT_THAT(paths_to(analyse(model.build()), "malloc"),
+              testing::ElementsAre(
+                  testing::AllOf(testing::StartsWith("3: goroutine \"main\""), testing::Not(HasSubstr("stale"))),
+                  testing::StartsWith("1: global0")));
+}
+
+TEST(Sites, UnsampledBlocksAreSharedOutByWeightAndRankedByBytes) {
+  Model model{.objects = {{kArray}, {kMalloc, 1 << 20}}, .globals = {0, 1}};
+  for (uint32_t i = 2; i < 1002; ++i) {
+    model.objects.push_back({kMalloc, 64});
+    model.objects[0].edges.push_back(i);
+  }
+  model.samples = {{1, 0xa, 1}, {2, 0xb, 750}, {3, 0xc, 125}, {4, 0xc, 125}};
+  const v1::HeapAnalysis analysis = analyse(model.build());
+  EXPECT_EQ(why(analysis, "malloc").type().site(), "0xa");
+  EXPECT_EQ(why(analysis, "malloc").type().count(), 1001U);
+  EXPECT_NEAR(static_cast<double>(why(analysis, "0xb").type().count()), 750, 5);
+  EXPECT_EQ(why(analysis, "0xb").type().count() + why(analysis, "0xc").type().count(), 1000U);
+  EXPECT_THAT(paths_to(analysis, "0xc"), testing::ElementsAre(HasSubstr("[] -> malloc block from 0xc")));
+}
+
 class SnapshotFile : public testing::Test {
  protected:
   SnapshotFile() {
@@ -214,7 +262,7 @@ TEST_F(SnapshotFile, EveryCutAndEveryDamagedByteIsNoticed) {
 }
 
 TEST_F(SnapshotFile, RefusesANewerVersionAndTooLargeAGraph) {
-  whole_[8] = 2;
+  whole_[8] = 3;
   EXPECT_THAT(read(whole_), HasSubstr("use a newer tern"));
   EXPECT_THAT([&] { model_.build(100); }, testing::ThrowsMessage<support::Error>(HasSubstr("too large")));
   const Model dangling{{{kPlain, 16, {7}}}};

@@ -90,7 +90,7 @@ TEST_F(LiveSnapshot, DoctorNamesEachPlantedFault) {
     found[finding.kind()] += finding.type() + '|' + finding.root() + '|' + finding.member();
   using testing::MatchesRegex;
   EXPECT_EQ(found[Finding::GROWING_GLOBAL_MAP], "Session|sessions|sessions");
-  EXPECT_EQ(found[Finding::GROWING_TYPE], "Event|audit_log|");
+  EXPECT_EQ(found[Finding::GROWING_TYPE], "Event|audit_log|AuditLog.newest");
   EXPECT_EQ(found[Finding::SLICE_PINS_ARRAY], "Upload|uploads|Upload.header");
   EXPECT_THAT(found[Finding::LEAKED_GOROUTINES],
               MatchesRegex(R"(\|goroutine "query" started by query_with_timeout \(leaks.cc:[0-9]+\)\|)"));
@@ -108,7 +108,8 @@ TEST_F(LiveSnapshot, DoctorNamesTheGoroutineAndFrameOfAStaleWord) {
   EXPECT_EQ(diagnosis.findings(0).kind(), Finding::STALE_STACK_WORD);
   EXPECT_THAT(
       diagnosis.verdict(),
-      testing::MatchesRegex(R"(A word in .*leaks.cc:[0-9]+\) on the stack of goroutine "worker" .* old Job objects.)"));
+      testing::MatchesRegex(
+          R"(A word in .*leaks.cc:[0-9]+\)(, local job,)? on the stack of goroutine "worker" .* old Job objects.)"));
 }
 
 TEST_F(LiveSnapshot, DoctorSaysNothingOfTheCacheUnderLoad) {

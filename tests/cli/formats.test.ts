@@ -53,7 +53,7 @@ test("a recording of version 1 opens whole", async (t) => {
 test("a file of a later version is refused", async (t) => {
   const file = `${temporaryDirectory(t)}/later`;
   for (const bytes of [readFileSync(SNAPSHOT), Buffer.from(RECORDING)]) {
-    bytes.writeUInt32LE(2, 8);
+    bytes.writeUInt32LE(3, 8);
     writeFileSync(file, bytes);
     await fails(t, ["rss", file], {}, /later: it has version 2 of the format, .* reads version 1; use a newer tern/);
   }

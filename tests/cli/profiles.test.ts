@@ -224,7 +224,7 @@ test("/debug/pprof/ has Go's parameters and errors, and a client that leaves end
   assert.match(await get("/t/other/debug/pprof/cmdline"), /^200 .* second$/);
   assert.match(
     await get(`/t/${first.pid}/debug/pprof/heap?gc=1&debug=1`),
-    /^200 text\/plain.* heap profile: .*heap\/1048576/,
+    /^200 text\/plain.* heap profile: .*heap\/65536/,
   );
   assert.equal(await first.ask("collect 0"), "1");
   assert.match(await get("/debug/pprof/block?debug=1"), /^200 .* --- contention:/);

@@ -88,6 +88,20 @@ TEST(Frames, AFunctionGoesWithoutItsParameters) {
   EXPECT_EQ(function_name("_Znot mangled()"), "_Znot mangled()");
 }
 
+TEST(Frames, LibrariesAreToldFromTheProgramWithoutDebugInformation) {
+  for (const char* symbol : {"_ZNSt6vectorIiSaIiEE9push_backERKi", "_ZNKSt8functionIFvvEEclEv", "_ZSt11make_uniqueIiEv",
+                             "_ZZNSt6thread3runEvENKUlvE_clEv", "_ZN9__gnu_cxx13new_allocatorIiE8allocateEm", "zmalloc",
+                             "PyMem_RawRealloc"}) {
+    EXPECT_TRUE(is_library_code(symbol, "")) << symbol;
+  }
+  for (const char* symbol :
+       {"_ZN5Store3addEv", "_Z11leak_mallocv", "_ZL4StopSt6vectorIiSaIiEE", "allocate_session", "main"})
+    EXPECT_FALSE(is_library_code(symbol, "")) << symbol;
+  EXPECT_FALSE(is_library_code("leak_malloc", "leaks.cc"));
+  EXPECT_TRUE(is_library_code("fopen", "", "/lib/x86_64-linux-gnu/libc.so.6"));
+  EXPECT_EQ(owner_of("_ZN4tern4heap12_GLOBAL__N_18any_nameEm", ""), Owner::runtime);
+}
+
 TEST(Frames, PtrsAbiTagIsLeftOut) {
   EXPECT_EQ(function_name("_Z4loadB4ternv"), "load");
   EXPECT_EQ(demangled("_Z4keepN4tern3PtrB4ternIiEE"), "keep(tern::Ptr<int>)");

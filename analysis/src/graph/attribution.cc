@@ -130,6 +130,8 @@ void split_malloc_blocks(const Survey& survey, v1::HeapAnalysis& analysis) {
     row.set_name(label == kUnlabelled ? std::string(kMallocName) : std::string(kMallocFrom) + labels.site(label));
     row.set_site(labels.site(label));
     set_amount(row, total);
+    // What the rest lead to has rows of its own, and would put this one, which names nothing, above them.
+    if (label == kUnlabelled) row.set_retained_bytes(total.bytes);
   }
 }
 

@@ -234,8 +234,9 @@ class Faults {
                                  " when it leaves its list, or reset that frame's Ptr to it before waiting.");
         }
         finding->set_bytes(finding->bytes() + bytes);
-        finding->set_summary("A word " + step.edge() + " on the stack of " + finding->root() + " keeps " +
-                             show_bytes(finding->bytes()) + " of old " + finding->type() + " objects.");
+        finding->set_summary("A word " + step.edge() + (step.edge_type().empty() ? "" : ",") + " on the stack of " +
+                             finding->root() + " keeps " + show_bytes(finding->bytes()) + " of old " + finding->type() +
+                             " objects.");
       }
     }
   }

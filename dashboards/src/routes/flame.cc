@@ -1,8 +1,6 @@
 #include "routes/flame.h"
 
 #include <absl/strings/escaping.h>
-#include <google/protobuf/io/gzip_stream.h>
-#include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
 #include <algorithm>
 #include <map>
@@ -10,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "tern/analysis/profile_top.h"
 #include "tern/analysis/size_row.h"
 #include "tern/support/error.h"
 #include "tern/support/frames.h"
@@ -147,11 +146,7 @@ v1::Flame draw(const pprof::Profile& profile) try {
 }  // namespace
 
 v1::Flame to_flame(const std::string& file) {
-  google::protobuf::io::ArrayInputStream zipped(file.data(), static_cast<int>(file.size()));
-  google::protobuf::io::GzipInputStream plain(&zipped);
-  pprof::Profile profile;
-  if (!profile.ParseFromZeroCopyStream(&plain) || profile.sample_type().empty()) refuse();
-  v1::Flame flame = draw(profile);
+  v1::Flame flame = draw(analysis::read_pprof(file));
   flame.set_pprof_base64(absl::Base64Escape(file));
   return flame;
 }
