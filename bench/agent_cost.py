@@ -3,6 +3,7 @@
 It needs a build with the agent and the examples, which `./dev test` makes in build/.
 """
 
+import ctypes
 import json
 import os
 import re
@@ -10,17 +11,23 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from math import ceil, sqrt
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, build_opener
 
 WATCHERS = 10
 KEYS = 20_000
-ROUNDS = 61
+ROUNDS = 45
 REQUESTS = 100_000
 IDLE_SECONDS = 20
+LOAD_SECONDS = 12
+SAMPLE_BYTES = 512 << 10
+FINE_SAMPLES_PER_SECOND = 500
+AMPLIFICATION = 64
+SERVICE_THREADS = re.compile("cache |tern-(?!agent|profile|snapshot)")
 
 Process = subprocess.Popen[str]
 
@@ -84,24 +91,82 @@ def idle(lab: Lab) -> None:
         print(f"{field}: +{megabytes(on, field) - megabytes(off, field):.1f} MB")
 
 
+def thread_seconds(process: Process) -> dict[str, float]:
+    """By thread id and name."""
+    times = {}
+    for task in Path(f"/proc/{process.pid}/task").iterdir():
+        with suppress(OSError):
+            name = (task / "comm").read_text().strip()
+            times[f"{name} {task.name}"] = int((task / "schedstat").read_text().split()[0]) / 1e9
+    return times
+
+
+def process_seconds(process: Process) -> float:
+    """Exact, and with the threads that have ended."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock))
+    return time.clock_gettime(clock.value)
+
+
+def median_and_bounds(values: list[float]) -> tuple[float, float, float]:
+    """With the bounds of its 95% confidence interval, which assume nothing about the noise."""
+    ranked, reach = sorted(values), ceil(0.98 * sqrt(len(values)))
+    return median(ranked), ranked[len(ranked) // 2 - reach], ranked[len(ranked) // 2 + reach]
+
+
 def load(lab: Lab) -> None:
-    """Two servers take turns, so that both see the same machine."""
+    """The agent's share of a saturated service's CPU time, as the sum of two parts that noise hardly moves.
+
+    The kernel counts the time of the agent's threads. Sampling runs on the service's, so a third server samples
+    AMPLIFICATION times as often as the first, and what that adds is divided by the number of its samples.
+    """
     plain = lab.cache({"TERN_AGENT": "off", "GODEBUG": "memprofilerate=0"})
+    amplified = lab.cache({"TERN_AGENT": "off", "GODEBUG": f"memprofilerate={SAMPLE_BYTES // AMPLIFICATION}"})
     watched = lab.cache({})
-    watchers = [lab.watcher(watched[0]) for _ in range(WATCHERS)]
-    time.sleep(1)
-    watchers[0].send_signal(signal.SIGSTOP)
+    sides = [plain, amplified, watched]
+    serve = ["serve", str(watched[0].pid), "--listen", "127.0.0.1:0"]
+    state = {"XDG_STATE_HOME": lab.enter_context(TemporaryDirectory())}
+    lab.start([*on_cpu(-1), f"{lab.build}/bin/tern", *serve], state)
 
-    def burst(server: Process, port: str) -> tuple[float, float]:
-        cpu, start = cpu_seconds(server), time.monotonic()
+    def burst(server: Process, port: str) -> float:
+        before = process_seconds(server)
         subprocess.run(load_command(port), check=True, capture_output=True)
-        return time.monotonic() - start, cpu_seconds(server) - cpu
+        return process_seconds(server) - before
 
-    rounds = [{id(side): burst(*side) for side in (plain, watched)[:: (-1) ** i]} for i in range(ROUNDS + 1)][1:]
-    print(f"without the agent: {2 * REQUESTS / median(each[id(plain)][0] for each in rounds):,.0f} requests/s")
-    for index, name in enumerate(("wall", "server CPU")):
-        low, middle, high = quantiles(each[id(watched)][index] / each[id(plain)][index] - 1 for each in rounds)
-        print(f"{name} with it: {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%})")
+    def allocated() -> float:
+        ask = [f"{lab.build}/bin/tern", "profile", str(watched[0].pid), "allocs", "--top", "--json"]
+        return float(json.loads(subprocess.check_output(ask))["total"])
+
+    for side in sides:
+        burst(*side)
+    # The servers take turns, so that all see the same machine.
+    turns = [sides[i % 3 :] + sides[: i % 3] for i in range(ROUNDS)]
+    bytes_before = allocated()
+    rounds = [{id(side): burst(*side) for side in turn} for turn in turns]
+    bytes_per_round = (allocated() - bytes_before) / ROUNDS
+    usual = median(each[id(plain)] for each in rounds)
+    extra = {id(side): median_and_bounds([each[id(side)] / each[id(plain)] - 1 for each in rounds]) for side in sides}
+    print(f"without the agent: {2 * REQUESTS / usual:,.0f} requests and {bytes_per_round / usual / 1e6:.0f} MB a CPU second")
+    print("with it, end to end: {:+.1%} CPU (95% interval {:+.1%} to {:+.1%})".format(*extra[id(watched)]))
+
+    per_sample = [share * usual / (bytes_per_round / SAMPLE_BYTES * AMPLIFICATION) for share in extra[id(amplified)]]
+    per_second = max(bytes_per_round / usual / SAMPLE_BYTES, FINE_SAMPLES_PER_SECOND)
+    sampling = [cost * per_second for cost in per_sample]
+    print(f"sampling: {per_sample[0] * 1e6:.1f} us each, {per_second:.0f} a second:", end=" ")
+    print("{:.2%} (95% interval {:.2%} to {:.2%})".format(*sampling))
+
+    lab.start([*load_command(watched[1]), "-l"], {})
+    for count in (0, WATCHERS):
+        watchers = [lab.watcher(watched[0]) for _ in range(count)]
+        time.sleep(1)
+        for stalled in watchers[:1]:
+            stalled.send_signal(signal.SIGSTOP)
+        total, threads = process_seconds(watched[0]), thread_seconds(watched[0])
+        time.sleep(LOAD_SECONDS)
+        later, total = thread_seconds(watched[0]), process_seconds(watched[0]) - total
+        own = sum(spent - threads.get(name, 0) for name, spent in later.items() if SERVICE_THREADS.match(name))
+        share = total / own - 1
+        print(f"its threads, with `tern serve` and {count} more watchers: {share:.2%}; in all {share + sampling[0]:.2%}")
 
 
 def latency(lab: Lab) -> None:

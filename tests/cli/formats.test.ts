@@ -55,6 +55,6 @@ test("a file of a later version is refused", async (t) => {
   for (const bytes of [readFileSync(SNAPSHOT), Buffer.from(RECORDING)]) {
     bytes.writeUInt32LE(3, 8);
     writeFileSync(file, bytes);
-    await fails(t, ["rss", file], {}, /later: it has version 2 of the format, .* reads version 1; use a newer tern/);
+    await fails(t, ["rss", file], {}, /later: it has version 3 of the format, .* reads version [12]; use a newer tern/);
   }
 });

@@ -1,6 +1,6 @@
 // `tern run` stands in for its command: the same arguments, signals and status.
 import assert from "node:assert/strict";
-import { copyFileSync, mkdirSync, readdirSync } from "node:fs";
+import { copyFileSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { test } from "node:test";
 
@@ -12,7 +12,12 @@ for (const flags of [[], ["--report"]]) {
   test(`${run.join(" ")} passes on arguments, the environment and the status`, async (t) => {
     const script = 'printf "%s\\n" "$@" "$TERN_AGENT" "$GRPC_VERBOSITY" "$LD_PRELOAD"; exit 7';
     const words = ["--report", "[a,b]", "", "--", "a b"];
-    const command = tern(t, [...run, "sh", "-c", script, "sh", ...words], { TERN_AGENT: "off", TERN_RECORD: "off", GRPC_VERBOSITY: "", LD_PRELOAD: "libm.so.6" });
+    const command = tern(t, [...run, "sh", "-c", script, "sh", ...words], {
+      TERN_AGENT: "off",
+      TERN_RECORD: "off",
+      GRPC_VERBOSITY: "",
+      LD_PRELOAD: "libm.so.6",
+    });
     assert.equal(await command.ended, 7, command.errors);
     assert.deepEqual(command.lines, [...words, "on", "", `${built("TEST_PRELOAD")}:libm.so.6`]);
   });
@@ -37,18 +42,23 @@ for (const flags of [[], ["--report"]]) {
 
 test("the report is of the program that a script starts, goes to stderr, and leaves no file", async (t) => {
   const directory = temporaryDirectory(t);
-  const command = tern(t, ["run", "--report", "--", "sh", "-c", 'echo | "$0"; true', built("TEST_SITES_PLAIN")], { TMPDIR: directory });
+  const command = tern(t, ["run", "--report", "--", "sh", "-c", 'echo | "$0"; true', built("TEST_SITES_PLAIN")], {
+    TMPDIR: directory,
+  });
   assert.equal(await command.output(), "grown\ngrown");
   assert.match(command.errors, /site_subject_plain, pid/);
   assert.match(command.errors, /shop::lose_blocks \(site_subject.cc:\d+\)/);
   assert.deepEqual(readdirSync(directory), []);
 });
 
-test("a copy of the command with no libraries beside it says where it looked", async (t) => {
-  const program = `${temporaryDirectory(t)}/bin/tern`;
-  mkdirSync(dirname(program));
+test("the command finds its libraries beside it, also in a path with a space, or says where it looked", async (t) => {
+  const program = `${temporaryDirectory(t)}/a b/bin/tern`;
+  mkdirSync(dirname(program), { recursive: true });
   copyFileSync(built("TEST_TERN"), program);
   const command = new Program(t, program, ["run", "--", "true"], {});
   assert.equal(await command.ended, 1);
   assert.match(command.errors, /libtern_malloc.so and libtern_agent_preload.so are not in \/tmp\/tern-test-/);
+
+  symlinkSync(dirname(built("TEST_PRELOAD")), `${dirname(program)}/../lib`);
+  assert.match(await new Program(t, program, ["run", "cat", "/proc/self/maps"], {}).output(), /libtern_agent_preload/);
 });

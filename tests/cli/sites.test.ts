@@ -26,7 +26,8 @@ function launch(t: TestContext, command: string[], preloaded: boolean) {
 
 async function asleep(program: Program): Promise<void> {
   const threads = `/proc/${program.pid}/task`;
-  const reads = (id: string) => existsSync(`${threads}/${id}`) && readFileSync(`${threads}/${id}/syscall`, "utf8").startsWith("0 0x0 ");
+  const reads = (id: string) =>
+    existsSync(`${threads}/${id}`) && readFileSync(`${threads}/${id}/syscall`, "utf8").startsWith("0 0x0 ");
   await until(() => readdirSync(threads).some(reads));
 }
 
@@ -96,7 +97,8 @@ test("a killed program's recording names its sites", async (t) => {
 
 test("Python's leak is named and traced to a root", needs("python3"), async (t) => {
   const python = execFileSync("python3", ["-c", "import sys; print(sys.executable)"]).toString().trim();
-  const script = "import sys\nkept = []\nprint(flush=True)\nfor _ in sys.stdin:\n kept += [bytearray(4000) for _ in range(10000)]; print(flush=True)";
+  const script =
+    "import sys\nkept = []\nprint(flush=True)\nfor _ in sys.stdin:\n kept += [bytearray(4000) for _ in range(10000)]; print(flush=True)";
   const { program, save } = launch(t, [python, "-c", script], true);
   await program.line(0);
   const before = await save("before");
@@ -125,14 +127,27 @@ test("a pprof file has demangled names and build ids, and a failed one leaves no
   await program.line(0);
   const directory = temporaryDirectory(t);
   const file = `${directory}/heap.pb.gz`;
-  assert.match(await tern(t, ["profile", target, "heap", "--top", "-n", "1", "-o", file]).output(), /load_images.*\nand \d+ more/);
+  assert.match(
+    await tern(t, ["profile", target, "heap", "--top", "-n", "1", "-o", file]).output(),
+    /load_images.*\nand \d+ more/,
+  );
   const profile = gunzipSync(readFileSync(file)).toString("latin1");
   const id = /Build ID: (\w+)/.exec(execFileSync("readelf", ["-n", built("TEST_SITES")]).toString())?.[1];
   assert.ok(id && profile.includes(id) && profile.includes("shop::load_images"));
 
   writeFileSync(file, "earlier");
   for (const name of [file, `${directory}/new`]) {
-    const limited = start(t, "sh", ["-c", 'ulimit -f 1; exec "$@"', "sh", built("TEST_TERN"), "profile", target, "heap", "-o", name]);
+    const limited = start(t, "sh", [
+      "-c",
+      'ulimit -f 1; exec "$@"',
+      "sh",
+      built("TEST_TERN"),
+      "profile",
+      target,
+      "heap",
+      "-o",
+      name,
+    ]);
     assert.equal(await limited.ended, 1);
     assert.match(limited.errors, /cannot write .*too large/i);
   }

@@ -57,6 +57,7 @@ check_preloading() {
   preloaded+=(TERN_AGENT=on)
   expect_watchable ready "${preloaded[@]}" bash -c 'echo ready; read -r || true'
   expect_watchable "Tern's malloc" "${preloaded[@]}" programs/with_runtime
+  [[ ! -x $prefix/bin/tern ]] || expect_output libtern_agent_preload "$prefix/bin/tern" run -- cat /proc/self/maps
 }
 
 # Every installed header must be one that a user's program includes.

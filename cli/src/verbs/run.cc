@@ -32,7 +32,7 @@ struct Arguments {
   bool report = false;
 };
 
-std::string find_library() {
+fs::path find_libraries() {
   const fs::path directory = fs::read_symlink("/proc/self/exe").parent_path();
   std::error_code ignored;
   // Installed, or in the build tree.
@@ -41,16 +41,25 @@ std::string find_library() {
     if (!fs::exists(libraries / "libtern_malloc.so", ignored) ||
         !fs::exists(libraries / "libtern_agent_preload.so", ignored))
       continue;
-    if (libraries.string().find_first_of(" :") == std::string::npos) return libraries / "libtern_malloc.so";
-    throw Error("LD_PRELOAD cannot name " + libraries.string() + ", which has a space or a colon; move Tern");
+    return libraries;
   }
   throw Error("libtern_malloc.so and libtern_agent_preload.so are not in " +
               (directory / TERN_LIBRARIES).lexically_normal().string() + "; build and install Tern with TERN_AGENT=ON");
 }
 
+void prepend(const char* variable, const std::string& entry) {
+  const std::string others = support::environment(variable);
+  setenv(variable, (entry + (others.empty() ? "" : ':' + others)).c_str(), 1);
+}
+
 void set_up_environment() {
-  const std::string others = support::environment("LD_PRELOAD");
-  setenv("LD_PRELOAD", (find_library() + (others.empty() ? "" : ':' + others)).c_str(), 1);
+  const std::string libraries = find_libraries();
+  if (libraries.find_first_of(":;") != std::string::npos)
+    throw Error("the loader cannot name " + libraries + ", which has a colon or a semicolon; move Tern");
+  // A space separates the entries of LD_PRELOAD, but not those of the search path.
+  const bool has_space = libraries.find(' ') != std::string::npos;
+  if (has_space) prepend("LD_LIBRARY_PATH", libraries);
+  prepend("LD_PRELOAD", (has_space ? "" : libraries + '/') + "libtern_malloc.so");
   // An address is kept.
   const std::string agent = support::environment("TERN_AGENT");
   if (agent.empty() || support::parse_switch(agent).has_value()) setenv("TERN_AGENT", "on", 1);
