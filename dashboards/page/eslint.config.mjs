@@ -16,6 +16,8 @@ export default ts.config(js.configs.recommended, ts.configs.strictTypeChecked, t
       { property: "outerHTML" },
       { property: "insertAdjacentHTML" },
     ],
+    "no-restricted-syntax": ["error", "JSXAttribute[name.name='dangerouslySetInnerHTML']"],
+    "@typescript-eslint/no-confusing-void-expression": ["error", { ignoreArrowShorthand: true }],
     "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
     "@typescript-eslint/no-floating-promises": [
       "error",

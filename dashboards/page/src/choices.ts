@@ -1,5 +1,4 @@
 // What the reader chose. It lives in the URL, so that a link shows the same thing.
-import { h } from "./dom";
 import { MILLISECOND, SECOND } from "./format";
 
 export const RANGES = new Map([
@@ -18,7 +17,12 @@ type Name =
   | "range"
   | "from"
   | "to"
+  | "until"
+  | "cycle"
+  | "rows"
   | "snapshot"
+  | "by"
+  | "site"
   | "before"
   | "type"
   | "kind"
@@ -40,9 +44,30 @@ export function chosenRange(): number {
 }
 
 /** In Unix nanoseconds. The URL has milliseconds. */
+function chosenTime(name: Name): number | undefined {
+  const time = Number(parameter(name)) * MILLISECOND;
+  return time > 0 && time < 2 ** 62 ? time : undefined;
+}
+
 export function chosenZoom(): { from: number; to: number } | undefined {
-  const [from, to] = [Number(parameter("from")) * MILLISECOND, Number(parameter("to")) * MILLISECOND];
-  return from > 0 && to > from && to < 2 ** 62 ? { from, to } : undefined;
+  const [from, to] = [chosenTime("from"), chosenTime("to")];
+  return from && to && to > from ? { from, to } : undefined;
+}
+
+/** When the page was paused. */
+export function chosenPause(): number | undefined {
+  return chosenTime("until");
+}
+
+/** Where the time on show ends, unless it follows the present. */
+export function chosenEnd(): number | undefined {
+  return chosenZoom()?.to ?? chosenPause();
+}
+
+/** How many rows a long list may have, if the reader asked for more than it usually has. */
+export function chosenRows(): number | undefined {
+  const rows = Number(parameter("rows"));
+  return Number.isSafeInteger(rows) && rows > 0 ? rows : undefined;
 }
 
 export function urlWith(choices: Choices): string {
@@ -60,14 +85,8 @@ export function choose(choices: Choices, step = true): void {
   dispatchEvent(new PopStateEvent("popstate"));
 }
 
-/** A real link, which does not reload the page when it is followed in place. */
-export function link(choices: Choices, ...children: (Node | string)[]): HTMLAnchorElement {
-  const element = h("a", { href: urlWith(choices) }, ...children);
-  element.onpointerenter = element.onfocus = () => (element.href = urlWith(choices));
-  element.onclick = (event) => {
-    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-    event.preventDefault();
-    choose(choices);
-  };
-  return element;
+/** Of another target. What belongs to this one is left behind. */
+export function targetUrl(target: string, view = parameter("view")): string {
+  const kept = { token: parameter("token"), target, view, range: parameter("range") };
+  return `?${new URLSearchParams(Object.entries(kept).filter(([, value]) => value)).toString()}`;
 }

@@ -1,5 +1,6 @@
 export const MILLISECOND = 1e6;
 export const SECOND = 1e9;
+export const DAY = 86400 * SECOND;
 export const NOTHING = "–";
 
 /** Three significant digits. */
@@ -76,7 +77,24 @@ export function day(unixNanoseconds: number): string {
   return new Date(unixNanoseconds / MILLISECOND).toLocaleDateString("en-US", { month: "short", day: "numeric" });
 }
 
-export function preciseClock(unixNanoseconds: number): string {
+/** The time of day, and the date unless it is today's. */
+export function moment(unixNanoseconds: number): string {
+  const isToday = new Date(unixNanoseconds / MILLISECOND).toDateString() === new Date().toDateString();
+  return (isToday ? "" : `${day(unixNanoseconds)}, `) + clock(unixNanoseconds);
+}
+
+export function preciseMoment(unixNanoseconds: number): string {
   const milliseconds = String(Math.floor(unixNanoseconds / MILLISECOND) % 1000);
-  return `${clock(unixNanoseconds)}.${milliseconds.padStart(3, "0")}`;
+  return `${moment(unixNanoseconds)}.${milliseconds.padStart(3, "0")}`;
+}
+
+export function interval(from: number, to: number): string {
+  if (to - from < 2 * SECOND && to > from) return `${preciseMoment(from)} to ${preciseMoment(to)}`;
+  if (day(from) === day(to) && to - from < DAY) return `${moment(from)} to ${clock(to)}`;
+  return `${day(from)}, ${clock(from)} to ${day(to)}, ${clock(to)}`;
+}
+
+/** As file.cc:12. */
+export function place(file: string, line: number): string {
+  return file && `${file.split("/").at(-1) ?? ""}${line > 0 ? `:${line}` : ""}`;
 }

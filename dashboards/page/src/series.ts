@@ -2,7 +2,7 @@
 import type { Point } from "tern/v1/dashboard";
 
 import { isBounded, MILLISECOND, SECOND } from "./format";
-import { endOf, type Period } from "./store";
+import { endOf, pauseOf, type Period } from "./store";
 
 /** A time in Unix nanoseconds, then a value for each line. Null breaks a line. */
 export type Row = [time: number, ...values: (number | null)[]];
@@ -11,7 +11,7 @@ export type Row = [time: number, ...values: (number | null)[]];
 export const MOST_TEETH = 200;
 
 /** Breaks every line at a restart and where the target did not sample. */
-function withBreaks(rows: Row[], { points, marks, step }: Period): Row[] {
+function withBreaks(rows: Row[], { drawn: points, marks, step }: Period): Row[] {
   const longestStep = Math.max(5 * SECOND, 2.5 * step);
   const holes = points.flatMap((point, i): Row[] => {
     const before = points[i - 1];
@@ -23,14 +23,14 @@ function withBreaks(rows: Row[], { points, marks, step }: Period): Row[] {
 
 export function pointRows(period: Period, values: (point: Point) => (number | null)[]): Row[] {
   return withBreaks(
-    period.points.map((point): Row => [point.unix_ns, ...values(point)]),
+    period.drawn.map((point): Row => [point.unix_ns, ...values(point)]),
     period,
   );
 }
 
 /** The first point of a run has no rates. */
 export function rateRows(period: Period, values: (point: Point) => number[]): Row[] {
-  return pointRows({ ...period, points: period.points.filter((point) => point.span_ns > 0) }, values);
+  return pointRows({ ...period, drawn: period.drawn.filter((point) => point.span_ns > 0) }, values);
 }
 
 export function showsEachCycle(period: Period): boolean {
@@ -53,7 +53,7 @@ function residentSize(points: readonly Point[]): (time: number) => number | null
 /** Rows of heap in use, live heap, goal, resident size, memory limit and the container's limit. */
 export function heapRows(period: Period): Row[] {
   type Change = Partial<Record<"heap" | "live" | "goal" | "limit" | "cap", number>> & { time: number };
-  const changes: Change[] = period.points.map((point) => ({
+  const changes: Change[] = period.drawn.map((point) => ({
     time: point.unix_ns,
     heap: point.heap_bytes,
     live: point.live_bytes,
@@ -76,9 +76,9 @@ export function heapRows(period: Period): Row[] {
   }
 
   // A limit far above everything else would flatten the chart.
-  const ceiling = 3 * Math.max(...period.points.map((point) => point.resident_bytes));
+  const ceiling = 3 * Math.max(...period.drawn.map((point) => point.resident_bytes));
   const near = (size: number) => (size > 0 && size <= ceiling ? size : null);
-  const residentAt = residentSize(period.points);
+  const residentAt = residentSize(period.drawn);
   let now: Change = { time: 0 };
   const rows = changes
     .sort((a, b) => a.time - b.time)
@@ -90,8 +90,21 @@ export function heapRows(period: Period): Row[] {
   return withBreaks(rows, period);
 }
 
-/** Over the whole period; undefined until there are two samples. */
-export function average({ points }: Period, rate: (point: Point) => number): number | undefined {
+/** A point that began before the period may owe its figures to what happened then. */
+function wholePoints({ points, from }: Period): Point[] {
+  return points.filter((point) => point.unix_ns - point.span_ns >= from);
+}
+
+/** Over the whole period; undefined unless it has two samples. */
+export function average(period: Period, rate: (point: Point) => number): number | undefined {
+  const points = wholePoints(period);
   const time = points.reduce((sum, point) => sum + point.span_ns, 0);
   return time > 0 ? points.reduce((sum, point) => sum + rate(point) * point.span_ns, 0) / time : undefined;
+}
+
+/** Undefined if no cycle of the period is known. */
+export function longestPause(period: Period): number | undefined {
+  const sampled = wholePoints(period).flatMap((point) => (point.pauses.length > 0 ? point.pause_ns : []));
+  const pauses = sampled.concat(period.cycles.map(pauseOf));
+  return pauses.length > 0 ? Math.max(...pauses) : undefined;
 }

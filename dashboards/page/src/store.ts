@@ -1,7 +1,5 @@
-import type { FleetHealth, Health, Mark, Point } from "tern/v1/dashboard";
+import type { Health, Mark, Point } from "tern/v1/dashboard";
 import type { Cycle } from "tern/v1/runtime";
-
-import type { Poll } from "./api";
 
 /** Oldest first and across restarts. It is replaced, never changed. */
 export interface History {
@@ -22,6 +20,10 @@ export function pauseOf(cycle: Cycle): number {
 export interface Period extends History {
   readonly from: number;
   readonly to: number;
+  /** `points`, and one more on each side, so that lines come in from the edges. No figure is taken from these. */
+  readonly drawn: readonly Point[];
+  /** Marks that the server left out. */
+  readonly omittedMarks: number;
   /** The time that a point stands for. */
   readonly step: number;
   /** Whether `cycles` has all that ran in the period. A fast collector outruns what is kept. */
@@ -31,24 +33,27 @@ export interface Period extends History {
 /** Why the page has no news from the server. */
 export type Outage = "unreachable" | "unauthorized" | "unknown target" | "busy";
 
-/** Everything that views draw from. */
+/** Everything that views draw from, beside the URL. */
 export interface State {
-  /** The latest, whatever the period. */
+  /** The latest, whatever the period. Like `shown`, it stands still while the page is paused. */
   readonly history: History;
   readonly period: Period;
+  /** What the figures are taken from. */
+  readonly shown: Health | undefined;
+  /** The latest, paused or not: which run there is now, and whether it answers. */
   readonly health: Health | undefined;
-  readonly fleet: Poll<FleetHealth>;
   readonly outage: Outage | undefined;
   /** Nanoseconds since the server last spoke. */
   readonly silence: number;
-  readonly paused: boolean;
-}
-
-export interface View {
-  readonly element: HTMLElement;
-  render(state: State): void;
+  /** The token in the URL may take no snapshot, and change no setting. */
+  readonly readOnly: boolean;
 }
 
 export function isFile(health: Health | undefined): boolean {
   return health?.status?.link === "LINK_FILE";
+}
+
+/** The present, by the target's clock. */
+export function nowOf({ health, silence }: State): number {
+  return (health?.sample?.unix_ns ?? 0) + (health?.status?.silent_ns ?? 0) + silence;
 }

@@ -1,4 +1,7 @@
 // Whether what the page shows is current, and if not, why.
+import type { TargetStatus } from "tern/v1/dashboard";
+
+import { chosenPause } from "./choices";
 import { SECOND, sentence, span } from "./format";
 import { isFile, type Outage, type State } from "./store";
 
@@ -18,26 +21,36 @@ export interface Freshness {
   readonly alert?: { readonly headline: string; readonly cause: string };
 }
 
-function causeOfStaleness({ outage, silence, health }: State): string | undefined {
-  const target = health?.status;
+/** Why the server has no news of a target. */
+export function troubleOf({ link, problem, silent_ns }: TargetStatus): string | undefined {
+  if (link === "LINK_CONNECTING" || link === "LINK_FILE") return undefined;
+  if (link !== "LINK_UP") return sentence(problem);
+  return silent_ns > STALE_AFTER
+    ? "The service is connected but silent. It may be stopped or starved of CPU."
+    : undefined;
+}
+
+/** Why the page has no news of the server. */
+export function outageOf({ outage, silence }: State): string | undefined {
   if (outage) return OUTAGES[outage];
-  if (silence > STALE_AFTER) return "The server has stopped sending. The page keeps trying.";
-  if (!target || target.link === "LINK_CONNECTING" || isFile(health)) return undefined;
-  if (target.link !== "LINK_UP") return sentence(target.problem);
-  if (target.silent_ns > STALE_AFTER)
-    return "The service is connected but silent. It may be stopped or starved of CPU.";
-  return undefined;
+  return silence > STALE_AFTER ? "The server has stopped sending. The page keeps trying." : undefined;
 }
 
 export function freshnessOf(state: State): Freshness {
   const target = state.health?.status;
-  const cause = causeOfStaleness(state);
+  const cause = outageOf(state) ?? (target && troubleOf(target));
   if (cause === undefined) {
     if (isFile(state.health)) return { kind: "file", label: "Saved file" };
-    if (state.paused) return { kind: "paused", label: "Paused" };
+    if (chosenPause()) return { kind: "paused", label: "Paused" };
     return target?.link === "LINK_UP" ? { kind: "live", label: "Live" } : { kind: "connecting", label: "Connecting" };
   }
   if (!target?.process) return { kind: "stale", label: "No data", alert: { headline: "No data yet", cause } };
   const age = span(target.silent_ns + state.silence);
   return { kind: "stale", label: "Stale", alert: { headline: `Not live: the last data is ${age} old`, cause } };
+}
+
+/** Changes when the service restarts, or when it or the server comes or goes. */
+export function circumstancesOf(state: State): string {
+  const status = state.health?.status;
+  return JSON.stringify([status?.process?.instance, status?.link, freshnessOf(state).kind === "stale"]);
 }

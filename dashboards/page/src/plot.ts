@@ -1,10 +1,11 @@
+// The canvas of a chart, which uPlot draws, and drags across it.
 import uPlot from "uplot";
 
-import { choose, chosenZoom, NO_ZOOM } from "./choices";
-import { h, setText } from "./dom";
-import { clock, day, MILLISECOND, NOTHING, preciseClock, SECOND, short } from "./format";
+import { chosenZoom } from "./choices";
+import { clock, DAY, day, MILLISECOND, preciseMoment, SECOND, short } from "./format";
 import type { Row } from "./series";
-import type { Period, State, View } from "./store";
+import type { Period } from "./store";
+import { unzoom, zoomTo } from "./zoom";
 
 export interface Line {
   readonly label: string;
@@ -15,6 +16,8 @@ export interface Line {
   readonly style: "stacked" | "area" | "solid" | "thin" | "dashed" | "unseen";
   /** Holds its value until the next row. */
   readonly stepped?: boolean;
+  /** What the legend says of the whole period, in place of the last value. */
+  readonly summary?: (period: Period) => string;
 }
 
 export interface ChartSpec {
@@ -37,7 +40,7 @@ export interface ChartSpec {
 
 const FONT = "11px system-ui, sans-serif";
 const SHORTEST_AXIS = 10 * SECOND;
-const DAY = 86400 * SECOND;
+const SHORTEST_DRAG = 8;
 const POWERS_OF_TWO = Array.from({ length: 50 }, (_, power) => 2 ** power);
 
 export function themed(variable: string, alpha = ""): () => string {
@@ -60,50 +63,77 @@ function seriesOf(line: Line): uPlot.Series {
   };
 }
 
-function timeLabel(time: number, length: number): string {
-  if (length > 3 * DAY) return day(time);
-  return length > DAY / 48 ? clock(time).slice(0, 5) : clock(time);
+/** Unless all are of today, the first tick of each day has its date. */
+function timeLabels(times: number[], step: number): string[] {
+  const today = day(Date.now() * MILLISECOND);
+  const isDated = times.some((time) => day(time) !== today);
+  return times.map((time, i) => {
+    if (step >= DAY) return day(time);
+    const text =
+      step >= 60 * SECOND ? clock(time).slice(0, 5) : step >= SECOND ? clock(time) : preciseMoment(time).slice(-12);
+    return isDated && (i === 0 || day(time) !== day(times[i - 1] ?? 0)) ? `${day(time)}, ${text}` : text;
+  });
 }
 
-/** A card with lines over time. All charts share a cursor and a zoom, and their legends show the values under it. */
-export class Chart implements View {
-  readonly element: HTMLElement;
-  private readonly note = h("span", { className: "note" });
-  private readonly legend: { item: HTMLElement; value: HTMLElement }[];
+export class Plot {
+  /** Where a drag began. Until it ends, the plot should be left as it is. */
+  draggedFrom: number | undefined;
   private readonly plot: uPlot;
+  private readonly resizes: ResizeObserver;
+  private readonly scheme = matchMedia("(prefers-color-scheme: dark)");
   private period: Period | undefined;
-  private rows: Row[] = [];
 
-  constructor(private readonly spec: ChartSpec) {
-    this.legend = spec.lines.map((line) => {
-      const swatch = h("i", { className: line.style });
-      swatch.style.color = `var(${line.color})`;
-      const value = h("b");
-      return { item: h("li", { title: line.help }, swatch, line.label, value), value };
-    });
-    const canvas = h("div", { className: "plot", role: "img", ariaLabel: `${spec.title} over time` });
-    this.element = h(
-      "section",
-      { className: "card chart", ariaLabel: spec.title },
-      h("header", {}, h("h2", {}, spec.title), this.note),
-      h("ul", { className: "legend" }, ...this.legend.map(({ item }) => item)),
-      canvas,
+  constructor(
+    private readonly spec: ChartSpec,
+    parent: HTMLElement,
+    private readonly onCursor: (row: number | undefined) => void,
+  ) {
+    this.plot = new uPlot(this.options(), this.columns([]), parent);
+    this.resizes = new ResizeObserver(() =>
+      this.plot.setSize({ width: parent.clientWidth, height: parent.clientHeight }),
     );
-    this.plot = new uPlot(this.options(), this.columns([]), canvas);
-    new ResizeObserver(() => {
-      this.plot.setSize({ width: canvas.clientWidth, height: canvas.clientHeight });
-    }).observe(canvas);
-    matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
-      this.plot.redraw();
-    });
+    this.resizes.observe(parent);
+    this.scheme.onchange = () => this.plot.redraw();
+    if (!spec.still) this.followDrags(this.plot.over);
   }
 
-  render({ period }: State): void {
-    if (period === this.period) return;
+  destroy(): void {
+    this.resizes.disconnect();
+    this.scheme.onchange = null;
+    this.plot.destroy();
+  }
+
+  show(period: Period, rows: Row[]): void {
     this.period = period;
-    this.rows = this.spec.rows(period);
-    this.plot.setData(this.columns(this.rows));
-    this.showValues();
+    this.plot.setData(this.columns(rows));
+  }
+
+  /** uPlot's own drag knows only the mouse. */
+  private followDrags(area: HTMLElement): void {
+    const xOf = ({ clientX }: PointerEvent) =>
+      Math.min(Math.max(clientX - area.getBoundingClientRect().left, 0), area.clientWidth);
+    const select = (a: number, b: number) =>
+      this.plot.setSelect({ left: Math.min(a, b), width: Math.abs(a - b), top: 0, height: area.clientHeight }, false);
+    const end = () => {
+      this.draggedFrom = undefined;
+      select(0, 0);
+    };
+    area.onpointerdown = (event) => {
+      if (event.button !== 0 || !event.isPrimary) return;
+      this.draggedFrom = xOf(event);
+      area.setPointerCapture(event.pointerId);
+    };
+    area.onpointermove = (event) => {
+      if (this.draggedFrom !== undefined) select(this.draggedFrom, xOf(event));
+    };
+    area.onpointerup = (event) => {
+      const [a, b] = [this.draggedFrom ?? xOf(event), xOf(event)];
+      const timeAt = (x: number) => this.plot.posToVal(x, "x") * SECOND;
+      end();
+      if (Math.abs(a - b) >= SHORTEST_DRAG) zoomTo(timeAt(Math.min(a, b)), timeAt(Math.max(a, b)));
+    };
+    area.onpointercancel = end;
+    area.ondblclick = unzoom;
   }
 
   private columns(rows: Row[]): uPlot.AlignedData {
@@ -129,9 +159,9 @@ export class Chart implements View {
       cursor: {
         sync: { key: "time", filters: { pub: (type) => type === "mousemove" || type === "mouseleave" } },
         y: false,
-        drag: { x: !this.spec.still, y: false, setScale: false, dist: 8 },
+        drag: { x: false, y: false },
         points: { size: 6 },
-        bind: { dblclick: () => () => (this.unzoom(), null) },
+        bind: { mousedown: () => null, dblclick: () => null },
       },
       bands: this.spec.lines.flatMap(({ style }, i) => (i > 0 && style === "stacked" ? { series: [i + 1, i] } : [])),
       series: [{}, ...this.spec.lines.map(seriesOf)],
@@ -139,7 +169,10 @@ export class Chart implements View {
         x: {
           range: () => {
             const { from, to } = this.period ?? { from: 0, to: 0 };
-            return [(chosenZoom() ? from : Math.min(from, to - SHORTEST_AXIS)) / SECOND, to / SECOND];
+            return [
+              (chosenZoom() && !this.spec.still ? from : Math.min(from, to - SHORTEST_AXIS)) / SECOND,
+              to / SECOND,
+            ];
           },
         },
         y: { range: (_plot, _min, max) => [0, this.spec.ticks?.at(-1) ?? Math.max(max * 1.1, this.spec.least)] },
@@ -148,10 +181,13 @@ export class Chart implements View {
         {
           ...axis,
           size: 26,
-          space: 84,
+          space: 96,
           grid: { show: false },
-          values: (_plot, ticks) =>
-            ticks.map((tick) => timeLabel(tick * SECOND, (this.period?.to ?? 0) - (this.period?.from ?? 0))),
+          values: (_plot, ticks, _axis, _space, step) =>
+            timeLabels(
+              ticks.map((tick) => tick * SECOND),
+              step * SECOND,
+            ),
         },
         {
           ...axis,
@@ -170,34 +206,9 @@ export class Chart implements View {
           },
         ],
         draw: [this.drawMarks.bind(this)],
-        setCursor: [this.showValues.bind(this)],
-        setSelect: [this.zoom.bind(this)],
+        setCursor: [({ cursor }) => this.onCursor(cursor.idx ?? undefined)],
       },
     };
-  }
-
-  private zoom({ select: { left, width } }: uPlot): void {
-    if (width === 0) return;
-    const time = (x: number) => Math.round((this.plot.posToVal(x, "x") * SECOND) / MILLISECOND);
-    const [from, to] = [time(left), time(left + width)];
-    this.plot.setSelect({ left: 0, top: 0, width: 0, height: 0 }, false);
-    choose({ from: String(from), to: String(Math.max(to, from + 10)) });
-  }
-
-  private unzoom(): void {
-    if (chosenZoom()) choose(NO_ZOOM);
-  }
-
-  private showValues(): void {
-    if (!this.period) return;
-    const pointed = this.rows[this.plot.cursor.idx ?? -1];
-    const row = pointed ?? this.rows.at(-1);
-    setText(this.note, pointed ? `${day(pointed[0])}, ${preciseClock(pointed[0])}` : this.spec.note(this.period));
-    this.legend.forEach(({ item, value }, i) => {
-      const shown = row?.[i + 1] ?? undefined;
-      item.hidden = i > 0 && this.rows.every((each) => (each[i + 1] ?? null) === null);
-      setText(value, shown === undefined ? NOTHING : this.spec.format(shown));
-    });
   }
 
   private drawMarks({ ctx, bbox }: uPlot): void {
@@ -211,7 +222,7 @@ export class Chart implements View {
     for (const mark of this.period?.marks ?? []) {
       const x = Math.round(this.plot.valToPos(mark.unix_ns / SECOND, "x", true));
       ctx.fillRect(x, 0, pixel, bbox.top + bbox.height);
-      const label = mark.restart ? "restart" : mark.gap ? "gap" : mark.setting;
+      const label = mark.restart ? "restart" : mark.gap ? "gap" : mark.ending ? "ended" : mark.setting;
       if (x - labelledUpTo < ctx.measureText(label).width + 8 * pixel) continue;
       ctx.fillText(label, x - 4 * pixel, 0);
       labelledUpTo = x;

@@ -1,0 +1,135 @@
+// What holds a type: the member or the line that the judge names, and the type's paths from the roots.
+import { useEffect, useRef } from "preact/hooks";
+import type { Finding } from "tern/v1/analysis";
+import type { HeapPath, PathStep, RootKind, WhyReport } from "tern/v1/snapshot";
+
+import { useAnswer } from "../api";
+import { chosenRows, parameter } from "../choices";
+import { bytes, count, plural } from "../format";
+import { Answered, Card, Cut, Notes, Notice, Stamp } from "../parts";
+import { isFile, type State } from "../store";
+import { judgedHealth } from "./verdict";
+
+export const ROOTS: Record<RootKind, string> = {
+  ROOT_KIND_UNSPECIFIED: "root",
+  ROOT_KIND_GLOBAL: "global",
+  ROOT_KIND_GOROUTINE: "goroutine",
+  ROOT_KIND_THREAD: "thread",
+  ROOT_KIND_UNMANAGED: "unmanaged",
+  ROOT_KIND_RUNTIME: "runtime",
+  ROOT_KIND_UNREACHED_MALLOC: "lost malloc",
+  ROOT_KIND_CYCLE: "cycle",
+};
+
+function Step({ step }: { step: PathStep }) {
+  return (
+    <li>
+      <span>
+        <code class="edge" title={step.edge_type}>
+          {step.edge}
+        </code>
+        <code>{step.type}</code>
+        {step.recursive && <span class="tag">links to its own kind</span>}
+        {step.may_be_stale && <span class="tag">may be a stale pointer</span>}
+      </span>
+      <span class="note">
+        {count(step.count)} × · retains {bytes(step.retained_bytes)}
+      </span>
+    </li>
+  );
+}
+
+function Path({ path: { root_kind, root, steps } }: { path: HeapPath }) {
+  return (
+    <ol class="path">
+      <li class="root">
+        <span>
+          <span class="tag">{ROOTS[root_kind]}</span>
+          <code>{root}</code>
+        </span>
+      </li>
+      {steps.map((step) => (
+        <Step step={step} />
+      ))}
+    </ol>
+  );
+}
+
+function Report({ state, report }: { state: State; report: WhyReport }) {
+  const { type, paths, omitted_paths, notes } = report;
+  if (!type || paths.length === 0) return <Notice text="No object of this type is in the snapshot." />;
+  return (
+    <>
+      <Stamp state={state} of={report}>
+        Snapshot of
+      </Stamp>
+      <p class="lead">
+        <code>{type.name}</code>: {plural(type.count, "object")}, which retain {bytes(type.retained_bytes)}
+      </p>
+      {type.site && (
+        <p class="remark">
+          Mostly allocated in <code>{type.site}</code>
+        </p>
+      )}
+      {paths.map((path) => (
+        <Path path={path} />
+      ))}
+      <Cut shown={paths.length} omitted={omitted_paths} noun="paths" />
+      <Notes lines={notes} />
+    </>
+  );
+}
+
+function Culprit({ finding: { root, member, site } }: { finding: Pick<Finding, "root" | "member" | "site"> }) {
+  const facts = Object.entries({
+    "Held by": member,
+    "From the root": root === member ? "" : root,
+    "Allocated at": site,
+  });
+  return (
+    <dl class="culprit">
+      {facts.map(
+        ([name, value]) =>
+          value && (
+            <div>
+              <dt>{name}</dt>
+              <dd>
+                <code>{value}</code>
+              </dd>
+            </div>
+          ),
+      )}
+    </dl>
+  );
+}
+
+export function Paths({ state, snapshot }: { state: State; snapshot: number | undefined }) {
+  const [type, site] = [parameter("type"), parameter("site")];
+  const why = useAnswer<WhyReport>(
+    "why",
+    snapshot !== undefined && type !== "" && { snapshot, type, rows: chosenRows() },
+  );
+  const isChosen = type !== "" || site !== "";
+  const findings = isChosen ? (judgedHealth(state)?.diagnosis?.findings ?? []) : [];
+  const finding = findings.find((each) => each.type === type && (!site || each.site === site));
+  const anchor = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    if (isChosen) anchor.current?.scrollIntoView({ block: "nearest" });
+  }, [type, site, why.value?.type?.name]);
+
+  let hint = isChosen ? "" : "Choose a type to see what keeps it alive.";
+  if (type && snapshot === undefined)
+    hint = isFile(state.health) ? "Paths need a snapshot." : "Examine the heap to see its paths from the roots.";
+  return (
+    <div ref={anchor} class="stacked">
+      <Card title="Paths from the roots">
+        {(finding ?? site) && <Culprit finding={finding ?? { root: "", member: "", site }} />}
+        {hint ? (
+          <Notice text={hint} />
+        ) : (
+          <Answered answer={why}>{(report) => <Report state={state} report={report} />}</Answered>
+        )}
+      </Card>
+    </div>
+  );
+}
