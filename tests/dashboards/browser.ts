@@ -1,10 +1,17 @@
 // Chromium, for the tests of the page.
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer, type RequestListener } from "node:http";
+import type { AddressInfo } from "node:net";
 import { after, type TestContext } from "node:test";
 
-import { type BrowserContextOptions, chromium, type Page } from "playwright-core";
+import { type BrowserContextOptions, chromium, type Locator, type Page } from "playwright-core";
 
-import { PATIENCE_MS, tool, until } from "../helpers/harness";
+import { built, PATIENCE_MS, Program, serve, tool, until } from "../helpers/harness";
+
+/** For a page that is to outlive its server. */
+export const FIXED_TOKEN = { TERN_DASHBOARD_TOKEN: "the+page's/token" };
+export const PHONE = { viewport: { width: 390, height: 700 }, hasTouch: true, isMobile: true };
 
 const launched = chromium.launch({
   executablePath: tool("chromium") ?? assert.fail("chromium is not installed"),
@@ -27,14 +34,60 @@ export async function open(t: TestContext, url: URL, options: BrowserContextOpti
   return page;
 }
 
+/** `url`, with these parameters set. */
+export function choosing(url: URL | string, choices: Record<string, string | number>): URL {
+  const chosen = new URL(url);
+  for (const [name, value] of Object.entries(choices)) chosen.searchParams.set(name, String(value));
+  return chosen;
+}
+
+/** Serves the targets, and opens a view. */
+export async function view(t: TestContext, targets: string[], name: string, environment = {}): Promise<Page> {
+  return open(t, new URL(`${(await serve(t, targets, environment)).url.href}&view=${name}`));
+}
+
+/** examples/leaks, once it is leaking. */
+export async function leaky(t: TestContext, faults: string[], environment = {}): Promise<Program> {
+  const service = new Program(t, built("TEST_LEAKY"), faults, environment);
+  await service.line(0);
+  return service;
+}
+
+export async function website(t: TestContext, listener: RequestListener): Promise<URL> {
+  const server = createServer(listener);
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => {
+    server.close();
+    server.closeAllConnections();
+  });
+  return new URL(`http://127.0.0.1:${(server.address() as AddressInfo).port}`);
+}
+
+export function card(page: Page, name: string): Locator {
+  return page.getByRole("region", { name, exact: true });
+}
+
+export function button(page: Page, name: string): Locator {
+  return page.getByRole("button", { name, exact: true });
+}
+
+export function goTo(page: Page, name: string): Promise<void> {
+  return page.getByRole("navigation").getByRole("link", { name }).click();
+}
+
+/** Waits until the text of the elements, joined by bars, matches. */
+export async function shows(locator: Locator, expected: RegExp): Promise<string> {
+  let text = "";
+  await until(
+    async () => expected.test((text = (await locator.allTextContents()).join("|"))),
+    () => `${String(expected)} in ${text}`,
+  );
+  return text;
+}
+
 /** Waits until the table's first column, from the top, matches. */
 export async function tableShows(page: Page, expected: RegExp): Promise<void> {
-  let column = "";
-  const read = async () => (column = (await page.locator("tbody td:first-child").allTextContents()).join("|"));
-  await until(
-    async () => expected.test(await read()),
-    () => `${String(expected)} in ${column}`,
-  );
+  await shows(page.locator("tbody td:first-child"), expected);
 }
 
 export function statusIs(page: Page, label: string): Promise<void> {

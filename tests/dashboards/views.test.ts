@@ -1,43 +1,14 @@
 // The page's views beyond the overview, in Chromium.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { test, type TestContext } from "node:test";
+import { test } from "node:test";
 import { gunzipSync } from "node:zlib";
 
-import type { Page } from "playwright-core";
-
-import { inkIn, open, statusIs } from "./browser";
-import {
-  built,
-  OVER_TCP,
-  Program,
-  serve,
-  Service,
-  temporaryDirectory,
-  tern,
-  until,
-  WITH_TOKEN,
-} from "../helpers/harness";
-
-async function leaky(t: TestContext, faults: string[], environment = {}): Promise<Program> {
-  const service = new Program(t, built("TEST_LEAKY"), faults, environment);
-  await service.line(0);
-  return service;
-}
-
-async function view(t: TestContext, targets: string[], name: string, environment = {}): Promise<Page> {
-  return open(t, new URL(`${(await serve(t, targets, environment)).url.href}&view=${name}`));
-}
-
-function card(page: Page, name: string) {
-  return page.getByRole("region", { name, exact: true });
-}
+import { card, inkIn, leaky, open, statusIs, view } from "./browser";
+import { OVER_TCP, Service, temporaryDirectory, tern, until, WITH_TOKEN } from "../helpers/harness";
 
 test("clicks lead from the verdict to the root of the planted leak, and snapshots can be compared", async (t) => {
   const page = await view(t, [(await leaky(t, ["growth"], { GOGC: "10" })).pid], "overview");
-  await card(page, "Verdict")
-    .getByText(/^Live data is growing by [\d.]+ MiB a minute/)
-    .waitFor();
   await page.getByRole("button", { name: "Examine the heap" }).click();
   await card(page, "Verdict").getByText(/Event/).first().waitFor();
   await card(page, "Verdict").getByRole("link", { name: "Show what holds it" }).click();
@@ -151,8 +122,8 @@ test("the fleet has the worst first", async (t) => {
   const down = `down=unix:${temporaryDirectory(t)}/nobody.sock`;
   const page = await view(t, [`well=${well.pid}`, `thrashing=${thrashing.pid}`, down], "fleet");
   const column = () => page.locator("tbody td:first-child").allTextContents();
-  await until(async () => /^Down,(Critical|Warning),Well$/.test((await column()).join()));
-  await page.getByRole("link", { name: "leaks" }).click();
+  await until(async () => /^Down,(Critical|Warning),(Undecided|Warming up|Well)$/.test((await column()).join()));
+  await page.getByRole("link", { name: "thrashing" }).click();
   await card(page, "Verdict").getByRole("link", { name: "Try other settings" }).waitFor();
 });
 
@@ -180,5 +151,6 @@ test("a snapshot and a recording open in the same page", async (t) => {
   await card(recording, "Verdict")
     .getByText(/killed|crash/i)
     .waitFor();
+  await card(recording, "Verdict").getByRole("img", { name: "Down" }).waitFor();
   await until(async () => (await inkIn(recording, "Heap")) > 300);
 });

@@ -153,12 +153,12 @@ export class Service extends Program {
 
   /** `limit` is what `ulimit` takes. */
   static startUnder(t: TestContext, limit: string, environment: Environment): Promise<Service> {
-    return new Service(
-      t,
-      "/bin/sh",
-      ["-c", `ulimit ${limit} && exec "$0"`, built("TEST_SERVICE")],
-      environment,
-    ).ready();
+    return Service.startAfter(t, `ulimit ${limit}`, environment);
+  }
+
+  /** In the shell that has run `command`. */
+  static startAfter(t: TestContext, command: string, environment: Environment): Promise<Service> {
+    return new Service(t, "/bin/sh", ["-c", `${command} && exec "$0"`, built("TEST_SERVICE")], environment).ready();
   }
 
   private async ready(): Promise<this> {
