@@ -75,6 +75,10 @@ export function goTo(page: Page, name: string): Promise<void> {
   return page.getByRole("navigation").getByRole("link", { name }).click();
 }
 
+export async function pickTarget(page: Page, option: string | { index: number }): Promise<void> {
+  await Promise.all([page.waitForEvent("load"), page.getByLabel("Target").selectOption(option)]);
+}
+
 /** Waits until the text of the elements, joined by bars, matches. */
 export async function shows(locator: Locator, expected: RegExp): Promise<string> {
   let text = "";

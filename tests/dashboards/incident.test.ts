@@ -15,7 +15,7 @@ import {
   FIXED_TOKEN,
   goTo,
   leaky,
-  open,
+  open, pickTarget,
   PHONE,
   shows,
   statusIs,
@@ -151,7 +151,7 @@ void describe("in an incident", { concurrency: 3 }, () => {
     assert.ok(links.length >= 5, await card(page, "Findings").innerText());
     for (const link of links) {
       await link.click();
-      await shows(page.locator(".culprit div"), /Held by\S|Allocated at.*leaks\.cc:\d+/);
+      await shows(page.locator(".culprit div"), /Held by\w+\.\w+|leaks\.cc:\d+/);
       await until(() => isInView(page.locator(".culprit")));
     }
 
@@ -175,7 +175,7 @@ void describe("in an incident", { concurrency: 3 }, () => {
     await button(page, "By root").click();
     await shows(card(page, "Types").getByRole("row"), /^Root.*sessions[^|]*\+[\d.]+ MiB/);
 
-    await page.getByLabel("Target").selectOption("crash");
+    await pickTarget(page, "crash");
     await card(page, "Verdict").getByRole("img", { name: "Down" }).waitFor();
     await page.getByRole("link", { name: "Show what grew" }).click();
     const lists = card(page, "What grew").getByRole("table");
@@ -196,7 +196,7 @@ void describe("in an incident", { concurrency: 3 }, () => {
     assert.equal(chosen(page, "target"), "one");
     const link = page.url();
 
-    await page.getByLabel("Target").selectOption("two");
+    await pickTarget(page, "two");
     await shows(page.locator("h1"), /^two$/);
     await tableShows(page, /^1$/);
     await page.goto(choosing(url, { target: "two", view: "profiles" }).href);
@@ -419,6 +419,8 @@ void describe("in an incident", { concurrency: 3 }, () => {
 
   test("the verdict is the server's, green only if it is well and current; a cut list says so", async (t) => {
     const service = await Service.start(t);
+    await service.ask("park 1");
+    await service.ask("churn");
     const { url } = await serve(t, [service.pid]);
     await takeSnapshot(url);
     const page = await open(t, choosing(url, { view: "memory", rows: 1 }));

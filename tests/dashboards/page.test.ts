@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { alertSays, FIXED_TOKEN, inkIn, open, statusIs, tableShows, website } from "./browser";
+import { alertSays, FIXED_TOKEN, inkIn, open, pickTarget, statusIs, tableShows, website } from "./browser";
 import {
   built,
   OVER_TCP,
@@ -60,7 +60,7 @@ test("it is loud about a frozen or dead service, and marks the restart", async (
   await alertSays(page, "connected but silent");
   assert.match(await page.title(), /^\[Stale\]/);
   await first.kill("SIGKILL");
-  await alertSays(page, "Connection refused");
+  await alertSays(page, /killed or crashed/);
 
   const hostile = "<img src=x onerror=alert(1)><b>bold";
   const second = await Service.start(t, { ...OVER_TCP, TERN_AGENT: first.address }, hostile);
@@ -148,7 +148,7 @@ test("it switches between targets, and fits a phone", async (t) => {
   const { url } = await serve(t, [one.pid, two.address]);
   const page = await open(t, url, { viewport: { width: 360, height: 740 }, colorScheme: "dark" });
   await tableShows(page, /^1$/);
-  await page.getByLabel("Target").selectOption({ index: 1 });
+  await pickTarget(page, { index: 1 });
   await tableShows(page, /^2\|1$/);
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), 360);
 });

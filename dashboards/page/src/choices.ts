@@ -23,6 +23,7 @@ type Name =
   | "snapshot"
   | "by"
   | "site"
+  | "root"
   | "before"
   | "type"
   | "kind"

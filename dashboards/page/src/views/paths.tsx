@@ -66,11 +66,6 @@ function Report({ state, report }: { state: State; report: WhyReport }) {
       <p class="lead">
         <code>{type.name}</code>: {plural(type.count, "object")}, which retain {bytes(type.retained_bytes)}
       </p>
-      {type.site && (
-        <p class="remark">
-          Mostly allocated in <code>{type.site}</code>
-        </p>
-      )}
       {paths.map((path) => (
         <Path path={path} />
       ))}
@@ -80,42 +75,41 @@ function Report({ state, report }: { state: State; report: WhyReport }) {
   );
 }
 
-function Culprit({ finding: { root, member, site } }: { finding: Pick<Finding, "root" | "member" | "site"> }) {
-  const facts = Object.entries({
-    "Held by": member,
-    "From the root": root === member ? "" : root,
-    "Allocated at": site,
-  });
+/** The last member on the way, as Owner.member. One that only links the type to its own kind lets nothing go. */
+function memberOn({ root, steps }: HeapPath): string | undefined {
+  const owners = [root, ...steps.map((step) => step.type)];
+  return steps.flatMap(({ edge, type }, i) => (edge.startsWith(".") && owners[i] !== type ? (owners[i] ?? "") + edge : [])).at(-1);
+}
+
+/** What to change: as the finding has it, and for the rest as the largest path does. */
+function Culprit({ finding, report }: { finding: Finding | undefined; report: WhyReport | undefined }) {
+  const { root, site, member } = finding ?? { root: parameter("root"), site: parameter("site"), member: "" };
+  const path = report?.paths.find((each) => !root || each.root === root);
+  const facts = {
+    "Held by": member || (path && memberOn(path)),
+    Root: root || path?.root,
+    [site ? "Allocated at" : "Mostly from"]: site || report?.type?.site,
+  };
   return (
     <dl class="culprit">
-      {facts.map(
-        ([name, value]) =>
-          value && (
-            <div>
-              <dt>{name}</dt>
-              <dd>
-                <code>{value}</code>
-              </dd>
-            </div>
-          ),
-      )}
+      {Object.entries(facts).map(([name, value]) => value && <div><dt>{name}</dt><dd><code>{value}</code></dd></div>)}
     </dl>
   );
 }
 
 export function Paths({ state, snapshot }: { state: State; snapshot: number | undefined }) {
-  const [type, site] = [parameter("type"), parameter("site")];
+  const [type, site, root] = [parameter("type"), parameter("site"), parameter("root")];
   const why = useAnswer<WhyReport>(
     "why",
     snapshot !== undefined && type !== "" && { snapshot, type, rows: chosenRows() },
   );
   const isChosen = type !== "" || site !== "";
   const findings = isChosen ? (judgedHealth(state)?.diagnosis?.findings ?? []) : [];
-  const finding = findings.find((each) => each.type === type && (!site || each.site === site));
+  const finding = findings.find((each) => each.type === type && each.site === site && each.root === root);
   const anchor = useRef<HTMLDivElement>(null);
   useEffect(() => {
     if (isChosen) anchor.current?.scrollIntoView({ block: "nearest" });
-  }, [type, site, why.value?.type?.name]);
+  }, [type, site, root, why.value?.type?.name]);
 
   let hint = isChosen ? "" : "Choose a type to see what keeps it alive.";
   if (type && snapshot === undefined)
@@ -123,7 +117,7 @@ export function Paths({ state, snapshot }: { state: State; snapshot: number | un
   return (
     <div ref={anchor} class="stacked">
       <Card title="Paths from the roots">
-        {(finding ?? site) && <Culprit finding={finding ?? { root: "", member: "", site }} />}
+        <Culprit finding={finding} report={why.busy || why.failure ? undefined : why.value} />
         {hint ? (
           <Notice text={hint} />
         ) : (

@@ -43,11 +43,11 @@ function JudgedAt({ state, health }: { state: State; health: Health }) {
 }
 
 /** To where the finding's evidence is. */
-function EvidenceLink({ finding: { kind, type, site, member } }: { finding: Finding }) {
+function EvidenceLink({ finding: { kind, type, site, root } }: { finding: Finding }) {
   if (OF_GOROUTINES.includes(kind)) return <Link to={{ view: "goroutines" }}>Show the goroutines</Link>;
   if (TUNABLE.includes(kind)) return <Link to={{ view: "tuning" }}>Try other settings</Link>;
-  if (!site && !(type && member)) return <Link to={{ view: "memory", type }}>Show the memory</Link>;
-  return <Link to={{ view: "memory", type, site, snapshot: "", before: "" }}>Show what holds it</Link>;
+  if (!type && !site) return <Link to={{ view: "memory" }}>Show the memory</Link>;
+  return <Link to={{ view: "memory", type, site, root, snapshot: "", before: "" }}>Show what holds it</Link>;
 }
 
 export function Verdict({ state }: { state: State }) {
