@@ -14,6 +14,7 @@ type Name =
   | "token"
   | "target"
   | "view"
+  | "card"
   | "range"
   | "from"
   | "to"

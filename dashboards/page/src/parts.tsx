@@ -1,9 +1,10 @@
 // What the views are built from.
 import type { ComponentChildren } from "preact";
+import { useEffect, useRef } from "preact/hooks";
 import type { Process } from "tern/v1/runtime";
 
 import type { Answer, Job } from "./api";
-import { type Choices, choose, urlWith } from "./choices";
+import { type Choices, choose, parameter, urlWith } from "./choices";
 import { count, moment, SECOND, span } from "./format";
 import { isFile, nowOf, type State } from "./store";
 
@@ -11,10 +12,16 @@ interface Parent {
   readonly children?: ComponentChildren;
 }
 
+/** The URL may name one, which is then brought into view. */
 export function Card(props: Parent & { title: string; aside?: ComponentChildren; class?: string }) {
   const { title, aside, children } = props;
+  const element = useRef<HTMLElement>(null);
+  const isChosen = parameter("card") === title;
+  useEffect(() => {
+    if (isChosen) element.current?.scrollIntoView();
+  }, [isChosen]);
   return (
-    <section class={`card ${props.class ?? ""}`} aria-label={title}>
+    <section ref={element} class={`card ${props.class ?? ""}`} aria-label={title}>
       <header>
         <h2>{title}</h2>
         {typeof aside === "string" ? <span class="note">{aside}</span> : aside}

@@ -22,7 +22,7 @@ const nameOf = ({ name }: { name: string }) => name;
 const TYPE: Column<{ name: string }> = {
   title: "Type",
   cell: ({ name }) => (
-    <Link to={{ type: name, site: "", root: "" }}>
+    <Link to={{ type: name, site: "", root: "", card: "" }}>
       <code>{name}</code>
     </Link>
   ),

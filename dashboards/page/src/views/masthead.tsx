@@ -107,7 +107,7 @@ export function Masthead(props: { state: State; views: string[]; view: string; c
         <TargetPicker state={state} />
         <nav aria-label="Views">
           {views.map((name) => (
-            <Link to={{ view: name.toLowerCase(), rows: "" }} current={name === view}>
+            <Link to={{ view: name.toLowerCase(), card: "", rows: "" }} current={name === view}>
               {name}
             </Link>
           ))}

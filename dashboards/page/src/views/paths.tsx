@@ -78,7 +78,9 @@ function Report({ state, report }: { state: State; report: WhyReport }) {
 /** The last member on the way, as Owner.member. One that only links the type to its own kind lets nothing go. */
 function memberOn({ root, steps }: HeapPath): string | undefined {
   const owners = [root, ...steps.map((step) => step.type)];
-  return steps.flatMap(({ edge, type }, i) => (edge.startsWith(".") && owners[i] !== type ? (owners[i] ?? "") + edge : [])).at(-1);
+  return steps
+    .flatMap(({ edge, type }, i) => (edge.startsWith(".") && owners[i] !== type ? (owners[i] ?? "") + edge : []))
+    .at(-1);
 }
 
 /** What to change: as the finding has it, and for the rest as the largest path does. */
@@ -92,7 +94,17 @@ function Culprit({ finding, report }: { finding: Finding | undefined; report: Wh
   };
   return (
     <dl class="culprit">
-      {Object.entries(facts).map(([name, value]) => value && <div><dt>{name}</dt><dd><code>{value}</code></dd></div>)}
+      {Object.entries(facts).map(
+        ([name, value]) =>
+          value && (
+            <div>
+              <dt>{name}</dt>
+              <dd>
+                <code>{value}</code>
+              </dd>
+            </div>
+          ),
+      )}
     </dl>
   );
 }

@@ -44,10 +44,10 @@ function JudgedAt({ state, health }: { state: State; health: Health }) {
 
 /** To where the finding's evidence is. */
 function EvidenceLink({ finding: { kind, type, site, root } }: { finding: Finding }) {
-  if (OF_GOROUTINES.includes(kind)) return <Link to={{ view: "goroutines" }}>Show the goroutines</Link>;
+  if (OF_GOROUTINES.includes(kind)) return <Link to={{ view: "goroutines", card: "Groups" }}>Show the goroutines</Link>;
   if (TUNABLE.includes(kind)) return <Link to={{ view: "tuning" }}>Try other settings</Link>;
-  if (!type && !site) return <Link to={{ view: "memory" }}>Show the memory</Link>;
-  return <Link to={{ view: "memory", type, site, root, snapshot: "", before: "" }}>Show what holds it</Link>;
+  if (!type && !site) return <Link to={{ view: "memory", card: "Ledger" }}>Show the memory</Link>;
+  return <Link to={{ view: "memory", card: "", type, site, root, snapshot: "", before: "" }}>Show what holds it</Link>;
 }
 
 export function Verdict({ state }: { state: State }) {
@@ -75,8 +75,8 @@ export function Verdict({ state }: { state: State }) {
       </div>
       <div class="links">
         {worst && <EvidenceLink finding={worst} />}
-        {findings.length > 1 && <Link to={{ view: "memory" }}>All {plural(findings.length, "finding")}</Link>}
-        {health.status?.ending !== "CAUSE_UNSPECIFIED" && <Link to={{ view: "memory" }}>Show what grew</Link>}
+        {findings.length > 1 && <Link to={{ view: "memory", card: "Findings" }}>All {plural(findings.length, "finding")}</Link>}
+        {health.status?.ending !== "CAUSE_UNSPECIFIED" && <Link to={{ view: "memory", card: "What grew" }}>Show what grew</Link>}
       </div>
       <ExamineButton state={state} />
     </section>
