@@ -152,7 +152,7 @@ void describe("in an incident", { concurrency: 3 }, () => {
     assert.ok(links.length >= 5, await card(page, "Findings").innerText());
     for (const link of links) {
       await link.click();
-      await shows(page.locator(".culprit div"), /Held by\w+\.\w+|leaks\.cc:\d+/);
+      await shows(page.locator(".culprit div"), /Held by(\w+\.\w+|buffers|sessions)|leaks\.cc:\d+/);
       await until(() => isInView(page.locator(".culprit")));
     }
 
@@ -238,11 +238,11 @@ void describe("in an incident", { concurrency: 3 }, () => {
     await goTo(page, "Overview");
     service.type("park 60000\n");
     assert.equal(await service.ended, null);
-    await alertSays(page, /out of memory|OOM/i);
-    await shows(card(page, "Verdict").locator("strong"), /out of memory|OOM/i);
+    await alertSays(page, /OOM killer (probably )?ended/);
+    await shows(card(page, "Verdict").locator("strong"), /OOM killer (probably )?ended/);
     await card(page, "Verdict").getByRole("img", { name: "Down" }).waitFor();
     await goTo(page, "Fleet");
-    await shows(page.locator("tbody tr"), /^Down.*(out of memory|OOM)/i);
+    await shows(page.locator("tbody tr"), /^Down.*OOM killer (probably )?ended/);
   });
 
   test("Fleet moves on under the keyboard and stands still under the pointer, with the dead first", async (t) => {

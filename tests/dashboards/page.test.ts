@@ -60,7 +60,7 @@ test("it is loud about a frozen or dead service, and marks the restart", async (
   await alertSays(page, "connected but silent");
   assert.match(await page.title(), /^\[Stale\]/);
   await first.kill("SIGKILL");
-  await alertSays(page, /killed or crashed/);
+  await alertSays(page, "crashed or was killed");
 
   const hostile = "<img src=x onerror=alert(1)><b>bold";
   const second = await Service.start(t, { ...OVER_TCP, TERN_AGENT: first.address }, hostile);

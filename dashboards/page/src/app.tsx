@@ -16,7 +16,7 @@ import { Timeline } from "./timeline";
 import { Cycles } from "./views/cycles";
 import { Fleet } from "./views/fleet";
 import { Goroutines } from "./views/goroutines";
-import { Masthead, TimeBar } from "./views/masthead";
+import { Masthead } from "./views/masthead";
 import { Memory } from "./views/memory";
 import { Overview } from "./views/overview";
 import { Profiles } from "./views/profiles";
@@ -33,7 +33,6 @@ const VIEWS: Record<string, FunctionComponent<{ state: State }>> = {
   Tuning,
   Fleet,
 };
-const TIMELESS = ["Profiles", "Tuning", "Fleet"];
 
 function chosenView({ outage, health }: State): string {
   const named = Object.keys(VIEWS).find((name) => name.toLowerCase() === parameter("view"));
@@ -50,9 +49,7 @@ function Page(news: Omit<State, "readOnly">) {
   const View = VIEWS[name] ?? Overview;
   return (
     <>
-      <Masthead state={state} views={Object.keys(VIEWS)} view={name}>
-        {!TIMELESS.includes(name) && <TimeBar state={state} />}
-      </Masthead>
+      <Masthead state={state} views={Object.keys(VIEWS)} view={name} />
       <main data-view={name}>
         <View state={state} />
       </main>

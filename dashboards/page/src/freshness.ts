@@ -1,7 +1,6 @@
 // Whether what the page shows is current, and if not, why.
 import type { TargetStatus } from "tern/v1/dashboard";
 
-import { chosenPause } from "./choices";
 import { SECOND, sentence, span } from "./format";
 import { isFile, type Outage, type State } from "./store";
 
@@ -22,9 +21,10 @@ export interface Freshness {
 }
 
 /** Why the server has no news of a target. */
-export function troubleOf({ link, problem, silent_ns }: TargetStatus): string | undefined {
+export function troubleOf({ link, problem, ending, silent_ns }: TargetStatus): string | undefined {
   if (link === "LINK_CONNECTING" || link === "LINK_FILE") return undefined;
-  if (link !== "LINK_UP") return sentence(problem);
+  // An ending is a sentence already, which begins with the service's name.
+  if (link !== "LINK_UP") return ending === "CAUSE_UNSPECIFIED" ? sentence(problem) : problem;
   return silent_ns > STALE_AFTER
     ? "The service is connected but silent. It may be stopped or starved of CPU."
     : undefined;
@@ -36,12 +36,12 @@ export function outageOf({ outage, silence }: State): string | undefined {
   return silence > STALE_AFTER ? "The server has stopped sending. The page keeps trying." : undefined;
 }
 
-export function freshnessOf(state: State): Freshness {
+export function freshnessOf(state: State, isPaused = false): Freshness {
   const target = state.health?.status;
   const cause = outageOf(state) ?? (target && troubleOf(target));
   if (cause === undefined) {
     if (isFile(state.health)) return { kind: "file", label: "Saved file" };
-    if (chosenPause()) return { kind: "paused", label: "Paused" };
+    if (isPaused) return { kind: "paused", label: "Paused" };
     return target?.link === "LINK_UP" ? { kind: "live", label: "Live" } : { kind: "connecting", label: "Connecting" };
   }
   if (!target?.process) return { kind: "stale", label: "No data", alert: { headline: "No data yet", cause } };

@@ -3,7 +3,7 @@ import type { Mark } from "tern/v1/dashboard";
 import type { Cycle, Trigger } from "tern/v1/runtime";
 
 import { chosenEnd, chosenRange, chosenRows, chosenZoom, parameter } from "../choices";
-import { bytes, count, duration, MILLISECOND, moment, plural, preciseMoment, sentence } from "../format";
+import { bytes, count, duration, MILLISECOND, moment, plural, preciseMoment } from "../format";
 import { Card, Cut } from "../parts";
 import { pauseOf, type State } from "../store";
 import { Cells, type Column, Headings, useHands } from "../table";
@@ -75,7 +75,7 @@ export function listedCycles({ period, history }: State): readonly Cycle[] {
 
 function describe({ restart, gap, setting, ending, unix_ns }: Mark): string {
   if (setting) return `Changed to ${setting} at ${moment(unix_ns)}`;
-  if (ending) return `Ended at ${moment(unix_ns)}. ${sentence(ending)}`;
+  if (ending) return `Ended at ${moment(unix_ns)}: ${ending}`;
   if (!gap) return `Restarted at ${moment(unix_ns)} as pid ${restart?.pid ?? "unknown"}`;
   return `Gap: cycles ${count(gap.first_cycle)} to ${count(gap.last_cycle)} were overwritten before they were read`;
 }

@@ -1,4 +1,3 @@
-import type { ComponentChildren } from "preact";
 import { useLayoutEffect } from "preact/hooks";
 import type { FleetHealth, TargetStatus } from "tern/v1/dashboard";
 
@@ -11,6 +10,8 @@ import { isFile, type State } from "../store";
 import { MOVES, unzoom } from "../zoom";
 
 const PICKER_AGE_MS = 15_000;
+/** No range, zoom or pause applies to these views. */
+const TIMELESS = ["Profiles", "Tuning", "Fleet"];
 
 function labelOf({ title, path_name, link }: TargetStatus): string {
   return title + (title === path_name ? "" : ` · ${path_name}`) + (link === "LINK_DOWN" ? " (down)" : "");
@@ -43,13 +44,13 @@ function detailsOf(state: State): string {
   const { status, sample } = state.health ?? {};
   if (!status?.process) return "";
   const { name, pid, host, start_unix_ns } = status.process;
-  const isUp = ["live", "paused"].includes(freshnessOf(state).kind);
+  const isUp = freshnessOf(state).kind === "live";
   const age = isUp ? `up ${span(sample?.uptime_ns ?? 0)}` : `started ${moment(start_unix_ns)}`;
   return `${name === status.title ? "" : `${name}, `}pid ${pid} on ${host} · ${age}`;
 }
 
 /** Which time is on show, and the controls for it. */
-export function TimeBar({ state }: { state: State }) {
+function TimeBar({ state }: { state: State }) {
   const { from, to } = state.period;
   const [zoomed, paused] = [chosenZoom(), chosenPause()];
   const restarts = state.period.marks.some((mark) => mark.restart);
@@ -82,9 +83,9 @@ export function TimeBar({ state }: { state: State }) {
 }
 
 /** Which service this is, and whether its data is current. */
-export function Masthead(props: { state: State; views: string[]; view: string; children: ComponentChildren }) {
-  const { state, views, view, children } = props;
-  const { kind, label, alert } = freshnessOf(state);
+export function Masthead({ state, views, view }: { state: State; views: string[]; view: string }) {
+  const hasTime = !TIMELESS.includes(view);
+  const { kind, label, alert } = freshnessOf(state, hasTime && chosenPause() !== undefined);
   const title = state.health?.status?.title ?? "Tern";
   useLayoutEffect(() => {
     document.body.dataset.health = kind;
@@ -118,7 +119,7 @@ export function Masthead(props: { state: State; views: string[]; view: string; c
         <strong>{alert?.headline}</strong>
         <span role="alert">{alert?.cause}</span>
       </div>
-      {children}
+      {hasTime && <TimeBar state={state} />}
     </header>
   );
 }

@@ -40,6 +40,7 @@ function Step({ step }: { step: PathStep }) {
 }
 
 function Path({ path: { root_kind, root, steps } }: { path: HeapPath }) {
+  const site = steps.at(-1)?.site;
   return (
     <ol class="path">
       <li class="root">
@@ -51,6 +52,13 @@ function Path({ path: { root_kind, root, steps } }: { path: HeapPath }) {
       {steps.map((step) => (
         <Step step={step} />
       ))}
+      {site && (
+        <li class="remark">
+          <span>
+            mostly allocated at <code>{site}</code>
+          </span>
+        </li>
+      )}
     </ol>
   );
 }
@@ -83,14 +91,16 @@ function memberOn({ root, steps }: HeapPath): string | undefined {
     .at(-1);
 }
 
-/** What to change: as the finding has it, and for the rest as the largest path does. */
+/** The member, the global or the line to change: as the finding has it, and for the rest as the largest path does. */
 function Culprit({ finding, report }: { finding: Finding | undefined; report: WhyReport | undefined }) {
   const { root, site, member } = finding ?? { root: parameter("root"), site: parameter("site"), member: "" };
   const path = report?.paths.find((each) => !root || each.root === root);
+  const origin = root || path?.root;
+  const holder = member || (path && (memberOn(path) ?? (path.root_kind === "ROOT_KIND_GLOBAL" ? path.root : "")));
   const facts = {
-    "Held by": member || (path && memberOn(path)),
-    Root: root || path?.root,
-    [site ? "Allocated at" : "Mostly from"]: site || report?.type?.site,
+    "Held by": holder,
+    Root: origin !== holder && origin,
+    [site ? "Allocated at" : "Mostly from"]: [site, path?.steps.at(-1)?.site, report?.type?.site].find(Boolean),
   };
   return (
     <dl class="culprit">

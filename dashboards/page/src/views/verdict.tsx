@@ -75,8 +75,12 @@ export function Verdict({ state }: { state: State }) {
       </div>
       <div class="links">
         {worst && <EvidenceLink finding={worst} />}
-        {findings.length > 1 && <Link to={{ view: "memory", card: "Findings" }}>All {plural(findings.length, "finding")}</Link>}
-        {health.status?.ending !== "CAUSE_UNSPECIFIED" && <Link to={{ view: "memory", card: "What grew" }}>Show what grew</Link>}
+        {findings.length > 1 && (
+          <Link to={{ view: "memory", card: "Findings" }}>All {plural(findings.length, "finding")}</Link>
+        )}
+        {health.status?.ending !== "CAUSE_UNSPECIFIED" && (
+          <Link to={{ view: "memory", card: "What grew" }}>Show what grew</Link>
+        )}
       </div>
       <ExamineButton state={state} />
     </section>
