@@ -185,11 +185,11 @@ void describe("in an incident", { concurrency: 3 }, () => {
   });
 
   test("a link shows the same service, run and cycle after both have been restarted", async (t) => {
-    const environment = { ...FIXED_TOKEN, XDG_STATE_HOME: temporaryDirectory(t) };
+    const history = ["--history", `${temporaryDirectory(t)}/history.db`];
     const [one, two] = await Promise.all([startNamed(t, "linked-1"), startNamed(t, "linked-2")]);
     await Promise.all([one.ask("collect 3"), two.ask("collect 1")]);
     await two.ask("park 7");
-    const { server, url } = await serve(t, [`one=${one.pid}`, `two=${two.pid}`], environment);
+    const { server, url } = await serve(t, [`one=${one.pid}`, `two=${two.pid}`, ...history], FIXED_TOKEN);
     assert.equal(url.searchParams.get("target"), "one");
     const page = await open(t, at(url, "t/one/?view=cycles"));
     await button(page, "2").press("Enter");
@@ -212,7 +212,7 @@ void describe("in an incident", { concurrency: 3 }, () => {
     await tableShows(page, /^2\|1\|Restarted .*\|3\|2\|1$/);
     await server.kill("SIGTERM");
     // The first target is dead, too.
-    await serve(t, [`two=${two.pid}`, `one=${again.pid}`], environment, url.host);
+    await serve(t, [`two=${two.pid}`, `one=${again.pid}`, ...history], FIXED_TOKEN, url.host);
     await page.reload();
     await tableShows(page, /^2\|1\|Restarted .*\|3\|2\|1$/);
     await shows(card(page, "Cycle 2").locator(".stamp"), /an earlier run$/);
@@ -461,5 +461,7 @@ void describe("in an incident", { concurrency: 3 }, () => {
     state = "";
     await alertSays(page, "cannot reach tern serve");
     await shows(page.locator(".verdict.unknown strong"), /no current verdict/);
+    await goTo(page, "Fleet");
+    await page.getByText("No state is known").waitFor();
   });
 });

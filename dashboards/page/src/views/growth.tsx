@@ -27,9 +27,9 @@ function List({ title, rows }: { title: string; rows: Row[] }) {
 }
 
 export function Growth({ state }: { state: State }) {
-  const { health, history, period } = state;
+  const { health, period } = state;
   const hasEnded =
-    health?.status?.ending !== "CAUSE_UNSPECIFIED" || [...history.marks, ...period.marks].some((mark) => mark.ending);
+    health?.status?.ending !== "CAUSE_UNSPECIFIED" || period.marks.some((mark) => mark.ending);
   const isWanted = isFile(health) ? health?.snapshots.length === 0 : hasEnded;
   const after = [circumstancesOf(state), health?.status?.ending];
   const { value: report } = useAnswer<Postmortem>("postmortem", isWanted && {}, { after });
