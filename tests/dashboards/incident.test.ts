@@ -358,11 +358,21 @@ void describe("in an incident", { concurrency: 3 }, () => {
     await shows(card(phone, "Pauses").locator(".legend"), /250 ms/);
     const box = (await card(phone, "Pauses").locator(".u-over").boundingBox()) ?? assert.fail();
     const screen = await phone.context().newCDPSession(phone);
-    const touch = (share: number) => [{ x: box.x + share * box.width, y: box.y + 40 }];
-    await screen.send("Input.dispatchTouchEvent", { type: "touchStart", touchPoints: touch(0.4) });
-    for (const share of [0.6, 0.9])
-      await screen.send("Input.dispatchTouchEvent", { type: "touchMove", touchPoints: touch(share) });
-    await screen.send("Input.dispatchTouchEvent", { type: "touchEnd", touchPoints: [] });
+    // The finger rests before it lifts. Chromium would take the tap after a flick for stopping it.
+    const drag = [
+      ["touchStart", 0.4],
+      ["touchMove", 0.6],
+      ["touchMove", 0.9],
+      ["touchEnd", 0.9],
+    ] as const;
+    for (const [i, [type, share]] of drag.entries()) {
+      const touchPoints = type === "touchEnd" ? [] : [{ x: box.x + share * box.width, y: box.y + 40 }];
+      await screen.send("Input.dispatchTouchEvent", {
+        type,
+        touchPoints,
+        timestamp: Date.now() / 1000 - (drag.length - i) / 4,
+      });
+    }
     await shows(card(phone, "Pauses").locator(".legend"), /26\.1 µs/);
     const hours = () => Math.round((Number(chosen(phone, "to")) - Number(chosen(phone, "from"))) / HOUR_MS);
     await until(() => hours() === 12);

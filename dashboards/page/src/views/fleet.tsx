@@ -99,7 +99,12 @@ const COLUMNS: Column<Health>[] = [
 export function Fleet({ state }: { state: State }) {
   const fleet = useAnswer<FleetHealth>("fleet", {}, { everyMs: AGE_MS, after: [state.outage] });
   // A server that hangs fails no request, and its last answer would stay as if it were current.
-  if (outageOf(state) && state.outage !== "unknown target") return <Card title="Fleet"><Notice text="No state is known while the server does not answer." /></Card>;
+  if (outageOf(state) && state.outage !== "unknown target")
+    return (
+      <Card title="Fleet">
+        <Notice text="No state is known while the server does not answer." />
+      </Card>
+    );
   const known = fleet.failure ? undefined : fleet.value;
   return (
     <Card title="Fleet" class="fleet" aside={known && `${plural(known.targets.length, "target")}, the worst first`}>

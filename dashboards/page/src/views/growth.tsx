@@ -28,8 +28,7 @@ function List({ title, rows }: { title: string; rows: Row[] }) {
 
 export function Growth({ state }: { state: State }) {
   const { health, period } = state;
-  const hasEnded =
-    health?.status?.ending !== "CAUSE_UNSPECIFIED" || period.marks.some((mark) => mark.ending);
+  const hasEnded = health?.status?.ending !== "CAUSE_UNSPECIFIED" || period.marks.some((mark) => mark.ending);
   const isWanted = isFile(health) ? health?.snapshots.length === 0 : hasEnded;
   const after = [circumstancesOf(state), health?.status?.ending];
   const { value: report } = useAnswer<Postmortem>("postmortem", isWanted && {}, { after });
