@@ -65,7 +65,7 @@ test("it is loud about a frozen or dead service, and marks the restart", async (
   const hostile = "<img src=x onerror=alert(1)><b>bold";
   const second = await Service.start(t, { ...OVER_TCP, TERN_AGENT: first.address }, hostile);
   await second.ask("collect 1");
-  await tableShows(page, new RegExp(`^1\\|Restarted at .* as pid ${second.pid}(\\|Ended .*)?\\|2\\|1$`));
+  await tableShows(page, new RegExp(`^1\\|Restarted at .* as pid ${second.pid}\\|Ended .*\\|2\\|1$`));
   await statusIs(page, "Live");
   assert.equal(await page.getByRole("heading", { level: 1 }).textContent(), hostile);
   assert.equal(await page.locator("h1 *").count(), 0);

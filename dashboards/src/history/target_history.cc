@@ -213,6 +213,9 @@ void TargetHistory::ended(v1::Postmortem report) {
   mark.set_unix_ns(report.samples().rbegin()->unix_ns());
   mark.set_ending(report.verdict());
   const std::lock_guard lock(mutex_);
+  // Cycles may have run since the last sample, and the end comes after them.
+  if (!cycles_.entries.empty() && report.process().instance() == status_.process().instance())
+    mark.set_unix_ns(std::max(mark.unix_ns(), cycles_.entries.back().second.start_unix_ns() + base::kMicrosecond));
   add_mark(mark);
   postmortem_ = std::move(report);
   if (status_.link() == v1::LINK_UP) status_.set_link(v1::LINK_DOWN);
