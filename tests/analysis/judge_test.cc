@@ -99,6 +99,14 @@ TEST(Judge, AnIdleServiceIsWellDespiteTheAgentsOwnHistory) {
   EXPECT_EQ(states(model, 300, 7200, 1, 20), ".");
 }
 
+TEST(Judge, PagesThatNoBlockOfTheProgramsExplainsAreTheAgents) {
+  MadeUpRun run({.malloc = flat(2 * kMiB) + ramp(15 * kKB)});
+  run.until(200);
+  EXPECT_EQ(run.judge().state(), Diagnosis::WARNING);
+  run.add_site("malloc", 1, flat(kMiB), 5);
+  EXPECT_THAT(run.judge().findings(), testing::IsEmpty());
+}
+
 TEST(Judge, ALeakIntoAMemberIsOneFindingWithItsHolderAndItsSite) {
   const Curve leak = ramp(330 * kKB);
   MadeUpRun run({.live = leak, .garbage = 100 * kKB});

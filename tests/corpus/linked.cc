@@ -7,7 +7,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
-#include <memory>
+#include <mutex>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -36,7 +36,11 @@ struct Document {
 struct Slow {
   Slow() = default;
   Slow(const Slow&) = delete;
-  ~Slow() { tern::sleep(20ms); }
+  ~Slow() {
+    static tern::Mutex journal;
+    const std::lock_guard lock(journal);
+    tern::sleep(20ms);
+  }
 
   std::array<char, 4000> state{};
 };
@@ -191,7 +195,7 @@ void fragmented(Load& load) {
 
 void slow_destructors(Load& load) {
   static Ptr<Slow> latest;
-  for (int i = load.due(200); i > 0; --i) latest = make<Slow>();
+  for (int i = load.due(80); i > 0; --i) latest = make<Slow>();
 }
 
 SITE void query_database() {

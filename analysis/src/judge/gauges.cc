@@ -18,8 +18,6 @@ constexpr double kLeastBytes = 512 << 10;
 // What the ledger's estimate of the agent's own history may be off by.
 constexpr double kAgentsDrift = 512;
 constexpr double kLeastGoroutines = 24;
-// Beyond this, a double no longer tells one bin from the next.
-constexpr double kLongestRun = 1e9;
 
 double time_of(const Sample& sample) { return real(sample.uptime_ns()) / kSecond; }
 uint64_t full_cycles(const Sample& sample) { return sample.num_gc() - sample.num_minor_gc(); }
@@ -72,13 +70,13 @@ void thin_cycles(google::protobuf::RepeatedPtrField<v1::Cycle>& cycles) {
 
 }  // namespace
 
-Gauges::Gauges(const v1::History& history) {
+Gauges::Gauges(const v1::History& history, double until) {
   live.least = heap.least = malloc.least = unmanaged.least = kLeastBytes;
   malloc.drift = unmanaged.drift = kAgentsDrift;
   goroutines.least = kLeastGoroutines;
   for (const Sample& sample : history.samples()) {
     const double time = time_of(sample);
-    if (time < 0 || time > kLongestRun || (!samples.empty() && time <= time_of(*samples.back()))) continue;
+    if (time < 0 || time >= until || (!samples.empty() && time <= time_of(*samples.back()))) continue;
     // A cycle that ended since the last sample gives a nearer bound than the heap's size.
     const bool has_collected = !samples.empty() && sample.num_gc() != samples.back()->num_gc();
     heap.points.push_back({time, has_collected ? std::min(marked_of(sample), heap_of(sample)) : heap_of(sample)});

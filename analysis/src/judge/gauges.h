@@ -8,8 +8,12 @@
 
 namespace tern::analysis {
 
+// Beyond this, a double no longer tells one bin from the next.
+inline constexpr double kLongestRun = 1e9;
+
 struct Gauges {
-  explicit Gauges(const v1::History& history);
+  // Of the samples before that time.
+  explicit Gauges(const v1::History& history, double until = kLongestRun);
 
   // The last sample from no later than `time`, or else the first.
   const v1::Sample& at(double time) const;

@@ -14,6 +14,9 @@ using v1::Finding;
 
 // Goroutines are the cause of the growth around them if each would hold no more than this.
 constexpr double kMostPerGoroutine = 1 << 20;
+// To serve its watchers, the agent takes up to about 7 MiB of malloc's pages over its first minutes, and uses little of
+// them. A smaller rise than this counts only if sampled blocks bear it out.
+constexpr double kAgentsPages = 10 << 20;
 // A site is named if it has this share of the growth.
 constexpr double kLeastSiteShare = 0.1;
 constexpr size_t kSitesShown = 3;
@@ -79,45 +82,58 @@ Growth::Growth(const Gauges& gauges, const Suspects& suspects) : gauges_(gauges)
   add_unmanaged(malloc.rise, unmanaged.rise, growers_);
   if (goroutines.rise) growers_.push_back({Finding::GROWING_GOROUTINES, *goroutines.rise, true});
 
-  const double heap_bound = std::min(live.bound, heap.bound);
-  add_hidden(Finding::GROWING_HEAP, Memory::managed, heap_bound);
-  add_hidden(Finding::GROWING_MALLOC, Memory::malloc, malloc.bound);
+  add_hidden(Finding::GROWING_HEAP, Memory::managed);
+  add_hidden(Finding::GROWING_MALLOC, Memory::malloc);
+  is_restless_ = live.rise || malloc.rise || unmanaged.rise || !growers_.empty();
   const bool is_garbage = gauges.is_usual_garbage(heap.jump, gauges.heap.points.back().time - kShortestLook);
-  jump_ = std::max({is_garbage ? 0 : heap.jump, malloc.jump, unmanaged.jump});
-  bound_ = std::max({heap_bound, malloc.bound, unmanaged.bound});
-  best_bound_ = std::max({std::min(live.best_bound, heap.best_bound), malloc.best_bound, unmanaged.best_bound});
+  jump_ = std::max({is_garbage ? 0 : heap.jump, malloc.jump > kAgentsPages ? malloc.jump : 0, unmanaged.jump});
+
+  // Each of these would show a leak of its kind of memory, so the steadiest counts.
+  const double of_blocks = suspects.malloc_bound();
+  bound_ = std::max(std::min(live.bound, heap.bound), std::min({malloc.bound, unmanaged.bound, of_blocks}));
+  best_bound_ = std::max(std::min(live.best_bound, heap.best_bound),
+                         std::min({malloc.best_bound, unmanaged.best_bound, of_blocks}));
 }
 
-void Growth::add_unmanaged(const std::optional<Rise>& of_malloc, const std::optional<Rise>& of_all,
+bool Growth::is_the_programs(const Rise& of_malloc) const {
+  if (of_malloc.amount > kAgentsPages) return true;
+  const std::optional<double> gained = suspects_.malloc_gained_since(of_malloc.start);
+  return !gained || *gained >= of_malloc.amount / 3;
+}
+
+void Growth::add_unmanaged(std::optional<Rise> of_malloc, const std::optional<Rise>& of_all,
                            std::vector<Grower>& growers) const {
   const auto add = [&](Finding::Kind kind, const Rise& rise) {
     growers.push_back({kind, rise, gauges_.has_outlived_a_cycle(rise)});
   };
+  if (of_malloc && !is_the_programs(*of_malloc)) of_malloc.reset();
   if (of_malloc) add(Finding::GROWING_MALLOC, *of_malloc);
   if (!of_all) return;
   const v1::Ledger& before = gauges_.at(of_all->start).ledger();
-  const v1::Ledger& now = gauges_.samples.back()->ledger();
+  const v1::Ledger& now = gauges_.at(of_all->end + kFinestBin).ledger();
   const double mapped = real(now.unexplained_bytes()) + real(now.stack_bytes()) - real(before.unexplained_bytes()) -
                         real(before.stack_bytes());
   // If neither gained, the program is only touching a buffer that it has had all along.
   if (mapped >= of_all->amount / 2) {
     add(Finding::GROWING_MAPPINGS, *of_all);
-  } else if (!(of_malloc && of_malloc->is_steady) &&
+  } else if (!(of_malloc && of_malloc->is_steady) && is_the_programs(*of_all) &&
              real(now.malloc_bytes()) - real(before.malloc_bytes()) >= of_all->amount / 2) {
     if (of_malloc) growers.pop_back();
     add(Finding::GROWING_MALLOC, *of_all);
   }
 }
 
-void Growth::add_hidden(Finding::Kind kind, Memory memory, double bound) {
+void Growth::add_hidden(Finding::Kind kind, Memory memory) {
   const auto known = std::ranges::find(growers_, kind, &Grower::kind);
-  if (known != growers_.end() && known->rise.is_steady && known->is_proven) return;
+  const bool is_known = known != growers_.end();
+  if (is_known && known->rise.is_steady && known->is_proven) return;
   const std::optional<Rise> rise = suspects_.find_rise(memory);
-  // If the total rules it out, the site only takes over from another.
-  if (!rise || rise->rate > 2 * bound) return;
-  if (known != growers_.end() && known->rise.is_slowing && known->rise.rate < 2 * rise->rate) return;
-  if (memory == Memory::malloc && !gauges_.has_outlived_a_cycle(*rise)) return;
-  (known != growers_.end() ? *known : growers_.emplace_back()) = {kind, *rise, true};
+  if (!rise || (is_known && !rise->is_steady)) return;
+  // It is the warm-up that the total shows more exactly.
+  if (is_known && !known->rise.is_steady && known->rise.amount > kAgentsPages && known->rise.rate < 4 * rise->rate)
+    return;
+  const Grower grower{kind, *rise, memory == Memory::managed || gauges_.has_outlived_a_cycle(*rise)};
+  (is_known ? *known : growers_.emplace_back()) = grower;
 }
 
 std::optional<Finding> Growth::leak() const {

@@ -24,6 +24,9 @@ class Growth {
   // Whether something is rising that shows no sign of levelling off.
   bool may_leak() const;
 
+  // Whether any figure is rising at all, whatever the reason.
+  bool is_restless() const { return is_restless_; }
+
   // In bytes a second, as in Trend.
   double bound() const { return bound_; }
   double best_bound() const { return best_bound_; }
@@ -40,14 +43,16 @@ class Growth {
     bool is_proven;
   };
 
-  void add_unmanaged(const std::optional<Rise>& of_malloc, const std::optional<Rise>& of_all,
+  bool is_the_programs(const Rise& of_malloc) const;
+  void add_unmanaged(std::optional<Rise> of_malloc, const std::optional<Rise>& of_all,
                      std::vector<Grower>& growers) const;
-  void add_hidden(v1::Finding::Kind kind, Memory memory, double bound);
+  void add_hidden(v1::Finding::Kind kind, Memory memory);
   v1::Finding describe(std::vector<Grower> growers) const;
 
   const Gauges& gauges_;
   const Suspects& suspects_;
   std::vector<Grower> growers_;
+  bool is_restless_ = false;
   double jump_ = 0;
   double bound_ = 0;
   double best_bound_ = 0;

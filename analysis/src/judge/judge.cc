@@ -22,9 +22,9 @@ using v1::Diagnosis;
 using v1::Finding;
 using Findings = std::vector<Finding>;
 
-// An all-clear must rule out this many bytes a second, which is 700 MB a day. A service whose memory swings gets one
-// after kLongWatch all the same, with the larger figure in it.
-constexpr double kSmallLeak = 8 << 10;
+// An all-clear must bound the rise at this many bytes a second, so that twice as much shows. A service whose memory
+// swings gets one after kLongWatch all the same, with the larger figure in it.
+constexpr double kSmallLeak = 4 << 10;
 constexpr double kLongWatch = 300;
 // Fewer samples than this, such as those of saved snapshots, show no trend.
 constexpr size_t kLeastSamples = 8;
@@ -94,7 +94,7 @@ class Trial {
  private:
   Findings find_all() const {
     Findings findings = find_strain(history_, gauges_, suspects_);
-    std::optional<Finding> leak = has_trend_ ? growth_.leak() : std::nullopt;
+    std::optional<Finding> leak = find_leak();
     if (leak) add_deadline(*leak);
 
     // A limit that was reached by growth is mended by stopping the growth.
@@ -128,6 +128,19 @@ class Trial {
     if (leak && !merge_into_holder(*leak, of_graph)) findings.push_back(*std::move(leak));
     findings.insert(findings.end(), of_graph.begin(), of_graph.end());
     return findings;
+  }
+
+  // A leak that was found in the last half minute stands while memory rises, although noise has cast doubt on it.
+  std::optional<Finding> find_leak() const {
+    if (!has_trend_) return std::nullopt;
+    std::optional<Finding> leak = growth_.leak();
+    const int bins = static_cast<int>(kShortestLook / kFinestBin);
+    for (int back = 0; !leak && growth_.is_restless() && back < bins; ++back) {
+      const Gauges earlier(history_, (std::floor(uptime(last_) / kFinestBin) - back) * kFinestBin);
+      if (earlier.samples.size() < kLeastSamples) break;
+      leak = Growth(earlier, suspects_).leak();
+    }
+    return leak;
   }
 
   void add_deadline(Finding& leak) const {

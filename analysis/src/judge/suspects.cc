@@ -1,6 +1,7 @@
 #include "judge/suspects.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -17,11 +18,19 @@ constexpr size_t kMostNamed = 64;
 // More than an agent sends. A made-up file must not cost minutes.
 constexpr int kMostTimes = 64;
 
-// A site's own rise is known at few times and with an error, so it must last longer than the total's.
-constexpr double kSiteSeconds = 2 * kLeakSeconds;
-constexpr double kSiteBytes = 1 << 20;
-// In standard deviations, for each half of the rise. Hundreds of sites are tried.
+// In standard deviations. Hundreds of sites are tried.
 constexpr double kSure = 3;
+
+// What a site's own rise must show: a length, an amount, and in each half so many standard deviations.
+struct Bar {
+  double seconds;
+  double bytes;
+  double deviations;
+  bool is_leak;
+};
+// Few samples need a longer time.
+constexpr std::array kBars{Bar{kLeakSeconds, 2 * kMebibyte, 5, true}, Bar{2 * kLeakSeconds, kMebibyte, kSure, true},
+                           Bar{kShortestLook, kMebibyte / 4, 2, false}};
 
 // Of what it holds now, the part allocated after one time and up to another.
 double born(const Site& site, int after, int until) {
@@ -70,7 +79,7 @@ std::vector<Suspect> Suspects::merge(Scored scored) const {
   return merged;
 }
 
-std::vector<Suspect> Suspects::grown_since(double when, Memory memory) const {
+Suspects::Scored Suspects::score_growth(double when, Memory memory) const {
   Scored scored;
   for (const Site& site : survival_.sites()) {
     if (!is_of(site, memory)) continue;
@@ -83,11 +92,58 @@ std::vector<Suspect> Suspects::grown_since(double when, Memory memory) const {
     const double turned_over = std::max(born(site, first, last) - grown, 0.0);
     const double doubt = real(site.growth_error_bytes(first)) * share(turned_over, turned_over + grown);
     // One block that is replaced by ever larger ones is always young, but never shrinks.
-    const bool only_grows = std::is_sorted(site.held_bytes().begin() + first, site.held_bytes().end()) &&
-                            site.held_bytes(late) > site.held_bytes(first);
+    const bool only_grows =
+        std::is_sorted(site.held_bytes().begin() + first, site.held_bytes().end()) && site.held_bytes(late) > 0;
     scored.emplace_back(only_grows ? grown : std::min(grown - 2 * doubt, lasting), &site.entry());
   }
-  return merge(std::move(scored));
+  return scored;
+}
+
+std::vector<Suspect> Suspects::grown_since(double when, Memory memory) const {
+  return merge(score_growth(when, memory));
+}
+
+bool Suspects::samples_malloc() const {
+  const auto& rates = survival_.sample_bytes();
+  return survival_.has_malloc() && rates.size() >= 2 && rates.size() == survival_.times_ns_size() &&
+         std::find(rates.begin() + 1, rates.end(), 0) == rates.end();
+}
+
+std::optional<double> Suspects::malloc_gained_since(double when) const {
+  if (!samples_malloc()) return std::nullopt;
+  double bytes = 0;
+  for (const auto& [gained, entry] : score_growth(when, Memory::malloc)) bytes += std::max(gained, 0.0);
+  return bytes;
+}
+
+Suspects::Change Suspects::total_change(int first, Memory memory) const {
+  Change change;
+  for (const Site& site : survival_.sites()) {
+    if (!is_of(site, memory)) continue;
+    change.bytes += real(*site.held_bytes().rbegin()) - real(site.held_bytes(first));
+    change.error = std::hypot(change.error, real(site.growth_error_bytes(first)));
+  }
+  return change;
+}
+
+double Suspects::malloc_bound() const {
+  if (!samples_malloc()) return HUGE_VAL;
+  const int last = survival_.times_ns_size() - 1;
+  double bound = HUGE_VAL;
+  for (int first = 0; time(last) - time(first) >= std::max(kShortestLook, (time(last) - time(0)) / 2); ++first) {
+    const Change change = total_change(first, Memory::malloc);
+    // A leak that should leave five samples leaves none once in 150 times.
+    const double unseen =
+        5 * real(*std::max_element(survival_.sample_bytes().begin() + first + 1, survival_.sample_bytes().end()));
+    // A thread draws the distance to its first sample before the agent starts, at the coarsest rate.
+    const bool has_sampled = std::ranges::any_of(survival_.sites(), [&](const Site& site) {
+      return is_of(site, Memory::malloc) && site.held_bytes(first) != 0;
+    });
+    const double blind = has_sampled ? 0 : kMebibyte;
+    bound =
+        std::min(bound, (std::abs(change.bytes) + kSure * change.error + unseen + blind) / (time(last) - time(first)));
+  }
+  return bound;
 }
 
 std::vector<Suspect> Suspects::largest(Memory memory) const {
@@ -117,45 +173,55 @@ std::optional<Rise> Suspects::rise_of(const Site& site) const {
   const int last =
       site.is_malloc() ? survival_.times_ns_size() - 1 : index_at(real(survival_.fully_judged_ns()) / kSecond) - 1;
   const auto held = [&](int i) { return real(site.held_bytes(i)); };
+  std::optional<Rise> found;
   double earlier_peak = 0;
-  for (int first = 0; first < last && time(last) - time(first) >= kSiteSeconds; ++first) {
+  for (int first = 0; first < last - 1; ++first) {
     earlier_peak = std::max(earlier_peak, held(first));
-    const int middle = std::min(index_at(std::midpoint(time(first), time(last))), last - 1);
+    const double seconds = time(last) - time(first);
+    // The first quarter of the run may be a warm-up, whose tail is still to come.
+    if (time(first) < time(last) / 4) continue;
+    const int middle = std::clamp(index_at(std::midpoint(time(first), time(last))), first + 1, last - 1);
     const double early = held(middle) - held(first);
     const double late = held(last) - held(middle);
+    if (early <= 0 || late <= 0 || born(site, first, middle) < early / 2 || earlier_peak - held(first) > early / 2)
+      continue;
     const double late_error = real(site.growth_error_bytes(middle));
     const double early_error =
         std::sqrt(std::abs(std::pow(real(site.growth_error_bytes(first)), 2) - std::pow(late_error, 2)));
-    const double rate = share(late, time(last) - time(middle));
-    const bool is_sure = early > kSure * early_error && late > kSure * late_error && early + late >= kSiteBytes;
-    // The first quarter of the run may be a warm-up, whose tail is still to come.
-    const bool is_steady = time(first) >= time(last) / 4 && rate >= share(early, time(middle) - time(first)) / 2;
-    const bool is_kept = born(site, first, middle) >= early / 2 && earlier_peak - held(first) < early / 2;
-    if (is_sure && is_steady && is_kept) {
-      return Rise{.start = time(first),
-                  .end = time(last),
-                  .amount = early + late,
-                  .rate = (early + late) / (time(last) - time(first)),
-                  .is_steady = true};
-    }
+    const bool keeps_pace = share(late + 2 * late_error, time(last) - time(middle)) >=
+                            kSteadyPace * share(early, time(middle) - time(first));
+    const auto* const bar = std::ranges::find_if(kBars, [&](const Bar& each) {
+      return seconds >= each.seconds && early + late >= each.bytes && early > each.deviations * early_error &&
+             late > each.deviations * late_error;
+    });
+    if (bar == kBars.end() || !keeps_pace) continue;
+    // It may only be taking over from another site.
+    const Change total = total_change(first, site.is_malloc() ? Memory::malloc : Memory::managed);
+    if (std::abs(total.bytes) + kSure * total.error < (early + late) / 2) continue;
+    if (found && !bar->is_leak) continue;
+    found = Rise{.start = time(first),
+                 .end = time(last),
+                 .amount = early + late,
+                 .rate = (early + late) / seconds,
+                 .is_steady = bar->is_leak};
+    if (bar->is_leak) break;
   }
-  return std::nullopt;
+  return found;
 }
 
 std::optional<Rise> Suspects::find_rise(Memory memory) const {
   std::optional<Rise> fastest;
   for (const Site& site : survival_.sites()) {
-    if (!is_of(site, memory) || real(site.entry().bytes()) < kSiteBytes) continue;
+    if (!is_of(site, memory) || real(site.entry().bytes()) < kBars.back().bytes) continue;
     const std::optional<Rise> rise = rise_of(site);
-    if (rise && (!fastest || rise->rate > fastest->rate)) fastest = rise;
+    if (rise && (!fastest || std::pair(rise->is_steady, rise->rate) > std::pair(fastest->is_steady, fastest->rate)))
+      fastest = rise;
   }
   return fastest;
 }
 
 std::optional<double> Suspects::malloc_in_use() const {
-  const auto& rates = survival_.sample_bytes();
-  if (!survival_.has_malloc() || rates.size() < 2 || std::find(rates.begin() + 1, rates.end(), 0) != rates.end())
-    return std::nullopt;
+  if (!samples_malloc()) return std::nullopt;
   double bytes = 0;
   double variance = 0;
   for (const Site& site : survival_.sites()) {

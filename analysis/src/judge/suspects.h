@@ -37,9 +37,15 @@ class Suspects {
   std::optional<Suspect> busiest_spawner() const { return busiest(survival_.spawn_sites()); }
   std::optional<Suspect> busiest_blocker() const { return busiest(survival_.blocked_sites()); }
 
-  // The fastest steady rise of any one site. It shows a leak that the swings of other sites hide in the total.
+  // The fastest rise of any one site. It shows a leak that the swings of other sites hide in the total.
   std::optional<Rise> find_rise(Memory memory) const;
 
+  // These are about malloc's blocks, without the agent's own and without the free slots in their pages.
+
+  // As grown_since, added up. Nothing if they are not sampled.
+  std::optional<double> malloc_gained_since(double time) const;
+  // As Trend::bound.
+  double malloc_bound() const;
   // The most that malloc's blocks may come to, if they are sampled.
   std::optional<double> malloc_in_use() const;
   // What its sites held, each at its highest.
@@ -48,6 +54,14 @@ class Suspects {
  private:
   using Scored = std::vector<std::pair<double, const v1::Census::Entry*>>;
 
+  struct Change {
+    double bytes = 0;
+    double error = 0;
+  };
+
+  bool samples_malloc() const;
+  Change total_change(int first, Memory memory) const;
+  Scored score_growth(double time, Memory memory) const;
   std::vector<Suspect> merge(Scored scored) const;
   std::optional<Suspect> busiest(const google::protobuf::RepeatedPtrField<v1::Census::Entry>& entries) const;
   bool is_of(const v1::Survival::Site& site, Memory memory) const;

@@ -22,9 +22,7 @@ constexpr int kStepsToRise = 3;
 constexpr int kStepsToBeSteady = 5;
 // A step counts if it is this share of the mean. Bursts that land two in one bin and one in the next still pass.
 constexpr double kLeastPace = 0.25;
-// Of a rise's later half against its earlier one. A cache of random keys with a time constant of up to two minutes
-// stays below the first, and a leak that follows the load stays above the second.
-constexpr double kSteadyPace = 0.8;
+// As kSteadyPace. A leak that follows the load stays above this.
 constexpr double kSlowingPace = 0.4;
 // A rise must be this many times the deepest fall, which a tooth of the same saw is not.
 constexpr double kTimesTheFall = 2.5;
@@ -35,7 +33,7 @@ constexpr double kLeastPause = 20;
 constexpr double kPauseShare = 1.0 / 6;
 constexpr double kTimesThePause = 2.5;
 // In units of Series::least: what counts as a jump, and how coarsely a figure may move.
-constexpr double kLeastJump = 4;
+constexpr double kLeastJump = 8;
 constexpr double kGrain = 1.0 / 8;
 
 // The low point of each whole bin at one scale.

@@ -57,6 +57,9 @@ struct Trend {
 
 // Most caches and pools fill sooner. One that fills evenly for longer cannot be told from a leak until it stops.
 inline constexpr double kLeakSeconds = 60;
+// Of a rise's later half against its earlier one. A cache of random keys with a time constant of up to two minutes
+// stays below it.
+inline constexpr double kSteadyPace = 0.8;
 // The shortest time that bounds a rise, and for which a jump is news.
 inline constexpr double kShortestLook = 30;
 
