@@ -183,19 +183,22 @@ class Trial {
   // The samples tell where a leak is allocated and how fast, and a snapshot what holds it.
   bool merge_into_holder(const Finding& leak, Findings& of_graph) const {
     const bool is_of_goroutines = leak.kind() == Finding::GROWING_GOROUTINES;
-    const auto is_same_type = [&](const Finding& each) { return !leak.type().empty() && each.type() == leak.type(); };
+    const auto is_same = [&](const Finding& each) {
+      return (!leak.type().empty() && each.type() == leak.type()) ||
+             (!leak.site().empty() && each.site() == leak.site());
+    };
     const auto fit = [&](const Finding& each) -> double {
       if (is_of_goroutines) return each.kind() == Finding::LEAKED_GOROUTINES ? real(each.bytes()) + 1 : 0;
       if (!is_growing_path(each) &&
           !is_any(each, {Finding::STD_CONTAINER_CYCLE, Finding::UNREACHABLE_MALLOC, Finding::STALE_STACK_WORD}))
         return 0;
-      if (is_same_type(each)) return HUGE_VAL;
+      if (is_same(each)) return HUGE_VAL;
       return real(each.bytes()) >= real(leak.bytes()) / 2 ? real(each.bytes()) : 0;
     };
     const auto holder = std::ranges::max_element(of_graph, {}, fit);
     if (holder == of_graph.end() || fit(*holder) == 0) return false;
     // Among several holders, one of another type may well be another leak than the site's.
-    if (is_of_goroutines || is_same_type(*holder) || std::ranges::count_if(of_graph, fit) == 1)
+    if (holder->site().empty() && (is_same(*holder) || std::ranges::count_if(of_graph, fit) == 1))
       holder->set_site(leak.site());
     holder->set_bytes_per_second(leak.bytes_per_second());
     fold(leak, *holder);
