@@ -78,4 +78,29 @@ inline constexpr Case kCases[] = {
     {.program = redis, .name = "redis-leak", .kind = Finding::GROWING_MALLOC, .site = "sds|StringObject"},
 };
 
+// These were written after the judge was finished.
+inline constexpr Case kLaterCases[] = {
+    {.program = linked, .name = "expiring-sessions", .since = 45},
+    {.program = linked, .name = "reloaded-table"},
+    {.program = linked, .name = "wandering-queue"},
+    {.program = linked, .name = "worker-pool", .since = 30},
+    {.program = plain, .name = "thread-per-request"},
+    {.program = plain, .name = "flushed-batches", .since = 50},
+    {.program = python, .name = "python-memoised", .since = 25},
+    {.program = redis, .name = "redis-expiring", .since = 25},
+
+    {.program = linked, .name = "sessions-that-stay", .kind = Finding::GROWING_HEAP, .site = "open_session"},
+    {.program = linked, .name = "listeners", .kind = Finding::GROWING_HEAP, .site = "subscribe"},
+    {.program = linked,
+     .name = "heartbeats-beside-pool",
+     .kind = Finding::GROWING_GOROUTINES,
+     .site = "start_heartbeat"},
+    {.program = linked, .name = "leak-in-bursts", .kind = Finding::GROWING_MALLOC, .site = "lose_blocks"},
+    {.program = linked, .name = "leak-after-warm-up", .kind = Finding::GROWING_HEAP, .site = "keep_records"},
+    {.program = plain, .name = "shared-cycles", .kind = Finding::GROWING_MALLOC, .site = "pair_peers"},
+    {.program = plain, .name = "lost-mappings", .kind = Finding::GROWING_MAPPINGS},
+    {.program = python, .name = "python-log", .kind = Finding::GROWING_MALLOC, .site = "[Uu]nicode|pad"},
+    {.program = redis, .name = "redis-list", .kind = Finding::GROWING_MALLOC, .site = "^lp|[Ll]ist"},
+};
+
 }  // namespace corpus

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "load.h"
@@ -206,6 +207,91 @@ void blocked_threads(Load& load) {
   for (int i = load.passes(0) ? 40 : 0; i > 0; --i) tern::go(query_database);
 }
 
+// Written after the judge was finished.
+
+struct Session {
+  double expires;
+  std::string user;
+  std::array<char, 600> state{};
+};
+
+SITE void open_session(std::deque<Ptr<Session>>& sessions, double expires) {
+  sessions.push_back(make<Session>(expires, std::string(200, 'u')));
+}
+
+void expiring_sessions(Load& load) {
+  static std::deque<Ptr<Session>> sessions;
+  for (int i = load.due(100); i > 0; --i) open_session(sessions, load.now() + 45);
+  while (!sessions.empty() && sessions.front()->expires < load.now()) sessions.pop_front();
+}
+
+void sessions_that_stay(Load& load) {
+  static std::deque<Ptr<Session>> sessions;
+  static std::vector<Ptr<Session>> forgotten;
+  for (int i = load.due(200); i > 0; --i) open_session(sessions, load.now() + 10);
+  for (; !sessions.empty() && sessions.front()->expires < load.now(); sessions.pop_front()) {
+    if (load.below(10) == 0) forgotten.push_back(sessions.front());
+  }
+}
+
+void reloaded_table(Load& load) {
+  if (load.passes(0) || load.every(40)) {
+    const Ptr<Record> old = std::exchange(chain, nullptr);
+    keep_records(6000);
+  }
+  handle_requests(load, 100);
+}
+
+void wandering_queue(Load& load) {
+  static double length = 3000;
+  for (int i = load.due(5); i > 0; --i) length += (3000 - length) / 100 + load.uniform(-200, 200);
+  resize_queue(std::max(length, 0.0));
+  handle_requests(load, 400);
+}
+
+void worker_pool(Load& load) {
+  static const tern::Chan<int> jobs(100);
+  static int workers = 0;
+  for (int i = load.due(10); i > 0 && workers < 300; --i, ++workers) {
+    tern::go([] {
+      for (;;) {
+        (void)jobs.recv();
+        const Ptr<Record> reply = make<Record>();
+      }
+    });
+  }
+  for (int i = load.due(100); i > 0 && workers > 0; --i) jobs.send(i);
+}
+
+SITE void subscribe() {
+  static std::vector<tern::Function<size_t()>> listeners;
+  listeners.emplace_back([record = make<Record>()] { return record->text.size(); });
+}
+
+void listeners(Load& load) {
+  for (int i = load.due(40); i > 0; --i) subscribe();
+  sawtooth(load);
+}
+
+SITE void start_heartbeat() {
+  tern::go([] { tern::sleep(24h); });
+}
+
+void heartbeats_beside_pool(Load& load) {
+  worker_pool(load);
+  for (int i = load.due(1); i > 0; --i) start_heartbeat();
+}
+
+void leak_in_bursts(Load& load) {
+  lose_blocks(load.every(15) ? 300 : 0, 2000);
+  handle_requests(load, 500);
+}
+
+void leak_after_warm_up(Load& load) {
+  filled_cache(load);
+  keep_records(load.due(50));
+}
+
 constexpr Service kServices[] = {
     {"idle", idle},
     {"steady", steady},
@@ -228,6 +314,15 @@ constexpr Service kServices[] = {
     {"fragmented", fragmented},
     {"slow-destructors", slow_destructors},
     {"blocked-threads", blocked_threads},
+    {"expiring-sessions", expiring_sessions},
+    {"sessions-that-stay", sessions_that_stay},
+    {"reloaded-table", reloaded_table},
+    {"wandering-queue", wandering_queue},
+    {"worker-pool", worker_pool},
+    {"listeners", listeners},
+    {"heartbeats-beside-pool", heartbeats_beside_pool},
+    {"leak-in-bursts", leak_in_bursts},
+    {"leak-after-warm-up", leak_after_warm_up},
 };
 
 }  // namespace corpus

@@ -1,6 +1,7 @@
 // The services of the corpus that know nothing of Tern, and run under the preload.
 #include <sys/mman.h>
 
+#include <array>
 #include <cstring>
 #include <deque>
 #include <list>
@@ -8,7 +9,6 @@
 #include <memory>
 #include <string>
 #include <thread>
-#include <unordered_map>
 #include <vector>
 
 #include "load.h"
@@ -67,6 +67,48 @@ SITE void append_to_log(size_t bytes) {
 
 void doubling_vector(Load& load) { append_to_log(size_t{1000} * load.due(100)); }
 
+// Written after the judge was finished.
+
+void thread_per_request(Load& load) {
+  for (int i = load.due(3); i > 0; --i) {
+    std::thread([size = 1000 + load.below(100'000)] {
+      const std::vector<std::string> parts(10, std::string(size, 'x'));
+      std::this_thread::sleep_for(std::chrono::seconds(2));
+    }).detach();
+  }
+}
+
+void flushed_batches(Load& load) {
+  static std::map<uint64_t, std::string> batch;
+  for (int i = load.due(300); i > 0; --i) batch.emplace(batch.size(), std::string(100 + load.below(800), 'x'));
+  if (load.every(50)) batch.clear();
+}
+
+struct Peer {
+  std::shared_ptr<Peer> other;
+  std::array<char, 300> state{};
+};
+
+SITE void pair_peers() {
+  const auto left = std::make_shared<Peer>();
+  left->other = std::make_shared<Peer>();
+  left->other->other = left;
+}
+
+void shared_cycles(Load& load) {
+  for (int i = load.due(40); i > 0; --i) pair_peers();
+  lru(load);
+}
+
+void lost_mappings(Load& load) {
+  constexpr size_t kSize = 16 << 10;
+  for (int i = load.due(3); i > 0; --i) {
+    void* const pages = mmap(nullptr, kSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages != MAP_FAILED) std::memset(pages, 'x', kSize);
+  }
+  handle_requests(load, 200);
+}
+
 constexpr Service kServices[] = {
     {"churn", churn},
     {"sawtooth", sawtooth},
@@ -74,6 +116,10 @@ constexpr Service kServices[] = {
     {"slow-leak", slow_leak},
     {"leak-under-sawtooth", leak_under_sawtooth},
     {"doubling-vector", doubling_vector},
+    {"thread-per-request", thread_per_request},
+    {"flushed-batches", flushed_batches},
+    {"shared-cycles", shared_cycles},
+    {"lost-mappings", lost_mappings},
 };
 
 }  // namespace corpus

@@ -287,6 +287,7 @@ int run_corpus(const Options& options) {
     }
   };
   add(kCases, false);
+  add(kLaterCases, true);
   if (runs.empty()) throw tern::support::Error("no service matches " + options.only);
 
   const tern::analysis::Circumstances circumstances{.name_site = tern::analysis::make_site_namer()};

@@ -1,6 +1,7 @@
 """The Python services of the corpus, and the clients of its Redis servers. The arguments are NAME SEED [SOCKET]."""
 
 import collections
+import functools
 import json
 import random
 import socket
@@ -33,12 +34,42 @@ def redis_leak(event: int) -> None:
     send("SET", f"session:{event}", "x" * 1000)
 
 
+# Written after the judge was finished.
+
+
+@functools.lru_cache(maxsize=2000)
+def render(page: int) -> str:
+    return str(page) * 400
+
+
+def python_memoised(_: int) -> None:
+    render(rng.randrange(10_000))
+
+
+def python_log(event: int) -> None:
+    python_steady(event)
+    kept.append(f"request {event}: ".ljust(700, "x"))
+
+
+def redis_expiring(event: int) -> None:
+    send("SET", f"token:{event}", "x" * 500, "EX", "20")
+
+
+def redis_list(event: int) -> None:
+    redis_bounded(event)
+    send("RPUSH", "jobs", "x" * 300)
+
+
 # Each with its events a second.
 SERVICES: dict[str, tuple[Callable[[int], None], float]] = {
     "python-steady": (python_steady, 50),
     "python-leak": (python_leak, 50),
     "redis-bounded": (redis_bounded, 100),
     "redis-leak": (redis_leak, 50),
+    "python-memoised": (python_memoised, 100),
+    "python-log": (python_log, 40),
+    "redis-expiring": (redis_expiring, 150),
+    "redis-list": (redis_list, 80),
 }
 
 redis = socket.socket(socket.AF_UNIX)
