@@ -365,8 +365,8 @@ std::optional<Finding> apply(Check check, const v1::History& history, Samples sa
 std::vector<Finding> find_strain(const v1::History& history, const Gauges& gauges, const Suspects& suspects) {
   std::vector<Finding> findings;
   const auto add = [&](Check check) {
-    std::optional<Finding> finding = apply(check, history, gauges.samples, suspects);
-    if (finding) findings.push_back(*std::move(finding));
+    const std::optional<Finding> finding = apply(check, history, gauges.samples, suspects);
+    if (finding) findings.push_back(*finding);
     return finding.has_value();
   };
   const bool is_unguarded = add(goal_above_container_limit);

@@ -59,7 +59,7 @@ bool Suspects::is_of(const Site& site, Memory memory) const {
 }
 
 std::vector<Suspect> Suspects::merge(Scored scored) const {
-  std::ranges::stable_sort(scored, std::greater(), &Scored::value_type::first);
+  std::ranges::sort(scored, std::greater(), &Scored::value_type::first);
   scored.resize(std::min(scored.size(), kMostNamed));
   std::vector<Suspect> merged;
   for (const auto& [bytes, entry] : scored) {
@@ -75,7 +75,7 @@ std::vector<Suspect> Suspects::merge(Scored scored) const {
       same->bytes += bytes;
     }
   }
-  std::ranges::stable_sort(merged, std::greater(), &Suspect::bytes);
+  std::ranges::sort(merged, std::greater(), &Suspect::bytes);
   return merged;
 }
 
