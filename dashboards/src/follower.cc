@@ -44,6 +44,7 @@ void Follower::survey(const std::stop_token& stop) {
       due = support::now() + kSurveyInterval;
       v1::StatsResponse stats = client_->stats(stop, false, true);
       history_.surveyed(stats.process(), std::move(*stats.mutable_survival()));
+      history_.diagnose({});  // So that a finding's site has its name before anybody looks.
     } catch (const support::Error&) {
       continue;  // The stream tells why a target does not answer.
     }

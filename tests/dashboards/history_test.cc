@@ -135,6 +135,7 @@ v1::WatchResponse leaking(int first, int last) {
     v1::Sample& sample = add_sample(batch, second);
     sample.set_num_gc(0);
     sample.set_malloc_bytes(static_cast<uint64_t>(second) * (100 << 10));
+    sample.mutable_ledger()->set_malloc_bytes(static_cast<int64_t>(sample.malloc_bytes()));
     sample.set_resident_bytes(sample.malloc_bytes());
   }
   return batch;
@@ -150,7 +151,10 @@ TEST_F(HistoryTest, TheJudgeGetsAllOfALongRunEvenFromBeforeTheServerRestarted) {
   next.connected(run_named("run"), false);
   next.received(leaking(6'500, 10'100));  // All that the agent remembers.
   const v1::History run = next.run();
-  EXPECT_LE(run.samples(0).uptime_ns(), history.run().samples(0).uptime_ns() + 100 * kSecond);
+  EXPECT_EQ(run.samples(0).number(), 1U);
+  EXPECT_LT(run.samples_size(), 2000);
+  EXPECT_EQ(next.diagnose({}).findings().at(0).kind(), v1::Finding::GROWING_MALLOC);
+  EXPECT_NEAR(next.diagnose({}).malloc_bytes_per_second(), 100 << 10, 10 << 10);
   EXPECT_EQ(run.samples().rbegin()->number(), 10'100U);
   EXPECT_TRUE(std::ranges::is_sorted(run.samples(), {}, &v1::Sample::uptime_ns));
   v1::Feed feed;
