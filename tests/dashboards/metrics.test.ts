@@ -13,6 +13,7 @@ import {
   fails,
   needs,
   OVER_TCP,
+  Relay,
   serve,
   Service,
   start,
@@ -68,6 +69,21 @@ test("/metrics is fresh, has client_golang's names, and fails while its target i
   await second.stop();
   assert.equal((await fetch(other)).status, 503);
   assert.equal((await fetch(at(url, "/t/nobody/metrics"))).status, 404);
+});
+
+test("scrapes open no connection to a service that is being watched", async (t) => {
+  const service = await Service.start(t, OVER_TCP);
+  const relay = await Relay.start(t, service.address);
+  const { url } = await serve(t, [relay.address], WITH_TOKEN);
+  await until(async () => (await (await fetch(at(url, "/api/history"))).text()).includes("resident_bytes"));
+  const before = relay.connections;
+  for (let scrape = 0; scrape < 10; scrape++) assert.equal((await fetch(at(url, "/metrics"))).status, 200);
+  // The server's first survey may have set out a moment before the watch was known to work.
+  assert.ok(relay.connections <= before + 1);
+  relay.cut();
+  assert.equal((await fetch(at(url, "/metrics"))).status, 503);
+  relay.mend();
+  await until(async () => (await fetch(at(url, "/metrics"))).ok);
 });
 
 test("each target has a name that fits in a URL", async (t) => {

@@ -3,6 +3,8 @@
 #include <grpcpp/create_channel.h>
 #include <grpcpp/security/credentials.h>
 
+#include <mutex>
+
 #include "tern/client/uri.h"
 #include "tern/proto/status.h"
 #include "tern/support/error.h"
@@ -44,8 +46,8 @@ class Client::Dialer {
     if (tls_) credentials_ = grpc::SslCredentials({files.authority, files.key, files.certificate});
   }
 
-  // A channel of its own for each call: a shared one would bring its reconnection backoff, which grows to minutes.
-  std::unique_ptr<v1::Agent::Stub> dial(const support::Address& address, grpc::ClientContext& context) const {
+  // Each call gets a new channel: one that had failed would bring its reconnection backoff, which grows to minutes.
+  std::shared_ptr<Stub> dial(const support::Address& address) const {
     grpc::ChannelArguments arguments;
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
     arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, 5'000);  // Despite its name, the time limit of a connect.
@@ -56,8 +58,22 @@ class Client::Dialer {
     arguments.SetInt(GRPC_ARG_HTTP2_BDP_PROBE, 0);
     arguments.SetInt(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 1 << 20);
     if (address.is_unix() || address.is_loopback()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-    if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
     return v1::Agent::NewStub(grpc::CreateCustomChannel(grpc_uri(address), credentials_, arguments));
+  }
+
+  void sign(grpc::ClientContext& context) const {
+    if (!token_.empty()) context.AddMetadata("authorization", "Bearer " + token_);
+  }
+
+  // But a watch's channel is known to work for as long as it lives. Frequent small calls borrow it, which spares the
+  // service a connection's buffers and a TLS handshake each time, and gets through when it has no descriptor left.
+  void lend(const std::shared_ptr<Stub>& stub) const {
+    const std::lock_guard lock(mutex_);
+    if (lent_.expired()) lent_ = stub;
+  }
+  std::shared_ptr<Stub> borrow() const {
+    const std::lock_guard lock(mutex_);
+    return lent_.lock();
   }
 
   Failure explain(const grpc::Status& status, bool answered) const {
@@ -86,12 +102,14 @@ class Client::Dialer {
 
   // `body` makes one call with the stub and the context, and returns its status.
   template <class Body>
-  void call(std::chrono::nanoseconds patience, const std::stop_token& stop, Body body) const {
+  void call(std::chrono::nanoseconds patience, const std::stop_token& stop, Body body,
+            std::shared_ptr<Stub> stub = {}) const {
     const auto address = target_.locate();
     if (!address) throw support::Error(exited().message, std::errc::host_unreachable);
     grpc::ClientContext context;
     context.set_deadline(std::chrono::system_clock::now() + patience);
-    const auto stub = dial(*address, context);
+    sign(context);
+    if (!stub) stub = dial(*address);
     const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
     const grpc::Status status = body(*stub, context);
     if (status.ok()) return;
@@ -123,6 +141,8 @@ class Client::Dialer {
   std::string token_;
   bool tls_ = false;
   std::shared_ptr<grpc::ChannelCredentials> credentials_ = grpc::InsecureChannelCredentials();
+  mutable std::mutex mutex_;
+  mutable std::weak_ptr<Stub> lent_;
 };
 
 Client::Client(Target target) : target_(std::move(target)), dialer_(std::make_unique<Dialer>(target_)) {}
@@ -133,11 +153,13 @@ Failure Client::watch(const v1::WatchRequest& request, const std::stop_token& st
   const auto address = target_.locate();
   if (!address) return dialer_->exited();
   grpc::ClientContext context;
-  const auto stub = dialer_->dial(*address, context);
+  dialer_->sign(context);
+  const auto stub = dialer_->dial(*address);
   const std::stop_callback cancel(stop, [&] { context.TryCancel(); });
   const auto stream = stub->Watch(&context, request);
   bool answered = false;
   for (v1::WatchResponse batch; stream->Read(&batch); answered = true) {
+    dialer_->lend(stub);
     if (!stop.stop_requested()) receive(batch);
   }
   const grpc::Status status = stream->Finish();
@@ -151,8 +173,9 @@ v1::StatsResponse Client::stats(const std::stop_token& stop, bool fresh_ledger, 
   request.set_fresh_ledger(fresh_ledger);
   request.set_survival(survival);
   v1::StatsResponse response;
-  dialer_->call(kQuickAnswer, stop,
-                [&](Stub& stub, auto& context) { return stub.Stats(&context, request, &response); });
+  dialer_->call(
+      kQuickAnswer, stop, [&](Stub& stub, auto& context) { return stub.Stats(&context, request, &response); },
+      dialer_->borrow());
   return response;
 }
 
