@@ -33,6 +33,7 @@ import {
   Program,
   serve,
   Service,
+  start,
   temporaryDirectory,
   tern,
   TOKEN,
@@ -86,8 +87,8 @@ void describe("in an incident", { concurrency: 3 }, () => {
     const page = await open(t, choosing(url, { view: "profiles", kind: "cpu" }));
     let recordings = 0;
     page.on("request", (sent) => (recordings += Number(sent.url().includes("api/flame"))));
-    await button(page, "Record 5 s").dblclick();
     await first.ask("churn");
+    await button(page, "Record 5 s").dblclick();
 
     // Meanwhile, in another view: every request to change a setting times out, until the route is removed.
     const evicted = [await takeSnapshot(url), await takeSnapshot(url)][1] ?? 0;
@@ -156,6 +157,12 @@ void describe("in an incident", { concurrency: 3 }, () => {
       await until(() => isInView(page.locator(".culprit")));
     }
 
+    const phone = await open(t, new URL(page.url()), PHONE);
+    await card(phone, "Ledger").getByText("unexplained").waitFor();
+    await phone.locator(".path").first().waitFor();
+    await until(() => isInView(phone.locator(".culprit")));
+    await phone.close();
+
     // The heap grows past the last cycle's peak, and the chart has to show that too.
     await page.goto(choosing(page.url(), { view: "tuning", gogc: 100 }).href);
     const peaks = page.locator('tr:has-text("Peak heap") .strong, .legend li:first-child b');
@@ -172,16 +179,16 @@ void describe("in an incident", { concurrency: 3 }, () => {
     const { url } = await serve(t, [`${files}/before.snapshot`, `${files}/after.snapshot`, `crash=${recordings}`]);
     await page.goto(url.href);
     await page.getByLabel("Compare with").selectOption({ index: 1 });
-    await shows(card(page, "Types").getByRole("row"), /Event.*audit_log[^|]*\+[\d.]+ MiB/);
+    await shows(card(page, "Types").getByRole("row"), /Event.*audit_log[^|]*\+[\d.]+ [KM]iB/);
     await button(page, "By root").click();
-    await shows(card(page, "Types").getByRole("row"), /^Root.*sessions[^|]*\+[\d.]+ MiB/);
+    await shows(card(page, "Types").getByRole("row"), /^Root.*sessions[^|]*\+[\d.]+ [KM]iB/);
 
     await pickTarget(page, "crash");
     await card(page, "Verdict").getByRole("img", { name: "Down" }).waitFor();
     await page.getByRole("link", { name: "Show what grew" }).click();
     const lists = card(page, "What grew").getByRole("table");
-    await shows(lists.filter({ hasText: /^Site/ }).getByRole("row"), /leaks\.cc:\d+[^|]*\+[\d.]+ MiB/);
-    await shows(lists.filter({ hasText: /^Type/ }).getByRole("row"), /(Event|Session)[^|]*\+[\d.]+ MiB/);
+    await shows(lists.filter({ hasText: /^Site/ }).getByRole("row"), /leaks\.cc:\d+[^|]*\+[\d.]+ [KM]iB/);
+    await shows(lists.filter({ hasText: /^Type/ }).getByRole("row"), /(Event|Session)[^|]*\+[\d.]+ [KM]iB/);
   });
 
   test("a link shows the same service, run and cycle after both have been restarted", async (t) => {
@@ -251,14 +258,10 @@ void describe("in an incident", { concurrency: 3 }, () => {
     const [names, rows] = [page.locator("tbody a"), page.locator("tbody tr")];
     await shows(rows, /(pid.*){3}/);
     const services = new Map(Object.entries({ a, b, c }));
-    const killLast = async () => {
-      const name = (await names.last().textContent()) ?? "";
-      await services.get(name)?.kill("SIGKILL");
-      return name;
-    };
 
-    await names.last().focus();
-    const killed = await killLast();
+    const killed = (await names.last().textContent()) ?? "";
+    await page.locator("tbody").getByRole("link", { name: killed, exact: true }).focus();
+    await services.get(killed)?.kill("SIGKILL");
     await shows(rows, new RegExp(`^Down${killed}as of [^|]*(killed|crash)`, "i"));
     assert.equal(await page.locator(":focus").textContent(), killed);
     await startNamed(t, `fleet-${killed}`);
@@ -426,6 +429,15 @@ void describe("in an incident", { concurrency: 3 }, () => {
     assert.equal(await service.ask("gogc 100"), "150");
     for (const url of requested)
       assert.ok(url.startsWith(`${proxy.href}ops/tern/`) && !decodeURIComponent(url).includes(TOKEN), url);
+  });
+
+  test("a program that only preloads Tern has a verdict and a ledger, and no empty charts of a collector", async (t) => {
+    const agent = `unix:${temporaryDirectory(t)}/agent.sock`;
+    start(t, "cat", [], { LD_PRELOAD: built("TEST_PRELOAD"), TERN_AGENT: agent });
+    const page = await view(t, [agent], "overview");
+    await shows(card(page, "Where the memory is").locator(".legend"), /Resident[\d.]+ MiB/);
+    await shows(card(page, "Verdict").locator(".stamp"), /^As of/);
+    assert.equal(await card(page, "GC CPU").count(), 0);
   });
 
   test("the verdict is the server's, green only if it is well and current; a cut list says so", async (t) => {

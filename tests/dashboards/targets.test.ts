@@ -25,7 +25,10 @@ async function api<T>(url: URL, path: string, method = "GET"): Promise<T> {
 async function feed(url: URL, target = ""): Promise<Feed> {
   const sent = request(at(url, `/api/events?target=${target}`), { agent: false }).end();
   const [reply] = (await once(sent, "response")) as [IncomingMessage];
-  const [line] = (await once(createInterface(reply).on("error", () => undefined), "line")) as [string];
+  const [line] = (await once(
+    createInterface(reply).on("error", () => undefined),
+    "line",
+  )) as [string];
   sent.destroy();
   return JSON.parse(line.slice("data: ".length)) as Feed;
 }

@@ -12,14 +12,28 @@ interface Parent {
   readonly children?: ComponentChildren;
 }
 
+/**
+ * Brings an element into view whenever `reason` changes to something. Cards above it may still be loading, so it is kept
+ * there until the reader's first move.
+ */
+export function useInView<T extends HTMLElement>(reason: string, block: ScrollLogicalPosition) {
+  const element = useRef<T>(null);
+  useEffect(() => {
+    if (!reason) return undefined;
+    const growth = new ResizeObserver(() => element.current?.scrollIntoView({ block }));
+    const over = new AbortController();
+    over.signal.onabort = () => growth.disconnect();
+    growth.observe(document.body);
+    for (const move of ["pointerdown", "wheel", "keydown"]) addEventListener(move, () => over.abort(), { signal: over.signal });
+    return () => over.abort();
+  }, [reason]);
+  return element;
+}
+
 /** The URL may name one, which is then brought into view. */
 export function Card(props: Parent & { title: string; aside?: ComponentChildren; class?: string }) {
   const { title, aside, children } = props;
-  const element = useRef<HTMLElement>(null);
-  const isChosen = parameter("card") === title;
-  useEffect(() => {
-    if (isChosen) element.current?.scrollIntoView();
-  }, [isChosen]);
+  const element = useInView(parameter("card") === title ? title : "", "start");
   return (
     <section ref={element} class={`card ${props.class ?? ""}`} aria-label={title}>
       <header>

@@ -1,12 +1,11 @@
 // What holds a type: the member or the line that the judge names, and the type's paths from the roots.
-import { useEffect, useRef } from "preact/hooks";
 import type { Finding } from "tern/v1/analysis";
 import type { HeapPath, PathStep, RootKind, WhyReport } from "tern/v1/snapshot";
 
 import { useAnswer } from "../api";
 import { chosenRows, parameter } from "../choices";
 import { bytes, count, plural } from "../format";
-import { Answered, Card, Cut, Notes, Notice, Stamp } from "../parts";
+import { Answered, Card, Cut, Notes, Notice, Stamp, useInView } from "../parts";
 import { isFile, type State } from "../store";
 import { judgedHealth } from "./verdict";
 
@@ -128,10 +127,7 @@ export function Paths({ state, snapshot }: { state: State; snapshot: number | un
   const isChosen = type !== "" || site !== "";
   const findings = isChosen ? (judgedHealth(state)?.diagnosis?.findings ?? []) : [];
   const finding = findings.find((each) => each.type === type && each.site === site && each.root === root);
-  const anchor = useRef<HTMLDivElement>(null);
-  useEffect(() => {
-    if (isChosen) anchor.current?.scrollIntoView({ block: "nearest" });
-  }, [type, site, root, why.value?.type?.name]);
+  const anchor = useInView<HTMLDivElement>(parameter("card") ? "" : type + site + root, "nearest");
 
   let hint = isChosen ? "" : "Choose a type to see what keeps it alive.";
   if (type && snapshot === undefined)

@@ -46,11 +46,17 @@ function levelsOfPoint(point: Point | undefined, { step }: Period): Levels {
   return {
     // A point lacks the part of the resident size that counts towards GOMEMLIMIT.
     memory: point.limit_bytes
-      ? [bytes(point.resident_bytes), `resident; the limit was ${bytes(point.limit_bytes)}`]
+      ? [bytes(point.resident_bytes), `resident; limit ${bytes(point.limit_bytes)}`]
       : memoryOf(point.resident_bytes, 0, point.container_limit_bytes),
     live: [bytes(point.live_bytes), step > SECOND ? `the peak of ${span(step)}` : "as the last cycle left it"],
     goroutines: [count(point.goroutines), `${count(point.runnable_goroutines)} runnable`],
   };
+}
+
+/** Without the part from before there is any history. */
+function lengthOf({ from, to, drawn: [first] }: Period): string {
+  const length = to - Math.max(from, first && first.unix_ns < to ? first.unix_ns - first.span_ns : from);
+  return length < SECOND ? duration(length) : span(length + SECOND / 2);
 }
 
 function Tile({ title, when, reading: [value, context, share] }: { title: string; when?: string; reading: Reading }) {
@@ -75,8 +81,7 @@ export function Tiles({ state }: { state: State }) {
   const levels = shown && sample ? levelsOfSample(sample, shown, period) : levelsOfPoint(point, period);
   const time = (sample ?? point)?.unix_ns;
   const when = isLive ? "now" : time ? `at ${moment(time)}` : "";
-  const length =
-    period.to - period.from < SECOND ? duration(period.to - period.from) : span(period.to - period.from + SECOND / 2);
+  const length = lengthOf(period);
   const cpu = average(period, (each) => each.assist_cpu + each.background_cpu);
   const pause = longestPause(period);
   return (
