@@ -24,7 +24,8 @@ export function useInView<T extends HTMLElement>(reason: string, block: ScrollLo
     const over = new AbortController();
     over.signal.onabort = () => growth.disconnect();
     growth.observe(document.body);
-    for (const move of ["pointerdown", "wheel", "keydown"]) addEventListener(move, () => over.abort(), { signal: over.signal });
+    for (const move of ["pointerdown", "wheel", "keydown"])
+      addEventListener(move, () => over.abort(), { signal: over.signal });
     return () => over.abort();
   }, [reason]);
   return element;
