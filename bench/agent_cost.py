@@ -20,10 +20,11 @@ from urllib.request import ProxyHandler, build_opener
 
 WATCHERS = 10
 KEYS = 20_000
-ROUNDS = 45
+TRIALS = 17
+ROUNDS = 12
 REQUESTS = 100_000
 IDLE_SECONDS = 20
-LOAD_SECONDS = 12
+LOAD_SECONDS = 10
 SAMPLE_BYTES = 512 << 10
 FINE_SAMPLES_PER_SECOND = 500
 AMPLIFICATION = 64
@@ -114,46 +115,56 @@ def median_and_bounds(values: list[float]) -> tuple[float, float, float]:
     return median(ranked), ranked[len(ranked) // 2 - reach], ranked[len(ranked) // 2 + reach]
 
 
-def load(lab: Lab) -> None:
-    """The agent's share of a saturated service's CPU time, as the sum of two parts that noise hardly moves.
+def burst(server: Process, port: str) -> float:
+    before = process_seconds(server)
+    subprocess.run(load_command(port), check=True, capture_output=True)
+    return process_seconds(server) - before
 
-    The kernel counts the time of the agent's threads. Sampling runs on the service's, so a third server samples
-    AMPLIFICATION times as often as the first, and what that adds is divided by the number of its samples.
-    """
-    plain = lab.cache({"TERN_AGENT": "off", "GODEBUG": "memprofilerate=0"})
-    amplified = lab.cache({"TERN_AGENT": "off", "GODEBUG": f"memprofilerate={SAMPLE_BYTES // AMPLIFICATION}"})
+
+def watched_cache(lab: Lab) -> tuple[Process, str]:
     watched = lab.cache({})
-    sides = [plain, amplified, watched]
-    serve = ["serve", str(watched[0].pid), "--listen", "127.0.0.1:0"]
+    serve = [f"{lab.build}/bin/tern", "serve", str(watched[0].pid), "--listen", "127.0.0.1:0"]
     state = {"XDG_STATE_HOME": lab.enter_context(TemporaryDirectory())}
-    lab.start([*on_cpu(-1), f"{lab.build}/bin/tern", *serve], state)
+    if printed := lab.start([*on_cpu(-1), *serve], state, subprocess.PIPE).stdout:
+        printed.readline()
+    return watched
 
-    def burst(server: Process, port: str) -> float:
-        before = process_seconds(server)
-        subprocess.run(load_command(port), check=True, capture_output=True)
-        return process_seconds(server) - before
 
-    def allocated() -> float:
-        ask = [f"{lab.build}/bin/tern", "profile", str(watched[0].pid), "allocs", "--top", "--json"]
-        return float(json.loads(subprocess.check_output(ask))["total"])
+def trial(build: Path) -> list[float]:
+    """CPU seconds a burst without the agent, and as multiples of that with it and with amplified sampling.
 
-    for side in sides:
-        burst(*side)
-    # The servers take turns, so that all see the same machine.
-    turns = [sides[i % 3 :] + sides[: i % 3] for i in range(ROUNDS)]
-    bytes_before = allocated()
-    rounds = [{id(side): burst(*side) for side in turn} for turn in turns]
-    bytes_per_round = (allocated() - bytes_before) / ROUNDS
-    usual = median(each[id(plain)] for each in rounds)
-    extra = {id(side): median_and_bounds([each[id(side)] / each[id(plain)] - 1 for each in rounds]) for side in sides}
-    print(f"without the agent: {2 * REQUESTS / usual:,.0f} requests and {bytes_per_round / usual / 1e6:.0f} MB a CPU second")
-    print("with it, end to end: {:+.1%} CPU (95% interval {:+.1%} to {:+.1%})".format(*extra[id(watched)]))
+    The servers take turns, so that all see the same machine. Each trial has new ones, since a process keeps its luck.
+    """
+    with Lab(build) as lab:
+        rates = (0, SAMPLE_BYTES // AMPLIFICATION)
+        plain, amplified = (lab.cache({"TERN_AGENT": "off", "GODEBUG": f"memprofilerate={rate}"}) for rate in rates)
+        sides = [plain, watched_cache(lab), amplified]
+        rounds = [{side: burst(*side) for side in sides[i % 3 :] + sides[: i % 3]} for i in range(ROUNDS + 1)][1:]
+        totals = [sum(each[side] for each in rounds) / ROUNDS for side in sides]
+        return [totals[0], totals[1] / totals[0], totals[2] / totals[0]]
 
-    per_sample = [share * usual / (bytes_per_round / SAMPLE_BYTES * AMPLIFICATION) for share in extra[id(amplified)]]
-    per_second = max(bytes_per_round / usual / SAMPLE_BYTES, FINE_SAMPLES_PER_SECOND)
-    sampling = [cost * per_second for cost in per_sample]
-    print(f"sampling: {per_sample[0] * 1e6:.1f} us each, {per_second:.0f} a second:", end=" ")
-    print("{:.2%} (95% interval {:.2%} to {:.2%})".format(*sampling))
+
+def load(lab: Lab) -> None:
+    """The agent's share of a saturated service's CPU time: end to end, and as two parts that noise hardly moves.
+
+    The kernel counts the time of the agent's threads. Sampling runs on the service's, so one server samples
+    AMPLIFICATION times as often as usual, and what that adds is divided by the number of its samples.
+    """
+    trials = [trial(lab.build) for _ in range(TRIALS)]
+    usual = median(each[0] for each in trials)
+    with_agent, amplified = (median_and_bounds([each[index] - 1 for each in trials]) for index in (1, 2))
+
+    watched = watched_cache(lab)
+    for _ in range(ROUNDS):
+        burst(*watched)
+    ask = [f"{lab.build}/bin/tern", "profile", str(watched[0].pid), "allocs", "--top", "--json"]
+    rate = float(json.loads(subprocess.check_output(ask))["total"]) / ROUNDS / usual
+    print(f"without the agent: {2 * REQUESTS / usual:,.0f} requests and {rate / 1e6:.0f} MB a CPU second")
+    print("with it and `tern serve`, end to end: {:+.1%} CPU (95% interval {:+.1%} to {:+.1%})".format(*with_agent))
+
+    per_second = max(rate / SAMPLE_BYTES, FINE_SAMPLES_PER_SECOND)
+    sampling = [share * per_second / (rate / SAMPLE_BYTES * AMPLIFICATION) for share in amplified]
+    print(f"{per_second:.0f} samples a second:", "{:.2%} (95% interval {:.2%} to {:.2%})".format(*sampling))
 
     lab.start([*load_command(watched[1]), "-l"], {})
     for count in (0, WATCHERS):

@@ -81,6 +81,7 @@ class Thread {
       const AgentExpense expense(AgentExpense::From::malloc);
       return Server::start(settings_, sampler, tunables);
     }();
+    sampler.take_sample();  // Only now, or what gRPC took to start would look like growth.
     const AddressLink link(server->address());
     const std::unique_ptr<Recorder> recorder = Recorder::start(server->address(), sampler);
     started.set_value(server->address().text());

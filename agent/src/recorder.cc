@@ -141,12 +141,13 @@ Recorder::Recorder(const std::string& path, const Sampler& sampler)
 
 Recorder::~Recorder() {
   try {
-    // A run too short for a regular census gets one now. A longer one's would only show its memory being freed.
-    if (base::now() - base::start_time() < kCensusInterval) {
+    const bool is_short = base::now() - base::start_time() < kCensusInterval;
+    if (is_short) {  // It has had no regular census.
       census_cost_ = 0;
       census_resident_ = 0;
     }
-    record();
+    // A preloaded agent stops last. A sample of the memory that the program has just freed would hide how it grew.
+    if (is_short || !sampler_.process().preloaded()) record();
   } catch (const std::bad_alloc&) {
     base::print("tern: the flight recorder had no memory for its last sample\n");
   }

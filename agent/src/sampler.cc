@@ -122,9 +122,7 @@ int64_t Sampler::kept_bytes() const {
                               samples_.size() * (sizeof(v1::Sample) + sizeof(v1::Ledger) + sizeof(v1::Container)));
 }
 
-Sampler::Sampler(bool preloaded, uintptr_t own_frame) : process_(describe_process(preloaded)), sites_(own_frame) {
-  take_sample();
-}
+Sampler::Sampler(bool preloaded, uintptr_t own_frame) : process_(describe_process(preloaded)), sites_(own_frame) {}
 
 void Sampler::take_sample() {
   static std::atomic<uint64_t> taken = 0;

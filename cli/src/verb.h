@@ -51,7 +51,7 @@ Verb top_verb();
 Verb whatif_verb();
 
 // What `tern postmortem RECORDING` prints.
-void print_postmortem(const std::string& recording);
+void print_postmortem(const std::string& recording, bool json);
 
 // In verbs/heap.cc: snapshot, heap, diff, why and goroutines.
 std::vector<Verb> heap_verbs();

@@ -4,6 +4,8 @@ import { copyFileSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { test } from "node:test";
 
+import type { Postmortem } from "tern/v1/analysis";
+
 import { built, fails, Program, temporaryDirectory, tern, until } from "../helpers/harness";
 
 for (const flags of [[], ["--report"]]) {
@@ -49,6 +51,10 @@ test("the report is of the program that a script starts, goes to stderr, and lea
   assert.match(command.errors, /site_subject_plain, pid/);
   assert.match(command.errors, /shop::lose_blocks \(site_subject.cc:\d+\)/);
   assert.deepEqual(readdirSync(directory), []);
+
+  const killed = tern(t, ["run", "--json", "--", "sh", "-c", "kill -9 $$"]);
+  assert.equal(await killed.ended, null);
+  assert.match((JSON.parse(killed.errors) as Postmortem).cause, /KILLED/);
 });
 
 test("the command finds its libraries beside it, also in a path with a space, or says where it looked", async (t) => {

@@ -82,7 +82,7 @@ for (const [variable, debug, preloaded] of [
     const doctor = tern(t, ["doctor", ...files]);
     assert.equal(await doctor.ended, 3, doctor.errors);
     assert.match(doctor.printed, debug ? /service\.sessions, a local of run/ : /Memory from shop::add_sessions keeps/);
-    assert.doesNotMatch(doctor.printed, /bystander/);
+    assert.doesNotMatch(doctor.printed, /bystander|A word in/);
   });
 }
 

@@ -47,7 +47,7 @@ test("every verb has --json, and help with an example", async (t) => {
     ([, verb]) => verb ?? "",
   );
   const all =
-    "diff doctor gc gctrace goroutines heap postmortem profile ps rss serve set snapshot stats top whatif why";
+    "diff doctor gc gctrace goroutines heap postmortem profile ps rss run serve set snapshot stats top whatif why";
   assert.equal([...verbs].sort().join(" "), all);
   assert.equal(await tern(t, ["help", "why"]).output(), await tern(t, ["why", "--help"]).output());
   for (const verb of verbs) {

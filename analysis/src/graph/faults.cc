@@ -221,7 +221,10 @@ class Faults {
         if (bytes < kMinWastedBytes || !seen.insert(first).second) continue;
         v1::PathStep step;
         names_.describe_edge(holder, graph_.places[edge], step);
-        const uint64_t count = step.edge() != kInClosure ? objects_before_shared_ones(first) : 0;
+        // No word keeps a malloc block, and a local container keeps its nodes on purpose.
+        const bool is_meant = step.edge() == kInClosure || graph_.is_malloc(first) ||
+                              (!step.may_be_stale() && names_.types()[names_.type_of(first)].is_anonymous);
+        const uint64_t count = !is_meant ? objects_before_shared_ones(first) : 0;
         if (count < kMinStaleObjects) continue;
         v1::Finding*& finding = known[{names_.root(holder).name, step.edge()}];
         if (finding == nullptr) {

@@ -87,9 +87,10 @@ void run(const Arguments& arguments) {
 
 }  // namespace
 
-void print_postmortem(const std::string& recording) {
+void print_postmortem(const std::string& recording, bool json) {
   Arguments arguments;
   arguments.source = recording;
+  arguments.json = json;
   run(arguments);
 }
 

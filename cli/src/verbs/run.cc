@@ -30,6 +30,7 @@ constexpr int kNotFound = 127;
 struct Arguments {
   std::vector<std::string> command;
   bool report = false;
+  bool json = false;
 };
 
 fs::path find_libraries() {
@@ -151,13 +152,14 @@ int supervise(const std::vector<std::string>& command) {
   }
 }
 
-void report(const std::string& recording, const std::string& program) {
+void report(const std::string& recording, const Arguments& arguments) {
   if (recording.empty()) {
     return support::notify(
-        program + " left no recording, so there is no report; LD_PRELOAD does nothing to a static or setuid program");
+        arguments.command[0] +
+        " left no recording, so there is no report; LD_PRELOAD does nothing to a static or setuid program");
   }
   dup2(STDERR_FILENO, STDOUT_FILENO);  // The command's output may be on its way to another program.
-  print_postmortem(recording);
+  print_postmortem(recording, arguments.json);
 }
 
 [[noreturn]] void end_as(int status) {
@@ -177,7 +179,7 @@ void report(const std::string& recording, const std::string& program) {
 
 void run(const Arguments& arguments) {
   set_up_environment();
-  if (!arguments.report) become(arguments.command);
+  if (!arguments.report && !arguments.json) become(arguments.command);
   int status = 0;
   {
     const Recordings recordings;
@@ -185,7 +187,7 @@ void run(const Arguments& arguments) {
     try {
       const std::string recording = recordings.chief();
       const bool never_ran = WIFEXITED(status) && WEXITSTATUS(status) >= kCannotRun;
-      if (!recording.empty() || !never_ran) report(recording, arguments.command[0]);
+      if (!recording.empty() || !never_ran) report(recording, arguments);
     } catch (const std::exception& failure) {
       support::notify(Error::from(failure).what());
     }
@@ -208,6 +210,7 @@ Examples:
   tern run -- redis-server --port 7000
   tern run --report -- python3 job.py)",
       .options = {{"--report", "", "When it ends, print on stderr how it ended, and what grew", &arguments->report},
+                  {"--json", "", "The same, as JSON", &arguments->json},
                   {"COMMAND", "", "The program and its arguments, after --", &arguments->command}},
       .run = [arguments] { run(*arguments); },
       .command = &arguments->command,
