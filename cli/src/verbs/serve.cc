@@ -31,7 +31,8 @@ Verb serve_verb() {
       .summary = "Serve a live dashboard, /metrics and /debug/pprof/ for one or more services",
       .details =
           R"(Prints the page's URL. Its token can also change settings, and is random unless TERN_DASHBOARD_TOKEN fixes it.
-Give Prometheus TERN_READ_TOKEN, which can only read. TERN_TOKEN is for agents on TCP. Each has a _FILE form.
+Give Prometheus TERN_READ_TOKEN, which can only read. TERN_TOKEN is for agents on TCP.
+TERN_DASHBOARD_TOKEN_FILE, TERN_READ_TOKEN_FILE and TERN_TOKEN_FILE name files that hold them.
 A target may be down; the page says why, and the server keeps trying. NAME=PID goes on with the service's next run.
 The first target has /metrics and /debug/pprof/, and each has them under /t/NAME/; NAME=TARGET chooses
 the name. /api/targets lists them for Prometheus's http_sd_configs.
