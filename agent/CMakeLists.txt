@@ -2,7 +2,12 @@ add_library(tern_agent STATIC
   src/accounting/bookkeeper.cc
   src/accounting/census.cc
   src/accounting/container_memory.cc
+  src/accounting/first_cycle.cc
+  src/accounting/frame_places.cc
+  src/accounting/goroutine_census.cc
   src/accounting/residency.cc
+  src/accounting/site_tracker.cc
+  src/accounting/survival.cc
   src/agent.cc
   src/loaded_files.cc
   src/malloc_link.cc
@@ -20,7 +25,9 @@ add_library(tern_agent STATIC
   src/server.cc
   src/server_settings.cc
   src/snapshot/capture.cc
+  src/snapshot/classes.cc
   src/snapshot/description.cc
+  src/snapshot/ownership.cc
   src/snapshot/walk.cc
   src/tunables.cc
   src/unix_listener.cc

@@ -3,6 +3,7 @@
 It needs a build with the agent and the examples, which `./dev test` makes in build/.
 """
 
+import ctypes
 import json
 import os
 import re
@@ -10,17 +11,24 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from math import ceil, sqrt
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 from tempfile import TemporaryDirectory
 from urllib.request import ProxyHandler, build_opener
 
 WATCHERS = 10
 KEYS = 20_000
-ROUNDS = 61
+TRIALS = 17
+ROUNDS = 12
 REQUESTS = 100_000
 IDLE_SECONDS = 20
+LOAD_SECONDS = 10
+SAMPLE_BYTES = 512 << 10
+FINE_SAMPLES_PER_SECOND = 500
+AMPLIFICATION = 64
+SERVICE_THREADS = re.compile("cache |tern-(?!agent|profile|snapshot)")
 
 Process = subprocess.Popen[str]
 
@@ -84,24 +92,92 @@ def idle(lab: Lab) -> None:
         print(f"{field}: +{megabytes(on, field) - megabytes(off, field):.1f} MB")
 
 
-def load(lab: Lab) -> None:
-    """Two servers take turns, so that both see the same machine."""
-    plain = lab.cache({"TERN_AGENT": "off", "GODEBUG": "memprofilerate=0"})
+def thread_seconds(process: Process) -> dict[str, float]:
+    """By thread id and name."""
+    times = {}
+    for task in Path(f"/proc/{process.pid}/task").iterdir():
+        with suppress(OSError):
+            name = (task / "comm").read_text().strip()
+            times[f"{name} {task.name}"] = int((task / "schedstat").read_text().split()[0]) / 1e9
+    return times
+
+
+def process_seconds(process: Process) -> float:
+    """Exact, and with the threads that have ended."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(process.pid, ctypes.byref(clock))
+    return time.clock_gettime(clock.value)
+
+
+def median_and_bounds(values: list[float]) -> tuple[float, float, float]:
+    """With the bounds of its 95% confidence interval, which assume nothing about the noise."""
+    ranked, reach = sorted(values), ceil(0.98 * sqrt(len(values)))
+    return median(ranked), ranked[len(ranked) // 2 - reach], ranked[len(ranked) // 2 + reach]
+
+
+def burst(server: Process, port: str) -> float:
+    before = process_seconds(server)
+    subprocess.run(load_command(port), check=True, capture_output=True)
+    return process_seconds(server) - before
+
+
+def watched_cache(lab: Lab) -> tuple[Process, str]:
     watched = lab.cache({})
-    watchers = [lab.watcher(watched[0]) for _ in range(WATCHERS)]
-    time.sleep(1)
-    watchers[0].send_signal(signal.SIGSTOP)
+    serve = [f"{lab.build}/bin/tern", "serve", str(watched[0].pid), "--listen", "127.0.0.1:0"]
+    state = {"XDG_STATE_HOME": lab.enter_context(TemporaryDirectory())}
+    if printed := lab.start([*on_cpu(-1), *serve], state, subprocess.PIPE).stdout:
+        printed.readline()
+    return watched
 
-    def burst(server: Process, port: str) -> tuple[float, float]:
-        cpu, start = cpu_seconds(server), time.monotonic()
-        subprocess.run(load_command(port), check=True, capture_output=True)
-        return time.monotonic() - start, cpu_seconds(server) - cpu
 
-    rounds = [{id(side): burst(*side) for side in (plain, watched)[:: (-1) ** i]} for i in range(ROUNDS + 1)][1:]
-    print(f"without the agent: {2 * REQUESTS / median(each[id(plain)][0] for each in rounds):,.0f} requests/s")
-    for index, name in enumerate(("wall", "server CPU")):
-        low, middle, high = quantiles(each[id(watched)][index] / each[id(plain)][index] - 1 for each in rounds)
-        print(f"{name} with it: {middle:+.1%} (quartiles {low:+.1%} and {high:+.1%})")
+def trial(build: Path) -> list[float]:
+    """CPU seconds a burst without the agent, and as multiples of that with it and with amplified sampling.
+
+    The servers take turns, so that all see the same machine. Each trial has new ones, since a process keeps its luck.
+    """
+    with Lab(build) as lab:
+        rates = (0, SAMPLE_BYTES // AMPLIFICATION)
+        plain, amplified = (lab.cache({"TERN_AGENT": "off", "GODEBUG": f"memprofilerate={rate}"}) for rate in rates)
+        sides = [plain, watched_cache(lab), amplified]
+        rounds = [{side: burst(*side) for side in sides[i % 3 :] + sides[: i % 3]} for i in range(ROUNDS + 1)][1:]
+        totals = [sum(each[side] for each in rounds) / ROUNDS for side in sides]
+        return [totals[0], totals[1] / totals[0], totals[2] / totals[0]]
+
+
+def load(lab: Lab) -> None:
+    """The agent's share of a saturated service's CPU time: end to end, and as two parts that noise hardly moves.
+
+    The kernel counts the time of the agent's threads. Sampling runs on the service's, so one server samples
+    AMPLIFICATION times as often as usual, and what that adds is divided by the number of its samples.
+    """
+    trials = [trial(lab.build) for _ in range(TRIALS)]
+    usual = median(each[0] for each in trials)
+    with_agent, amplified = (median_and_bounds([each[index] - 1 for each in trials]) for index in (1, 2))
+
+    watched = watched_cache(lab)
+    for _ in range(ROUNDS):
+        burst(*watched)
+    ask = [f"{lab.build}/bin/tern", "profile", str(watched[0].pid), "allocs", "--top", "--json"]
+    rate = float(json.loads(subprocess.check_output(ask))["total"]) / ROUNDS / usual
+    print(f"without the agent: {2 * REQUESTS / usual:,.0f} requests and {rate / 1e6:.0f} MB a CPU second")
+    print("with it and `tern serve`, end to end: {:+.1%} CPU (95% interval {:+.1%} to {:+.1%})".format(*with_agent))
+
+    per_second = max(rate / SAMPLE_BYTES, FINE_SAMPLES_PER_SECOND)
+    sampling = [share * per_second / (rate / SAMPLE_BYTES * AMPLIFICATION) for share in amplified]
+    print(f"{per_second:.0f} samples a second:", "{:.2%} (95% interval {:.2%} to {:.2%})".format(*sampling))
+
+    lab.start([*load_command(watched[1]), "-l"], {})
+    for count in (0, WATCHERS):
+        watchers = [lab.watcher(watched[0]) for _ in range(count)]
+        time.sleep(1)
+        for stalled in watchers[:1]:
+            stalled.send_signal(signal.SIGSTOP)
+        total, threads = process_seconds(watched[0]), thread_seconds(watched[0])
+        time.sleep(LOAD_SECONDS)
+        later, total = thread_seconds(watched[0]), process_seconds(watched[0]) - total
+        own = sum(spent - threads.get(name, 0) for name, spent in later.items() if SERVICE_THREADS.match(name))
+        share = total / own - 1
+        print(f"its threads, with `tern serve` and {count} more watchers: {share:.2%}; in all {share + sampling[0]:.2%}")
 
 
 def latency(lab: Lab) -> None:

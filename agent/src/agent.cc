@@ -74,13 +74,14 @@ class Thread {
   }
 
   // Throws only before it keeps the promise.
-  void serve(std::promise<std::string>& started) const {
-    Sampler sampler(is_preloaded);
+  [[gnu::noinline]] void serve(std::promise<std::string>& started) const {
+    Sampler sampler(is_preloaded, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
     Tunables tunables;
     const std::unique_ptr<Server> server = [&] {
       const AgentExpense expense(AgentExpense::From::malloc);
       return Server::start(settings_, sampler, tunables);
     }();
+    sampler.take_sample();  // Only now, or what gRPC took to start would look like growth.
     const AddressLink link(server->address());
     const std::unique_ptr<Recorder> recorder = Recorder::start(server->address(), sampler);
     started.set_value(server->address().text());

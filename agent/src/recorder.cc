@@ -31,9 +31,9 @@ constexpr size_t kDeathsKept = 8;
 constexpr size_t kExitsKept = 4;
 
 constexpr base::Nanos kCensusInterval = 10 * base::kSecond;
-// A census also follows each growth of the resident size by this share, but takes at most 1% of a CPU.
+// A census also follows each growth of the resident size by this share, but takes at most 0.5% of a CPU.
 constexpr uint64_t kCensusGrowthOneIn = 10;
-constexpr base::Nanos kCensusRestPerCost = 100;
+constexpr base::Nanos kCensusRestPerCost = 200;
 
 // While the container would be full within the horizon, samples come this often.
 constexpr base::Nanos kUrgentInterval = 100 * base::kMillisecond;
@@ -141,7 +141,13 @@ Recorder::Recorder(const std::string& path, const Sampler& sampler)
 
 Recorder::~Recorder() {
   try {
-    record();
+    const bool is_short = base::now() - base::start_time() < kCensusInterval;
+    if (is_short) {  // It has had no regular census.
+      census_cost_ = 0;
+      census_resident_ = 0;
+    }
+    // A preloaded agent stops last. A sample of the memory that the program has just freed would hide how it grew.
+    if (is_short || !sampler_.process().preloaded()) record();
   } catch (const std::bad_alloc&) {
     base::print("tern: the flight recorder had no memory for its last sample\n");
   }
@@ -183,6 +189,9 @@ void Recorder::take_census_if_due(const v1::Sample& now) {
   v1::History part;
   *part.add_censuses() = take_census();
   append(Track::censuses, part);
+  part.Clear();
+  *part.mutable_survival() = sampler_.survival();
+  append(Track::survival, part);
   census_cost_ = base::thread_cpu_time() - began;
   census_time_ = now.uptime_ns();
   census_resident_ = now.resident_bytes();

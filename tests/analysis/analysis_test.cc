@@ -4,7 +4,7 @@
 #include <random>
 
 #include "analysis/steady.h"
-#include "tern/analysis/doctor.h"
+#include "tern/analysis/judge.h"
 #include "tern/analysis/postmortem.h"
 #include "tern/analysis/whatif.h"
 #include "tern/base/nanos.h"
@@ -13,8 +13,8 @@
 namespace tern::analysis_test {
 namespace {
 
-using analysis::diagnose;
 using analysis::explain;
+using analysis::judge;
 using analysis::predict;
 using testing::ElementsAre;
 using testing::HasSubstr;
@@ -60,7 +60,7 @@ TEST(Postmortem, ExtremeNumbersGetAnAnswer) {
 
 template <typename Change>
 std::vector<Finding::Kind> findings_if(Change change) {
-  const v1::Diagnosis diagnosis = diagnose(steady_but(change));
+  const v1::Diagnosis diagnosis = judge(steady_but(change));
   std::vector<Finding::Kind> kinds;
   for (const Finding& finding : diagnosis.findings()) kinds.push_back(finding.kind());
   return kinds;
@@ -77,9 +77,9 @@ TEST(Doctor, ALimitIsNearWhenFragmentationTakesTheRest) {
     sample.set_memory_limit_bytes(150 * kMiB);
     sample.set_next_gc_bytes(105 * kMiB);
   });
-  EXPECT_THAT(diagnose(history).findings(), IsEmpty());
+  EXPECT_THAT(judge(history).findings(), IsEmpty());
   history.mutable_cycles()->rbegin()->set_trigger(v1::TRIGGER_MEMORY_LIMIT);
-  EXPECT_THAT(diagnose(history).verdict(), HasSubstr("needs 145 MiB of the memory limit's 150 MiB"));
+  EXPECT_THAT(judge(history).verdict(), HasSubstr("needs 145 MiB of the memory limit's 150 MiB"));
 }
 
 TEST(Doctor, OldGarbageThatAMinorCycleKeptIsNotLiveData) {
@@ -122,12 +122,13 @@ TEST(Doctor, AssistsCountUntilTheSettingsChange) {
 }
 
 TEST(Doctor, TheVerdictIsTheWorstFinding) {
-  v1::Diagnosis diagnosis = diagnose(steady_but([](v1::Sample& sample) { sample.set_memory_limit_bytes(110 * kMiB); }));
-  Finding& larger = *diagnosis.add_findings();
+  v1::HeapAnalysis snapshot;
+  Finding& larger = *snapshot.add_findings();
   larger.set_severity(Finding::WARNING);
   larger.set_bytes(1000 * kMiB);
-  diagnosis.mutable_findings()->SwapElements(0, 1);
-  analysis::conclude(diagnosis);
+  const v1::Diagnosis diagnosis = judge(
+      steady_but([](v1::Sample& sample) { sample.set_memory_limit_bytes(110 * kMiB); }), {.snapshots = {&snapshot}});
+  EXPECT_EQ(diagnosis.state(), v1::Diagnosis::CRITICAL);
   EXPECT_EQ(diagnosis.verdict(),
             "Live data needs 120 MiB of the memory limit's 110 MiB, which leaves the collector almost "
             "no room (and 1 more finding).");
@@ -144,6 +145,25 @@ TEST(WhatIf, ThreeTimesTheHeadroomTakesAThirdOfTheCycles) {
   EXPECT_NEAR(prediction.predicted().cycles_per_second(), 1.0 / 3, 0.02);
   EXPECT_NEAR(prediction.predicted().gc_cpu_fraction(), 0.05 / 4 / 3, 0.0003);
   EXPECT_NEAR(prediction.predicted().peak_resident_bytes(), 430 * kMiB, 8 * kMiB);
+}
+
+TEST(WhatIf, ThePointsReachThePeakOfAHeapThatGrows) {
+  v1::History history = steady();
+  for (v1::Cycle& cycle : *history.mutable_cycles()) {
+    const uint64_t live = (100 + 10 * cycle.number()) * kMiB;
+    cycle.set_heap_start_bytes(2 * live - 3 * kMiB);
+    cycle.set_heap_end_bytes(2 * live);
+    cycle.set_heap_marked_bytes(live + 3 * kMiB);
+  }
+  for (const char* setting : {"gogc=10", "gogc=100", "gogc=400", "gogc=1600", "gogc=off"}) {
+    const v1::Prediction prediction = what_if(history, {setting});
+    ASSERT_FALSE(prediction.points().empty()) << setting;
+    EXPECT_LE(prediction.points_size(), 512);
+    EXPECT_EQ(std::ranges::max(prediction.points(), {}, &v1::Prediction::Point::heap_end_bytes).heap_end_bytes(),
+              prediction.predicted().peak_heap_bytes())
+        << setting;
+    EXPECT_EQ(prediction.end_unix_ns() - prediction.start_unix_ns(), prediction.span_ns());
+  }
 }
 
 TEST(WhatIf, ALimitCapsThePeakOfAnyGogc) {

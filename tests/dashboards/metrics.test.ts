@@ -13,12 +13,12 @@ import {
   fails,
   needs,
   OVER_TCP,
+  Relay,
   serve,
   Service,
   start,
   temporaryDirectory,
   tern,
-  TOKEN,
   until,
   WITH_TOKEN,
 } from "../helpers/harness";
@@ -71,6 +71,21 @@ test("/metrics is fresh, has client_golang's names, and fails while its target i
   assert.equal((await fetch(at(url, "/t/nobody/metrics"))).status, 404);
 });
 
+test("scrapes open no connection to a service that is being watched", async (t) => {
+  const service = await Service.start(t, OVER_TCP);
+  const relay = await Relay.start(t, service.address);
+  const { url } = await serve(t, [relay.address], WITH_TOKEN);
+  await until(async () => (await (await fetch(at(url, "/api/history"))).text()).includes("resident_bytes"));
+  const before = relay.connections;
+  for (let scrape = 0; scrape < 10; scrape++) assert.equal((await fetch(at(url, "/metrics"))).status, 200);
+  // The server's first survey may have set out a moment before the watch was known to work.
+  assert.ok(relay.connections <= before + 1);
+  relay.cut();
+  assert.equal((await fetch(at(url, "/metrics"))).status, 503);
+  relay.mend();
+  await until(async () => (await fetch(at(url, "/metrics"))).ok);
+});
+
 test("each target has a name that fits in a URL", async (t) => {
   const { pid, address } = await Service.start(t);
   const anyPort = ["--listen", "127.0.0.1:0"];
@@ -81,6 +96,19 @@ test("each target has a name that fits in a URL", async (t) => {
   assert.match(target_paths.join(), new RegExp(`^/t/${pid},/t/cache,/t/tmp-tern-test-\\w+-a-b-c.sock$`));
   await fails(t, ["serve", `a=${pid}`, `a=${address}`, ...anyPort], {}, /two targets are named a/);
   await fails(t, ["serve", `..=${pid}`, ...anyPort], {}, /cannot be a target's name/);
+});
+
+test("the rules name only kinds and states that the server has", async (t) => {
+  const { url } = await serve(t, [(await Service.start(t)).pid]);
+  const text = await (await fetch(at(url, "/metrics"))).text();
+  const matchers = [...readFileSync(RULES, "utf8").matchAll(/\b(kind|state)(?:=~|!~|!=|=)"([^"]+)"/g)];
+  assert.ok(matchers.length >= 6);
+  for (const [, label = "", pattern = ""] of matchers) {
+    for (const one of pattern.includes("(") ? [pattern] : pattern.split("|")) {
+      assert.match(text, new RegExp(`^tern_\\w+\\{${label}="${one}"\\} `, "m"));
+    }
+  }
+  assert.equal(text.match(/^tern_verdict\{.*\} 1$/gm)?.length, 1);
 });
 
 test("promtool accepts the rules, and each fires when it should", needs("promtool"), async (t) => {
@@ -96,9 +124,9 @@ test(
     const limited = { GOMEMLIMIT: "1GiB" };
     const [one, two] = await Promise.all([Service.start(t, limited), Service.start(t, { ...OVER_TCP, ...limited })]);
     await Promise.all([one.ask("churn"), two.ask("churn")]);
-    const { url } = await serve(t, [`one=${one.pid}`, two.address], WITH_TOKEN);
+    const { url } = await serve(t, [`one=${one.pid}`, two.address], { ...WITH_TOKEN, TERN_READ_TOKEN: "reader" });
     const directory = temporaryDirectory(t);
-    const authorization = { type: "Bearer", credentials: TOKEN };
+    const authorization = { type: "Bearer", credentials: "reader" };
     const job = {
       job_name: "tern",
       authorization,

@@ -130,7 +130,8 @@ export function goTool(t: TestContext, ...args: string[]): Promise<string> {
 
 /** `path`, on the server of `page` and with its token. */
 export function at(page: URL, path: string): URL {
-  return new URL(path + page.search.replace("?", path.includes("?") ? "&" : "?"), page);
+  const token = encodeURIComponent(page.searchParams.get("token") ?? "");
+  return new URL(`${path}${path.includes("?") ? "&" : "?"}token=${token}`, page);
 }
 
 /** Runs the command, and checks that it fails with nothing on stdout and one line on stderr. */
@@ -152,12 +153,12 @@ export class Service extends Program {
 
   /** `limit` is what `ulimit` takes. */
   static startUnder(t: TestContext, limit: string, environment: Environment): Promise<Service> {
-    return new Service(
-      t,
-      "/bin/sh",
-      ["-c", `ulimit ${limit} && exec "$0"`, built("TEST_SERVICE")],
-      environment,
-    ).ready();
+    return Service.startAfter(t, `ulimit ${limit}`, environment);
+  }
+
+  /** In the shell that has run `command`. */
+  static startAfter(t: TestContext, command: string, environment: Environment): Promise<Service> {
+    return new Service(t, "/bin/sh", ["-c", `${command} && exec "$0"`, built("TEST_SERVICE")], environment).ready();
   }
 
   private async ready(): Promise<this> {

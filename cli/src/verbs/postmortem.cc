@@ -5,7 +5,7 @@
 #include <memory>
 
 #include "tables.h"
-#include "tern/analysis/doctor.h"
+#include "tern/analysis/judge.h"
 #include "tern/analysis/numbers.h"
 #include "tern/client/history_source.h"
 #include "tern/proto/json.h"
@@ -86,6 +86,13 @@ void run(const Arguments& arguments) {
 }
 
 }  // namespace
+
+void print_postmortem(const std::string& recording, bool json) {
+  Arguments arguments;
+  arguments.source = recording;
+  arguments.json = json;
+  run(arguments);
+}
 
 Verb postmortem_verb() {
   auto arguments = std::make_shared<Arguments>();
