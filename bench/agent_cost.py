@@ -140,8 +140,8 @@ def trial(build: Path) -> list[float]:
         plain, amplified = (lab.cache({"TERN_AGENT": "off", "GODEBUG": f"memprofilerate={rate}"}) for rate in rates)
         sides = [plain, watched_cache(lab), amplified]
         rounds = [{side: burst(*side) for side in sides[i % 3 :] + sides[: i % 3]} for i in range(ROUNDS + 1)][1:]
-        totals = [sum(each[side] for each in rounds) / ROUNDS for side in sides]
-        return [totals[0], totals[1] / totals[0], totals[2] / totals[0]]
+    totals = [sum(each[side] for each in rounds) / ROUNDS for side in sides]
+    return [totals[0], totals[1] / totals[0], totals[2] / totals[0]]
 
 
 def load(lab: Lab) -> None:

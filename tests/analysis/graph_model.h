@@ -1,6 +1,7 @@
 // Heap graphs that are made up, and their snapshots.
 #pragma once
 
+#include <array>
 #include <random>
 #include <string>
 #include <vector>
@@ -54,6 +55,7 @@ struct Model {
     for (const Sample& sample : samples) out.site(sample.object, {&sample.code, 1}, sample.weight);
     for (uint64_t id = 0; id < goroutines.size(); ++id) {
       out.goroutine({id, 0x100 + id, 0, 64, false, goroutines[id].needs_peer, "chan send", goroutines[id].name, {}});
+      if (const std::array<uint64_t, 2> places{1, 4}; has_program) out.layout(places, places);
       add_edges(goroutines[id]);
     }
     v1::SnapshotInfo info;
@@ -98,7 +100,7 @@ struct Model {
   std::vector<uint32_t> globals{};
   std::vector<Node> goroutines{};
   std::vector<Sample> samples{};
-  bool has_program = false;  // The globals are in it.
+  bool has_program = false;  // The globals are in it, and goroutines have frames.
 };
 
 inline Model random_model(std::mt19937& random, uint32_t lowest_type) {

@@ -138,6 +138,9 @@ Seeds snapshot_seeds() {
   for (int i = 0; i < 50; ++i) {
     analysis::Model model = analysis::random_model(random, analysis::kMalloc);
     model.goroutines = {{.edges = {0}, .needs_peer = i % 2 == 0}};
+    model.samples = {{0, 0x100, 1.5 * i}};
+    model.has_program = i % 4 == 0;
+    model.objects[0].owns = i % 3 == 0;
     analysis::Chunks chunks = model.encode();
     v1::SnapshotInfo info;
     info.ParseFromString(chunks.back().second);

@@ -124,11 +124,11 @@ Seeds cgroup_seeds() {
 // It only resolves: no socket is opened.
 void check_net_address(std::string_view input) {
   for (const sched::Purpose purpose : {sched::Purpose::listen, sched::Purpose::dial}) {
-    const auto addresses = sched::resolve(input, purpose, {});
+    const auto addresses = sched::resolve(input, sched::Transport::stream, purpose, {});
     require(addresses ? !addresses->empty() : !addresses.error().message().empty(), "an address, or a reason");
     if (!addresses) continue;
     const sched::Address& first = addresses->front();
-    const auto again = sched::resolve(first.text(), purpose, {});
+    const auto again = sched::resolve(first.text(), sched::Transport::stream, purpose, {});
     // A path may begin with slashes that the syntax would drop.
     require(again && (again->front().text() == first.text() || first.text().starts_with("unix:///")),
             "an address reads back as printed");

@@ -126,7 +126,7 @@ class SurvivalLog::Report {
       for (Candidate* one : std::exchange(ranked, {})) one->peak = std::max(one->peak, std::exchange(one->bytes, 0));
     }
     for (auto& [key, candidate] : candidates) ranked.push_back(&candidate);
-    std::ranges::stable_sort(ranked, std::greater(), &Candidate::peak);
+    std::ranges::sort(ranked, std::greater(), &Candidate::peak);
     for (Candidate* chosen : std::span(ranked).first(std::min(ranked.size(), tier.room))) {
       chosen->place = sites_.size();
       sites_.push_back({chosen->type, chosen->frames});

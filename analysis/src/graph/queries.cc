@@ -225,12 +225,13 @@ v1::Finding describe_growth(const v1::HeapPath& path, const std::vector<uint64_t
         "Erase its entries when they are done with, or bound it with an expiry or a size. A cache that is still "
         "filling looks the same.");
   } else {
-    finding.set_summary(
-        what + " keeps growing" +
-        (holder && holder->type.find('<') != std::string::npos ? " in a " + holder->type : "") + ", held by " +
-        (holder && path.root_kind() != v1::ROOT_KIND_GLOBAL && !holder->member.starts_with(path.root()) ? holder->member
-                                                                                                        : path.root()) +
-        ": " + rate + '.');
+    // Of malloc's blocks, only the member's type tells the container.
+    const bool in_container = container || (holder && step.type() == kMallocName && holder->type.starts_with("std::") &&
+                                            holder->type.find("_ptr<") == std::string::npos);
+    const bool by_member =
+        holder && path.root_kind() != v1::ROOT_KIND_GLOBAL && !holder->member.starts_with(path.root());
+    finding.set_summary(what + " keeps growing" + (holder && in_container ? " in a " + holder->type : "") +
+                        ", held by " + (holder && by_member ? holder->member : path.root()) + ": " + rate + '.');
     finding.set_next_step(
         "Find what should let them go; `tern why` shows the paths. A service that is still warming up looks the "
         "same.");
