@@ -238,6 +238,7 @@ void reloaded_table(Load& load) {
   if (load.passes(0) || load.every(40)) {
     const Ptr<Record> old = std::exchange(chain, nullptr);
     keep_records(6000);
+    tern::keep_alive(old);
   }
   handle_requests(load, 100);
 }
@@ -256,7 +257,7 @@ void worker_pool(Load& load) {
     tern::go([] {
       for (;;) {
         (void)jobs.recv();
-        const Ptr<Record> reply = make<Record>();
+        make<Record>();
       }
     });
   }

@@ -98,9 +98,21 @@ void Gauges::estimate_live_data() {
   for (size_t to = 1; to < samples.size(); ++to) {
     if (full_cycles(*samples[to]) == full_cycles(*samples[to - 1])) continue;
     const bool has_minors = samples[to - 1]->num_gc() != samples[from]->num_gc();
-    const auto seen = [&](size_t i) { return has_minors ? marked_of(*samples[i]) : heap.points[i].value; };
+    const double freed =
+        std::max((has_minors ? marked_of(*samples[to - 1]) : heap.points[to - 1].value) - points[to].value, 0.0);
+    // What minor cycles marked is joined by straight lines.
+    size_t before = from;
+    size_t after = from;
+    const auto seen = [&](size_t i) {
+      if (!has_minors) return heap.points[i].value;
+      while (after <= i) {
+        before = after++;
+        while (after < to && samples[after]->num_gc() == samples[before]->num_gc()) ++after;
+      }
+      const double part = (points[i].time - points[before].time) / (points[after].time - points[before].time);
+      return std::lerp(marked_of(*samples[before]), marked_of(*samples[after]) + (after == to ? freed : 0), part);
+    };
     const auto [low, high] = std::minmax(points[from].value, points[to].value);
-    const double freed = std::max(seen(to - 1) - points[to].value, 0.0);
     for (size_t i = from + 1; i < to; ++i) {
       const double part = (points[i].time - points[from].time) / (points[to - 1].time - points[from].time);
       points[i].value = std::clamp(seen(i) - freed * part, low, high);
@@ -147,8 +159,12 @@ bool Gauges::is_usual_garbage(double amount, double since) const {
 bool Gauges::has_outlived_a_cycle(const Rise& of_unmanaged) const {
   // Late enough in the rise, and early enough before its end, for the fall to have shown.
   constexpr double kMargin = 3 * kFinestBin;
-  return at(of_unmanaged.start).total_alloc_bytes() == samples.back()->total_alloc_bytes() ||
-         full_cycles(at(of_unmanaged.start + 2 * kMargin)) != full_cycles(at(time_of(*samples.back()) - kMargin));
+  const Sample& first = at(of_unmanaged.start);
+  if (first.total_alloc_bytes() == samples.back()->total_alloc_bytes()) return true;
+  // Where objects have destructors, blocks were seen to outlast the first full cycle after their owners died.
+  const uint64_t needed = first.destructors_run() == samples.back()->destructors_run() ? 1 : 2;
+  return full_cycles(at(time_of(*samples.back()) - kMargin)) >=
+         full_cycles(at(of_unmanaged.start + kLeakSeconds)) + needed;
 }
 
 void thin(v1::History& history) {

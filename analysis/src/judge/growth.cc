@@ -71,7 +71,10 @@ Growth::Growth(const Gauges& gauges, const Suspects& suspects) : gauges_(gauges)
   const Trend goroutines = find_trend(gauges.goroutines);
 
   if (live.rise) {
-    growers_.push_back({Finding::GROWING_HEAP, *live.rise, gauges.is_live(*live.rise)});
+    // A queue that happens to be lengthening holds only young objects.
+    const std::optional<double> lasting = suspects.gained_since(live.rise->start, Memory::managed);
+    const bool is_kept = !lasting || *lasting >= live.rise->amount / 4;
+    growers_.push_back({Finding::GROWING_HEAP, *live.rise, is_kept && gauges.is_live(*live.rise)});
   } else if (heap.rise) {
     // Up to the last full cycle, the estimate of live data knows better.
     const double since = std::max(heap.rise->start, gauges.live.sure_until);
@@ -97,7 +100,7 @@ Growth::Growth(const Gauges& gauges, const Suspects& suspects) : gauges_(gauges)
 
 bool Growth::is_the_programs(const Rise& of_malloc) const {
   if (of_malloc.amount > kAgentsPages) return true;
-  const std::optional<double> gained = suspects_.malloc_gained_since(of_malloc.start);
+  const std::optional<double> gained = suspects_.gained_since(of_malloc.start, Memory::malloc);
   return !gained || *gained >= of_malloc.amount / 3;
 }
 
@@ -129,9 +132,6 @@ void Growth::add_hidden(Finding::Kind kind, Memory memory) {
   if (is_known && known->rise.is_steady && known->is_proven) return;
   const std::optional<Rise> rise = suspects_.find_rise(memory);
   if (!rise || (is_known && !rise->is_steady)) return;
-  // It is the warm-up that the total shows more exactly.
-  if (is_known && !known->rise.is_steady && known->rise.amount > kAgentsPages && known->rise.rate < 4 * rise->rate)
-    return;
   const Grower grower{kind, *rise, memory == Memory::managed || gauges_.has_outlived_a_cycle(*rise)};
   (is_known ? *known : growers_.emplace_back()) = grower;
 }

@@ -130,13 +130,14 @@ class Trial {
     return findings;
   }
 
-  // A leak that was found in the last half minute stands while memory rises, although noise has cast doubt on it.
+  // A leak that was found lately stands while memory rises, although noise has cast doubt on it.
   std::optional<Finding> find_leak() const {
     if (!has_trend_) return std::nullopt;
     std::optional<Finding> leak = growth_.leak();
-    const int bins = static_cast<int>(kShortestLook / kFinestBin);
+    const int bins = static_cast<int>((growth_.may_leak() ? kLeakSeconds : kShortestLook) / kFinestBin);
     for (int back = 0; !leak && growth_.is_restless() && back < bins; ++back) {
-      const Gauges earlier(history_, (std::floor(uptime(last_) / kFinestBin) - back) * kFinestBin);
+      // With the first sample of a bin, which completes the one before.
+      const Gauges earlier(history_, (std::floor(uptime(last_) / kFinestBin) - back) * kFinestBin + 1);
       if (earlier.samples.size() < kLeastSamples) break;
       leak = Growth(earlier, suspects_).leak();
     }

@@ -103,16 +103,16 @@ std::vector<Suspect> Suspects::grown_since(double when, Memory memory) const {
   return merge(score_growth(when, memory));
 }
 
-bool Suspects::samples_malloc() const {
+bool Suspects::is_sampled(Memory memory) const {
   const auto& rates = survival_.sample_bytes();
-  return survival_.has_malloc() && rates.size() >= 2 && rates.size() == survival_.times_ns_size() &&
-         std::find(rates.begin() + 1, rates.end(), 0) == rates.end();
+  return (memory == Memory::managed || survival_.has_malloc()) && rates.size() >= 2 &&
+         rates.size() == survival_.times_ns_size() && std::find(rates.begin() + 1, rates.end(), 0) == rates.end();
 }
 
-std::optional<double> Suspects::malloc_gained_since(double when) const {
-  if (!samples_malloc()) return std::nullopt;
+std::optional<double> Suspects::gained_since(double when, Memory memory) const {
+  if (!is_sampled(memory)) return std::nullopt;
   double bytes = 0;
-  for (const auto& [gained, entry] : score_growth(when, Memory::malloc)) bytes += std::max(gained, 0.0);
+  for (const auto& [gained, entry] : score_growth(when, memory)) bytes += std::max(gained, 0.0);
   return bytes;
 }
 
@@ -127,7 +127,7 @@ Suspects::Change Suspects::total_change(int first, Memory memory) const {
 }
 
 double Suspects::malloc_bound() const {
-  if (!samples_malloc()) return HUGE_VAL;
+  if (!is_sampled(Memory::malloc)) return HUGE_VAL;
   const int last = survival_.times_ns_size() - 1;
   double bound = HUGE_VAL;
   for (int first = 0; time(last) - time(first) >= std::max(kShortestLook, (time(last) - time(0)) / 2); ++first) {
@@ -195,6 +195,8 @@ std::optional<Rise> Suspects::rise_of(const Site& site) const {
              late > each.deviations * late_error;
     });
     if (bar == kBars.end() || !keeps_pace) continue;
+    // It may be the tail of the site's own warm-up, if that is as recent as the rise is long.
+    if (held(first) - held(index_at(time(first) - seconds)) > 2 * (early + late)) continue;
     // It may only be taking over from another site.
     const Change total = total_change(first, site.is_malloc() ? Memory::malloc : Memory::managed);
     if (std::abs(total.bytes) + kSure * total.error < (early + late) / 2) continue;
@@ -221,7 +223,7 @@ std::optional<Rise> Suspects::find_rise(Memory memory) const {
 }
 
 std::optional<double> Suspects::malloc_in_use() const {
-  if (!samples_malloc()) return std::nullopt;
+  if (!is_sampled(Memory::malloc)) return std::nullopt;
   double bytes = 0;
   double variance = 0;
   for (const Site& site : survival_.sites()) {

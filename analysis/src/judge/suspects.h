@@ -29,6 +29,8 @@ class Suspects {
   // Each of these has the most bytes first. What was gained since that time, and has lasted.
   std::vector<Suspect> grown_since(double time, Memory memory) const;
   std::vector<Suspect> largest(Memory memory) const;
+  // As grown_since, added up. Nothing if that memory is not sampled.
+  std::optional<double> gained_since(double time, Memory memory) const;
 
   // A line of evidence for when those are empty.
   std::string why_none(Memory memory) const;
@@ -42,8 +44,6 @@ class Suspects {
 
   // These are about malloc's blocks, without the agent's own and without the free slots in their pages.
 
-  // As grown_since, added up. Nothing if they are not sampled.
-  std::optional<double> malloc_gained_since(double time) const;
   // As Trend::bound.
   double malloc_bound() const;
   // The most that malloc's blocks may come to, if they are sampled.
@@ -59,7 +59,7 @@ class Suspects {
     double error = 0;
   };
 
-  bool samples_malloc() const;
+  bool is_sampled(Memory memory) const;
   Change total_change(int first, Memory memory) const;
   Scored score_growth(double time, Memory memory) const;
   std::vector<Suspect> merge(Scored scored) const;
