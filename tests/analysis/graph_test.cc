@@ -192,7 +192,8 @@ TEST(Paths, ALeftoverPointerToANodeDoesNotTakeItsContainer) {
   // A global's block points at one of three nodes, which point at each other. A goroutine has their header.
   Model model{.objects = {{kMalloc, 16, {2}}, {kMalloc, 48, {2, 3}}, {kMalloc, 48, {1}}, {kMalloc, 48, {1}}},
               .globals = {0},
-              .goroutines = {{.edges = {1}, .name = "main"}}, .has_program = true};
+              .goroutines = {{.edges = {1}, .name = "main"}},
+              .has_program = true};
   EXPECT_THAT(paths_to(analyse(model.build()), "malloc"), testing::ElementsAre(testing::StartsWith("4: global0")));
   model.objects[1].owns = model.goroutines[0].owns = true;
   EXPECT_THAT(paths_to(analyse(model.build()), "malloc"),

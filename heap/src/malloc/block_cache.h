@@ -132,7 +132,8 @@ class BlockCache {
     if (*top == block) [[unlikely]] {
       return false;
     }
-    if (has_collector && concerns_collector(arena.offset_of(block), kBlockClasses[page->size_class].size)) [[unlikely]] {
+    if (has_collector && concerns_collector(arena.offset_of(block), kBlockClasses[page->size_class].size))
+        [[unlikely]] {
       return false;
     }
     top[-1] = block;
