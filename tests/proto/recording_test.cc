@@ -76,7 +76,7 @@ TEST(Recording, AFileThatCannotBeReadSaysWhy) {
        "ELF, and so on",
        "not a Tern recording"},
       {good.substr(0, 12), "truncated inside its header"},
-      {good.substr(0, 100'000), "truncated, to 100000 of 2097152 bytes"},
+      {good.substr(0, 100'000), "truncated, to 100000 of 2621440 bytes"},
       {with(8, 2), "version 2 of the format"},
       {with(22, 1), "header is corrupt"},
       {with(52, '!'), "names the process is damaged"},

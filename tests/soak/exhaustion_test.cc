@@ -260,6 +260,7 @@ TEST(Exhaustion, NetworkCallsReportDescriptorsAndRecover) {
           const Result<net::Listener> listener = net::listen("127.0.0.1:0");
           const std::string address = listener->address();
           const Result<net::Conn> waiting = net::dial(address);
+          const int foreign = dup(waiting->fd());  // Waiting for one of Tern's own takes no descriptor.
           const Chan<bool> accepted(1);
           {
             const Lowered limit = leave_descriptors(0);
@@ -268,7 +269,7 @@ TEST(Exhaustion, NetworkCallsReportDescriptorsAndRecover) {
             EXPECT_EQ(net::dial(address).error(), std::errc::too_many_files_open);
             EXPECT_EQ(net::dial("localhost" + address.substr(address.find(':'))).error(),
                       std::errc::too_many_files_open);
-            EXPECT_EQ(net::wait_fd(waiting->fd(), net::Io::read).error(), std::errc::too_many_files_open);
+            EXPECT_EQ(net::wait_fd(foreign, net::Io::read).error(), std::errc::too_many_files_open);
             EXPECT_EQ(listener->accept(Context().with_timeout(50ms)).error(), Error::deadline_exceeded);
           }
           EXPECT_EQ(accepted.recv(), true);

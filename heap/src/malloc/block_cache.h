@@ -143,7 +143,7 @@ class BlockCache {
 
   // The cache also keeps the large block that was freed last, for a buffer that comes and goes. These two make no call.
   TERN_INLINE bool try_allocate_large(size_t size, void*& block) {
-    if (size <= kMaxSmallSize || base::load_relaxed(kept_) == nullptr) return false;
+    if (size <= kMaxSmallSize || base::load_relaxed(kept_) == nullptr || !try_count_call()) return false;
     const Claim claim(*this, Claim::kOnlyIfOpen);
     if (!claim || !kept_suits(((size - 1) >> kPageShift) + 1) || !try_count(size)) return false;
     block = take_kept_block();
@@ -232,6 +232,8 @@ class BlockCache {
     return *reinterpret_cast<Bin*>(reinterpret_cast<std::byte*>(bins_) + offset);
   }
   TERN_INLINE Bin& bin_of(const PageEntry& page) { return bin_at(static_cast<size_t>(page.bin())); }
+  // Large blocks may be all that a program allocates, so they too must show that it is busy and lead to chores.
+  TERN_INLINE bool try_count_call() { return (slow_calls_ + 1) % kSlowCallsPerChore != 0 && !chores_due(); }
   // False if the block is to be sampled.
   TERN_INLINE bool try_count(size_t size) {
     // Relaxed: only the slow path follows the pointer.

@@ -136,7 +136,7 @@ TEST_F(BlockCacheTest, ARaidOfIdleCachesSparesOneThatHasHadASlowCall) {
   BlockCache::raid(BlockCache::Victims::idle);
   EXPECT_EQ(cache.reuse_large(40), nullptr);
   EXPECT_EQ(cache.reuse_large(10), nullptr);
-  ASSERT_EQ(cache.reuse_large(20), &span);
+  ASSERT_EQ(cache.reuse_large(20), span.start());
   cache.keep_large(span);
   BlockCache::raid(BlockCache::Victims::idle);
   EXPECT_EQ(cache.reuse_large(20), nullptr);
