@@ -86,7 +86,7 @@ std::string quoted(const std::string& word) {
 void start(Run& run, const fs::path& directory, int speed) {
   const std::string agent = "unix:" + (directory / run.file()).string();
   const std::string arguments = ' ' + std::string(run.of.name) + ' ' + std::to_string(run.seed) + ' ';
-  const std::string python = quoted(PYTHON) + " -B -S " + quoted(SCRIPTS "/service.py") + arguments;
+  const std::string python = quoted(PYTHON) + " -B -S " + quoted(SCRIPTS "/python_service.py") + arguments;
   const std::string socket = quoted((directory / run.file()).string() + ".redis");
   std::string script =
       "unset GOGC GOMEMLIMIT GOMAXPROCS GODEBUG; exec env TERN_RECORD=off TERN_AGENT=" + quoted(agent) + ' ' +
