@@ -517,14 +517,15 @@ std::string output_of(const std::string& command) {
 }
 
 TEST_F(Grpc, GrpcurlListsAndCallsTheMethods) {
-  if (output_of("command -v grpcurl").empty()) GTEST_SKIP() << "needs grpcurl";
+  const std::string tools = "PATH=${XDG_CACHE_HOME:-$HOME/.cache}/tern/peers/bin:$PATH; ";  // Of ./dev test.
+  if (output_of(tools + "command -v grpcurl").empty()) GTEST_SKIP() << "needs grpcurl";
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   int port = 0;
   grpc::ServerBuilder builder;
   builder.AddListeningPort("127.0.0.1:0", grpc::InsecureServerCredentials(), &port);
   const rpc::Server server = rpc::serve(builder, ordinary_handlers());
   const auto grpcurl = [&](const std::string& data, const std::string& what) {
-    return output_of("grpcurl -plaintext -d '" + data + "' 127.0.0.1:" + std::to_string(port) + " " + what);
+    return output_of(tools + "grpcurl -plaintext -d '" + data + "' 127.0.0.1:" + std::to_string(port) + " " + what);
   };
   EXPECT_THAT(grpcurl("", "list"), HasSubstr("tern.test.Words"));
   EXPECT_THAT(grpcurl(R"({"text": "hello"})", "tern.test.Words/Echo"), HasSubstr(R"("text": "hello")"));
