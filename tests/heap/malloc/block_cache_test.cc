@@ -137,6 +137,7 @@ TEST_F(BlockCacheTest, ARaidOfIdleCachesSparesOneThatHasHadASlowCall) {
   EXPECT_EQ(cache.reuse_large(40), nullptr);
   EXPECT_EQ(cache.reuse_large(10), nullptr);
   ASSERT_EQ(cache.reuse_large(20), span.start());
+  mark_large_free(span);
   cache.keep_large(span);
   BlockCache::raid(BlockCache::Victims::idle);
   EXPECT_EQ(cache.reuse_large(20), nullptr);
