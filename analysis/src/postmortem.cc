@@ -26,6 +26,9 @@ using v1::Postmortem;
 
 // Above the default memory limit, at which a healthy service may stay for good.
 constexpr double kFull = 0.93;
+// A little below that limit, and the share of the heap's goal at which live data leaves no room under it.
+constexpr double kAtDefaultLimit = 0.85;
+constexpr double kNoRoom = 0.97;
 // More than a recorder writes. A made-up file must not cost minutes.
 constexpr int kMostEntries = 64;
 
@@ -49,13 +52,21 @@ bool was_filling_up(const Postmortem& report) {
   return limit > 0 && firm_charge(last) + std::max(firm_charge(last) - firm_charge(before), 0.0) >= kFull * limit;
 }
 
+// The memory limit holds such a process still until the CPU limiter lifts it. It then fills the rest between samples.
+bool was_about_to_break_out(const v1::Sample& last) {
+  const double limit = real(last.container().limit_bytes());
+  return limit > 0 && firm_charge(last) >= kAtDefaultLimit * limit && last.next_gc_bytes() != 0 &&
+         real(last.heap_live_bytes()) >= kNoRoom * real(last.next_gc_bytes());
+}
+
 Postmortem::Cause find_cause(const v1::History& history, const Postmortem& report) {
   if (history.state() == v1::History::RUNNING) return Postmortem::STILL_RUNNING;
   if (history.state() == v1::History::EXITED) return Postmortem::EXITED;
   if (const auto killed = cgroup_counts_a_kill(history.origin(), *report.samples().rbegin())) {
     return *killed ? Postmortem::OUT_OF_MEMORY : Postmortem::KILLED_OR_CRASHED;
   }
-  return was_filling_up(report) ? Postmortem::PROBABLY_OUT_OF_MEMORY : Postmortem::KILLED_OR_CRASHED;
+  const bool was_doomed = was_filling_up(report) || was_about_to_break_out(*report.samples().rbegin());
+  return was_doomed ? Postmortem::PROBABLY_OUT_OF_MEMORY : Postmortem::KILLED_OR_CRASHED;
 }
 
 void add_growth(const std::string& name, const std::string& site, double before, double after, Growths& growths) {

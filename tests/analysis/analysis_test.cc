@@ -201,6 +201,21 @@ TEST(WhatIf, RefusesWhatIsNotASetting) {
   EXPECT_THAT([] { what_if(steady(), {"memlimit=much"}); }, fails_with("memlimit=much: "));
 }
 
+TEST(Postmortem, AProcessThatItsLimitHeldStillWasDoomedOnlyIfLiveDataFilledIt) {
+  const auto cause_if_live_is = [](int64_t live) {
+    v1::History history = steady_but([&](v1::Sample& sample) {
+      sample.mutable_container()->set_limit_bytes(1000 * kMiB);
+      sample.mutable_container()->set_charge_bytes(890 * kMiB);
+      sample.set_next_gc_bytes(850 * kMiB);
+      sample.set_heap_live_bytes(live);
+    });
+    history.set_state(v1::History::DIED);
+    return explain(history).cause();
+  };
+  EXPECT_EQ(cause_if_live_is(845 * kMiB), v1::Postmortem::PROBABLY_OUT_OF_MEMORY);
+  EXPECT_EQ(cause_if_live_is(600 * kMiB), v1::Postmortem::KILLED_OR_CRASHED);
+}
+
 TEST(Postmortem, WithoutItsCgroupItJudgesByTheTrend) {
   const auto cause_if_limit_is = [](int64_t limit) {
     v1::History history = steady_but([&](v1::Sample& sample) {

@@ -76,11 +76,13 @@ class FineSampling : public testing::Test {
     heap::set_sample_rate(heap::kDefaultSampleRate);
     heap::set_fine_sample_rate(kFine);
     tern_malloc_link.sampler = &heap::kMallocSampler;
-    void* volatile block = malloc(64 << 20);  // Uses up the distance that was drawn before.
-    free(block);
+    // Uses up the distance that was drawn before. Freed at once, it would lead malloc to start its thread, whose blocks
+    // the tests would count.
+    first_ = malloc(64 << 20);
   }
   ~FineSampling() override {
     release();
+    free(first_);
     heap::set_sample_rate(0);
     heap::set_fine_sample_rate(0);
   }
@@ -97,6 +99,7 @@ class FineSampling : public testing::Test {
   }
 
  private:
+  void* volatile first_ = nullptr;
   std::vector<void*> kept_;
 };
 
