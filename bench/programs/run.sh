@@ -26,8 +26,10 @@ name_allocator() {
 }
 
 run_redis() {
-  name_allocator redis-server --version
-  LD_PRELOAD=$library redis-server --port 0 --unixsocket socket --save '' --enable-debug-command yes \
+  # Debian's redis-server package starts a service, and its program is only such a link.
+  ln -s "$(command -v redis-check-rdb)" redis-server
+  name_allocator ./redis-server --version
+  LD_PRELOAD=$library ./redis-server --port 0 --unixsocket socket --save '' --enable-debug-command yes \
     --loglevel warning >log &
   server=$!
   trap 'kill -KILL "$server" 2>/dev/null; rm -rf "$work"' EXIT

@@ -15,6 +15,9 @@ import {
   goTool,
   needs,
   numbersFrom,
+  Program,
+  REDIS,
+  redisServer,
   serve,
   Service,
   start,
@@ -278,7 +281,7 @@ test("mistakes get one line that says what to do, before any waiting", async (t)
 
 test(
   "preloaded, redis-server gives heap profiles with its own names, and memory samples",
-  needs("go", "redis-server"),
+  needs("go", REDIS),
   async (t) => {
     const directory = temporaryDirectory(t);
     const socket = `${directory}/redis.sock`;
@@ -294,7 +297,7 @@ test(
       "--enable-debug-command",
       "yes",
     ];
-    const redis = start(t, "redis-server", options, { LD_PRELOAD: built("TEST_PRELOAD"), TERN_AGENT: "on" });
+    const redis = new Program(t, redisServer(t), options, { LD_PRELOAD: built("TEST_PRELOAD"), TERN_AGENT: "on" });
     const ask = (...words: string[]) => start(t, "redis-cli", ["-s", socket, ...words]).output();
     await until(
       () => existsSync(socket),

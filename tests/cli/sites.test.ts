@@ -9,7 +9,19 @@ import type { Postmortem } from "tern/v1/analysis";
 import type { ProfileTop } from "tern/v1/dashboard";
 import type { HeapDiff, HeapReport, WhyReport } from "tern/v1/snapshot";
 
-import { built, fails, needs, Program, start, temporaryDirectory, tern, ternJson, until } from "../helpers/harness";
+import {
+  built,
+  fails,
+  needs,
+  Program,
+  REDIS,
+  redisServer,
+  start,
+  temporaryDirectory,
+  tern,
+  ternJson,
+  until,
+} from "../helpers/harness";
 
 /** Starts a program under `tern run`, or by itself if it links Tern. */
 function launch(t: TestContext, command: string[], preloaded: boolean) {
@@ -110,10 +122,10 @@ test("Python's leak is named and traced to a root", needs("python3"), async (t) 
   assert.notEqual(types[0]?.holder?.root_kind, "ROOT_KIND_UNREACHED_MALLOC");
 });
 
-test("Redis's values are blamed on neither zmalloc nor a lost block", needs("redis-server"), async (t) => {
+test("Redis's values are blamed on neither zmalloc nor a lost block", needs(REDIS), async (t) => {
   const socket = `${temporaryDirectory(t)}/redis.sock`;
   const options = ["--port", "0", "--unixsocket", socket, "--save", "", "--enable-debug-command", "yes"];
-  const { target } = launch(t, ["redis-server", ...options], true);
+  const { target } = launch(t, [redisServer(t), ...options], true);
   await until(() => existsSync(socket));
   await start(t, "redis-cli", ["-s", socket, "debug", "populate", "30000", "key", "1000"]).output();
   const { type, paths } = await ternJson<WhyReport>(t, ["why", target, "malloc"]);

@@ -15,6 +15,7 @@ target_link_libraries(corpus_plain PRIVATE Threads::Threads)
 execute_process(COMMAND python3 -c "import sys; print(sys.executable, end='')" OUTPUT_VARIABLE corpus_python)
 
 add_executable(corpus score.cc)
+target_include_directories(corpus PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(corpus PRIVATE tern_analysis tern_client)
 add_dependencies(corpus corpus_linked corpus_plain tern_malloc_preload tern_agent_preload)
 target_compile_definitions(corpus PRIVATE LINKED="$<TARGET_FILE:corpus_linked>" PLAIN="$<TARGET_FILE:corpus_plain>"

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "cases.h"
+#include "helpers/directory.h"
 #include "tern/analysis/judge.h"
 #include "tern/analysis/numbers.h"
 #include "tern/base/fields.h"
@@ -92,7 +93,8 @@ void start(Run& run, const fs::path& directory, int speed) {
       "unset GOGC GOMEMLIMIT GOMAXPROCS GODEBUG; exec env TERN_RECORD=off TERN_AGENT=" + quoted(agent) + ' ' +
       std::string(run.of.environment) + (run.of.program == linked ? " " : " LD_PRELOAD=" + quoted(PRELOAD) + ' ');
   if (run.of.program == redis) {
-    script += "redis-server --port 0 --save '' --logfile /dev/null --unixsocket " + socket;
+    script += quoted(tern::test::link_redis_server(directory));
+    script += " --port 0 --save '' --logfile /dev/null --unixsocket " + socket;
     run.children.emplace_back("exec " + python + socket);
   } else if (run.of.program == Program::python) {
     script += python;

@@ -23,6 +23,13 @@ class TemporaryDirectory {
   std::string path_;
 };
 
+// Debian's redis-server package starts a service, and its program is only a link to this one of redis-tools.
+inline std::string link_redis_server(const std::filesystem::path& directory) {
+  const std::filesystem::path link = directory / "redis-server";
+  if (!std::filesystem::is_symlink(link)) std::filesystem::create_symlink("/usr/bin/redis-check-rdb", link);
+  return link;
+}
+
 inline std::string contents(const std::string& path) {
   std::ifstream file(path);
   std::string bytes(std::filesystem::file_size(path), '\0');

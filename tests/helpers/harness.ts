@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { type ChildProcessWithoutNullStreams, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { homedir } from "node:os";
 import { createInterface } from "node:readline";
@@ -55,6 +55,15 @@ export function tool(name: string): string | undefined {
 export function needs(...names: string[]): { skip: string | false } {
   const missing = names.filter((name) => !tool(name));
   return { skip: missing.length > 0 && `${missing.join(" and ")} is not installed` };
+}
+
+/** Debian's redis-server package starts a service, and its program is only a link to this one of redis-tools. */
+export const REDIS = "redis-check-rdb";
+
+export function redisServer(t: TestContext): string {
+  const link = `${temporaryDirectory(t)}/redis-server`;
+  symlinkSync(tool(REDIS) ?? assert.fail(`${REDIS} is not installed`), link);
+  return link;
 }
 
 export class Program {

@@ -216,9 +216,9 @@ auto ask(redisContext* context, const std::string& command) {
 }
 
 TEST(Databases, HiredisGivesRightAnswersAndKeepsItsTimeouts) {
-  const std::string program = find_program("/usr/bin/redis-server");
-  if (program.empty()) GTEST_SKIP() << "Redis is not installed";
   const TemporaryDirectory directory;
+  const std::string program = link_redis_server(directory.path());
+  if (!std::filesystem::exists(program)) GTEST_SKIP() << "Redis is not installed";
   const std::string port = port_of(*net::listen("127.0.0.1:0"));
   const Program server(directory, {program, "--bind", "127.0.0.1", "--port", port, "--save", ""});
   ASSERT_TRUE(eventually([&] { return connect_to_redis(port)->err == 0; }));
