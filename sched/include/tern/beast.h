@@ -1,6 +1,10 @@
 // Makes net::Conn and tls::Stream synchronous streams of Boost.Beast, for HTTP and WebSocket. A call that Beast
 // documents as blocking then parks the goroutine, and obeys the stream's deadlines.
 //
+// A deadline gives beast::error::timeout, and a cancelled context asio::error::operation_aborted. For any other error
+// see from_beast. A WebSocket's close waits for the peer, within the read deadline. The first WebSocket has Asio open
+// three descriptors for the life of the process.
+//
 // This is the only header that needs Boost. Include it before the first use of a stream with Beast.
 #pragma once
 

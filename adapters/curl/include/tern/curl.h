@@ -2,6 +2,14 @@
 //
 // Set a handle up as for curl_easy_perform. Connections outlive it, and serve any later handle that goes to the same
 // host with the same settings. Both calls turn CURLOPT_NOSIGNAL and CURLOPT_QUICK_EXIT on.
+//
+//  - Since connections outlive the handle, a CURLOPT_CLOSESOCKETFUNCTION may be called after that is gone, and
+//    CURLOPT_CONNECT_ONLY is of no use.
+//  - curl's own timeouts and CURLOPT_ERRORBUFFER work as usual. A cancellation waits for a callback that is running,
+//    and before libcurl 7.87, for a name lookup. Each multi handle caches a lookup's answer for a minute.
+//  - While 200 or more transfers wait, replies are picked up in batches, which delays one by at most about 1 ms.
+//  - libcurl makes no promise about exceptions in callbacks. If it will not let go of the transfer after one, the
+//    connection is shut down, and its memory and descriptors are lost.
 #pragma once
 
 #include <curl/curl.h>
@@ -37,10 +45,12 @@ inline constexpr size_t kDefaultMaxBody = size_t{64} << 20;
 // handle's write callback and buffer sizes, and leaves them at curl's defaults.
 //
 // Fetches share multi handles, and so HTTP/2 connections. Any other callback of the handle may therefore run on the
-// goroutine of another fetch. If it waits, it holds up a few dozen of them, and if it throws, those fail.
+// goroutine of another fetch. If it waits, it holds up a few dozen of them, and if it throws, those fail with
+// CURLE_ABORTED_BY_CALLBACK.
 Result<Response> fetch(CURL* easy, const Context& context = {}, size_t max_body = kDefaultMaxBody);
 
-// Closes the connections of every multi handle that has no transfer. That also happens after 30 s.
+// Closes the connections of every multi handle that has no transfer. That also happens after 30 s. Until then
+// their timer keeps a deadlock from being reported.
 void close_idle_connections();
 
 }  // namespace tern::curl

@@ -30,7 +30,8 @@ std::error_code make_error_code(Error error);
 
 // Why the peer's certificate was refused. The values are OpenSSL's X509_V_ERR_ constants.
 const std::error_category& certificate_category();
-// What OpenSSL objected to, or the alert that the peer sent. The values are those of ERR_get_error.
+// What OpenSSL objected to, or the alert that the peer sent. The values are those of ERR_get_error. In TLS 1.3, a
+// client whose certificate is refused finds out only at its first read.
 const std::error_category& protocol_category();
 
 }  // namespace tern::tls
@@ -71,7 +72,8 @@ struct ServerOptions {
   std::vector<std::string> alpn{};  // Best first. A client that offers only others is refused.
 };
 
-// Both allow TLS 1.2 and later.
+// Both allow TLS 1.2 and later, and refuse renegotiation. A server lets clients resume by ticket. A client always makes
+// a full handshake.
 Result<Config> client_config(const ClientOptions& options = {});
 Result<Config> server_config(const ServerOptions& options);
 
@@ -126,7 +128,8 @@ class Stream : public sched::SyncStream<Stream> {
 // These make the handshake, within the context and the connection's deadlines. If it fails they close the connection.
 
 // Verifies the server's chain, whatever SSL_CTX_set_verify said, and that it is for `name`: a DNS name, which is also
-// sent by SNI, or an IP address. An SSL_CTX that was given no roots trusts nobody.
+// sent by SNI, or an IP address. Only a verification callback can overrule that. An SSL_CTX that was given no roots
+// trusts nobody.
 Result<Stream> client(net::Conn conn, SSL_CTX* config, std::string_view name, const Context& context = {});
 Result<Stream> server(net::Conn conn, SSL_CTX* config, const Context& context = {});
 

@@ -1,7 +1,12 @@
 // Calls that block only the goroutine.
 //
 // Each names the Async method of a generated stub, and takes the stub or a pointer to it. The server gets the context's
-// deadline. Cancelling the context ends the call on both sides, as CANCELLED or DEADLINE_EXCEEDED.
+// deadline. Cancelling the context ends the call on both sides, as CANCELLED or DEADLINE_EXCEEDED. A reply that is
+// missing or does not parse is INTERNAL.
+//
+// One unary call for each processor starts at a time, so that goroutines do not queue on gRPC's locks with a thread
+// each. One that has waited 50 ms for its turn starts regardless. Beside gRPC's own threads, all clients together have
+// one for every four processors, up to eight.
 //
 // `settings` is for metadata, credentials and the like. It serves one call, and must outlive it.
 #pragma once
@@ -18,8 +23,7 @@
 namespace tern::rpc {
 
 // settings.AddMetadata, but throws std::invalid_argument where that would end the process. A key is made of a-z, 0-9
-// and
-// "-_.", and a value is printable ASCII unless the key ends in "-bin".
+// and "-_.", and a value is printable ASCII unless the key ends in "-bin".
 void add_metadata(grpc::ClientContext& settings, const std::string& key, const std::string& value);
 
 // A call with a stream of requests, of replies, or both. It can be moved, and its methods may be called from several

@@ -1,4 +1,5 @@
-// Servers that run each call's handler on a goroutine of its own.
+// Servers that run each call's handler on a goroutine of its own. Beside gRPC's own threads, each has one for every
+// four processors, up to eight. The agent has a separate server, and neither answers the other's methods.
 #pragma once
 
 #include <google/protobuf/message.h>
@@ -24,7 +25,8 @@ namespace tern::rpc {
 class Call {
  public:
   // Has the client's deadline. It is cancelled when the client gives up or is lost, when it sends a request that does
-  // not parse, when the server stops waiting, and after the handler has returned.
+  // not parse, when the server stops waiting, and after the handler has returned. At the deadline its error may be
+  // canceled or deadline_exceeded, since both sides have a timer.
   virtual const Context& context() const = 0;
 
   // The first value that the client sent for a key, which is in lower case.
