@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # Configuring, building and testing: ./dev test, matrix and bench.
 
-variants=(gcc gcc-lto clang clang-lto checked asan tsan jemalloc mimalloc shared conda-grpc conda-gcc)
+variants=(gcc gcc-lto clang clang-lto checked asan tsan jemalloc mimalloc shared conda-grpc conda-gcc
+  linux-6.1 gvisor seccomp)
 clang=(-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld)
 lto=-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON
 no_adapters=(-DTERN_TLS=OFF -DTERN_CURL=OFF -DTERN_GRPC=OFF)
@@ -104,6 +105,9 @@ run_variant() {
     tsan) test_variant "$1" "${clang[@]}" "${light_adapters[@]}" -DCMAKE_CXX_FLAGS=-fsanitize=thread -DTERN_CHECKED=ON ;;
     jemalloc | mimalloc) test_beside_allocator "$1" ;;
     shared) test_shared ;;
+    linux-6.1) test_linux_6_1 ;;
+    gvisor) test_gvisor ;;
+    seccomp) test_seccomp ;;
     conda-grpc) test_conda_grpc ;;
     conda-gcc) test_conda_gcc ;;
   esac
