@@ -9,7 +9,8 @@ dashboard_packages=(libcli11-dev libdw-dev libevent-dev libncurses-dev libsqlite
 example_packages=(curl libboost-dev libhttp-parser-dev redis-tools)
 runtime_test_packages=(gdb git libabsl-dev libboost-container-dev libboost-context-dev libboost-dev libgmock-dev
   libgtest-dev python3 python3-markdown-it python3-yaml redis-tools)
-test_packages=(bsdutils chromium dpkg-dev file libhiredis-dev libpq-dev openssl)
+# Without dbus-x11, Chromium would bring systemd and the system bus.
+test_packages=(bsdutils chromium dbus-x11 dpkg-dev file libhiredis-dev libpq-dev openssl)
 bench_packages=(libbenchmark-dev libgc-dev libjemalloc-dev libmimalloc-dev libtcmalloc-minimal4 python3-matplotlib time wrk
   golang-golang-x-sync-dev golang-google-grpc-dev)
 lint_packages=(clang-format-19 clang-tidy-19 mypy python3-typeshed shellcheck spin)
