@@ -6,7 +6,7 @@ soak_variants=(gcc clang-lto)
 build_for_soak() {
   local options=(-DCMAKE_CXX_COMPILER=g++)
   [[ $1 == gcc ]] || options=("${clang[@]}" "$lto")
-  configure "build-soak/$1" -DTERN_AGENT=ON -DTERN_COMMAND=ON -DBUILD_TESTING=ON "${options[@]}"
+  configure "build-soak/$1" -DTERN_AGENT=ON -DTERN_COMMAND=ON -DBUILD_TESTING=ON "${all_adapters[@]}" "${options[@]}"
   cmake --build "build-soak/$1" -j "$jobs" --target soak_programs
 }
 

@@ -24,10 +24,14 @@ add_dependencies(agent_exhaustion_test cache tern)
 target_compile_definitions(agent_exhaustion_test PRIVATE
   CACHE_PROGRAM="$<TARGET_FILE:cache>" TERN_PROGRAM="$<TARGET_FILE:tern>")
 
+if(NOT TARGET gateway)
+  return()
+endif()
+
 add_executable(workshop workshop.cc)
 target_include_directories(workshop PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(workshop PRIVATE example_service)
-add_custom_target(soak_programs DEPENDS cache http leaks tern tour workshop)
+add_custom_target(soak_programs DEPENDS cache gateway http interpreter leaks shop tern tour workshop)
 
 set(soak python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/driver --build ${PROJECT_BINARY_DIR} --seed 1)
 add_test(NAME Soak.ShortRunPasses COMMAND ${soak} --minutes 0.15)

@@ -21,7 +21,8 @@ from clients import CLIENTS, connected, under_load
 from disturbances import Disturbance, a_while, crowd_comes_and_goes, deck_for, tell_workshop
 from flatness import Gauge
 from limits import NotAllowed
-from service import Failure, Run, Service, serving
+from service import Failure, Run, Service
+from starting import serving
 
 LONGEST_ROUND = 60
 CLIENTS_EACH = 4

@@ -1,7 +1,10 @@
 """Clients that know what each reply must be."""
 
 import asyncio
+import json
+import re
 import socket
+import ssl
 import struct
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
@@ -11,7 +14,7 @@ from random import Random
 
 from service import Service, WrongValue
 
-DISCONNECTED = (ConnectionError, asyncio.IncompleteReadError)
+DISCONNECTED = (ConnectionError, ssl.SSLError, asyncio.IncompleteReadError)
 
 
 class Refused(Exception):
@@ -30,8 +33,11 @@ class Connection:
 
 
 @asynccontextmanager
-async def connected(service: Service) -> AsyncIterator[Connection]:
-    opening = asyncio.open_connection("127.0.0.1", service.port)
+async def connected(service: Service, handshake: bool = True) -> AsyncIterator[Connection]:
+    """With TLS, if the service has it and `handshake` is set."""
+    tls = service.tls if handshake else None
+    opening = asyncio.open_connection("127.0.0.1", service.port, ssl=tls,
+                                      ssl_handshake_timeout=2 * service.run.patience if tls else None)
     connection = Connection(*await service.process.within_patience("connecting", opening))
     try:
         yield connection
@@ -195,6 +201,15 @@ class CacheClient(Client):
             await self.perform(connection, [self.write(self.key(b"fill", 1 << 60), value) for _ in range(50)])
 
 
+async def http_reply(connection: Connection) -> tuple[bytes, bytes]:
+    """Its head and its body."""
+    head = await connection.reader.readuntil(b"\r\n\r\n")
+    body = await connection.reader.readexactly(int(head.partition(b"Content-Length:")[2].split()[0]))
+    if head[9:10] == b"5":
+        raise Refused(head)
+    return head, body
+
+
 class HttpClient(Client):
     GREETING = b"GET / HTTP/1.1\r\n\r\n"
     GREEDY = b"POST /echo HTTP/1.1\r\nContent-Length: 60000\r\n\r\n" + bytes(60_000)
@@ -212,10 +227,7 @@ class HttpClient(Client):
     async def perform(self, connection: Connection, requests: list[tuple[bytes, bytes]]) -> None:
         connection.writer.write(b"".join(request for request, _ in requests))
         for request, wanted in requests:
-            head = await connection.reader.readuntil(b"\r\n\r\n")
-            body = await connection.reader.readexactly(int(head.partition(b"Content-Length:")[2].split()[0]))
-            if head[9:12] == b"503":
-                raise Refused(head)
+            head, body = await http_reply(connection)
             self.compare(head[9:13] + body, wanted, request)
 
     async def exchange(self, connection: Connection) -> None:
@@ -233,6 +245,45 @@ class HttpClient(Client):
 
         await asyncio.gather(*(one() for _ in range(32)), return_exceptions=True)
         await self.perform(connection, [(request, b"200 " + body)])
+
+
+class GatewayClient(Client):
+    """Has a session, and knows which products it has seen in it."""
+
+    GREETING = b"GET /health HTTP/1.1\r\n\r\n"
+    GREEDY = b"GET /products/item-1 HTTP/1.1\r\n\r\n"
+
+    def __init__(self, service: Service, random: Random) -> None:
+        super().__init__(service, random)
+        self.cookie = b""
+        self.recent: list[str] = []
+
+    async def exchange(self, connection: Connection) -> None:
+        number = str(self.random.getrandbits(self.random.randrange(1, 60)))
+        exists = self.random.random() < 0.9
+        product = f"item-{number}" if exists else f"none-{number}"
+        # If the reply is lost, nobody knows what the session holds, so the next request starts another.
+        cookie, recent, self.cookie, self.recent = self.cookie, self.recent, b"", []
+        connection.writer.write(b"GET /products/%b HTTP/1.1\r\nCookie: %b\r\n\r\n" % (product.encode(), cookie))
+        head, body = await http_reply(connection)
+
+        page = {"id": product, "name": f"Item {number}", "price": 100 * len(number), "recent": recent, "stock": len(product)}
+        wanted = "200 " + json.dumps(page, separators=(",", ":")) if exists else '404 {"error":"Not Found"}'
+        self.compare(head[9:13] + body.strip(), wanted.encode(), product)
+        given = re.search(rb"Set-Cookie: (session=\w+)", head)
+        if self.random.random() < 0.98:
+            self.cookie, self.recent = given[1] if given else cookie, [*recent, product][-5:] if exists else recent
+
+    async def fill(self, connection: Connection) -> None:
+        # A request may have only 8 KiB, so it takes many at once, each with its calls to the upstreams.
+        async def one() -> None:
+            async with connected(self.service) as other:
+                await GatewayClient(self.service, self.random).exchange(other)
+
+        for outcome in await asyncio.gather(*(one() for _ in range(100)), return_exceptions=True):
+            if isinstance(outcome, WrongValue):
+                raise outcome
+        await self.exchange(connection)
 
 
 class WorkshopClient(Client):
@@ -256,7 +307,8 @@ class WorkshopClient(Client):
         await self.ask(connection, "fill", 64)
 
 
-CLIENTS: dict[str, type[Client]] = {"cache": CacheClient, "http": HttpClient, "workshop": WorkshopClient}
+CLIENTS: dict[str, type[Client]] = {
+    "cache": CacheClient, "gateway": GatewayClient, "http": HttpClient, "workshop": WorkshopClient}
 
 
 @asynccontextmanager

@@ -7,11 +7,13 @@ import resource
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
+from pathlib import Path
 from random import Random
 
 from clients import CLIENTS, DISCONNECTED, Refused, WorkshopClient, connected, under_load
 from limits import lowered, no_more_threads
-from service import Failure, Hang, Service, WrongValue, launched, serving
+from service import Failure, Hang, Service, WrongValue, launched
+from starting import serving
 
 Disturbance = Callable[[Service, Random], Coroutine[None, None, None]]
 
@@ -93,7 +95,8 @@ async def reader_stalls(service: Service, random: Random) -> None:
 async def crowd_comes_and_goes(service: Service, random: Random) -> None:
     async with AsyncExitStack() as stack:
         for _ in range(CROWD):
-            connection = await stack.enter_async_context(connected(service))
+            # A handshake would wait for a service that has no descriptor left. Without one, a TLS server gets garbage.
+            connection = await stack.enter_async_context(connected(service, handshake=False))
             connection.writer.write(CLIENTS[service.name].GREETING)
             connection.reset_on_close()
         await asyncio.sleep(random.uniform(0.1, 0.5))
@@ -227,9 +230,30 @@ async def leaks_is_examined(service: Service, random: Random) -> None:
         await leaks.terminate()
 
 
+SCRIPTS = Path(__file__).parents[3] / "examples/interpreter/scripts"
+# At these sizes each script makes some tens of megabytes.
+LARGEST_SIZE = {"calls": 24, "trees": 12, "closures": 5000, "objects": 100, "documents": 3000, "persistent": 5000,
+                "cyclic_closures": 40_000, "cyclic_objects": 2000}
+
+
+async def interpreter_runs(service: Service, random: Random) -> None:
+    """With any settings, a script must print what it prints when nothing is collected."""
+    name, largest = random.choice(list(LARGEST_SIZE.items()))
+    command = ["interpreter", str(SCRIPTS / f"{name}.script"), str(random.randint(largest // 2, largest))]
+    limit = random.choice([{}, {"GOMEMLIMIT": "24MiB"}])
+    outputs: list[str] = []
+    for settings in ({"GOGC": "off"}, any_settings(random) | limit):
+        async with launched(service.run, command, settings) as interpreter:
+            status = await interpreter.exit_status()
+            outputs.append(interpreter.output())
+            if status != 0 or not outputs[0].startswith("checksum=") or outputs[-1] != outputs[0]:
+                raise interpreter.failure(f"ended with status {status} and printed {outputs} for {command}, {settings}")
+
+
 def deck_for(service: Service) -> list[Disturbance]:
     own: dict[str, list[Disturbance]] = {
         "cache": [reader_stalls, leaks_is_examined],
+        "gateway": [reader_stalls, interpreter_runs, interpreter_runs, interpreter_runs],
         "http": [reader_stalls, tour_runs, tour_runs],
         "workshop": [change_max_procs, change_max_procs, on_a_twin(mappings_run_out)],
     }

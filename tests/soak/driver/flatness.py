@@ -15,9 +15,9 @@ class Holdings(NamedTuple):
     threads: int
     descriptors: int
 
-    def allowance(self) -> "Holdings":
+    def allowance(self, pooled: int) -> "Holdings":
         # Live data varies by a few MiB, and some tables fill late. Some idle threads stay, also in gRPC.
-        return Holdings(self.rss + self.rss // 10 + 12 * MIB, self.threads + 8, self.descriptors)
+        return Holdings(self.rss + self.rss // 10 + 12 * MIB, self.threads + 8, self.descriptors + pooled)
 
 
 def most(rests: list[Holdings]) -> Holdings:
@@ -55,7 +55,7 @@ class Gauge:
         return most(self.rests[: self.warm_up_rests])
 
     def grown(self, now: Holdings) -> list[str]:
-        figures = zip(Holdings._fields, self.warm(), now, self.warm().allowance())
+        figures = zip(Holdings._fields, self.warm(), now, self.warm().allowance(self.service.pooled))
         return [f"{name} went from {first} to {last}" for name, first, last, allowed in figures if last > allowed]
 
     def summary(self) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import signal
+import ssl
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -162,6 +163,8 @@ async def launched(run: Run, command: Sequence[str], settings: Mapping[str, str]
 class Service:
     process: Process
     port: int
+    tls: ssl.SSLContext | None = None  # For its clients.
+    pooled: int = 0  # How many idle connections to its upstreams it may keep.
     shortages: int = 0  # Under way.
     shortages_ended: int = 0
 
@@ -205,9 +208,3 @@ class Service:
                 await asyncio.sleep(0.2)
 
         return await self.process.within_patience(f"in `tern {verb}`", insist())
-
-
-@asynccontextmanager
-async def serving(run: Run, name: str, settings: Mapping[str, str] | None = None) -> AsyncIterator[Service]:
-    async with launched(run, [name, "--listen", "127.0.0.1:0"], settings) as process:
-        yield Service(process, int((await process.printed(r"listening on 127\.0\.0\.1:(\d+)\n"))[1]))
