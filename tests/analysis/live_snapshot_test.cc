@@ -95,6 +95,10 @@ TEST_F(LiveSnapshot, DoctorNamesEachPlantedFault) {
   EXPECT_THAT(found[Finding::LEAKED_GOROUTINES],
               MatchesRegex(R"(\|goroutine "query" started by query_with_timeout \(leaks.cc:[0-9]+\)\|)"));
   EXPECT_EQ(found[Finding::STD_CONTAINER_CYCLE], "Peer|a cycle of Peer through malloc blocks|Peer.routes");
+  // Each pair of peers is a cycle of its own, although the end of one's vector is the start of the next one's.
+  const auto cycles = std::ranges::find(diagnosis.findings(), Finding::STD_CONTAINER_CYCLE, &Finding::kind);
+  ASSERT_NE(cycles, diagnosis.findings().end());
+  EXPECT_LT(cycles->bytes() / std::stoul(cycles->evidence(0)), 2000U) << cycles->evidence(0);
   EXPECT_THAT(found[Finding::UNREACHABLE_MALLOC],
               MatchesRegex(R"(malloc block\|allocated by copy_request \(leaks.cc:[0-9]+\)\|)"));
   EXPECT_EQ(found[Finding::OVERSIZED_POOL_ITEMS], "Buffer|buffers|");

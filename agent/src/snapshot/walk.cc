@@ -149,7 +149,7 @@ struct StackPlaces {
 // Which words keep a managed object alive.
 enum class Holds : uint8_t { all, root_words, none };
 
-// A full std::vector's end is the start of the next block, which is no edge.
+// A full std::vector's end is the start of the next block.
 bool is_end_of_vector(std::span<const uintptr_t> words, size_t i, const Block& target) {
   const uintptr_t word = words[i];
   if (word != reinterpret_cast<uintptr_t>(target.start)) return false;
@@ -257,8 +257,10 @@ class Walk {
         Edge edge{.place = place_of(slot), .target = blocks_.number_of(target), .borrowed = holds == Holds::none};
         if (target.flags == heap::kMalloc) {
           edge.window = in_tables_ ? 0 : ownership(blocks_, words, i, target);
-          edge.borrowed = edge.window == 0 && (edge.borrowed || doubts_malloc_ || is_end_of_vector(words, i, target) ||
+          const bool is_end = edge.window == 0 && is_end_of_vector(words, i, target);
+          edge.borrowed = edge.window == 0 && (edge.borrowed || doubts_malloc_ || is_end ||
                                                static_cast<size_t>(value - target.start) > kLargestHeader);
+          if (is_end) edge.window = Edge::kEndOfVector;
         } else {
           edge.borrowed = edge.borrowed || (holds == Holds::root_words && !gc::is_root_word(slot));
           if (!edge.borrowed) edge.window = window_of(words, i, target);

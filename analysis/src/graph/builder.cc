@@ -63,14 +63,16 @@ void SnapshotBuilder::objects(uint32_t type, uint64_t size, uint64_t count) {
 
 void SnapshotBuilder::edge(const records::Edge& edge) {
   const bool owns = edge.window == records::Edge::kOwns || edge.window == records::Edge::kOwnsChain;
-  charge(in_globals_ || (edge.window != 0 && edge.window != records::Edge::kOwns) ? kNodeCost : kEdgeCost);
+  const bool is_end = edge.window == records::Edge::kEndOfVector;
+  const bool is_window = edge.window != 0 && !owns && !is_end;
+  charge(in_globals_ || is_window || edge.window == records::Edge::kOwnsChain ? kNodeCost : kEdgeCost);
   if (in_globals_) return global_edges_.push_back(edge);
   if (graph_.first_edge.empty() || edge.target >= kMaxCount)
     records::throw_corrupt("an edge has no source or no target");
   if (graph_.targets.size() == kMaxCount) throw_too_large();
   if (edge.window == records::Edge::kOwnsChain && !edge.borrowed)
     graph_.chains.push_back(static_cast<Node>(edge.target));
-  if (edge.window != 0 && !owns) {
+  if (is_window) {
     graph_.windows.push_back(
         {static_cast<Node>(graph_.first_edge.size() - 1), static_cast<uint32_t>(graph_.targets.size()), edge.window});
   }
@@ -78,6 +80,7 @@ void SnapshotBuilder::edge(const records::Edge& edge) {
   graph_.places.push_back(static_cast<uint16_t>(std::min<uint64_t>(edge.place, Graph::kFarPlace)));
   graph_.borrowed.push_back(edge.borrowed);
   graph_.owning.push_back(owns && !edge.borrowed);
+  graph_.ends_vector.push_back(is_end);
 }
 
 void SnapshotBuilder::site(uint64_t object, std::span<const uint64_t> frames, double weight) {

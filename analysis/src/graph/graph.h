@@ -107,8 +107,9 @@ struct Graph {
   LargeArray<Node> targets;
   LargeArray<uint16_t> places;
   std::vector<bool> borrowed;
-  std::vector<bool> owning;  // By edge: a container's link to its node.
-  std::vector<Node> chains;  // The first nodes of hash tables.
+  std::vector<bool> owning;       // By edge: a container's link to its node.
+  std::vector<bool> ends_vector;  // By edge: it looks like a full std::vector's end.
+  std::vector<Node> chains;       // The first nodes of hash tables.
 
   std::vector<Goroutine> goroutines;
   std::vector<OtherRoot> other_roots;

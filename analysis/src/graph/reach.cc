@@ -16,6 +16,7 @@ class Tracer {
 
   Reach run() && {
     doubt_words_into_containers();
+    believe_ends_of_vectors();
     for (Node root = graph_.objects(); root < graph_.nodes(); ++root) add_top(root, false);
     follow_doubts(false);
     find_orphans();
@@ -47,6 +48,22 @@ class Tracer {
     }
   }
 
+  // A full vector's end is the start of the next block, so neighbours would seem to hold each other. But two buffers
+  // and a pointer to the second look the same, so the word still counts if nothing else owns that block.
+  void believe_ends_of_vectors() {
+    std::vector<bool> owned(graph_.nodes());
+    for (size_t edge = 0; edge < graph_.targets.size(); ++edge) {
+      if (!graph_.borrowed[edge]) owned[graph_.targets[edge]] = true;
+    }
+    for (size_t edge = 0; edge < graph_.targets.size(); ++edge) {
+      if (graph_.ends_vector[edge] && !owned[graph_.targets[edge]]) graph_.ends_vector[edge] = false;
+    }
+  }
+
+  bool may_hold(uint32_t edge) const {
+    return !graph_.borrowed[edge] || (graph_.is_malloc(graph_.targets[edge]) && !graph_.ends_vector[edge]);
+  }
+
   // Visits the edges of `start`, and of each target for which `enter(edge, target)` is true.
   template <typename Enter>
   void flood(Node start, Enter enter) {
@@ -73,7 +90,7 @@ class Tracer {
         states_[target] = State::live;
         return true;
       }
-      if (graph_.is_malloc(target)) doubts_.push_back(edge);
+      if (may_hold(edge)) doubts_.push_back(edge);
       return false;
     });
   }
@@ -99,8 +116,7 @@ class Tracer {
   void spread(Node start, State first, State last, State to) {
     states_[start] = to;
     flood(start, [&](uint32_t edge, Node target) {
-      if (states_[target] < first || states_[target] > last || (graph_.borrowed[edge] && !graph_.is_malloc(target)))
-        return false;
+      if (states_[target] < first || states_[target] > last || !may_hold(edge)) return false;
       states_[target] = to;
       return true;
     });

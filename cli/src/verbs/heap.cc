@@ -210,7 +210,7 @@ for a few milliseconds. If it has too little memory left, it refuses.
 
 Examples:
   tern snapshot $(pidof cache) -o before.snapshot
-  tern snapshot db1:7070 -o heap.snapshot --binary build/cache)",
+  tern snapshot db1:7071 -o heap.snapshot --binary build/cache)",
       .options = {{"TARGET", "", kTargetHelp, &arguments->source},
                   {"-o,--output", "FILE", "Where to write it", &arguments->file},
                   {"--binary", "FILE", "The program with its debug information, if it is stripped or remote",

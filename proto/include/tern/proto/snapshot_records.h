@@ -39,7 +39,7 @@ struct Edge {
   uint64_t target;
   bool borrowed;  // It keeps nothing alive, or is unlikely to be a pointer.
   // If the next word could be a small length in the target: its number of bits, and kInterior. Else zero.
-  // To a malloc block it can be one of the other two instead.
+  // To a malloc block it can be one of the other three instead.
   uint8_t window = 0;
 
   static constexpr uint8_t kInterior = 0x80;
@@ -47,6 +47,8 @@ struct Edge {
   static constexpr uint8_t kOwns = 0x40;
   // Likewise, and the target is the first of a chain of nodes that are linked by their first words.
   static constexpr uint8_t kOwnsChain = 0x41;
+  // The word looks like the end of a full std::vector, whose block is the one before the target. It is borrowed.
+  static constexpr uint8_t kEndOfVector = 0x42;
 };
 
 struct Goroutine {
