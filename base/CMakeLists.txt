@@ -7,6 +7,7 @@ tern_module(
   src/os/fatal.cc
   src/os/fault_safe.cc
   src/os/fault_signals.cc
+  src/os/loaded_files.cc
   src/os/mappings.cc
   src/os/memory.cc
   src/os/os.cc
@@ -22,6 +23,9 @@ tern_module(
   src/process/process_copy.cc
   src/process/process_directories.cc
   src/process/settings.cc
+  src/symbols/debug_info.cc
+  src/symbols/elf_file.cc
+  src/symbols/symbolizer.cc
   src/threads/fiber_x86_64.S
   src/threads/handshake.cc
   src/threads/handshake_signal.cc
@@ -56,11 +60,17 @@ endif()
 set_source_files_properties(src/threads/fiber_x86_64.S TARGET_DIRECTORY tern_runtime PROPERTIES
   LANGUAGE CXX COMPILE_OPTIONS "-x;assembler-with-cpp;-Wno-unused-command-line-argument")
 
-# GCC's libbacktrace names stack frames. Its header lies among GCC's own, which Clang must not search.
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libbacktrace.a
-                OUTPUT_VARIABLE libbacktrace OUTPUT_STRIP_TRAILING_WHITESPACE)
-cmake_path(GET libbacktrace PARENT_PATH gcc_dir)
-find_file(TERN_LIBBACKTRACE_HEADER backtrace.h HINTS ${gcc_dir}/include REQUIRED)
-target_compile_definitions(tern_runtime PRIVATE TERN_LIBBACKTRACE_HEADER="${TERN_LIBBACKTRACE_HEADER}")
-target_link_libraries(tern_runtime PRIVATE backtrace)
-target_link_options(tern_runtime PRIVATE LINKER:--exclude-libs,libbacktrace.a)
+# elfutils names stack frames. A link with -static also needs what libelf decompresses with, which varies by release.
+# Before glibc 2.34, dlsym and timer_create have libraries of their own.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(TERN_LIBELF QUIET libelf)
+find_file(TERN_LIBDW_HEADER elfutils/libdw.h HINTS ${TERN_LIBELF_INCLUDEDIR})
+if(NOT TERN_LIBELF_FOUND OR NOT TERN_LIBDW_HEADER)
+  message(FATAL_ERROR "Tern needs elfutils' libdw: libdw-dev on Debian, elfutils-devel on RHEL and Amazon Linux")
+endif()
+set(libraries dw ${TERN_LIBELF_STATIC_LIBRARIES} dl rt)
+target_include_directories(tern_runtime SYSTEM PRIVATE ${TERN_LIBELF_INCLUDE_DIRS})
+target_link_libraries(tern_runtime PRIVATE ${libraries})
+target_link_directories(tern_runtime PUBLIC $<BUILD_INTERFACE:${TERN_LIBELF_LIBRARY_DIRS}>)
+list(TRANSFORM libraries PREPEND -l)
+set_target_properties(tern_runtime PROPERTIES TERN_LINK_FLAGS "${libraries}")

@@ -10,7 +10,7 @@ set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/DebPermissions.cmake)
 
 # dpkg-shlibdeps finds what the programs and shared libraries need. What linking the archives needs is listed here.
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++ (>= 4:12)")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "g++ (>= 4:12), libdw-dev")
 if(TERN_AGENT)
   # gRPC's CMake package refuses to load without its compiler.
   string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS

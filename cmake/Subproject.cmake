@@ -8,6 +8,9 @@ set_property(DIRECTORY PROPERTY SYSTEM ON)
 # Nobody who debugs a service wants its collector and its malloc several times slower.
 add_compile_options($<$<CONFIG:,Debug>:-O2>)
 
+# A host may do without these, but the runtime throws, and catches by type.
+add_compile_options(-fexceptions -frtti)
+
 # Plugins, and every user of a shared runtime, need its symbols.
 set(CMAKE_CXX_VISIBILITY_PRESET default)
 # Source files reuse each other's private names.

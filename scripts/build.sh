@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Configuring, building and testing: ./dev test, matrix and bench.
 
-variants=(gcc gcc-lto clang clang-lto checked asan tsan jemalloc mimalloc shared conda-grpc conda-gcc
+variants=(gcc gcc-lto clang clang-lto checked asan tsan jemalloc mimalloc shared conda-grpc glibc-2.28 glibc-2.34
   linux-6.1 gvisor seccomp)
 clang=(-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld)
 lto=-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON
@@ -73,22 +73,36 @@ test_conda_grpc() {
   run_tests "$directory/tests/cli" -R '^Command\.(gctrace|limits)$'
 }
 
-# The standard containers over the current libstdc++, with C++23's members.
-test_conda_gcc() {
-  local directory=build-matrix/gcc prefix=$cache_home/gcc mode program
-  install_from_conda_forge "$prefix" gxx_linux-64=15
-  configure "$directory" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF "${no_adapters[@]}" -DCMAKE_CXX_COMPILER=g++
-  cmake --build "$directory" -j "$jobs" --target tern_runtime
-  for mode in _GLIBCXX_ASSERTIONS _GLIBCXX_DEBUG; do
-    for program in interface model; do
-      "$prefix/bin/x86_64-conda-linux-gnu-g++" -std=c++23 -Wall -Wextra -Wconversion -Werror "-D$mode" \
-        -I{base,heap,gc,sched}/include -c "tests/gc/collections/std/$program.cc" -o "$directory/current.o"
-      # Its own linker would bring an older glibc than the runtime's.
-      g++ "$directory"/{current.o,libtern_runtime.a} -lbacktrace "$prefix/lib/libstdc++.so" "-Wl,-rpath,$prefix/lib" \
-        -o "$directory/current"
-      GOGC=1 GODEBUG=gccheckmark=1,clobberfree=1 "$directory/current" 1
-    done
-  done
+# build_on_glibc VERSION TARGET...: with conda-forge's GCC 15. The programs run on that glibc's own loader and libraries.
+build_on_glibc() {
+  local directory=build-matrix/glibc-$1 prefix=$cache_home/glibc-$1
+  local glibc=$prefix/x86_64-conda-linux-gnu/sysroot/lib64
+  install_from_conda_forge "$prefix" gxx_linux-64=15 "sysroot_linux-64=$1" elfutils gmock gtest libabseil libboost-devel zlib
+  # Unlike a RUNPATH, an RPATH also serves the libraries that a program loads.
+  PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig configure "$directory" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF "${no_adapters[@]}" \
+    -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_PREFIX_PATH="$prefix" \
+    -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF -DCMAKE_CXX_SCAN_FOR_MODULES=OFF \
+    -DCMAKE_EXE_LINKER_FLAGS="-Wl,--dynamic-linker=$glibc/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,$glibc"
+  cmake --build "$directory" -j "$jobs" --target gc_stress "${@:2}"
+  if LD_TRACE_LOADED_OBJECTS=1 "$directory/bin/gc_stress" | grep -vF -e "$prefix/" -e linux-vdso; then
+    die "the programs would run on these libraries of the system's"
+  fi
+}
+
+# As on RHEL 8: the whole runtime, and the standard containers as C++23.
+test_oldest_glibc() {
+  build_on_glibc 2.28 all
+  run_tests build-matrix/glibc-2.28 --label-exclude packaging
+}
+
+# As on RHEL 9 and Amazon Linux 2023: what depends on the C library.
+test_glibc_with_static_links() {
+  local directory=build-matrix/glibc-2.34
+  build_on_glibc 2.34 tests/{base,heap/malloc}/all sched_process_test
+  run_tests "$directory/tests/base"
+  run_tests "$directory/tests/heap/malloc"
+  run_tests "$directory/tests/sched" -R '^(Process|Report|Guards)\.'
+  run_tests "$directory/tests/gc" -R '^Stress\.'
 }
 
 run_variant() {
@@ -109,7 +123,8 @@ run_variant() {
     gvisor) test_gvisor ;;
     seccomp) test_seccomp ;;
     conda-grpc) test_conda_grpc ;;
-    conda-gcc) test_conda_gcc ;;
+    glibc-2.28) test_oldest_glibc ;;
+    glibc-2.34) test_glibc_with_static_links ;;
   esac
 }
 

@@ -1,7 +1,7 @@
 """Checks that each module includes only its own files and the public headers of the modules before it.
 
 It also keeps the runtime out of the command, terminals and HTTP out of analysis/, each adapter out of
-every other module, and folders small.
+every other module, what is specific to a CPU inside base/, and folders small.
 
 usage: check_layers.py ROOT
 """
@@ -39,13 +39,17 @@ FRONT_ENDS = re.compile(
     r"(CLI|curl|event2|grpc|grpcpp|ncursesw?|readline)/.*|(sys/)?(n?curses|term|termcap|termios|ioctl|pty)\.h|iostream"
     r"|(event|evhttp|http_parser|httplib)\.h|.*\.grpc\.pb\.h|tern/(proto/status|support/notify|support/socket)\.h"
 )
+# Assembly, intrinsics, registers and tests for an architecture, which only base/ may have.
+CPU_SPECIFIC = re.compile(
+    r"\b(?:asm|__asm(?:__)?|_mm\d*_\w+|__m\d+[id]?|__builtin_(?:ia32|cpu)_\w+|__rdtscp?|\w*intrin\.h|cpuid\.h|arm_neon\.h"
+    r"|__(?:x86_64|amd64|aarch64|SSE\w*|AVX\w*)__|REG_R(?:[A-D]X|[SD]I|[SBI]P|\d+))\b"
+)
+COMMENT_OR_STRING = re.compile(r'//.*|/\*[\s\S]*?\*/|"(?:\\.|[^"\\\n])*"')
 MAX_SOURCES_IN_A_FOLDER = 16
 # No module may include from these.
 CLIENTS = ["examples", "tests", "bench"]
 # Whatever else lies in a module could be compiled or included.
 NOT_CODE = {".cmake", ".css", ".html", ".json", ".md", ".mjs", ".proto", ".py", ".svg", ".ts", ".txt", ".yml"}
-# Headers outside the tree whose paths the build supplies.
-HEADER_MACROS = {"TERN_LIBBACKTRACE_HEADER"}
 
 BLANK = r"(?:[ \t\f\v]|/\*(?:[^*]|\*(?!/))*\*/)*"
 DIRECTIVE = re.compile(
@@ -89,8 +93,6 @@ def may_include(module: str, header: Path) -> bool:
 
 
 def fault_in(module: str, operand: str, files_named: dict[str, list[Path]]) -> str | None:
-    if operand in HEADER_MACROS:
-        return None
     if not operand.startswith(('"', "<")):
         return f"cannot tell which file {operand} is"
     name = Path(operand[1:-1])
@@ -128,6 +130,8 @@ def faults(root: Path) -> Iterator[str]:
                 for operand in DIRECTIVE.findall(text):
                     if fault := fault_in(module, operand, files_named):
                         yield f"{path}: {fault}"
+                if module != "base" and (found := CPU_SPECIFIC.search(COMMENT_OR_STRING.sub(" ", text))):
+                    yield f"{path}: {found[0]} is specific to a CPU; give it a name in base/"
 
 
 if __name__ == "__main__":

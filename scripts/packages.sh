@@ -1,11 +1,10 @@
 # shellcheck shell=bash
 # What ./dev installs, and how.
 
-runtime_packages=(cmake g++ mold ninja-build)
+runtime_packages=(cmake g++ libdw-dev mold ninja-build pkg-config)
 adapter_packages=(libcurl4-openssl-dev libssl-dev openssl)
 agent_packages=(libgrpc++-dev libprotobuf-dev libssl-dev libutfcpp-dev protobuf-compiler protobuf-compiler-grpc zlib1g-dev)
-dashboard_packages=(libcli11-dev libdw-dev libevent-dev libncurses-dev libsqlite3-dev libzstd-dev nlohmann-json3-dev
-  pkg-config)
+dashboard_packages=(libcli11-dev libevent-dev libncurses-dev libsqlite3-dev libzstd-dev nlohmann-json3-dev)
 example_packages=(curl libboost-dev libhttp-parser-dev redis-tools)
 runtime_test_packages=(gdb git libabsl-dev libboost-container-dev libboost-context-dev libboost-dev libgmock-dev
   libgtest-dev python3 python3-markdown-it python3-yaml redis-tools)

@@ -1,6 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
+include(CheckCXXSourceCompiles)
+check_cxx_source_compiles("#include <features.h>\nstatic_assert(__GLIBC_PREREQ(2, 34));\nint main() {}" TERN_GLIBC_2_34)
+
 # tern_test(NAME SOURCES... [LIBRARIES ...]): a GoogleTest program. CTest runs each test in a process of its own.
 function(tern_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES")

@@ -78,7 +78,7 @@ class Thread {
     Sampler sampler(is_preloaded, reinterpret_cast<uintptr_t>(__builtin_return_address(0)) - 1);
     Tunables tunables;
     const std::unique_ptr<Server> server = [&] {
-      const AgentExpense expense(AgentExpense::From::malloc);
+      const AgentExpense expense;
       return Server::start(settings_, sampler, tunables);
     }();
     sampler.take_sample();  // Only now, or what gRPC took to start would look like growth.

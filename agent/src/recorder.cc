@@ -158,7 +158,7 @@ Recorder::~Recorder() {
 void Recorder::append(Track track, const v1::History& part) {
   const int error = writer_.append(track, part);
   if (error != 0 && !std::exchange(has_warned_, true)) {
-    base::print("tern: the flight recorder cannot write, and will keep trying: %s\n", strerrordesc_np(error));
+    base::print("tern: the flight recorder cannot write, and will keep trying: %s\n", base::error_text(error));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -73,7 +74,7 @@ void check_threads(long count, const char* action) {
     pthread_join(trial.handle, nullptr);
     // It counts against the limits until the kernel has let go of it, which a debugger may put off.
     const base::Nanos deadline = base::now() + 10 * base::kMillisecond;
-    while (tgkill(getpid(), trial.id, 0) == 0 && base::now() < deadline) base::yield_cpu();
+    while (syscall(SYS_tgkill, getpid(), trial.id, 0) == 0 && base::now() < deadline) base::yield_cpu();
   }
   if (error != 0) throw Error::from_errno(error, action, base::kThreadLimits);
 }

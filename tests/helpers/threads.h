@@ -9,6 +9,7 @@
 #include <string>
 #include <thread>
 
+#include "tern/base/internal/os.h"
 #include "tern/base/process.h"
 
 namespace tern::test {
@@ -17,7 +18,7 @@ namespace tern::test {
 [[nodiscard]] inline bool await_sleeping_threads() {
   const auto is_running = [](const std::filesystem::directory_entry& task) {
     const int id = std::stoi(task.path().filename());
-    return id != gettid() && !base::is_thread_asleep(id);
+    return id != base::os_thread_id() && !base::is_thread_asleep(id);
   };
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(60);
   while (std::ranges::any_of(std::filesystem::directory_iterator("/proc/self/task"), is_running)) {

@@ -55,6 +55,18 @@ class Misuse(unittest.TestCase):
         self.assertEqual(len(errors), 1, errors)
         self.assertIn("compile with -std=c++20", errors[0])
 
+    def test_another_standard_library_gets_one_error(self):
+        # Only Clang offers libc++, so only there must the errors that would follow be cut off.
+        rest = "int broken = std::_Only_in_libstdcxx;\n" if IS_CLANG else ""
+        stage = ("-fsyntax-only",) if IS_CLANG else ("-E", "-o", os.devnull)
+        for header in ["tern.h", "fwd.h", "agent.h", "profile.h"]:
+            with self.subTest(header):
+                source = f"#include <tern/{header}>\n{rest}"
+                output = compile_lines("-std=c++20", "-D_LIBCPP_VERSION=190000", "-", source=source, stage=stage)
+                errors = [line for line in output if "error: " in line]
+                self.assertEqual(len(errors), 1, errors)
+                self.assertIn("compile without -stdlib=libc++", errors[0])
+
     def test_a_raw_pointer_that_outlives_a_temporary_ptr_warns_and_nothing_else_does(self):
         mark = re.compile(rf"// warns( with {'clang' if IS_CLANG else 'gcc'})?$")
         expected = {number for number, line in enumerate(TEMPORARIES.read_text().splitlines(), 1) if mark.search(line)}

@@ -118,6 +118,13 @@ class Includes(unittest.TestCase):
         self.assert_includes("analysis", ["<elfutils/libdw.h>", '"tern/v1/agent.pb.h"'], headers)
         self.assert_includes("cli", headers, [])
 
+    def test_only_base_knows_the_cpu(self):
+        for text in ['asm volatile("");', "#include <immintrin.h>", "_mm_pause();", "#ifdef __x86_64__", "r[REG_RIP]"]:
+            with self.subTest(text):
+                self.assert_refused(check(text), "gc/src/file.cc")
+        self.assertEqual(check('asm volatile("");', "base/src/file.cc").returncode, 0)
+        self.assertEqual(check('print("asm");  // No asm here.').returncode, 0)
+
     def test_a_folder_holds_few_sources(self):
         for folder in ["gc/src", "cli/src/verbs", "cli/client/src"]:
             with self.subTest(folder):

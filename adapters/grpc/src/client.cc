@@ -96,6 +96,8 @@ bool is_unread(const google::protobuf::Message& message) {
 
 grpc::Status unparsable_reply() { return {grpc::StatusCode::INTERNAL, "the server's reply does not parse"}; }
 
+void throw_status(const grpc::Status& status) { throw StatusError(status); }
+
 }  // namespace internal
 
 void add_metadata(grpc::ClientContext& settings, const std::string& key, const std::string& value) {

@@ -16,9 +16,7 @@ namespace {
 constexpr int64_t kOneIn = 200;
 constexpr base::Nanos kOldestCount = 60 * base::kSecond;
 
-std::array<std::atomic<int64_t>, 2> expenses{};
-
-std::atomic<int64_t>& expense(AgentExpense::From source) { return expenses[static_cast<size_t>(source)]; }
+std::atomic<int64_t> expenses{0};
 
 int64_t anonymous_bytes() { return static_cast<int64_t>(base::anonymous_resident_bytes()); }
 
@@ -26,11 +24,11 @@ int64_t faulted_bytes() { return static_cast<int64_t>(base::thread_minor_faults(
 
 }  // namespace
 
-AgentExpense::AgentExpense(From source) : source_(source), faulted_(faulted_bytes()), anonymous_(anonymous_bytes()) {}
+AgentExpense::AgentExpense() : faulted_(faulted_bytes()), anonymous_(anonymous_bytes()) {}
 
 // The faults include those of files, and the growth includes other threads'. So each is an upper bound.
 AgentExpense::~AgentExpense() {
-  expense(source_) += std::clamp<int64_t>(anonymous_bytes() - anonymous_, 0, faulted_bytes() - faulted_);
+  expenses += std::clamp<int64_t>(anonymous_bytes() - anonymous_, 0, faulted_bytes() - faulted_);
 }
 
 void Bookkeeper::fill(v1::Sample& sample, int64_t kept_bytes, bool fresh) {
@@ -57,8 +55,7 @@ void Bookkeeper::fill(v1::Sample& sample, int64_t kept_bytes, bool fresh) {
   const int64_t surplus = std::max(resident_.heap - heap_pages_, -heap_pages);
   const int64_t objects = std::min(as_signed(sample.heap_alloc_bytes()), managed);
   const int64_t malloc = own_malloc + resident_.glibc_malloc;
-  const int64_t agents_malloc = std::min(expense(AgentExpense::From::malloc) + kept_bytes, malloc);
-  const int64_t agents_mappings = expense(AgentExpense::From::own_mappings);
+  const int64_t agents_malloc = std::min(expenses + kept_bytes, malloc);
 
   v1::Ledger& ledger = *sample.mutable_ledger();
   ledger.set_live_bytes(std::min(as_signed(sample.heap_live_bytes()), objects));
@@ -68,12 +65,12 @@ void Bookkeeper::fill(v1::Sample& sample, int64_t kept_bytes, bool fresh) {
   ledger.set_malloc_bytes(malloc - agents_malloc);
   ledger.set_stack_bytes(resident_.stacks);
   ledger.set_metadata_bytes(resident_.tables);
-  ledger.set_agent_bytes(agents_malloc + agents_mappings);
+  ledger.set_agent_bytes(agents_malloc);
   ledger.set_global_bytes(resident_.globals);
   ledger.set_file_bytes(total - anonymous);
   ledger.set_untouched_bytes(std::min<int64_t>(surplus, 0));
   ledger.set_unexplained_bytes(anonymous - heap_pages - surplus - resident_.glibc_malloc - resident_.stacks -
-                               resident_.tables - resident_.globals - agents_mappings);
+                               resident_.tables - resident_.globals);
 }
 
 }  // namespace tern::agent

@@ -27,18 +27,15 @@ class Bookkeeper {
   base::Nanos cost_ = 0;
 };
 
-// Books on the agent's row the memory that this thread touches during the scope, inside a library that keeps no count.
+// Books on the agent's row the malloc that this thread touches during the scope, inside a library that keeps no count.
 class AgentExpense {
  public:
-  enum class From : uint8_t { malloc, own_mappings };
-
-  explicit AgentExpense(From source);
+  AgentExpense();
   ~AgentExpense();
   AgentExpense(const AgentExpense&) = delete;
   AgentExpense& operator=(const AgentExpense&) = delete;
 
  private:
-  From source_;
   int64_t faulted_;
   int64_t anonymous_;
 };

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "accounting/bookkeeper.h"
-#include "tern/base/backtrace.h"
+#include "tern/base/symbolizer.h"
 #include "tern/support/text.h"
 
 namespace tern::agent {
@@ -52,7 +52,7 @@ const std::vector<Frame>& Symbols::at(uintptr_t address) {
                                                              address - (mapping != nullptr ? mapping->file->bias : 0));
   std::array<base::SourceFrame, 64> buffer;
   const auto sources = [&] {
-    const AgentExpense expense(AgentExpense::From::own_mappings);
+    const AgentExpense expense;
     return base::symbolize(address, buffer);
   }();
   for (const base::SourceFrame& source : sources) {

@@ -7,7 +7,7 @@
 #include "accounting/bookkeeper.h"
 #include "malloc_link.h"
 #include "profile/symbols.h"
-#include "tern/base/backtrace.h"
+#include "tern/base/symbolizer.h"
 #include "tern/heap/lane.h"
 #include "tern/v1/snapshot.pb.h"
 
@@ -125,7 +125,7 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
   }
   flush();
 
-  std::optional<AgentExpense> expense(std::in_place, AgentExpense::From::own_mappings);
+  std::optional<AgentExpense> expense(std::in_place);
   std::optional<uint64_t> last_start;
   for (const auto& [first, last] : state_->words) {
     for (uint64_t address = first; address <= last; address += sizeof(void*)) {

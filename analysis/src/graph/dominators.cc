@@ -70,7 +70,7 @@ class Solver {
     for (Node node = 0; node < graph_.nodes(); ++node) {
       if (vertex_of_[node] == 0) continue;
       for (const uint32_t edge : graph_.edges(node)) {
-        if (edge + size_t{kAhead} < graph_.targets.size()) fetch_early(&vertex_of_[graph_.targets[edge + kAhead]]);
+        if (edge + size_t{kAhead} < graph_.targets.size()) base::prefetch(&vertex_of_[graph_.targets[edge + kAhead]]);
         if (!graph_.borrowed[edge]) visit(vertex_of_[node], vertex_of_[graph_.targets[edge]]);
       }
     }
@@ -117,7 +117,7 @@ class Solver {
     for (uint32_t steps = 0; steps < kSteps && now >= kSteps * kSpacing; ++steps) {
       Vertex at = list[now - (kSteps - steps) * kSpacing];
       for (uint32_t step = 0; step < steps; ++step) at = forest_[at].ancestor;
-      fetch_early(&forest_[at]);
+      base::prefetch(&forest_[at]);
     }
   }
 
@@ -126,7 +126,7 @@ class Solver {
     idom_.resize(forest_.size());
     for (auto vertex = static_cast<Vertex>(idom_.size()); vertex-- > 0;) {
       warm_paths(idom_, vertex);
-      if (vertex >= kAhead) fetch_early(&idom_[idom_[vertex - kAhead]]);
+      if (vertex >= kAhead) base::prefetch(&idom_[idom_[vertex - kAhead]]);
       for (Vertex waiting = idom_[vertex]; waiting != 0;) {
         const Link& link = evaluate(waiting, vertex);
         waiting = std::exchange(idom_[waiting], link.least < vertex ? link.label : vertex);

@@ -89,9 +89,9 @@ struct Graph {
     constexpr size_t kAhead = 6;
     for (size_t i = 0; i < queue.size(); ++i) {
       if (i + 3 * kAhead < queue.size()) {
-        fetch_early(&first_edge[queue[i + 3 * kAhead]]);
-        fetch_early(targets.data() + first_edge[queue[i + 2 * kAhead]]);
-        fetch_early(places.data() + first_edge[queue[i + 2 * kAhead]]);
+        base::prefetch(&first_edge[queue[i + 3 * kAhead]]);
+        base::prefetch(targets.data() + first_edge[queue[i + 2 * kAhead]]);
+        base::prefetch(places.data() + first_edge[queue[i + 2 * kAhead]]);
         prefetch(queue[i + 2 * kAhead]);
         const Node soon = queue[i + kAhead];
         const uint32_t end = std::min(first_edge[soon + 1], first_edge[soon] + 4);

@@ -10,12 +10,6 @@
 
 namespace tern::analysis {
 
-// GCC would drop a loop or a function that only prefetches.
-inline void fetch_early(const void* address) {
-  __builtin_prefetch(address);
-  asm volatile("");
-}
-
 template <typename T>
 struct HugePageAllocator {
   using value_type = T;

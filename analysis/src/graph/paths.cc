@@ -145,8 +145,8 @@ class PathTree {
 
   void spread() {
     const auto prefetch = [&](Node target) {
-      fetch_early(&survey_.branch_of[target]);
-      fetch_early(graph_.shape_of.data() + std::min(target, graph_.objects()));
+      base::prefetch(&survey_.branch_of[target]);
+      base::prefetch(graph_.shape_of.data() + std::min(target, graph_.objects()));
     };
     for (LargeArray<Node> level; !queue_.empty(); level.clear()) {
       level.swap(queue_);

@@ -67,7 +67,7 @@ class Tracer {
   // Visits the edges of `start`, and of each target for which `enter(edge, target)` is true.
   template <typename Enter>
   void flood(Node start, Enter enter) {
-    const auto prefetch = [&](Node target) { fetch_early(&states_[target]); };
+    const auto prefetch = [&](Node target) { base::prefetch(&states_[target]); };
     for (pending_.push_back(start); !pending_.empty(); current_.clear()) {
       current_.swap(pending_);
       graph_.visit_all(current_, prefetch, [&](Node node) {

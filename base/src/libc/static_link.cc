@@ -13,6 +13,16 @@
 
 #include "libc/call.h"
 
+#if !__GLIBC_PREREQ(2, 34)
+
+// An older libpthread.a has no second name for its timed waits. The linker's complaint about this one says what to do.
+extern "C" tern::base::libc::Function tern_needs_glibc_2_34_to_link_with_static();
+tern::base::libc::Function tern_find_in_static_libc(const char* /*name*/) {
+  return tern_needs_glibc_2_34_to_link_with_static();
+}
+
+#else
+
 // NOLINTBEGIN(bugprone-macro-parentheses,bugprone-reserved-identifier,readability-identifier-naming)
 #define TERN_SECOND_NAMES(ROW)                                   \
   ROW(sleep, __sleep)                                            \
@@ -197,3 +207,5 @@ tern::base::libc::Function tern_find_in_static_libc(const char* name) {
   }
   return nullptr;
 }
+
+#endif

@@ -102,12 +102,12 @@ std::byte* innermost_signal_frame() {
 }
 
 bool is_wait(Word number, Word operation) {
-  constexpr Word kEpollPwait2 = 441, kFutexWaitv = 449;  // Older headers lack these.
+  constexpr Word kIoUringEnter = 426, kEpollPwait2 = 441, kFutexWaitv = 449;  // Older headers lack these.
   if (number == SYS_futex) {
     const int command = static_cast<int>(operation) & FUTEX_CMD_MASK;
     return command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET;
   }
-  return number == SYS_io_uring_enter || number == SYS_io_getevents || number == SYS_io_pgetevents ||
+  return number == kIoUringEnter || number == SYS_io_getevents || number == SYS_io_pgetevents ||
          number == kEpollPwait2 || number == kFutexWaitv;
 }
 

@@ -2,8 +2,6 @@
 
 #include <span>
 
-#include <dlfcn.h>
-
 #include "tern/base/internal/bits.h"
 
 namespace tern::base {
@@ -25,11 +23,6 @@ std::optional<std::string_view> find_note(const dl_phdr_info& object, std::strin
     }
   }
   return std::nullopt;
-}
-
-bool is_in_loaded_file(const void* address) {
-  dl_find_object file;
-  return _dl_find_object(const_cast<void*>(address), &file) == 0;
 }
 
 }  // namespace tern::base

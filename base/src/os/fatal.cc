@@ -6,8 +6,10 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <clocale>
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 
 #include "tern/base/internal/arch.h"
 #include "tern/base/internal/os.h"
@@ -43,6 +45,12 @@ void fatal(const char* format, ...) {
   print("fatal error: %s\n", text);
   if (const Supervisor* above = supervisor.exchange(nullptr)) above->report_fatal_error();
   exit_now(2);
+}
+
+// strerrordesc_np needs glibc 2.32. The C locale is a static object, and a message in it is not looked up in a file.
+const char* error_text(int error) {
+  const KeepErrno keep;
+  return strerror_l(error, newlocale(LC_ALL_MASK, "C", nullptr));
 }
 
 }  // namespace tern::base

@@ -24,6 +24,7 @@
 
 #include "tern/base/fatal.h"
 #include "tern/base/internal/bits.h"
+#include "tern/base/internal/os.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/lock.h"
 
@@ -38,7 +39,7 @@ std::atomic<bool> direct_copy_has_failed{false};
 Copied copy_directly(std::span<const iovec> from, std::byte* out, size_t size) {
   const auto call = [](std::span<const iovec> source, iovec to) {
     // By thread id: the process id stops working once the main thread has exited.
-    return TEMP_FAILURE_RETRY(syscall(SYS_process_vm_readv, gettid(), &to, 1L, source.data(), source.size(), 0L));
+    return TEMP_FAILURE_RETRY(syscall(SYS_process_vm_readv, os_thread_id(), &to, 1L, source.data(), source.size(), 0L));
   };
   const long copied = call(from, {out, size});
   if (copied > 0) return copied;
@@ -65,6 +66,11 @@ class Pipe {
     if (written > 0 && TEMP_FAILURE_RETRY(syscall(SYS_read, ends_[0], out, written)) == written) return written;
     drain();
     return std::nullopt;
+  }
+
+  void end() {
+    const LockGuard guard(lock_);
+    close();
   }
 
  private:
@@ -129,7 +135,7 @@ size_t copy(std::span<const iovec> from, std::byte* out, size_t size) {
     // Going on without these words would free what they hold.
     if (!std::exchange(has_said, true)) {
       print("tern: the collector is waiting for a pipe (%s; see ulimit -n), as it may not call process_vm_readv\n",
-            strerrordesc_np(errno));
+            error_text(errno));
     }
     nap_until(now() + kWaitForDescriptors);
   }
@@ -161,6 +167,18 @@ void read_fault_safely(std::span<const std::span<const std::byte>> ranges, std::
     out += copied;
     done += copied;
   }
+}
+
+bool try_read(std::span<const std::byte> range, std::byte* out) {
+  const KeepErrno keep;
+  const iovec from{const_cast<std::byte*>(range.data()), range.size()};
+  if (const Copied copied = prefers_pipe() ? std::nullopt : copy_directly({&from, 1}, out, range.size())) {
+    return *copied == range.size();
+  }
+  Pipe own;
+  const Copied copied = own.copy({&from, 1}, out);
+  own.end();
+  return copied == range.size();
 }
 
 void prepare_fault_safe_reads() {

@@ -2,7 +2,6 @@
 
 #include <cerrno>
 #include <csignal>
-#include <cstring>
 #include <initializer_list>
 
 #include "os/registers.h"
@@ -18,10 +17,34 @@ void (*fault_handler)(const Fault&) = nullptr;
 void (*quit_handler)(const Fault&) = nullptr;
 struct sigaction host_actions[SIGSEGV + 1];
 
+struct SignalNames {
+  const char* name;
+  const char* description;
+};
+
+// Before 2.32, glibc has no way to ask that is safe in a handler.
+SignalNames names_of(int signal) {
+  switch (signal) {
+    case SIGSEGV:
+      return {"SEGV", "Segmentation fault"};
+    case SIGBUS:
+      return {"BUS", "Bus error"};
+    case SIGFPE:
+      return {"FPE", "Floating point exception"};
+    case SIGILL:
+      return {"ILL", "Illegal instruction"};
+    case SIGQUIT:
+      return {"QUIT", "Quit"};
+    default:
+      TERN_CHECK(signal == SIGABRT);
+      return {"ABRT", "Aborted"};
+  }
+}
+
 Fault describe(const siginfo_t& info, const void* context, bool host_handles) {
   return {.signal = info.si_signo,
-          .name = sigabbrev_np(info.si_signo),
-          .description = sigdescr_np(info.si_signo),
+          .name = names_of(info.si_signo).name,
+          .description = names_of(info.si_signo).description,
           .code = info.si_code,
           .lacks_address = info.si_code == SI_KERNEL,
           .address = static_cast<const std::byte*>(info.si_addr),
@@ -33,7 +56,7 @@ Fault describe(const siginfo_t& info, const void* context, bool host_handles) {
 // Many libraries, gRPC among them, abort without a word when malloc fails, or use the null that it returned.
 void name_memory_as_the_cause(int signal) {
   if (errno != ENOMEM) return;
-  print("fatal error: out of memory: SIG%s came after an allocation had failed (%s)\n", sigabbrev_np(signal),
+  print("fatal error: out of memory: SIG%s came after an allocation had failed (%s)\n", names_of(signal).name,
         kMemoryLimits);
 }
 

@@ -191,7 +191,8 @@ void move_pages(std::byte* from, std::byte* to, size_t size) {
 // The kernel splits a huge page when this advice covers only part of it.
 void split_huge_page_at(std::byte* boundary) {
   const KeepErrno keep;
-  if (align_down(boundary, kHugePageSize) != boundary) madvise(boundary, kOsPageSize, MADV_COLD);
+  constexpr int kCold = 20;  // MADV_COLD, from Linux 5.4, which older headers lack.
+  if (align_down(boundary, kHugePageSize) != boundary) madvise(boundary, kOsPageSize, kCold);
 }
 
 void allow_huge_pages(std::byte* start, size_t size, bool allowed) {
@@ -218,7 +219,11 @@ void trim_malloc() {
 
 bool malloc_is_glibcs() {
   // The free top of glibc's heap, which is never empty once used. The C++ library allocates as it starts.
+#if __GLIBC_PREREQ(2, 33)
   static const bool in_use = mallinfo2().keepcost != 0;
+#else
+  static const bool in_use = mallinfo().keepcost != 0;
+#endif
   return in_use;
 }
 

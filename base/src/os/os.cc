@@ -58,12 +58,12 @@ void futex_wake(const std::atomic<uint32_t>& word, int waiters) {
 
 void yield_cpu() { syscall(SYS_sched_yield); }
 void nap_until(Nanos deadline) { futex_wait(std::atomic<uint32_t>{0}, 0, deadline); }
-int os_thread_id() { return gettid(); }
+int os_thread_id() { return static_cast<int>(raw_syscall(SYS_gettid, 0)); }
 
 void fence_all_threads() {
   const KeepErrno keep;
   if (!membarrier()) {
-    fatal("membarrier: %s. Tern needs Linux 4.14, and a seccomp filter must allow this call", strerrordesc_np(errno));
+    fatal("membarrier: %s. Tern needs Linux 4.14, and a seccomp filter must allow this call", error_text(errno));
   }
 }
 

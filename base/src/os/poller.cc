@@ -27,7 +27,7 @@ int control(int epoll, int operation, int fd, uint32_t events, void* key) {
   if (errno == EMFILE || errno == ENFILE) hint = " (see ulimit -n and fs.file-max)";
   if (errno == ENOSPC) hint = " (see fs.epoll.max_user_watches)";
   if (errno == EBADF || errno == EINVAL) hint = ". Has the program closed a descriptor that was not its own?";
-  fatal("%s: %s%s", call, strerrordesc_np(errno), hint);
+  fatal("%s: %s%s", call, error_text(errno), hint);
 }
 
 }  // namespace

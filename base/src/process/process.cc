@@ -12,6 +12,7 @@
 #include "process/lines.h"
 #include "tern/base/fields.h"
 #include "tern/base/internal/arch.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::base {
 namespace {
@@ -45,7 +46,7 @@ Residency read_residency() {
 
 }  // namespace
 
-bool is_main_thread() { return gettid() == getpid(); }
+bool is_main_thread() { return os_thread_id() == getpid(); }
 
 int os_thread_count() {
   constexpr int kNumThreads = 20;

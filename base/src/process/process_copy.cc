@@ -31,9 +31,10 @@ void isolate(int kept, pid_t parent) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) exit_now(1);
   prctl(PR_SET_NAME, "tern-snapshot");
+  constexpr long kCloseRange = 436;  // Older headers lack it.
   // Or a connection that the service closes would stay open.
-  if (kept > 0) syscall(SYS_close_range, 0L, kept - 1L, 0L);
-  syscall(SYS_close_range, kept + 1L, long{~0U}, 0L);
+  if (kept > 0) syscall(kCloseRange, 0L, kept - 1L, 0L);
+  syscall(kCloseRange, kept + 1L, long{~0U}, 0L);
   const rlimit no_core{1, 1};  // Unlike zero, one also stops a dump to a pipe.
   setrlimit(RLIMIT_CORE, &no_core);
   struct sigaction stop{};

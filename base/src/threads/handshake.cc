@@ -41,7 +41,7 @@ void complain(int os_id, int error) {
   print(
       "tern: the collector cannot signal thread %d: %s (see ulimit -i; a seccomp filter must allow "
       "rt_tgsigqueueinfo)\n",
-      os_id, strerrordesc_np(error));
+      os_id, error_text(error));
 }
 
 void run_action(Thread& thread, const Snapshot& snapshot, bool counts_as_pause) {

@@ -106,7 +106,7 @@ void start_vital_thread(const char* name, void (*body)(void*), size_t stack_size
   if (const int error = start_runtime_thread(name, body, nullptr, stack_size)) fail_to_start_thread(error);
 }
 
-void fail_to_start_thread(int error) { fatal("cannot start a thread: %s (%s)", strerrordesc_np(error), kThreadLimits); }
+void fail_to_start_thread(int error) { fatal("cannot start a thread: %s (%s)", error_text(error), kThreadLimits); }
 
 bool has_started_runtime_thread() { return any_runtime_thread; }
 int runtime_thread_count() { return running_runtime_threads; }

@@ -21,6 +21,7 @@
 #include "tern/base/fatal.h"
 #include "tern/base/fiber.h"
 #include "tern/base/internal/bits.h"
+#include "tern/base/internal/os.h"
 #include "tern/base/keep_errno.h"
 #include "tern/base/sanitizer.h"
 #include "tern/base/sole_runtime.h"
@@ -53,7 +54,7 @@ StackBounds find_native_stack() {
     fatal(
         "cannot find the thread's stack (%s). That takes a little memory, and for the main thread /proc and a "
         "descriptor (see ulimit -n)",
-        strerrordesc_np(error));
+        error_text(error));
   }
   void* low = nullptr;
   size_t size = 0;
@@ -121,7 +122,7 @@ Thread& Registry::attach() {
 
   ThreadRecord::of(*thread).lifeline.hold();
   thread->depth_ = 1;
-  thread->os_id_ = gettid();
+  thread->os_id_ = os_thread_id();
   fast_paths()->thread = thread;
   unblock_handshake_signal();
   thread->become_running();
@@ -152,7 +153,7 @@ void Registry::after_fork_in_child() {
   roster.after_fork_in_child();
   if (self == nullptr) return;
   // The requester and any signal on its way stayed with the parent.
-  self->os_id_ = gettid();
+  self->os_id_ = os_thread_id();
   ThreadRecord::of(*self).lifeline.forget();
   ThreadRecord::of(*self).lifeline.hold();
   self->requested_ = Thread::kNone;
@@ -233,7 +234,7 @@ void Thread::become_safe(const Snapshot& snapshot) {
   if (has_asan()) fake_stack = current_fake_stack();
   for (uint32_t from = kRunning; !state_.compare_exchange_strong(from = in_handler ? kHandling : kRunning, kSafe);) {
     // The child of vfork shares the record, and its parent takes no signal until the child is done.
-    if (gettid() != os_id_) state_ = kRunning;
+    if (os_thread_id() != os_id_) state_ = kRunning;
     unblock_handshake_signal();  // Returning from a system call delivers it.
     yield_cpu();
   }

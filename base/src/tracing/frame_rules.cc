@@ -1,11 +1,11 @@
 // Finds the tables for an address, and remembers the rules that they gave. unwind_table.cc reads them.
 #include "tracing/frame_rules.h"
 
-#include <dlfcn.h>
 #include <sys/auxv.h>
 
 #include <atomic>
 #include <bit>
+#include <iterator>
 
 #include "tern/base/internal/arch.h"
 #include "tracing/unwind_table.h"
@@ -38,25 +38,20 @@ Entry& entry_to_replace(Set& set) {
 uintptr_t program_entry() { return getauxval(AT_ENTRY); }
 
 FrameRule FrameRules::at(uintptr_t pc) {
-  if (pc < start_ || pc >= end_) {
-    dl_find_object file;
-    if (_dl_find_object(reinterpret_cast<void*>(pc), &file) != 0 || file.dlfo_eh_frame == nullptr) return {};
-    start_ = reinterpret_cast<uintptr_t>(file.dlfo_map_start);
-    end_ = reinterpret_cast<uintptr_t>(file.dlfo_map_end);
-    index_ = static_cast<const std::byte*>(file.dlfo_eh_frame);
-  }
+  if (!file_.contains(pc)) file_ = find_loaded_file(pc).value_or(LoadedFile{});
+  if (file_.unwind_index == nullptr) return {};
 
   // With the tables' address in the key, a library that takes an unloaded one's place does not inherit its rules.
   constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
-  const uint64_t key = (pc ^ reinterpret_cast<uintptr_t>(index_) * kOdd) * kOdd;
+  const uint64_t key = (pc ^ reinterpret_cast<uintptr_t>(file_.unwind_index) * kOdd) * kOdd;
   Set& set = cache[key >> (64 - kSetBits)];
   for (const Entry& entry : set.entries) {
     const uint64_t rule = entry.rule.load(std::memory_order_relaxed);
     if ((entry.key_xor_rule.load(std::memory_order_relaxed) ^ rule) == key) return std::bit_cast<FrameRule>(rule);
   }
 
-  const bool is_program = program_entry() >= start_ && program_entry() < end_;
-  const FrameRule rule = read_frame_rule(index_, pc, is_running_ || is_program);
+  const bool is_program = file_.contains(program_entry());
+  const FrameRule rule = read_frame_rule(file_.unwind_index, pc, is_running_ || is_program);
   Entry& entry = entry_to_replace(set);
   entry.rule.store(std::bit_cast<uint64_t>(rule), std::memory_order_relaxed);
   entry.key_xor_rule.store(key ^ std::bit_cast<uint64_t>(rule), std::memory_order_relaxed);

@@ -8,6 +8,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tern/base/loaded_files.h"
+
 namespace tern::base {
 
 // One word, so that threads can share a cache of them.
@@ -39,10 +41,7 @@ class FrameRules {
 
  private:
   bool is_running_;
-  // The file that the last address lay in.
-  uintptr_t start_ = 0;
-  uintptr_t end_ = 0;
-  const std::byte* index_ = nullptr;
+  LoadedFile file_;  // That the last address lay in.
 };
 
 // Where the kernel started the program.

@@ -51,7 +51,7 @@ class Recording {
 
   // False if a marker has come first. Its mark must stand.
   TERN_INLINE bool take(const heap::Slot& slot, heap::Mark colour = heap::kSuspect) {
-    uint8_t mark = base::load_relaxed(*slot.mark);
+    uint8_t mark = base::load_acquire(*slot.mark);
     if (is_recorded(mark)) return true;
     if (!is_unmarked(mark, marked_)) return false;
     if (markers_are_done_) {

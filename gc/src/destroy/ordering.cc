@@ -1,5 +1,6 @@
 // Graph::order. It finds the cycles by Tarjan's algorithm, without recursion.
 #include <algorithm>
+#include <functional>
 #include <span>
 
 #include "destroy/graph.h"

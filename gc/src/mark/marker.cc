@@ -24,7 +24,7 @@ constexpr int64_t kEffortPerRootJob = 16 << 10;
 }  // namespace
 
 // What an address in the arena leads to. It takes no branch to find out, and any page gives a mark that can be
-// prefetched.
+// prefetched. A mark is read with acquire, so that the scan does not find what its slot held before it was zeroed.
 struct Marker::Target {
   TERN_INLINE Target(uintptr_t address, uintptr_t base, const heap::PageEntry* pages) {
     const size_t offset = address - base;
@@ -166,7 +166,7 @@ void Marker::run_job(Work work) {
   uint8_t spare_mark = 0;
   // Backwards, so that the scan leaves the first object's children on top.
   for (size_t i = count; i-- > 0;) {
-    const size_t is_new = (base::load_relaxed(*marks[i]) & unmarked_bit) != 0 ? 1 : 0;
+    const size_t is_new = (base::load_acquire(*marks[i]) & unmarked_bit) != 0 ? 1 : 0;
     __atomic_store_n(base::choose(is_new != 0, marks[i], &spare_mark), marked, __ATOMIC_RELAXED);
     const base::Piece object = objects[i];
     const size_t size = object.size() & -is_new;
@@ -203,7 +203,7 @@ void Marker::run_job(Work work) {
   const auto visit = [&](uintptr_t word) __attribute__((always_inline)) {
     if (word - base >= extent) return;
     const Target target(word, base, pages);
-    if ((target.flags & heap::kManaged) == 0 || !is_unmarked(base::load_relaxed(*target.mark), marked)) return;
+    if ((target.flags & heap::kManaged) == 0 || !is_unmarked(base::load_acquire(*target.mark), marked)) return;
     __atomic_store_n(target.mark, marked, __ATOMIC_RELAXED);
     bytes += target.object.size();
     if (target.object.size() - 1 >= kMaxInlineScan) {

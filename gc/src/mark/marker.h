@@ -69,6 +69,7 @@ class Marker {
 
  private:
   static constexpr int kJobShift = 56;
+  static_assert(kJobShift >= base::kAddressBits);
   // Objects are marked this many at a time, so that their cache misses overlap.
   static constexpr size_t kBatch = 128;
   // With no more than this many in hand, there are no misses to overlap.

@@ -8,6 +8,7 @@
 
 #include "tern/base/backtrace.h"
 #include "tern/base/fatal.h"
+#include "tern/base/symbolizer.h"
 
 namespace tern::gc {
 namespace {
@@ -19,7 +20,7 @@ bool is_library_file(std::string_view file) {
   constexpr std::string_view kThisFile = __FILE__;
   constexpr std::string_view kRoot = kThisFile.substr(0, kThisFile.rfind("gc/src/"));
   constexpr std::string_view kHeaders[] = {"/tern/base/", "/tern/gc/", "/tern/sched/", "/include/c++/"};
-  // Not always at the start: libbacktrace puts the build directory before some of Clang's absolute paths.
+  // Not always at the start: a relative path comes after the build directory.
   const size_t root = file.find(kRoot);
   const std::string_view within = root != file.npos ? file.substr(root + kRoot.size()) : "";
   return within.starts_with("gc/src/") || within.starts_with("sched/src/") ||
@@ -27,10 +28,11 @@ bool is_library_file(std::string_view file) {
 }
 
 SourceLine first_caller_outside_libraries() {
+  base::Symbolizer symbolizer;
   std::array<uintptr_t, kMaxDepth> addresses;
   for (const uintptr_t address : std::span(addresses).first(base::capture_stack(addresses))) {
     std::array<base::SourceFrame, kMaxDepth> inlined;
-    for (const base::SourceFrame& frame : base::symbolize(address, inlined)) {
+    for (const base::SourceFrame& frame : symbolizer.at(address, inlined)) {
       if (frame.file != nullptr) {
         if (!is_library_file(frame.file)) return {frame.file, frame.line};
       } else if (frame.function == nullptr || !std::string_view(frame.function).starts_with("_ZN4tern2gc")) {

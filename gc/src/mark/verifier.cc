@@ -12,9 +12,12 @@
 namespace tern::gc {
 namespace {
 
+constexpr int kEpochBits = 16;
+static_assert(base::kAddressBits + kEpochBits <= 64);
+
 struct Store {
-  uint64_t value : 48;
-  uint64_t epoch : 16;
+  uint64_t value : 64 - kEpochBits;
+  uint64_t epoch : kEpochBits;
 };
 constinit base::SparseTable<Store, 3> stores;
 // For each slot, the number of the last verification that reached it. Slots are at least 16 bytes apart.

@@ -30,7 +30,7 @@ void start_scanning(Marker& marker, heap::PageEntry page) {
   if (page.size_class == heap::kLarge) return marker.add(Job::piece, reinterpret_cast<uintptr_t>(span.start()));
   const uint8_t* marks = heap::marks_of(page.first_page, page.size_class);
   for (size_t slot = 0; slot < layout.slots; ++slot) {
-    if (base::load_relaxed(marks[slot]) != heap::kFree) marker.scan(span.start() + slot * layout.size, layout.size);
+    if (base::load_acquire(marks[slot]) != heap::kFree) marker.scan(span.start() + slot * layout.size, layout.size);
   }
 }
 
@@ -47,6 +47,7 @@ void scan_old_objects(Marker& marker, heap::PageEntry page, size_t from, size_t 
     const size_t start = std::max(from, span_offset + slot * size);
     slot = base::find_byte<false>(marks, slot + 1, end, marked);
     const size_t stop = std::min(to, span_offset + slot * size);
+    base::order_loads();  // The marks say that these slots have been zeroed.
     if (start < stop) marker.scan(arena.at(start), stop - start);
   }
 }

@@ -1,9 +1,10 @@
 #include "roots/unmanaged_roots.h"
-#include "tern/base/elf_note.h"
-#include "tern/base/fault_safe.h"
 
 #include <algorithm>
 #include <bit>
+
+#include "tern/base/fault_safe.h"
+#include "tern/base/loaded_files.h"
 #include "tern/heap/page_heap.h"
 
 namespace tern::gc {

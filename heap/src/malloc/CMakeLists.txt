@@ -35,7 +35,7 @@ target_compile_options(tern_malloc_preload PRIVATE -fvisibility=hidden -fno-plt 
   -ffunction-sections -fdata-sections -fno-sanitize=all -O2 -U_GLIBCXX_ASSERTIONS)
 target_link_options(tern_malloc_preload PRIVATE -fno-sanitize=all -nodefaultlibs
   LINKER:--gc-sections,-z,defs,-z,now,-z,nodelete,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_libraries(tern_malloc_preload PRIVATE c gcc)
+target_link_libraries(tern_malloc_preload PRIVATE dl pthread c gcc)
 set_target_properties(tern_malloc_preload PROPERTIES
   OUTPUT_NAME tern_malloc EXPORT_NAME malloc_preload LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map INTERPROCEDURAL_OPTIMIZATION OFF)

@@ -20,7 +20,7 @@
 #include "tern/base/no_preempt.h"
 
 // Starting on a cache line, each fast path takes the fewest fetches.
-#define TERN_STRONG_ENTRY TERN_NO_PREEMPT [[gnu::visibility("default"), gnu::aligned(64)]]
+#define TERN_STRONG_ENTRY TERN_NO_PREEMPT [[gnu::visibility("default"), gnu::aligned(tern::base::kCacheLine)]]
 #define TERN_ENTRY TERN_STRONG_ENTRY [[gnu::weak]]
 
 // For the three that are strong in libc.a.

@@ -131,8 +131,10 @@ void start_scavenger_thread() {
   // Without a size, pthread_create takes a lock under which libc may be calling malloc. thread_locals come out of it.
   pthread_attr_setstacksize(&attributes, 8 * kMiB);
   pthread_t thread;
-  const bool has_started = pthread_attr_setsigmask_np(&attributes, &all) == 0 &&
-                           pthread_create(&thread, &attributes, watch_loan, nullptr) == 0;
+  sigset_t before;
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  const bool has_started = pthread_create(&thread, &attributes, watch_loan, nullptr) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
   pthread_attr_destroy(&attributes);
   if (has_started) return;
   const base::LockGuard guard(lock);

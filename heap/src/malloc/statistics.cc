@@ -11,6 +11,13 @@
 
 #define TERN_WEAK_EXPORT [[gnu::weak, gnu::visibility("default")]]
 
+#if !__GLIBC_PREREQ(2, 33)
+// The library may still be preloaded into a program that was built for a later glibc.
+struct mallinfo2 {
+  size_t arena, ordblks, smblks, hblks, hblkhd, usmblks, fsmblks, uordblks, fordblks, keepcost;
+};
+#endif
+
 namespace {
 
 // Whole pages, with the free slots in them. `keepcost` stays zero, which tells base::malloc_is_glibcs that it is not.

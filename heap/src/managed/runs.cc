@@ -93,6 +93,7 @@ base::BumpRange cut_run(Span& span, const Lane& lane, size_t first, size_t count
   if (kind.scanned && count * size >= kMinRunToDirty && reach <= count * std::max(size, kCardSize)) {
     stamp_cards(start, reach);
   }
+  base::order_stores();  // A plain store to a Ptr publishes a slot, and a marker that finds it must find its mark.
   return base::BumpRange::of(start, last + size, are_scattered);
 }
 

@@ -164,6 +164,7 @@ std::byte* ThreadCache::allocate_large(base::Thread& thread, Lane& lane, size_t 
   cut_at_sample(alone, 1, padded);
   std::byte* const object = lane.object_in(span->start());
   lane.shelf().put_span(*span, false);
+  base::order_stores();  // As in cut_run.
   return object;
 }
 

@@ -9,7 +9,7 @@
 namespace tern::heap {
 
 // Until it is reserved, the arena lies where no address does.
-constinit Arena arena{.base = uintptr_t{1} << 63};
+constinit Arena arena{.base = base::kFarFromAnyAddress};
 RunTag* run_tags = nullptr;
 uint8_t* pages_used_in_chunk = nullptr;
 

@@ -20,6 +20,7 @@ TERN_DEFINE_THREAD_LOCAL(tern::heap::FreeInterest, tern_free_interest)
 namespace tern::heap {
 namespace {
 
+static_assert(kPageSize % base::kOsPageSize == 0, "any free page can be given back by itself");
 constexpr size_t kHugePages = base::kHugePageSize / kPageSize;
 // Below this, one half-used huge page would be a large share of the heap. By Use: a managed heap soon fills it.
 constexpr size_t kMinPagesForHuge[] = {(size_t{6} << 20) / kPageSize, (size_t{32} << 20) / kPageSize};

@@ -15,6 +15,7 @@
 #include <boost/beast/core/buffers_range.hpp>
 #include <boost/beast/core/error.hpp>
 #include <boost/beast/core/role.hpp>
+#include <boost/throw_exception.hpp>
 #include <concepts>
 #include <map>
 #include <memory>
@@ -107,7 +108,7 @@ struct IncludeTernBeastH {
   }
 
   static size_t or_throw(size_t size, const boost::beast::error_code& error) {
-    if (error) throw boost::beast::system_error(error);
+    if (error) boost::throw_exception(boost::beast::system_error(error));
     return size;
   }
 };

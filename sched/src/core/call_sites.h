@@ -10,6 +10,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tern/base/internal/arch.h"
+
 namespace tern::sched {
 
 // Any thread, without a lock. A lost update only makes a guess worse.
@@ -32,6 +34,7 @@ class CallSites {
   // A site, and how many of its calls in a row were quick.
   using Entry = std::atomic<uint64_t>;
   static constexpr int kCountBits = 16;
+  static_assert(base::kAddressBits + kCountBits <= 64);
   static constexpr int kIndexBits = 12;  // Few programs call libc from more than some hundred places.
   static constexpr size_t kProbes = 4;
 

@@ -37,7 +37,7 @@ void start_worker(Worker& worker) {
   if (--scheduler.worker_count == 0) base::fail_to_start_thread(error);
   if (scheduler.next_thread_attempt.exchange(base::now() + kRetryDelay) == 0) {
     base::print("tern: cannot start more than %d threads (%s; %s), so goroutines will wait for one\n",
-                scheduler.worker_count.load(), strerrordesc_np(error), base::kThreadLimits);
+                scheduler.worker_count.load(), base::error_text(error), base::kThreadLimits);
   }
   if (Processor* const processor = worker.owned) {
     --processor->grants;  // Or trying again would look like progress.

@@ -26,10 +26,11 @@ namespace tern::sched {
 struct Goroutine;
 struct Worker;
 
-// A switch uses only the first 64 bytes, and those of two records never share a cache line.
+// A switch uses only the first cache line's worth, and those of two records never share a cache line.
 struct alignas(base::kCacheLine / 2) Stack {
   // Room for a frame of a library that was built without -fstack-clash-protection.
   static constexpr size_t kGuardSize = size_t{16} << 10;
+  static_assert(kGuardSize % base::kOsPageSize == 0);
   // After this many passes of the trimmer without running, it counts as idle.
   static constexpr uint8_t kIdlePasses = 1;
 

@@ -10,10 +10,10 @@
 #include <memory>
 #include <vector>
 
-#include "tern/base/backtrace.h"
 #include "tern/base/fatal.h"
 #include "tern/base/internal/os.h"
 #include "tern/base/symbol_names.h"
+#include "tern/base/symbolizer.h"
 
 namespace tern::sched {
 namespace {
@@ -22,6 +22,8 @@ using base::SourceFrame;
 using InlinedFrames = std::array<SourceFrame, 32>;
 
 constexpr int kLongestName = 600;  // Leaves room for the file in one base::print.
+
+constinit base::Symbolizer symbolizer;  // Only the reporting thread prints frames.
 
 bool contains(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
@@ -36,7 +38,8 @@ bool is_runtime_frame(const SourceFrame& frame) {
   if (frame.file != nullptr) {
     const std::string_view file = frame.file;
     if (contains(file, "/tern/sched/internal/") || contains(file, "/include/tern/base/")) return true;
-    const std::string_view within = file.starts_with(kRoot) ? file.substr(kRoot.size()) : "";
+    const size_t root = file.find(kRoot);  // A relative path comes after the build directory.
+    const std::string_view within = root != file.npos ? file.substr(root + kRoot.size()) : "";
     if (within.starts_with("base/src/") || (within.starts_with("sched/src/") && frame.offset == 0)) return true;
   }
   constexpr std::string_view kPrefixes[] = {"_ZN4tern5sched", "_ZNK4tern5sched", "_ZZN4tern5sched", "_ZN4tern4base",
@@ -89,7 +92,7 @@ size_t frames_of_throwing(std::span<const uintptr_t> frames) {
   constexpr size_t kDeepest = 16;  // The report's own frames come first, and then the unwinder's.
   for (size_t i = 0; i < std::min(frames.size(), kDeepest); ++i) {
     InlinedFrames buffer;
-    const char* const function = base::symbolize(frames[i], buffer).back().function;
+    const char* const function = symbolizer.at(frames[i], buffer).back().function;
     const std::string_view name = function != nullptr ? function : "";
     if (name == "__cxa_throw" || name == "__cxa_rethrow" || name.starts_with("_ZSt17rethrow_exception")) return i + 1;
   }
@@ -107,7 +110,7 @@ void print_folded(std::span<const uintptr_t> frames, size_t elided, RuntimeFrame
   std::vector<Line> lines;
   for (size_t i = 0; i < frames.size(); ++i) {
     InlinedFrames buffer;
-    for (const SourceFrame& frame : base::symbolize(frames[i], buffer)) {
+    for (const SourceFrame& frame : symbolizer.at(frames[i], buffer)) {
       const bool is_inlined_library =
           frame.offset == 0 && frame.file != nullptr && contains(frame.file, "/include/c++/");
       if (is_inlined_library || (runtime_frames == RuntimeFrames::hidden && is_runtime_frame(frame))) continue;
@@ -130,7 +133,7 @@ void print_folded(std::span<const uintptr_t> frames, size_t elided, RuntimeFrame
 
 void print_spawn_site(const GoroutineInfo& goroutine, Layout layout) {
   InlinedFrames buffer;
-  const std::span frames = base::symbolize(goroutine.spawn_site, buffer);
+  const std::span frames = symbolizer.at(goroutine.spawn_site, buffer);
   // go() itself is inlined there.
   const auto creator = std::ranges::find_if(frames.first(frames.size() - 1), [](const SourceFrame& frame) {
     return frame.file == nullptr || !contains(frame.file, "/tern/sched/");
@@ -169,7 +172,7 @@ void print_frames(std::span<const uintptr_t> frames, size_t elided, RuntimeFrame
   for (size_t i = runtime_frames == RuntimeFrames::shown ? 0 : frames_of_throwing(frames); i < frames.size(); ++i) {
     if (elided != 0 && i == frames.size() / 2) base::print("...%zu frames elided...\n", elided);
     InlinedFrames buffer;
-    for (const SourceFrame& frame : base::symbolize(frames[i], buffer)) {
+    for (const SourceFrame& frame : symbolizer.at(frames[i], buffer)) {
       if (runtime_frames == RuntimeFrames::shown || !is_runtime_frame(frame))
         print_frame(name_of(frame), frame, frames[i]);
     }

@@ -27,6 +27,7 @@ TERN_INLINE bool transfer(Channel& channel, void* slot, WaitQueue& queue, WaitRe
 
 }  // namespace
 
+void throw_negative_capacity() { throw ChannelError("negative channel capacity"); }
 void throw_closed_send() { throw ChannelError("send on closed channel"); }
 void throw_receive_only() { throw ChannelError("a timer's or a context's channel can only be received from"); }
 

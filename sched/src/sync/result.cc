@@ -53,4 +53,6 @@ constinit const Immortal immortal;
 
 std::error_code make_error_code(Error error) { return {static_cast<int>(error), immortal.category}; }
 
+void sched::throw_error(std::error_code error) { throw std::system_error(error); }
+
 }  // namespace tern

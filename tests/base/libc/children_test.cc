@@ -9,6 +9,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "base/libc/bare_fork.h"
 #include "helpers/directory.h"
 #include "helpers/fresh_process.h"
 #include "sched/support.h"
@@ -48,7 +49,7 @@ void expect_in_each_child(const std::string& pattern, const std::string& file) {
   ASSERT_EQ(posix_spawnp(&child, "grep", nullptr, nullptr, arguments, environ), 0);
   EXPECT_EQ(status_of(child), 0);
   for (int way = 0; way < 5; ++way) {
-    child = way == 0 ? fork() : _Fork();  // Which runs no handlers.
+    child = way == 0 ? fork() : test::bare_fork();
     if (child == 0) {
       if (way == 0) execlp("grep", "grep", "-q", texts[2], texts[3], nullptr);
       if (way == 1) execve("/bin/grep", arguments, environ);

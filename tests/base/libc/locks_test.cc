@@ -74,9 +74,9 @@ TEST(Pinning, LastsWhileALockWithAnOwnerIsHeld) {
       EXPECT_TRUE(is_pinned());
     }
     EXPECT_FALSE(is_pinned());
-    EXPECT_TRUE((std::unique_lock(shared), is_pinned()));
-    EXPECT_FALSE((std::shared_lock(shared), is_pinned()));
-    EXPECT_FALSE((std::unique_lock(plain), is_pinned()));
+    EXPECT_TRUE((static_cast<void>(std::unique_lock(shared)), is_pinned()));
+    EXPECT_FALSE((static_cast<void>(std::shared_lock(shared)), is_pinned()));
+    EXPECT_FALSE((static_cast<void>(std::unique_lock(plain)), is_pinned()));
     // ThreadSanitizer has a pthread_once of its own.
     std::call_once(once, [] { EXPECT_TRUE(is_pinned() || base::has_tsan()); });
     EXPECT_FALSE(is_pinned());

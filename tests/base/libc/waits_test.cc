@@ -18,6 +18,7 @@
 #include <functional>
 #include <map>
 
+#include "base/libc/bare_fork.h"
 #include "helpers/constant_collection.h"
 #include "sched/support.h"
 
@@ -204,11 +205,13 @@ TEST(Waits, SemaphoresKeepTheirTimeouts) {
          const timespec end = deadline_on(CLOCK_REALTIME);
          return failed_with(ETIMEDOUT, sem_timedwait(&semaphore, &end));
        }},
+#if __GLIBC_PREREQ(2, 30)
       {"sem_clockwait",
        [&] {
          const timespec end = deadline_on(CLOCK_MONOTONIC);
          return failed_with(ETIMEDOUT, sem_clockwait(&semaphore, CLOCK_MONOTONIC, &end));
        }},
+#endif
       {"semtimedop",
        [&] {
          sembuf take{0, -1, 0};
@@ -334,7 +337,7 @@ TEST(Waits, TheChildOfAnyForkMayMakeThem) {
     keep_alive(make<int>());
     for (int round = 0; round < 60; ++round) {
       // NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork)
-      const pid_t child = round % 3 == 0 ? fork() : round % 3 == 1 ? _Fork() : vfork();
+      const pid_t child = round % 3 == 0 ? fork() : round % 3 == 1 ? bare_fork() : vfork();
       if (child == 0) _exit(usleep(300) | usleep(1));  // NOLINT(clang-analyzer-unix.Vfork)
       int status = -1;
       ASSERT_EQ(waitpid(child, &status, 0), child);

@@ -1,5 +1,6 @@
 // Handshakes take no signal from the host, and nothing that the host does with its own stops them.
 #include <gtest/gtest.h>
+#include <sys/auxv.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -111,10 +112,21 @@ TEST(HostSignals, SetgidStillReachesEveryThread) {
   });
 }
 
+// Zero where neither glibc 2.34 nor Linux 5.14 is there to say.
+size_t kernels_frame_size() {
+#ifdef _SC_MINSIGSTKSZ
+  return sysconf(_SC_MINSIGSTKSZ);
+#else
+  constexpr unsigned long kMinSignalStackSize = 51;  // AT_MINSIGSTKSZ
+  return getauxval(kMinSignalStackSize);
+#endif
+}
+
 TEST(HostSignals, ASmallSignalStackNeedsRoomOnlyForTheKernelsFrame) {
+  if (kernels_frame_size() == 0) GTEST_SKIP() << "the size of the kernel's frame is unknown";
   under_handshakes([](const std::atomic<int>& handshakes) {
     constexpr size_t kBelow = 16 << 10;
-    const size_t size = sysconf(_SC_MINSIGSTKSZ) + 512;
+    const size_t size = kernels_frame_size() + 512;
     std::vector<char> memory(kBelow + size, 'x');
     const stack_t small{memory.data() + kBelow, 0, size};
     stack_t before;

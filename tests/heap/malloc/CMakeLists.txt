@@ -40,6 +40,7 @@ if(TERN_JEMALLOC)
 endif()
 
 add_library(malloc_alone OBJECT alone.cc)
+target_link_libraries(malloc_alone PUBLIC ${CMAKE_DL_LIBS})
 add_executable(malloc_alone_linked)
 target_link_libraries(malloc_alone_linked PRIVATE malloc_alone tern::malloc)
 add_executable(malloc_alone_plain)
@@ -49,7 +50,14 @@ add_test(NAME Malloc.StandsAlone COMMAND ${limited} $<TARGET_FILE:malloc_alone_l
 add_test(NAME PreloadedMalloc.StandsAlone COMMAND ${preload} ${limited} $<TARGET_FILE:malloc_alone_plain>)
 set_tests_properties(Malloc.StandsAlone PreloadedMalloc.StandsAlone PROPERTIES ENVIRONMENT GODEBUG=mallocthread=0)
 
-if(NOT BUILD_SHARED_LIBS)
+if(NOT BUILD_SHARED_LIBS AND NOT TERN_GLIBC_2_34)
+  add_executable(malloc_static_refused EXCLUDE_FROM_ALL sanitized.cc)
+  target_link_libraries(malloc_static_refused PRIVATE tern::tern -static)
+  add_test(NAME Malloc.AStaticLinkSaysThatItNeedsANewerGlibc
+    COMMAND ${CMAKE_COMMAND} --build ${PROJECT_BINARY_DIR} --target malloc_static_refused)
+  set_tests_properties(Malloc.AStaticLinkSaysThatItNeedsANewerGlibc PROPERTIES
+    PASS_REGULAR_EXPRESSION tern_needs_glibc_2_34_to_link_with_static)
+elseif(NOT BUILD_SHARED_LIBS)
   add_library(malloc_static OBJECT static.cc)
   target_link_libraries(malloc_static PUBLIC tern::runtime)
   set_target_properties(malloc_static PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)

@@ -95,14 +95,20 @@ TEST(Malloc, SuccessLeavesErrnoAlone) {
   EXPECT_EQ(errno, EDOM);
 }
 
+#if __GLIBC_PREREQ(2, 33)
+auto usage() { return mallinfo2(); }
+#else
+auto usage() { return mallinfo(); }
+#endif
+
 TEST(Malloc, MallinfoCountsTernsBlocks) {
-  const size_t before = mallinfo2().uordblks;
+  const size_t before = usage().uordblks;
   void* const block = opaque(malloc(64 * kMiB));
-  const struct mallinfo2 during = mallinfo2();
+  const auto during = usage();
   free(block);
   EXPECT_NEAR(during.uordblks - before, 64 * kMiB, 9 * kMiB);  // A reused block may be an eighth longer.
   EXPECT_EQ(during.arena, during.uordblks + during.fordblks);
-  EXPECT_LT(mallinfo2().uordblks, before + kMiB);
+  EXPECT_LT(static_cast<size_t>(usage().uordblks), before + kMiB);
 }
 
 TEST(Malloc, BadAlignmentsActAsInGlibc) {

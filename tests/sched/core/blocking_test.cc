@@ -14,6 +14,7 @@
 
 #include "core/call_sites.h"
 #include "sched/support.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::test {
 namespace {
@@ -86,7 +87,7 @@ TEST(Blocking, ThoseThatComputeAfterwardsStillTakeTurns) {
   for (std::atomic<int>& thread : threads) {
     group.go([&] {
       for (int i = 0; i < 10; ++i) usleep(100);
-      for (thread = gettid(); !stop;) {
+      for (thread = base::os_thread_id(); !stop;) {
       }
     });
   }
@@ -119,14 +120,14 @@ TEST(Blocking, PassesResultsErrnoAndExceptionsOnTheSameThread) {
   const Loops rivals(2, [&](int) { errno = 0, ++turns, yield(); });
   const auto await_rivals = [&] { EXPECT_TRUE(eventually([&, before = turns.load()] { return turns > before + 2; })); };
   on_both([&] {
-    const int thread = gettid();
+    const int thread = base::os_thread_id();
     int number = 0;
     EXPECT_EQ(&blocking([&]() -> int& { return number; }), &number);
     EXPECT_EQ(blocking([&] { return await_rivals(), close(-1); }), -1);
     EXPECT_EQ(errno, EBADF);
-    EXPECT_EQ(*blocking([] { return blocking([] { return make<int>(gettid()); }); }), thread);
+    EXPECT_EQ(*blocking([] { return blocking([] { return make<int>(base::os_thread_id()); }); }), thread);
     EXPECT_THROW(blocking([] { throw std::runtime_error("from inside"); }), std::runtime_error);
-    EXPECT_EQ(gettid(), thread);
+    EXPECT_EQ(base::os_thread_id(), thread);
   });
 }
 
@@ -212,7 +213,7 @@ TEST(BlockingWithAContext, TheCallbackEndsTheCallAndIsOverBeforeItReturns) {
     int ends[2];
     ASSERT_EQ(pipe(ends), 0);
     const Context context = Context().with_cancel();
-    const pid_t thread = gettid();
+    const pid_t thread = base::os_thread_id();
     bool is_over = false;
     const Result<ssize_t> size = blocking(
         context,
@@ -229,7 +230,7 @@ TEST(BlockingWithAContext, TheCallbackEndsTheCallAndIsOverBeforeItReturns) {
           is_over = true;
         });
     EXPECT_EQ(errno, EXDEV);
-    EXPECT_EQ(gettid(), thread);
+    EXPECT_EQ(base::os_thread_id(), thread);
     EXPECT_TRUE(is_over);
     EXPECT_EQ(*size, 0);
     close(ends[0]);

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "sched/support.h"
+#include "tern/base/internal/os.h"
 #include "tern/gc/testing.h"
 
 namespace tern::test {
@@ -283,11 +284,11 @@ TEST(Switch, ErrnoIsThatOfThePresentThread) {
   WaitGroup group;
   for (int id = 0; id < 8; ++id) {
     group.go([&] {
-      for (int thread = gettid(); moves < 200; yield()) {
+      for (int thread = base::os_thread_id(); moves < 200; yield()) {
         errno = 0;
         close(-1);
         wrong += errno != EBADF ? 1 : 0;
-        moves += std::exchange(thread, gettid()) != gettid() ? 1 : 0;
+        moves += std::exchange(thread, base::os_thread_id()) != base::os_thread_id() ? 1 : 0;
       }
     });
   }
@@ -327,13 +328,13 @@ TEST(ThreadPin, KeepsTheGoroutineAndItsThreadToEachOther) {
     for (int id = 1; id <= 6; ++id) {
       group.go([&ring, id] {
         const ThreadPin pin;
-        const int thread = gettid();
+        const int thread = base::os_thread_id();
         EXPECT_EQ(std::exchange(owner, id), 0);
         for (int i = 0; i < 50; ++i) {
           const ThreadPin nested;
           id % 2 == 0 ? ring.send(i) : void(ring.recv());
           i % 2 == 0 ? yield() : sleep(10us);
-          EXPECT_EQ(gettid(), thread);
+          EXPECT_EQ(base::os_thread_id(), thread);
         }
         EXPECT_EQ(std::exchange(owner, 0), id);
       });

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "sched/support.h"
+#include "tern/base/internal/os.h"
 
 namespace tern::test {
 namespace {
@@ -112,13 +113,13 @@ TEST(Preemption, APreemptedGoroutineKeepsItsThreadErrnoAndObjects) {
       Ptr<int> made = make<int>(id);
       const int* const object = made.get();
       made.reset();
-      const int thread = gettid();
+      const int thread = base::os_thread_id();
       errno = id;
       ++started;
       while (!stop) {
       }
       EXPECT_EQ(errno, id);
-      EXPECT_EQ(gettid(), thread);
+      EXPECT_EQ(base::os_thread_id(), thread);
       EXPECT_EQ(*object, id);
     });
   }
@@ -183,7 +184,7 @@ TEST(Preemption, AHogThatHoldsALockWhichTheRuntimeNeedsGoesOn) {
     WaitGroup group;
     group.go([&] {
       const std::lock_guard guard(mutex);
-      group.go([&, hog = gettid()] {
+      group.go([&, hog = base::os_thread_id()] {
         // Until the hog is paused, which it never is under ThreadSanitizer.
         EXPECT_TRUE(base::has_tsan() || spin_until([&] { return base::is_thread_asleep(hog); }));
         chan.send({});
@@ -254,7 +255,7 @@ TEST(Fairness, TalkativeGroupsThatAreStrangersGetAProcessorEach) {
     {
       const Loops loops(2, [&](int pair) {
         for (int i = 0; i < 100; ++i) tables[pair].send(i);
-        threads[pair] = gettid();
+        threads[pair] = base::os_thread_id();
       });
       EXPECT_TRUE(eventually([&] { return threads[0] != 0 && threads[1] != 0; }));
       set_max_procs(2);

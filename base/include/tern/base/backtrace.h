@@ -1,4 +1,4 @@
-// Capturing call stacks, and naming their frames.
+// Capturing call stacks. symbolizer.h names their frames.
 #pragma once
 
 #include <cstddef>
@@ -21,17 +21,5 @@ size_t capture_stack_ends(std::span<uintptr_t> addresses, const std::byte* conte
 
 // As capture_stack, and gives each frame's lowest address in `bottoms`, which is as long as `addresses`.
 size_t capture_frames(std::span<uintptr_t> addresses, std::span<uintptr_t> bottoms, const std::byte* context);
-
-// The strings last as long as the process.
-struct SourceFrame {
-  const char* function = nullptr;  // Mangled. Null if unknown.
-  const char* file = nullptr;      // Null without debug information.
-  int line = 0;
-  uintptr_t offset = 0;  // Into the function; zero if it was inlined.
-};
-
-// Fills `frames` with the functions at `address`, the innermost inlined one first, and returns that part: at least
-// one. The first call reads the program's debug information. It does not call malloc.
-std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames);
 
 }  // namespace tern::base

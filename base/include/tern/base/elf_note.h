@@ -12,9 +12,6 @@ namespace tern::base {
 // The contents of the first such note.
 std::optional<std::string_view> find_note(const dl_phdr_info& object, std::string_view owner, uint32_t type);
 
-// Whether the address lies in the code or static data of such a file. Takes no lock.
-bool is_in_loaded_file(const void* address);
-
 }  // namespace tern::base
 
 // Puts an empty note with the owner "Tern" in the file that this is linked into.

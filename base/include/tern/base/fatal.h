@@ -9,6 +9,9 @@ namespace tern::base {
 // Prints "fatal error: ..." and ends the process with status 2, as Go does.
 [[noreturn, gnu::cold, gnu::format(printf, 1, 2)]] void fatal(const char* format, ...);
 
+// What an errno value means, in English whatever the locale.
+const char* error_text(int error);
+
 }  // namespace tern::base
 
 // An invariant cheap enough to stay on in production.

@@ -62,7 +62,7 @@ class TERN_NEVER_PACKED Function<R(Args...)> {
   // The callable may assign to this Function while it runs.
   R operator()(Args... args) const {
     const Ptr<void> held = callable_;
-    if (!held) throw std::bad_function_call();
+    if (!held) std::__throw_bad_function_call();
     return operations_->call(held.get(), std::forward<Args>(args)...);
   }
 

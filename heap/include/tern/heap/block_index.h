@@ -57,7 +57,7 @@ class BlockIndex {
 
  private:
   static constexpr size_t kGranule = 16;  // No two blocks start in one.
-  static constexpr size_t kDiscardStep = size_t{2} << 20;
+  static constexpr size_t kDiscardStep = base::kHugePageSize;
 
   void set(const void* start, bool allocated);
   void add_managed(size_t first_page, PageEntry page);

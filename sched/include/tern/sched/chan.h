@@ -23,6 +23,10 @@ class ChannelError : public std::logic_error {
   using std::logic_error::logic_error;
 };
 
+namespace sched {
+[[noreturn]] void throw_negative_capacity();
+}
+
 // A handle: copies refer to the same channel, which is collected once no handle is left. Every method may be called
 // from any goroutine or thread. A default-constructed handle is nil, and sending or receiving on it blocks for ever.
 // If T has a noexcept move constructor, neither that nor destroying what it leaves behind may wait.
@@ -42,7 +46,7 @@ class Chan {
   // With a capacity of zero, a send waits for a receive.
   template <std::integral Size>
   explicit Chan(Size capacity) {
-    if (std::cmp_less(capacity, 0)) throw ChannelError("negative channel capacity");
+    if (std::cmp_less(capacity, 0)) sched::throw_negative_capacity();
     const sched::ElementType& type = sched::Element<Carried>::kType;
     if (capacity == Size{0}) {
       channel_ = make<sched::Channel>(type);

@@ -107,22 +107,30 @@ class ErrGroup {
   template <typename F, typename... Arguments>
   struct Job {
     void operator()() {
+#ifdef __cpp_exceptions
       try {
-        using R = std::remove_cvref_t<std::invoke_result_t<F&, Arguments...>>;
-        if constexpr (sched::kIsResult<R>) {
-          place.group->check(std::apply(function, std::move(arguments)).error());
-        } else if constexpr (std::same_as<R, std::error_code> || std::same_as<R, Error>) {
-          place.group->check(std::apply(function, std::move(arguments)));
-        } else if constexpr (sched::StatusOrValue<R>) {
-          static_cast<void>(std::apply(function, std::move(arguments)).value());
-        } else {
-          static_assert(!sched::Status<R>, "an ErrGroup would drop this status: have the task throw if it is not ok()");
-          static_cast<void>(std::apply(function, std::move(arguments)));
-        }
+        run();
       } catch (const std::system_error& error) {
         place.group->fail(std::current_exception(), error.code());
       } catch (...) {
         place.group->fail(std::current_exception(), Error::canceled);
+      }
+#else
+      run();
+#endif
+    }
+
+    TERN_INLINE void run() {
+      using R = std::remove_cvref_t<std::invoke_result_t<F&, Arguments...>>;
+      if constexpr (sched::kIsResult<R>) {
+        place.group->check(std::apply(function, std::move(arguments)).error());
+      } else if constexpr (std::same_as<R, std::error_code> || std::same_as<R, Error>) {
+        place.group->check(std::apply(function, std::move(arguments)));
+      } else if constexpr (sched::StatusOrValue<R>) {
+        static_cast<void>(std::apply(function, std::move(arguments)).value());
+      } else {
+        static_assert(!sched::Status<R>, "an ErrGroup would drop this status: have the task throw if it is not ok()");
+        static_cast<void>(std::apply(function, std::move(arguments)));
       }
     }
 

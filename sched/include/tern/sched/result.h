@@ -6,7 +6,14 @@
 #include <type_traits>
 #include <utility>
 
+#include "tern/base/internal/toolchain.h"
+
 namespace tern {
+
+namespace sched {
+// No public header has a `throw` of its own, so that code built with -fno-exceptions can include them.
+[[noreturn]] void throw_error(std::error_code error);
+}  // namespace sched
 
 // Tern's own errors. The kernel's come in std::system_category().
 enum class Error {
@@ -58,7 +65,7 @@ class [[nodiscard]] Result {
  private:
   template <typename Self>
   static auto& checked(Self& self) {
-    if (!self.value_) throw std::system_error(self.error_);
+    if (!self.value_) sched::throw_error(self.error_);
     return *self.value_;
   }
 
@@ -77,7 +84,7 @@ class [[nodiscard]] Result<void> {
   explicit operator bool() const { return has_value(); }
   std::error_code error() const { return error_; }
   void value() const {
-    if (error_) throw std::system_error(error_);
+    if (error_) sched::throw_error(error_);
   }
 
  private:

@@ -73,12 +73,16 @@ size_t select(Cases&&... cases) {
   static_assert(kDefaults <= 1, "a select has at most one otherwise()");
   std::array<sched::Operation, sizeof...(Cases)> operations{cases.operation()...};
   size_t chosen = 0;
+#ifdef __cpp_exceptions
   try {
     chosen = sched::select_operation(operations, kDefaults == 0);
   } catch (const ChannelError&) {
     (cases.lose(), ...);
     throw;
   }
+#else
+  chosen = sched::select_operation(operations, kDefaults == 0);
+#endif
   [[maybe_unused]] size_t position = 0;
   if constexpr (kDefaults != 0) {
     if (chosen == operations.size()) ((chosen = Cases::kIsDefault ? position : chosen, ++position), ...);

@@ -13,5 +13,5 @@ trap 'rm -rf "$work"' EXIT
 
 LD_PRELOAD='' GOTOOLCHAIN=local CGO_ENABLED=1 CC=gcc \
   go build -buildmode=c-archive -o "$work/library.a" "$(dirname "$0")/library.go"
-"$@" "$work/library.a" -lbacktrace -pthread -o "$work/host"
+"$@" "$work/library.a" -pthread -o "$work/host"
 for _ in {1..20}; do "$work/host"; done

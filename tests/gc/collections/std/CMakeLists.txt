@@ -1,3 +1,8 @@
+# For the members that C++23 adds to the containers.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 15)
+  set(CMAKE_CXX_STANDARD 23)
+endif()
+
 # std_program(NAME SOURCE OPTION...): a program that passes if it ends well, with every cycle verified.
 function(std_program name source)
   add_executable(${name} ${source})

@@ -23,6 +23,11 @@ class StatusError : public std::runtime_error {
   grpc::Status status_;
 };
 
+namespace internal {
+// Out of line, for code that is built with -fno-exceptions.
+[[noreturn]] void throw_status(const grpc::Status& status);
+}  // namespace internal
+
 // A reply, or the status of a call that failed. Taking the value of a failure, in any way, throws StatusError.
 template <typename T>
 class [[nodiscard]] Result {
@@ -45,7 +50,7 @@ class [[nodiscard]] Result {
  private:
   template <typename Self>
   static auto& checked(Self& self) {
-    if (!self.has_value()) throw StatusError(self.status_);
+    if (!self.has_value()) internal::throw_status(self.status_);
     return self.value_;
   }
 

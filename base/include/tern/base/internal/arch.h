@@ -4,25 +4,40 @@
 #include <cstddef>
 #include <cstdint>
 
-#if !defined(__x86_64__) || !defined(__linux__)
-#error "Tern runs on Linux x86-64"
-#endif
+#include "tern/base/internal/toolchain.h"
 
 #define TERN_INLINE [[gnu::always_inline]] inline
 
 namespace tern::base {
 
 inline constexpr size_t kCacheLine = 64;
+// The unit of mmap and madvise. x86-64 has only this one; an arm64 kernel may be built for 16 or 64 KiB.
 inline constexpr size_t kOsPageSize = 4096;
 inline constexpr size_t kHugePageSize = size_t{2} << 20;
 inline constexpr size_t kPageTableReach = kHugePageSize;  // What one page of page tables maps.
+// A pointer fits in this many bits, and the rest of a word may hold something else. With five levels of page tables,
+// Linux still maps nothing higher unless it is asked to.
 inline constexpr int kAddressBits = 47;
+// No pointer is this or anywhere near it, as none carries a tag in its top byte.
+inline constexpr uintptr_t kFarFromAnyAddress = uintptr_t{1} << 63;
 
 // One round of a spin loop.
 TERN_INLINE void cpu_relax() { __builtin_ia32_pause(); }
 
 // The compiler moves no memory access across this. Orders a thread against its own signal handlers.
 TERN_INLINE void compiler_fence() { asm volatile("" ::: "memory"); }
+
+// Other threads see this one's earlier stores before its later ones, even plain ones. x86 never reorders two stores.
+TERN_INLINE void order_stores() { compiler_fence(); }
+
+// This thread's earlier loads are done before its later ones, even plain or vector ones. x86 never reorders two loads.
+TERN_INLINE void order_loads() { compiler_fence(); }
+
+// Starts to bring `address` into the cache. GCC would drop a loop or a function that has only __builtin_prefetch.
+TERN_INLINE void prefetch(const void* address) {
+  __builtin_prefetch(address);
+  asm volatile("");
+}
 
 // `address` is in a register here, and what it points to is in memory.
 TERN_INLINE void escape(const volatile void* address) { asm volatile("" ::"r"(address) : "memory"); }

@@ -29,7 +29,7 @@ TERN_INLINE void fill(void* start, size_t size, uint8_t value) {
   auto* cursor = static_cast<uint8_t*>(start);
   if (size >= kStringInstructionPays) {
     asm volatile("rep stosb" : "+D"(cursor), "+c"(size) : "a"(value) : "memory");
-    return;
+    return order_stores();
   }
   if (size >= 16) {
     const __m128i pattern = _mm_set1_epi8(static_cast<char>(value));
@@ -44,10 +44,10 @@ TERN_INLINE void fill(void* start, size_t size, uint8_t value) {
       compiler_fence();
     }
   }
-  compiler_fence();
+  order_stores();
 }
 
-// Sixteen bytes, with element-wise operators.
+// Sixteen bytes, with element-wise operators. A load or store may tear between them, but not within one.
 using ByteVector [[gnu::vector_size(16), gnu::aligned(1), gnu::may_alias]] = int8_t;
 inline constexpr size_t kByteVectorSize = 16;
 
@@ -82,6 +82,10 @@ TERN_INLINE size_t find_byte(const uint8_t* bytes, size_t from, size_t to, uint8
 template <typename T>
 TERN_INLINE T load_relaxed(const T& shared) {
   return __atomic_load_n(&shared, __ATOMIC_RELAXED);
+}
+template <typename T>
+TERN_INLINE T load_acquire(const T& shared) {
+  return __atomic_load_n(&shared, __ATOMIC_ACQUIRE);
 }
 template <typename T>
 TERN_INLINE void store_release(T& shared, T value) {

@@ -39,7 +39,7 @@ void unreserve(std::byte* start, size_t size);
 // Makes reserved pages usable. They read as zero.
 [[nodiscard]] bool commit(std::byte* start, size_t size);
 // For a message: what may keep memory from being mapped.
-inline constexpr const char* kMemoryLimits = "see ulimit -d, ulimit -v and vm.max_map_count";
+inline constexpr const char* kMemoryLimits = "see ulimit -d, ulimit -v, vm.max_map_count and vm.overcommit_memory";
 // Zeroed memory for the runtime's own tables, resident only where touched. When the kernel refuses, it draws on a few
 // MiB that were set aside. Beyond those, failure is fatal.
 void* map_zeroed(size_t size);

@@ -19,6 +19,8 @@
 #include <utility>
 #include <vector>
 
+#include "tern/base/internal/toolchain.h"
+
 // For a class that holds a Ptr. GCC then refuses it as a member of a packed struct; it does not look any deeper, and
 // Clang has no such attribute. The barrier stops the rest at run time.
 #if __has_cpp_attribute(gnu::warn_if_not_aligned)
