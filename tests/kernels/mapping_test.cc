@@ -1,4 +1,4 @@
-// Stacks and the heap on a kernel that has no MADV_GUARD_INSTALL, and on one that counts all that is mapped.
+// Stacks and the heap on a kernel that has no MADV_GUARD_INSTALL, prefers huge pages, or counts all that is mapped.
 #include <sys/mman.h>
 
 #include "helpers/directory.h"
@@ -39,6 +39,16 @@ TEST_F(OldGuards, RunOutWithAWarningAndLeaveMappingsForTheProgram) {
   EXPECT_LT(subject.ask("park", most / 3), most * 4 / 5);
   EXPECT_THAT(subject.said, AllOf(HasSubstr("have no guard"), HasSubstr("vm.max_map_count")));
   subject.ask("churn", 64 * kMiB);
+}
+
+// Debian's kernel gives a huge page to the first write wherever one fits, as it would in the runtime's tables.
+TEST(HugePages, ThatAreAlwaysOnAddLittleToASmallProgram) {
+  ASSERT_THAT(text_of("/sys/kernel/mm/transparent_hugepage/enabled"), HasSubstr("[always]"));
+  Subject subject("exec");
+  subject.ask("park", 10);
+  subject.ask("churn", 4 * kMiB);
+  // One may come from a malloc before the runtime's initialisers.
+  EXPECT_LE(number_after(text_of("/proc/" + subject.pid() + "/smaps_rollup"), "AnonHugePages:") << 10, 2 * kMiB);
 }
 
 class StrictOvercommit : public testing::Test {

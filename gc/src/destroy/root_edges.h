@@ -8,6 +8,7 @@
 
 #include "destroy/graph.h"
 #include "roots/unmanaged_roots.h"
+#include "tern/base/small_pages.h"
 
 namespace tern::gc {
 
@@ -52,6 +53,7 @@ class RootEdges {
 
   // Never cleared: a number counts only if that Card agrees.
   static inline constinit base::SparseTable<uint32_t, heap::kCardShift> card_numbers;
+  [[gnu::init_priority(101)]] static inline const base::SmallPages small_pages{card_numbers};
 
   GrowingArray<Card> cards_;
   GrowingArray<NodeId> nodes_;

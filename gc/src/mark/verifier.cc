@@ -7,6 +7,7 @@
 #include "roots/unmanaged_roots.h"
 #include "tern/base/fatal.h"
 #include "tern/base/handshake.h"
+#include "tern/base/small_pages.h"
 #include "tern/base/sparse_table.h"
 
 namespace tern::gc {
@@ -22,6 +23,7 @@ struct Store {
 constinit base::SparseTable<Store, 3> stores;
 // For each slot, the number of the last verification that reached it. Slots are at least 16 bytes apart.
 constinit base::SparseTable<uint32_t, 4> reached;
+[[gnu::init_priority(101)]] const base::SmallPages small_pages(stores, reached);
 
 uint32_t verification = 0;
 WorkBlock* pending = nullptr;

@@ -6,6 +6,7 @@
 #include "tern/base/fatal.h"
 #include "tern/base/fault_safe.h"
 #include "tern/base/sanitizer.h"
+#include "tern/base/small_pages.h"
 #include "tern/base/sparse_table.h"
 #include "tern/base/stack_walk.h"
 
@@ -33,6 +34,7 @@ constinit base::SparseTable<uint32_t, std::countr_zero(StackRoot::kAlignment)> o
 // Likewise, for the stacks that coarser granules fit. One of 8 MiB would take 512 bytes of the other table.
 constexpr size_t kCoarseGranule = size_t{1} << 20;
 constinit base::SparseTable<uint32_t, std::countr_zero(kCoarseGranule)> coarse_owners;
+[[gnu::init_priority(101)]] const base::SmallPages small_pages(owners, coarse_owners);
 
 // Zero if it is on none.
 uint32_t owner_of(const void* slot) {

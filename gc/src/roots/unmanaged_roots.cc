@@ -5,6 +5,7 @@
 
 #include "tern/base/fault_safe.h"
 #include "tern/base/loaded_files.h"
+#include "tern/base/small_pages.h"
 #include "tern/heap/page_heap.h"
 
 namespace tern::gc {
@@ -28,6 +29,7 @@ constexpr size_t kCardsPerRegion = kRegionSize / kCardSize;
 enum Region : uint8_t { kUnused, kHoldsPtrs };
 
 constinit base::SparseTable<uint8_t, kRegionShift> regions;
+[[gnu::init_priority(101)]] const base::SmallPages small_pages(outside_cards, root_words, regions);
 
 bool change_card(uint8_t& card, uint8_t from, uint8_t to) {
   return __atomic_compare_exchange_n(&card, &from, to, false, __ATOMIC_SEQ_CST, __ATOMIC_RELAXED);

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "sync/sleeper.h"
+#include "tern/base/small_pages.h"
 #include "tern/base/sparse_table.h"
 
 namespace tern::sched {
@@ -34,6 +35,7 @@ constinit Depot<Descriptor> free_descriptors;
 // Each open Descriptor, under its number. The shift spreads the numbers that an int can hold over the table's range.
 constexpr int kNumberShift = base::kAddressBits - 31;
 constinit base::SparseTable<std::atomic<Descriptor*>, kNumberShift> by_number;
+[[gnu::init_priority(101)]] const base::SmallPages small_pages(by_number);
 const void* key_of(int fd) { return reinterpret_cast<const void*>(static_cast<uintptr_t>(fd) << kNumberShift); }
 
 void arm(base::Nanos deadline) TERN_REQUIRES(deadline_lock) {
