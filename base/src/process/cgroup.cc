@@ -67,7 +67,10 @@ class Reading {
   }
 
   // `found`, which it also stores in `last`. But a limit must not vanish while the process is out of descriptors.
-  int64_t conclude(int64_t found, std::atomic<int64_t>& last) const { return starved_ ? last.load() : last = found; }
+  template <typename Limit>
+  Limit conclude(Limit found, std::atomic<Limit>& last) const {
+    return starved_ ? last.load() : last = found;
+  }
 
  private:
   bool starved_ = false;
@@ -162,18 +165,21 @@ int64_t Cgroup::memory_limit() const {
   }
 }
 
-std::optional<int64_t> Cgroup::cpu_quota() const {
+std::optional<double> Cgroup::cpu_quota() const {
   if (length_ == 0) return std::nullopt;
   Reading reading;
   auto [quota, period] = reading.numbers(directory(), v1_ ? "cpu.cfs_quota_us" : "cpu.max");
   if (v1_) period = reading.numbers(directory(), "cpu.cfs_period_us")[0];
   const bool is_set = quota && period && *quota > 0 && *period > 0;
-  const int64_t cpus = reading.conclude(is_set ? (*quota - 1) / *period + 1 : kNoLimit, last_cpu_quota_);
-  return cpus != kNoLimit ? std::optional(cpus) : std::nullopt;
+  const double cpus =
+      reading.conclude(is_set ? static_cast<double>(*quota) / static_cast<double>(*period) : 0, last_cpu_quota_);
+  return cpus > 0 ? std::optional(cpus) : std::nullopt;
 }
 
-int max_procs_for(int cpus, std::optional<int64_t> cpu_quota) {
-  return static_cast<int>(std::min<int64_t>(cpus, std::max<int64_t>(2, cpu_quota.value_or(cpus))));
+int max_procs_for(int cpus, std::optional<double> cpu_quota) {
+  const double wanted = std::min<double>(cpus, std::max(2.0, cpu_quota.value_or(cpus)));
+  const int whole = static_cast<int>(wanted);
+  return whole < wanted ? whole + 1 : whole;
 }
 
 }  // namespace tern::base

@@ -37,6 +37,11 @@ int64_t container_memory_limit() {
   return cgroup->memory_limit();
 }
 
+std::optional<double> container_cpu_quota() {
+  static const StaticCgroup cgroup("cpu");
+  return cgroup->cpu_quota();
+}
+
 int available_cpus() {
   const KeepErrno keep;
   std::array<cpu_set_t, kMaxCpus / CPU_SETSIZE> mask{};
@@ -47,8 +52,7 @@ int available_cpus() {
 
 int default_max_procs() {
   if (debug_settings().containermaxprocs == 0) return available_cpus();
-  static const StaticCgroup cgroup("cpu");
-  return max_procs_for(available_cpus(), cgroup->cpu_quota());
+  return max_procs_for(available_cpus(), container_cpu_quota());
 }
 
 }  // namespace tern::base

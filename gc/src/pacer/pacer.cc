@@ -192,7 +192,10 @@ void Pacer::account(const CpuUse& use) {
   const base::Nanos capacity = use.procs * use.elapsed;
   if (plan_.is_cramped) {
     // Those who wait lose their time, whether or not the collector can use it. And then no marking is idle.
-    const base::Nanos lost = std::min(use.waiting_threads, use.procs) * use.elapsed - use.program;
+    // But they cannot lose time that a quota would have withheld.
+    const double waiting = std::min(use.waiting_threads, use.procs);
+    const double cpus = use.quota > 0 ? std::min(waiting, use.quota) : waiting;
+    const base::Nanos lost = static_cast<base::Nanos>(cpus * static_cast<double>(use.elapsed)) - use.program;
     const base::Nanos collector =
         use.waiting_threads == 0 ? use.collector : std::max(use.collector + use.idle_marking, lost);
     // Threads outside the scheduler can use more than GOMAXPROCS, of which the collector still gets only half.

@@ -202,6 +202,7 @@ void Governor::account() {
   use.program = before.program != 0 ? std::max<base::Nanos>(use.program - before.program, 0) : 0;
   use.waiting_threads = waiting_threads;
   use.procs = host().max_procs();
+  if (pacer_.is_cramped() && use.waiting_threads != 0) use.quota = base::container_cpu_quota().value_or(0);
   pacer_.account(use);
   publish();
 }

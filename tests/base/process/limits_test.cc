@@ -70,14 +70,14 @@ TEST_F(CgroupTest, LimitsStayWhileTheProcessIsOutOfDescriptors) {
   write("/cg/cpu.max", "300 100\n");
   const Cgroup group = cgroup("memory");
   const auto limits = [&] { return std::pair(group.memory_limit(), group.cpu_quota().value_or(0)); };
-  EXPECT_EQ(limits(), std::pair(500L, 3L));
+  EXPECT_EQ(limits(), std::pair(500L, 3.0));
   rlimit before{};
   getrlimit(RLIMIT_NOFILE, &before);
   const rlimit none{0, before.rlim_max};
   ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
   const auto starved = limits();
   setrlimit(RLIMIT_NOFILE, &before);
-  EXPECT_EQ(starved, std::pair(500L, 3L));
+  EXPECT_EQ(starved, std::pair(500L, 3.0));
 }
 
 TEST_F(CgroupTest, V2ReadsTheRootOfANamespace) {
@@ -119,11 +119,11 @@ TEST_F(CgroupTest, WhatCannotBeReadIsNoLimitAndKeepsErrno) {
   EXPECT_EQ(cgroup("memory").memory_limit(), kNoLimit);
 }
 
-TEST_F(CgroupTest, V2QuotaIsTheLeafsRoundedUp) {
+TEST_F(CgroupTest, V2QuotaIsTheLeafs) {
   describe("0::/app\n", kV2Mount);
   write("/cg/cpu.max", "100000 100000\n");
-  const std::pair<const char*, std::optional<int64_t>> cases[] = {
-      {"50000 100000\n", 1}, {"200000 100000\n", 2}, {"210000 100000\n", 3}, {"max 100000\n", {}}, {"5 0\n", {}}};
+  const std::pair<const char*, std::optional<double>> cases[] = {
+      {"50000 100000\n", 0.5}, {"200000 100000\n", 2}, {"210000 100000\n", 2.1}, {"max 100000\n", {}}, {"5 0\n", {}}};
   for (const auto& [text, quota] : cases) {
     write("/cg/app/cpu.max", text);
     EXPECT_EQ(cgroup("cpu").cpu_quota(), quota) << text;
@@ -135,7 +135,7 @@ TEST_F(CgroupTest, V1QuotaComesFromTheCpuControllerAlone) {
            "31 20 0:27 / /set rw - cgroup cgroup rw,cpuset\n32 20 0:28 / /cpu rw - cgroup cgroup rw,cpu,cpuacct\n");
   write("/cpu/app/cpu.cfs_period_us", "100000\n");
   write("/cpu/app/cpu.cfs_quota_us", "350000\n");
-  EXPECT_EQ(cgroup("cpu").cpu_quota(), 4);
+  EXPECT_EQ(cgroup("cpu").cpu_quota(), 3.5);
   write("/cpu/app/cpu.cfs_quota_us", "-1\n");
   EXPECT_EQ(cgroup("cpu").cpu_quota(), std::nullopt);
 }
@@ -143,6 +143,7 @@ TEST_F(CgroupTest, V1QuotaComesFromTheCpuControllerAlone) {
 TEST(DefaultMaxProcs, IsTheMaskCappedByAQuotaOfAtLeastTwo) {
   EXPECT_EQ(max_procs_for(64, std::nullopt), 64);
   EXPECT_EQ(max_procs_for(64, 1), 2);
+  EXPECT_EQ(max_procs_for(64, 2.1), 3);
   EXPECT_EQ(max_procs_for(64, 3), 3);
   EXPECT_EQ(max_procs_for(4, 100), 4);
   EXPECT_EQ(max_procs_for(1, 3), 1);

@@ -75,6 +75,25 @@ TEST(Pacer, GivesUpTheLimitToSaveCpuOnlyWhereLiveDataLeavesNoRoom) {
   EXPECT_TRUE(gives_up_the_limit(95 * kMiB));
 }
 
+// The program gets four fifths of half a CPU, though its threads are mostly found waiting.
+TEST(Pacer, DoesNotBlameTheCollectorForTimeThatAQuotaWithholds) {
+  for (const double quota : {0.5, 0.0}) {
+    const Readings now{.heap = 99 * kMiB, .managed_pages = 99 * kMiB};
+    Pacer pacer({.memory_limit = 100 * kMiB}, {});
+    pacer.end_cycle({.heap_start = now.heap, .marked = 95 * kMiB}, now);
+    pacer.begin_cycle({Trigger::memory_limit, false}, now);
+    for (int tick = 0; tick < 300; ++tick) {
+      pacer.account({.elapsed = kTick,
+                     .collector = kTick / 10,
+                     .program = kTick * 4 / 10,
+                     .waiting_threads = 2,
+                     .procs = 2,
+                     .quota = quota});
+    }
+    EXPECT_EQ(pacer.limit_is_lost(), quota == 0);
+  }
+}
+
 TEST(Pacer, LimitsACollectorThatTakesMostOfGomaxprocsWhilePlainThreadsUseOtherCpus) {
   const Readings now{.heap = 99 * kMiB, .managed_pages = 99 * kMiB};
   Pacer pacer({.memory_limit = 100 * kMiB}, {});

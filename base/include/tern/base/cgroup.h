@@ -27,8 +27,8 @@ class Cgroup {
   // The tightest limit of the cgroup and its ancestors, or kNoLimit.
   int64_t memory_limit() const;
 
-  // The cgroup's own quota in whole CPUs, rounded up. As in Go, ancestors do not count.
-  std::optional<int64_t> cpu_quota() const;
+  // The cgroup's own quota in CPUs. As in Go, ancestors do not count.
+  std::optional<double> cpu_quota() const;
 
  private:
   std::array<char, PATH_MAX> directory_{};
@@ -36,11 +36,11 @@ class Cgroup {
   size_t mount_length_ = 0;  // The part of `directory_` above which no cgroup is visible.
   bool v1_ = false;
   mutable std::atomic<int64_t> last_memory_limit_{kNoLimit};
-  mutable std::atomic<int64_t> last_cpu_quota_{kNoLimit};
+  mutable std::atomic<double> last_cpu_quota_{0};
 };
 
-// Go 1.25's default for GOMAXPROCS. A quota never brings it below two, so that one busy goroutine cannot block the
-// rest.
-int max_procs_for(int cpus, std::optional<int64_t> cpu_quota);
+// Go 1.25's default for GOMAXPROCS. A quota is rounded up, and never brings it below two, so that one busy goroutine
+// cannot block the rest.
+int max_procs_for(int cpus, std::optional<double> cpu_quota);
 
 }  // namespace tern::base

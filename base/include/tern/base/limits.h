@@ -3,11 +3,15 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 namespace tern::base {
 
 // The tightest memory limit of the process's cgroup and its ancestors, or kNoLimit.
 int64_t container_memory_limit();
+
+// The CPU quota of the process's own cgroup, in CPUs.
+std::optional<double> container_cpu_quota();
 
 // CPUs in the affinity mask.
 int available_cpus();

@@ -76,6 +76,7 @@ struct CpuUse {
   base::Nanos program = 0;
   int waiting_threads = 0;  // For a cycle, in an allocation.
   int procs = 1;
+  double quota = 0;  // The container's, in CPUs, if it has one.
 };
 
 }  // namespace tern::gc
