@@ -1,6 +1,7 @@
 #include "tern/support/cgroup_charge.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -58,6 +59,15 @@ std::optional<CgroupCharge> read_cgroup_charge(const std::string& directory) {
     };
   }
   return std::nullopt;
+}
+
+std::string charged_cgroup(std::string directory) {
+  // By name, since the process may have no descriptor left to open a file with.
+  const auto has = [&](const char* file) { return access((directory + file).c_str(), F_OK) == 0; };
+  for (; directory.starts_with('/') && has("/cgroup.procs"); directory.resize(directory.rfind('/'))) {
+    if (std::ranges::any_of(kVersions, has, &Names::charge_file)) return directory;
+  }
+  return {};
 }
 
 }  // namespace tern::support

@@ -94,6 +94,20 @@ TEST_F(Cgroup2, AnAncestorsLimitCountsAndIsNamedAfterAKill) {
   }
 }
 
+TEST_F(Cgroup2, TernRssShowsTheKernelsCharge) {
+  set("memory.max", kLimit);
+  Subject subject("unset TERN_AGENT; " + inside());
+  subject.ask("keep", 32 * kMiB);
+  const std::string json = shell(TERN_PROGRAM " rss --json " + subject.pid()).output;
+  const auto field = [&](const std::string& name) {
+    const std::string rest = json.substr(json.find(name, json.find("\"container\"")));
+    return std::stoll(rest.substr(rest.find_first_of("0123456789")));
+  };
+  EXPECT_EQ(field("\"limit"), kLimit) << json;
+  EXPECT_NEAR(field("\"anonymous"), read("memory.stat", "anon "), 4 * kMiB) << json;
+  EXPECT_NEAR(field("\"charge"), read("memory.current"), 4 * kMiB) << json;
+}
+
 // As Docker and containerd set it up: the process's cgroup is the root of all that it sees.
 TEST_F(Cgroup2, LimitsAreFoundFromInsideACgroupNamespace) {
   set("memory.max", kLimit);

@@ -27,5 +27,18 @@ TEST(CgroupCharge, ReadsBothVersionsAlike) {
   EXPECT_FALSE(read_cgroup_charge(v1 / "missing"));
 }
 
+TEST(CgroupCharge, GoesToTheNearestCgroupWithTheController) {
+  const TemporaryDirectory mount;
+  std::filesystem::create_directories(mount / "pod/box/init");
+  for (const std::string level : {"", "pod/", "pod/box/", "pod/box/init/"})
+    std::ofstream(mount / (level + "cgroup.procs"));
+  EXPECT_EQ(charged_cgroup(mount / "pod/box/init"), "");
+  for (const std::string level : {"pod", "pod/box", "pod/box/init"}) {
+    std::ofstream(mount / (level + "/memory.current")) << "1000\n";
+    EXPECT_EQ(charged_cgroup(mount / "pod/box/init"), mount / level);
+  }
+  EXPECT_EQ(charged_cgroup(""), "");
+}
+
 }  // namespace
 }  // namespace tern::support

@@ -8,7 +8,8 @@
 namespace tern::agent {
 
 const std::string& container_directory() {
-  static const auto* const directory = new std::string(base::Cgroup("memory").directory());
+  static const auto* const directory =
+      new std::string(support::charged_cgroup(std::string(base::Cgroup("memory").directory())));
   return *directory;
 }
 

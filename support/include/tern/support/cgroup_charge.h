@@ -22,4 +22,8 @@ struct CgroupCharge {
 // Nothing if `directory` is not a memory cgroup's.
 std::optional<CgroupCharge> read_cgroup_charge(const std::string& directory);
 
+// The cgroup that is charged for the processes in `directory`. Under v2 that is an ancestor, if the memory controller
+// is not enabled this far down. Empty if there is none in sight.
+std::string charged_cgroup(std::string directory);
+
 }  // namespace tern::support
