@@ -34,6 +34,8 @@ constexpr base::Nanos kCensusInterval = 10 * base::kSecond;
 // A census also follows each growth of the resident size by this share, but takes at most 0.5% of a CPU.
 constexpr uint64_t kCensusGrowthOneIn = 10;
 constexpr base::Nanos kCensusRestPerCost = 200;
+// Or 20% while the container is about to be full, since without a late census nothing says what filled it.
+constexpr base::Nanos kUrgentCensusRestPerCost = 5;
 
 // While the container would be full within the horizon, samples come this often.
 constexpr base::Nanos kUrgentInterval = 100 * base::kMillisecond;
@@ -177,14 +179,15 @@ void Recorder::record() {
   }
   if (samples.samples().empty()) *samples.add_samples() = sampler_.measure();
   append(Track::samples, samples);
-  take_census_if_due(*samples.samples().rbegin());
   follow_container(*samples.samples().rbegin());
+  take_census_if_due(*samples.samples().rbegin());
 }
 
 void Recorder::take_census_if_due(const v1::Sample& now) {
   const base::Nanos age = now.uptime_ns() - census_time_;
   const bool has_grown = now.resident_bytes() > census_resident_ + census_resident_ / kCensusGrowthOneIn;
-  if (age < census_cost_ * kCensusRestPerCost || (age < kCensusInterval && !has_grown)) return;
+  const base::Nanos rest = base::now() < urgent_until_ ? kUrgentCensusRestPerCost : kCensusRestPerCost;
+  if (age < census_cost_ * rest || (age < kCensusInterval && !has_grown)) return;
   const base::Nanos began = base::thread_cpu_time();
   v1::History part;
   *part.add_censuses() = take_census();
