@@ -69,8 +69,8 @@ class Thread {
   // It does not allocate.
   static void complain(const std::exception& failure) {
     const bool is_memory = dynamic_cast<const std::bad_alloc*>(&failure) != nullptr;
-    base::print("tern: the agent will keep trying: %s\n",
-                is_memory ? "out of memory; see ulimit -v and vm.max_map_count" : failure.what());
+    base::print("tern: the agent will keep trying: %s%s\n", is_memory ? "out of memory; " : "",
+                is_memory ? base::kMemoryLimits : failure.what());
   }
 
   // Throws only before it keeps the promise.

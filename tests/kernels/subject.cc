@@ -6,6 +6,7 @@
 //   park COUNT    starts goroutines that wait for good, and answers with its number of mappings
 //   overflow 0    recurses without end on a goroutine
 //   limit 0       answers with the memory limit in force, without asking for it to be read again
+//   used 0        answers with what counts against that limit
 //   procs 0       answers with GOMAXPROCS
 #include <algorithm>
 #include <array>
@@ -78,6 +79,7 @@ int64_t park(int64_t count) {
 
 int64_t obey(const std::string& command, int64_t number) {
   if (command == "limit") return tern::mem_stats().memory_limit;
+  if (command == "used") return static_cast<int64_t>(tern::mem_stats().limit_used);
   if (command == "procs") return tern::max_procs();
   if (command == "park") return park(number);
   if (command == "exhaust") return exhaust();

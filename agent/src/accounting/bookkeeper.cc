@@ -52,7 +52,8 @@ void Bookkeeper::fill(v1::Sample& sample, int64_t kept_bytes, bool fresh) {
   }
 
   // The heap has more than it knows of where a huge page, or MADV_FREE, keeps free pages resident.
-  const int64_t surplus = std::max(resident_.heap - heap_pages_, -heap_pages);
+  // A count of zero means that the kernel would not say.
+  const int64_t surplus = resident_.heap == 0 ? 0 : std::max(resident_.heap - heap_pages_, -heap_pages);
   const int64_t objects = std::min(as_signed(sample.heap_alloc_bytes()), managed);
   const int64_t malloc = own_malloc + resident_.glibc_malloc;
   const int64_t agents_malloc = std::min(expenses + kept_bytes, malloc);

@@ -112,7 +112,12 @@ bool for_each_mapping(void (*visit)(const KernelMapping&, void*), void* argument
 
 size_t anonymous_resident_bytes() {
   const Residency residency = read_residency();
-  return residency.total - std::min(residency.total, residency.file_backed);
+  if (residency.file_backed != 0) return residency.total - std::min(residency.total, residency.file_backed);
+  // Only gVisor reports no files. It also counts the 2 MiB around each page that was touched, so a goroutine would seem
+  // to take a megabyte. Its figure for the whole sandbox is exact.
+  static std::atomic<size_t> last_of_sandbox{SIZE_MAX};
+  if (const auto of_sandbox = sum_of_fields("/proc/meminfo", "AnonPages:")) last_of_sandbox = *of_sandbox;
+  return std::min<size_t>(residency.total, last_of_sandbox);
 }
 
 size_t resident_bytes() { return read_residency().total; }
