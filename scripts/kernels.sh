@@ -79,6 +79,8 @@ test_gvisor() {
     say "SKIPPED: gVisor does not start on this machine: $why"
     return
   fi
+  cmake --build build -j "$jobs" --target kernel_test
+  "${runsc[@]}" build/bin/kernel_test --gtest_filter='Gvisor.*' </dev/null 2>&1 | cat
   run_confined gvisor "${runtime_parts[*]}" "${runsc[@]}"
 }
 
@@ -89,7 +91,8 @@ test_seccomp() {
   profile=build-matrix/seccomp/default.json
   install -D -m 644 "$unpacked/usr/share/gocode/src/github.com/docker/docker/profiles/seccomp/default.json" "$profile"
   if ((EUID == 0)); then
-    as_user=(setpriv --reuid=nobody --regid=nogroup --clear-groups --inh-caps=-all --bounding-set=-all --reset-env)
+    as_user=(setpriv --reuid=nobody --regid=nogroup --clear-groups --inh-caps=-all --bounding-set=-all
+      --reset-env env SHELL=/bin/sh)
     "${as_user[@]}" test -r "$PWD/$profile" || die "the tests run as the user nobody, who may not read $PWD"
   fi
   # Debian's own Python is the one that has Debian's libseccomp.

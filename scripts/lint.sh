@@ -12,11 +12,11 @@ check_layers() { python3 -B scripts/check_layers.py .; }
 
 # The scripts that others read in are checked with those, where their variables are set and used.
 check_shell() {
-  sources dev .ci/run '*.sh' | xargs -d '\n' grep -l '^#!' | xargs -d '\n' shellcheck --external-sources --check-sourced
+  sources dev .ci/run tests/kernels/init '*.sh' | xargs -d '\n' grep -l '^#!' | xargs -d '\n' shellcheck --external-sources --check-sourced
 }
 
 check_python() {
-  { sources '*.py' ':!tests' && sources 'tests/bench/*.py' 'tests/corpus/*.py' 'tests/soak/*.py'; } | xargs -d '\n' mypy --cache-dir build/mypy
+  { sources '*.py' ':!tests' && sources 'tests/bench/*.py' 'tests/corpus/*.py' 'tests/kernels/*.py' 'tests/soak/*.py'; } | xargs -d '\n' mypy --cache-dir build/mypy
 }
 
 check_page() {

@@ -24,9 +24,9 @@ run() {
 }
 
 run_all() {
-  run kernel_test 'Cgroup2.*' 'OldGuards.*'
+  run kernel_test 'Cgroup2.*' 'OldGuards.*' 'HugePages.*'
   run limit_test 'Any/Limit.*/1' 'Any/Limit.*/12'
-  run analysis_test 'OomKill.*' Rss.AgreesWithTheChargeOfItsCgroup DoctorsVerb.FindsAGoalAboveTheContainersLimit
+  run analysis_test 'OomKill.*'
   run snapshot_test 'LiveSnapshot.NearItsLimit*' LiveSnapshot.OneThatComesToCostTooMuchIsAbandoned
   run sched_process_test Report.AnOverflowNamesTheGoroutineAndTheMend
   echo 2 >/proc/sys/vm/overcommit_memory

@@ -353,7 +353,9 @@ TEST_F(AddressSpace, ACoreDumpIsAboutTheSizeOfTheResidentSet) {
   if (pattern.find_first_of("|/@") != std::string::npos || limit.rlim_max < 1024 * kMiB) {
     GTEST_SKIP() << "core dumps are off, or do not go to the working directory";
   }
-  const auto directory = std::filesystem::absolute("core-dump-test");
+  // The fresh process runs these lines too, and must come to the same directory.
+  setenv("CORE_DIRECTORY", ("/tmp/tern-test-core-" + std::to_string(getpid())).c_str(), 0);
+  const std::filesystem::path directory = std::getenv("CORE_DIRECTORY");
   std::filesystem::create_directory(directory);
   const auto crash = [&] {
     limit.rlim_cur = 1024 * kMiB;
