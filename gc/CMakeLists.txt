@@ -6,6 +6,7 @@ tern_module(
   src/collections/pool.cc
   src/destroy/destructors.cc
   src/destroy/graph.cc
+  src/destroy/keeping_pace.cc
   src/destroy/ordering.cc
   src/destroy/queue.cc
   src/destroy/unwinding.cc

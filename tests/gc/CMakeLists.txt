@@ -2,6 +2,7 @@ tern_test(collector_test pacing/latency_test.cc destroy/lifetime_test.cc mark/ma
 tern_test(footprint_test pacing/footprint_test.cc)
 tern_test(pacer_test pacer/goals_test.cc pacer/malloc_growth_test.cc pacer/pacer_test.cc)
 add_executable(limit_subject pacing/limit_subject.cc)
+target_include_directories(limit_subject PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(limit_subject PRIVATE tern::runtime)
 tern_test(limit_test pacing/limit_test.cc)
 target_compile_definitions(limit_test PRIVATE LIMIT_SUBJECT="$<TARGET_FILE:limit_subject>")
@@ -20,6 +21,7 @@ target_include_directories(destroy_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests ${P
 target_link_libraries(destroy_cases PUBLIC tern::runtime GTest::gmock)
 tern_test(destroy_test LIBRARIES destroy_cases)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  tern_test(with_malloc_test pacing/unmanaged_limit_test.cc roots/realloc_test.cc LIBRARIES tern::malloc)
   add_executable(destroy_malloc_test)
   target_link_libraries(destroy_malloc_test PRIVATE destroy_cases tern::malloc GTest::gtest_main)
   gtest_discover_tests(destroy_malloc_test TEST_PREFIX WithMalloc DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

@@ -84,10 +84,14 @@ TERN_INLINE Word tries(const Call& call) {
 
 template <typename Kind>
 TERN_INLINE Word gives_up(const Call& call) {
-  if (!on_goroutine()) return call.forward();
+  Thread* const thread = Thread::current();
+  if (thread == nullptr) return call.forward();
   const bool has_owner = Kind::has_owner(call);  // Afterwards the lock may be gone.
   const Word result = call.forward();
-  if (Kind::succeeded(result)) count_lock(has_owner, -1);
+  if (Kind::succeeded(result) && thread->stack_root != nullptr) count_lock(has_owner, -1);
+  if (thread->after_unlock != nullptr) [[unlikely]] {
+    thread->after_unlock(*thread);
+  }
   return result;
 }
 

@@ -21,8 +21,6 @@ namespace {
 using base::kMillisecond;
 using base::Nanos;
 
-// A destructor that takes this long is blocked, or slow enough that the others should not wait for it.
-constexpr Nanos kTendInterval = 4 * kMillisecond;
 // The last goroutine stays this long. In a busy service it then never queues for a processor to start on.
 constexpr Nanos kLinger = 100 * kMillisecond;
 
@@ -64,7 +62,6 @@ struct alignas(base::kCacheLine) Hints {
 };
 constinit Hints hints;
 
-std::atomic<uint64_t> made_by_destructors{0};
 std::atomic<int> waiting_for_cycle{0};
 std::atomic<bool> stopped{false};
 std::atomic<uint64_t> calls_to_work{0};
@@ -205,7 +202,9 @@ void look_at(Runner& runner, RunnersSeen& seen, Nanos& cpu_time) TERN_REQUIRES(d
   const uint64_t place = runner.hands * (Hand::kCapacity + 1) + std::min(runner.hand.begun.load(), runner.hand.count);
   const bool has_advanced = std::exchange(runner.progress_seen, place) != place;
   const bool is_parked = base::load_relaxed(runner.thread->stack_root) != runner.stack;
-  seen.advancing += has_advanced ? 1 : 0;
+  // Each new goroutine begins one. If that counted, a lock that blocks them all would have ever more of them started.
+  const bool is_at_its_first = runner.hands == 1 && runner.hand.begun <= 1;
+  seen.advancing += has_advanced && !is_at_its_first ? 1 : 0;
   seen.parked += is_parked ? 1 : 0;
   // Once found blocked, it counts as that until it has finished. Asking again would cost with thousands of them.
   if (runner.is_blocked) return;
@@ -362,6 +361,8 @@ DestructorIsWaiting::~DestructorIsWaiting() {
 bool DestructorIsWaiting::any() { return waiting_for_cycle != 0; }
 
 bool destructors_have_work() { return hints.has_work.load(std::memory_order_relaxed); }
+bool destructors_are_stalled() { return hints.are_stalled; }
+void note_that_allocation_waits() { set_hint(hints.allocation_waits, true); }
 bool destructors_have_backlog() { return hints.has_backlog.load(std::memory_order_relaxed); }
 
 bool wait_for_destructors(uint64_t cycle, Nanos patience, Nanos deadline) {
@@ -376,37 +377,6 @@ bool wait_for_destructors(uint64_t cycle, Nanos patience, Nanos deadline) {
   }
   base::race_acquire(&progress);
   return are_done;
-}
-
-void count_made_by_destructors(uint64_t objects) { made_by_destructors += objects; }
-
-bool keep_pace_with_destructors(base::Thread& thread, uint64_t objects) {
-  // The caller may hold a lock that a destructor spins for.
-  constexpr Nanos kLongestWait = 100 * kMillisecond;
-  // About what a destructor that frees a block takes. The nap is only a guess at when to look again.
-  constexpr Nanos kPerDestructor = 40;
-  // Each that must run first adds this to the wait, so that thousands of threads can still take turns.
-  constexpr Nanos kPerDestructorAtWorst = 10 * base::kMicrosecond;
-  if (!destructors_have_work() || hints.are_stalled) return true;
-  // By all who wait now. Each waits behind the others, so together they allocate no faster than one.
-  static constinit std::atomic<uint64_t> claimed{0};
-  const uint64_t ahead = claimed += 2 * objects;
-  // Destructors that make more objects with destructors are no progress.
-  const auto net_run = [] { return static_cast<int64_t>(queue.destroyed() - made_by_destructors); };
-  const int64_t turn = net_run() + static_cast<int64_t>(ahead);
-  set_hint(hints.allocation_waits, true);
-  const Nanos begin = base::now();
-  const Nanos deadline = begin + kLongestWait + static_cast<Nanos>(ahead) * kPerDestructorAtWorst;
-  bool in_time = true;
-  thread.while_throttled([&] {
-    for (int64_t run = 0; in_time && (run = net_run()) < turn && destructors_have_work() && !hints.are_stalled;) {
-      const Nanos time = base::now();
-      base::nap_until(std::min(time + std::max((turn - run) * kPerDestructor, (time - begin) / 2), deadline));
-      in_time = base::now() < deadline;
-    }
-  });
-  claimed -= 2 * objects;
-  return in_time;
 }
 
 }  // namespace tern::gc

@@ -11,6 +11,9 @@
 
 namespace tern::gc {
 
+// A destructor that takes this long is blocked, or slow enough that the others should not wait for it.
+inline constexpr base::Nanos kTendInterval = 4 * base::kMillisecond;
+
 struct DestructorCounts {
   uint64_t run = 0;
   size_t bytes_freed = 0;  // Of unmanaged memory.
@@ -43,6 +46,10 @@ void stop_destructors();
 bool destructors_are_done(uint64_t cycle);
 // Whether some are due, or those that are running get on and may lead to more. Blocked ones do not count.
 bool destructors_have_work();
+// Whether, at the collector's last look, none had ended since the one before and none was using the CPU.
+bool destructors_are_stalled();
+// A reason to start another goroutine for them.
+void note_that_allocation_waits();
 // While one of these lives on the stack of a destructor, that is waiting for a cycle, which must not wait for it in
 // turn.
 class DestructorIsWaiting {
@@ -60,11 +67,5 @@ bool destructors_have_backlog();
 // Blocks the thread until they are done, or none has finished for `patience`, or `deadline`. Not in a RuntimeScope.
 // Returns whether they are done.
 bool wait_for_destructors(uint64_t cycle, base::Nanos patience, base::Nanos deadline = base::kForever);
-
-// For a destructor that allocates objects which have one.
-void count_made_by_destructors(uint64_t objects);
-// For any other thread that is about to allocate `objects` with destructors, in a RuntimeScope: waits until twice as
-// many have run for it. It gives up on blocked ones, and returns false if the others were too slow.
-bool keep_pace_with_destructors(base::Thread& thread, uint64_t objects);
 
 }  // namespace tern::gc

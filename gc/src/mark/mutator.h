@@ -56,7 +56,11 @@ struct Mutator {
 
   ShadeBuffer shaded;
   uint64_t counted_in_cycle = 0;
-  int64_t unpaid_bytes = 0;  // Reported, but not yet put to the pacer.
+  int64_t unpaid_bytes = 0;      // Reported, but not yet put to the pacer.
+  size_t large_block_bytes = 0;  // From malloc, since those last ended its runs.
+  // Objects that it made while destructors were blocked, and how many more unlocks may show that it was in their way.
+  uint64_t unpaced_objects = 0;
+  int unlocks_to_try = 0;
 
  private:
   static Mutator& create(base::Thread& thread);

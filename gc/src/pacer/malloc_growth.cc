@@ -30,6 +30,7 @@ constexpr int kMaxCyclesOnGuess = 256;
 void MallocGrowth::start(const Readings& now) {
   baseline_ = at_cycle_ = now;
   in_use_ = now.malloc_bytes;
+  fixed_in_use_ = now.fixed;
 }
 
 // An allocator reuses what was freed without its size showing it, so growth is also reckoned from what objects of each
@@ -45,6 +46,13 @@ Urgency MallocGrowth::review(const Readings& now, int64_t allowance) const {
   const double allowances = guessed / static_cast<double>(allowance);
   if (seen / kOverdue >= allowance || (allowances >= kOverdue && guess_is_cheap_)) return Urgency::overdue;
   return seen >= allowance || allowances >= 1 ? Urgency::due : Urgency::none;
+}
+
+Urgency MallocGrowth::review_near_limit(const Readings& now, int64_t room, int64_t least_allowance) const {
+  const int64_t grown = now.fixed - fixed_in_use_;
+  // One share of the room that there was is left over, for what threads take between two readings.
+  const int64_t allowance = std::max((room + grown) / (kOverdue + 1), least_allowance);
+  return grown / kOverdue >= allowance ? Urgency::overdue : grown >= allowance ? Urgency::due : Urgency::none;
 }
 
 void MallocGrowth::begin_full_cycle(const Readings& now, int64_t allowance) {
@@ -98,6 +106,8 @@ void MallocGrowth::settle(const Readings& now, bool all_begun, int64_t allowance
   }
   revise_guess(now, allowance);
   if (all_begun) in_use_ = std::max<int64_t>(guess_ == 0 ? left : std::min(left, in_use_), 0);
+  // New garbage may have taken the place of the old already. If that counted, each cycle would start a step higher.
+  fixed_in_use_ = std::min(now.fixed, at_cycle_.fixed - (now.freed - at_cycle_.freed));
   baseline_ = now;
   baseline_.owners = at_cycle_.owners;
   baseline_.owned = at_cycle_.owned;

@@ -10,6 +10,12 @@ namespace {
 constexpr base::Nanos kPeriod = 120 * base::kSecond;  // Go's.
 // Free pages are released down to this share under the limit, as by Go's scavenger.
 constexpr int64_t kLimitMarginShare = 20;
+// Near the limit, unmanaged memory is acted on each time that it has grown by this share of it. Two such steps fit in
+// the 3% that the goal leaves free.
+constexpr int64_t kLimitStepShare = 64;
+// Stacks are trimmed early only with less than this share of the limit left, since busy ones must fault their pages in
+// again.
+constexpr int64_t kShortOfRoomShare = 8;
 
 // The plan is reviewed this often on the way to the goal, so other memory can move it by 3% of the way unnoticed.
 constexpr int64_t kReviewsPerCycle = 32;
@@ -120,17 +126,34 @@ void Pacer::ask(Request request, const Readings& now) {
   replan(now);
 }
 
+Urgency Pacer::urgency_of_owned(const Readings& now) const {
+  if (!now.has_owners) return Urgency::none;
+  const Urgency by_percent = malloc_.review(now, malloc_allowance());
+  if (settings().memory_limit == base::kNoLimit || limiter_.is_limiting()) return by_percent;
+  const int64_t least = std::max(settings().memory_limit / kLimitStepShare, kMinReviewStep);
+  return std::max(by_percent, malloc_.review_near_limit(now, plan_.limit_goal - now.heap, least));
+}
+
+void Pacer::weigh_stacks(const Readings& now) {
+  const int64_t outside = now.fixed - (now.malloc == Malloc::tern ? now.malloc_bytes : 0);
+  const int64_t limit = settings().memory_limit;
+  least_outside_ = std::min(least_outside_, outside);
+  if (outside - least_outside_ < limit / kLimitStepShare || plan_.limit_goal - marked() > limit / kShortOfRoomShare)
+    return;
+  least_outside_ = outside;
+  ++stack_trims_;
+}
+
 void Pacer::review(const Readings& now, int64_t upcoming, bool wants_full_cycle) {
   replan(now);
   if (now.heap + upcoming >= plan_.trigger) {
     ask({plan_.is_limited ? Trigger::memory_limit : Trigger::heap, plan_.minor && !wants_full_cycle}, now);
   }
-  if (now.has_owners) {
-    orders_.malloc_urgency = malloc_.review(now, malloc_allowance());
-    // Until the last cycle has settled, its garbage counts too. But allocation must have a cycle to wait for.
-    if (orders_.malloc_urgency >= (is_settling_ ? Urgency::overdue : Urgency::due))
-      ask({Trigger::malloc_growth, false}, now);
-  }
+  weigh_stacks(now);
+  orders_.malloc_urgency = urgency_of_owned(now);
+  // Until the last cycle has settled, its garbage counts too. But allocation must have a cycle to wait for.
+  if (orders_.malloc_urgency >= (is_settling_ ? Urgency::overdue : Urgency::due))
+    ask({Trigger::malloc_growth, false}, now);
   // Or minor cycles could follow each other for ever, while those wait whom only a full one helps.
   if (request_ && (wants_full_cycle || orders_.malloc_urgency == Urgency::overdue)) request_->minor = false;
   if (now.time >= next_periodic_cycle()) ask({Trigger::periodic, false}, now);
@@ -178,7 +201,7 @@ void Pacer::settle(const Unwound& unwound, const Readings& now) {
   const bool was_full = std::exchange(is_settling_, false);
   if (was_full) {
     malloc_.settle(now, unwound.all_begun, malloc_allowance());
-    orders_.malloc_urgency = now.has_owners ? malloc_.review(now, malloc_allowance()) : Urgency::none;
+    orders_.malloc_urgency = urgency_of_owned(now);
     if (orders_.malloc_urgency == Urgency::none && request_ && request_->trigger == Trigger::malloc_growth) {
       request_.reset();
       orders_.cycle_is_due = false;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "destroy/destructors.h"
+#include "destroy/keeping_pace.h"
 #include "destroy/tally.h"
 #include "mark/background.h"
 #include "mark/mutator.h"
@@ -11,6 +12,7 @@
 #include "pacing/collector.h"
 #include "pacing/governor.h"
 #include "tern/base/event_log.h"
+#include "tern/base/process.h"
 #include "tern/gc/internal/host.h"
 #include "tern/heap/thread_cache.h"
 
@@ -163,6 +165,21 @@ class Passage {
 };
 
 }  // namespace
+
+void note_large_block(size_t size) noexcept {
+  // Beginning the runs again takes a few microseconds, a fraction of what filling this much does.
+  constexpr size_t kBytesPerLook = 1 << 20;
+  base::Thread* const thread = base::Thread::current();
+  if (thread == nullptr || thread->cache == nullptr || thread->in_runtime() || base::is_forked_child() ||
+      !heap::Lane::any_has(heap::kDestructors | heap::kOwnsText)) {
+    return;
+  }
+  const base::RuntimeScope scope;
+  size_t& bytes = Mutator::of(*thread).large_block_bytes;
+  if ((bytes += size) < kBytesPerLook) return;
+  bytes = 0;
+  thread->cache->retire(false);
+}
 
 Admission::Admission(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, bool is_nested)
     : thread_(thread), upcoming_(upcoming) {

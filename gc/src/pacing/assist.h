@@ -1,6 +1,7 @@
 // What an allocation owes the collector.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "tern/base/internal/thread.h"
@@ -27,5 +28,9 @@ class Admission {
   base::Thread& thread_;
   int64_t upcoming_;
 };
+
+// The objects of a run ask the pacer nothing, and each may own such a block. So this ends the thread's runs now and
+// then.
+void note_large_block(size_t size) noexcept;
 
 }  // namespace tern::gc

@@ -10,8 +10,10 @@
 #include "destroy/unwinding.h"
 #include "mark/cycle.h"
 #include "mark/mutator.h"
+#include "pacing/assist.h"
 #include "pacing/cycle_log.h"
 #include "pacing/governor.h"
+#include "roots/unmanaged_roots.h"
 #include "tern/base/fatal.h"
 #include "tern/base/fault_safe.h"
 #include "tern/base/process.h"
@@ -211,7 +213,7 @@ struct StopsDestructors {
   base::settings();
   base::fence_all_threads();  // The first use takes milliseconds once there are several threads.
   if (base::debug_settings().gccheckmark != 0) set_barrier_flag(kBarrierRecords, true);
-  heap::free_observer.on_free = forget_words;
+  heap::free_observer = {.on_free = forget_words, .on_move = copy_roots, .on_large_block = note_large_block};
   base::watch_sanitizer_frees(forget_words);
   if (base::is_main_thread()) {
     static thread_local const StopsDestructors kAtExit;

@@ -31,6 +31,8 @@ Readings first_readings(Gauge& gauge) {
 
 }  // namespace
 
+constinit std::atomic<uint64_t> stack_trims_wanted{0};
+
 Governor& governor() {
   // Never destroyed: runtime threads outlive main.
   alignas(Governor) static std::byte storage[sizeof(Governor)];
@@ -73,6 +75,7 @@ void Governor::publish() {
   cycle_is_due_ = orders.cycle_is_due;
   has_request_ = pacer_.request().has_value();
   limit_is_lost_ = pacer_.limit_is_lost();
+  stack_trims_wanted.store(pacer_.stack_trims(), std::memory_order_relaxed);
   memory_limit_ = pacer_.settings().memory_limit;
   heap::set_resident_ceiling(std::max<int64_t>(memory_limit_ - gauge_.beside_heap(), 0));
 

@@ -6,6 +6,7 @@
 #include "destroy/tally.h"
 #include "destroy/unwinding.h"
 #include "roots/unmanaged_roots.h"
+#include "tern/base/process.h"
 #include "tern/base/sanitizer.h"
 #include "tern/gc/internal/barrier.h"
 #include "tern/heap/free_observer.h"
@@ -40,6 +41,17 @@ void forget_foreign_block(void* block, size_t size, size_t alignment = 0) {
 }  // namespace
 
 void forget_words(void* start, size_t size) noexcept { forget_block(start, size, size); }
+
+void copy_roots(const void* from, void* to, size_t size) noexcept {
+  if (base::is_forked_child()) return;  // It has no collector.
+  const auto* const old_words = static_cast<void* const*>(from);
+  auto* const new_words = static_cast<void**>(to);
+  for (size_t i = 0; i < size / sizeof(void*); ++i) {
+    if (!is_root(&old_words[i])) continue;
+    new_words[i] = old_words[i];
+    remember_words(&new_words[i], sizeof(void*));
+  }
+}
 
 }  // namespace tern::gc
 

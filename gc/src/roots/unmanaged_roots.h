@@ -74,6 +74,9 @@ inline bool has_any_root(RootWords some) { return (base::load_relaxed(*root_word
 // The block is being freed. Calls `visit` with the roots that it had.
 void forget_roots(const std::byte* start, size_t size, FunctionRef<void(RootWords)> visit);
 
+// A block is about to be copied byte by byte, and then freed. Stores each of its roots in the copy, with the barrier.
+void copy_roots(const void* from, void* to, size_t size) noexcept;
+
 // Scans one of those cards. Returns the work done.
 int64_t scan_malloc_card(Marker& marker, size_t card, bool minor);
 // Unless `with_blocks`, only the static data of loaded files.

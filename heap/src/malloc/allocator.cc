@@ -181,6 +181,7 @@ struct Request {
   if (path.cache() != nullptr) path.cache()->flush_large();
   const Source source = std::max(request.size, request.alignment) <= kMaxDenseSize ? Source::dense : Source::sparse;
   Span* span = path.shard().take_large(pages_for(request.size), request.alignment, source);
+  if (has_collector()) free_observer.on_large_block(request.size);
   return span != nullptr ? span->start() + (size_t{slab_of(*span).skipped_pages} << kPageShift) : nullptr;
 }
 
@@ -292,7 +293,11 @@ bool resize(void* address, const Block& block, size_t size) {
     if (moved == nullptr && roomy != size) moved = allocate_block(size);
     if (moved == nullptr) return grows ? nullptr : address;
   }
-  if (const size_t kept = std::min(size, old_size); kept >= kMinSizeToMove) {
+  const size_t kept = std::min(size, old_size);
+  if (has_collector() && concerns_collector(arena.offset_of(address), kept)) {
+    free_observer.on_move(address, moved, kept);
+  }
+  if (kept >= kMinSizeToMove) {
     block.span.is_moved = find_block(moved).span.is_moved = true;
     base::move_pages(static_cast<std::byte*>(address), static_cast<std::byte*>(moved), pages_for(kept) << kPageShift);
   } else {

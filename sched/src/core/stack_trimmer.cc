@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
 #include "tern/base/internal/bits.h"
 #include "tern/base/stack_walk.h"
+#include "tern/gc/internal/host.h"
 
 namespace tern::sched {
 namespace {
@@ -49,13 +51,13 @@ Group group_of(size_t index) {
   return group;
 }
 
-void trim(Stack& stack) {
+void trim(Stack& stack, bool is_pressed) {
   constexpr size_t kBusyMargin = size_t{32} << 10;  // What a stack that ran lately is likely to need again.
   // A goroutine may wait on another library's fiber, with frames below its context or nowhere near it.
   if (stack.context != nullptr && !base::is_innermost_context(stack.context, stack.bounds)) return;
-  const uint8_t idle = stack.idle_passes.load(std::memory_order_relaxed);
+  const bool keeps_margin = !is_pressed && stack.idle_passes.load(std::memory_order_relaxed) <= Stack::kIdlePasses;
   std::byte* end = stack.context != nullptr ? stack.context : base::align_up(stack.bounds.high, base::kOsPageSize);
-  end -= reinterpret_cast<uintptr_t>(end) % base::kOsPageSize + (idle > Stack::kIdlePasses ? 0 : kBusyMargin);
+  end -= reinterpret_cast<uintptr_t>(end) % base::kOsPageSize + (keeps_margin ? kBusyMargin : 0);
   if (end > stack.bounds.low) base::discard(stack.bounds.low, end - stack.bounds.low);
 }
 
@@ -64,7 +66,7 @@ constexpr size_t kMaxVisits = 8192;
 constexpr size_t kMaxTrims = 128;
 
 // A stack whose whole group is unwanted is put to rest with it, and any other is trimmed.
-void shrink(std::span<const size_t> indexes) {
+void shrink(std::span<const size_t> indexes, bool is_pressed) {
   std::array<Group, kMaxTrims> groups;
   std::array<Stack*, kMaxTrims> singles;
   size_t group_count = 0;
@@ -88,13 +90,13 @@ void shrink(std::span<const size_t> indexes) {
   }
   base::fence_all_threads();
   for (Stack* stack : std::span(singles).first(single_count)) {
-    if (is_parked(*stack)) trim(*stack);
+    if (is_parked(*stack)) trim(*stack, is_pressed);
     --stack->holds;
   }
   for (const Group& group : std::span(groups).first(group_count)) {
     if (!group.all(is_unwanted) || !make_dormant(group.first, group.end)) {
       for (size_t index = group.first; index < group.end; ++index) {
-        if (is_parked(all_stacks[index])) trim(all_stacks[index]);
+        if (is_parked(all_stacks[index])) trim(all_stacks[index], is_pressed);
       }
     }
     group.add_holds(-1);
@@ -108,10 +110,15 @@ base::Nanos StackTrimmer::step(base::Nanos now) {
   constexpr unsigned kBusyStackPeriod = 16;  // In passes. A stack that keeps running may have been deep once, too.
 
   if (cursor_ == 0) {
-    if (passes_wanted_ == 0) return base::kForever;
-    if (now < next_pass_) return next_pass_;
-    --passes_wanted_;
-    ++pass_;
+    const uint64_t wanted = gc::stack_trims_wanted.load(std::memory_order_relaxed);
+    is_pressed_ = std::exchange(trims_seen_, wanted) != wanted;
+    if (!is_pressed_ && passes_wanted_ == 0) return base::kForever;
+    is_regular_ = passes_wanted_ != 0 && now >= next_pass_;
+    if (!is_pressed_ && !is_regular_) return next_pass_;
+    if (is_regular_) {
+      --passes_wanted_;
+      ++pass_;
+    }
   }
   std::array<size_t, kMaxTrims> due;
   size_t count = 0;
@@ -120,15 +127,17 @@ base::Nanos StackTrimmer::step(base::Nanos now) {
     Stack& stack = all_stacks[cursor_];
     const uint8_t idle = stack.idle_passes.load(std::memory_order_relaxed);
     if (idle > Stack::kIdlePasses || !is_parked(stack)) continue;
-    stack.idle_since.store(now, std::memory_order_relaxed);
-    stack.idle_passes.store(idle + 1, std::memory_order_release);
-    if (idle == Stack::kIdlePasses || pass_ % kBusyStackPeriod == 0) due[count++] = cursor_;
+    if (is_regular_) {
+      stack.idle_since.store(now, std::memory_order_relaxed);
+      stack.idle_passes.store(idle + 1, std::memory_order_release);
+    }
+    if (is_pressed_ || idle == Stack::kIdlePasses || pass_ % kBusyStackPeriod == 0) due[count++] = cursor_;
   }
-  if (count != 0) shrink(std::span(due).first(count));
+  if (count != 0) shrink(std::span(due).first(count), is_pressed_);
   if (cursor_ < all_stacks.size()) return now;
   cursor_ = 0;
   // A pass over very many stacks is followed by a longer pause.
-  next_pass_ = now + kInterval + static_cast<base::Nanos>(all_stacks.size()) * base::kMicrosecond;
+  if (is_regular_) next_pass_ = now + kInterval + static_cast<base::Nanos>(all_stacks.size()) * base::kMicrosecond;
   return next_pass_;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 #include "core/stack.h"
 
@@ -17,6 +18,10 @@ class StackTrimmer {
  private:
   int passes_wanted_ = 0;
   unsigned pass_ = 0;
+  // A regular pass ages the stacks. One that the memory limit presses for trims them whatever their age.
+  bool is_regular_ = false;
+  bool is_pressed_ = false;
+  uint64_t trims_seen_ = 0;
   size_t cursor_ = 0;
   base::Nanos next_pass_ = 0;
 };

@@ -1,6 +1,7 @@
 // Destructors keep up with allocation, on few threads.
 #include <gtest/gtest.h>
 
+#include <latch>
 #include <map>
 #include <mutex>
 #include <string>
@@ -113,6 +114,46 @@ TEST(Destructors, ThatComputeUnderOneLockStartNoStormOfThreads) {
     compute_for(100 * base::kMicrosecond);
   };
   EXPECT_LE(threads_for(10'000, locked), 2 * max_procs() + 8);
+}
+
+TEST(Destructors, ThatOneLockBlocksGetAThreadOnlyNowAndThen) {
+  constexpr auto kHold = 400ms;
+  static std::mutex mutex;
+  std::latch is_held(1);
+  const auto begin = std::chrono::steady_clock::now();
+  std::chrono::steady_clock::duration held_for{};
+  std::thread holder([&] {
+    const std::lock_guard guard(mutex);
+    is_held.count_down();
+    std::this_thread::sleep_for(kHold);
+    held_for = std::chrono::steady_clock::now() - begin;
+  });
+  is_held.wait();
+  const int threads = threads_for(10'000, [] { const std::lock_guard guard(mutex); });
+  holder.join();
+  // One for each look, and an eighth more for those after the release.
+  EXPECT_LE(threads, 2 * (held_for / 4ms) + 2 * max_procs() + 8);
+}
+
+TEST(Destructors, KeepUpWithAThreadThatAllocatesUnderTheirLock) {
+  static std::mutex mutex;
+  static long alive = 0;
+  struct Entry {
+    Entry() { ++alive; }
+    ~Entry() {
+      const std::lock_guard guard(mutex);
+      --alive;
+    }
+    std::string text = std::string(2000, 'x');
+  };
+  if (!base::is_sanitized()) set_memory_limit(48 << 20);
+  long most = 0;
+  for (long i = 0; i < (base::is_sanitized() ? 10'000 : 300'000); ++i) {
+    const std::lock_guard guard(mutex);
+    make<Entry>();
+    most = std::max(most, alive);
+  }
+  EXPECT_LT(most, 100'000);
 }
 
 TEST(Destructors, ThatWaitInTernsPrimitivesAllBeginAndTakeNoThreads) {

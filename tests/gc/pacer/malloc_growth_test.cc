@@ -60,6 +60,35 @@ TEST(MallocGrowthPacing, GarbageThatOwnsBlocksStaysBoundedWhetherOrNotItsFreesAr
   }
 }
 
+TEST(MallocGrowthPacing, TheLimitHoldsAlthoughNewGarbageTakesThePlaceOfOld) {
+  constexpr int64_t kLimit = 200 * kMiB, kLive = 140 * kMiB, kEach = 2 * kMiB;
+  for (const int gc_percent : {100, base::kGcOff}) {
+    Readings now{.fixed = kLive, .malloc = Malloc::tern, .malloc_bytes = kLive, .has_owners = true};
+    Pacer pacer({.gc_percent = gc_percent, .memory_limit = kLimit}, now);
+    int64_t peak = 0;
+    const auto allocate_until_held_up = [&] {
+      for (;; ++now.owners) {
+        pacer.review(now);
+        if (pacer.orders().duty_of({.may_own_memory = true}).waits_for_cycle || peak > 2 * kLimit) return;
+        peak = std::max(peak, now.malloc_bytes = now.fixed += kEach);
+      }
+    };
+    allocate_until_held_up();
+    for (int cycle = 0; cycle < 50; ++cycle) {
+      pacer.begin_cycle(pacer.request().value_or(Request{}), now);
+      pacer.end_cycle({}, now);
+      pacer.end_sweep(now);
+      now.freed += now.fixed - kLive;
+      now.malloc_bytes = now.fixed = kLive;
+      allocate_until_held_up();
+      pacer.settle({}, now);
+      allocate_until_held_up();
+    }
+    EXPECT_LE(peak, kLimit) << gc_percent;
+    EXPECT_GE(now.owners, 50 * 10) << "each cycle lets a good share of the room be used";
+  }
+}
+
 TEST(MallocGrowthPacing, AGuessEndsAfterItsCause) {
   Process process(Malloc::other);
   process.allocate(3000, 100'000);

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
-#include <fstream>
 #include <latch>
 #include <memory>
 #include <random>
@@ -12,12 +11,14 @@
 #include <thread>
 #include <vector>
 
+#include "helpers/peak_memory.h"
 #include "tern/base/internal/os.h"
 #include "tern/tern.h"
 
 namespace {
 
 using tern::Ptr;
+using tern::test::peak_resident_bytes;
 
 struct Node {
   Ptr<Node> left;
@@ -40,15 +41,6 @@ Ptr<void> array(size_t nodes) {
   const Ptr<Node> all = tern::gc::allocate_array<Node>(nodes);
   for (size_t i = 0; i < nodes; ++i) all.get()[i].left = all;
   return all;
-}
-
-size_t peak_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  size_t kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kilobytes;
-  }
-  return kilobytes << 10;
 }
 
 }  // namespace

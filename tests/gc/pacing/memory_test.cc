@@ -9,6 +9,7 @@
 #include <random>
 
 #include "helpers/collector.h"
+#include "helpers/peak_memory.h"
 #include "tern/base/internal/os.h"
 #include "tern/tern.h"
 
@@ -44,15 +45,6 @@ class Ballast {
   size_t size_ = 0;
   std::minstd_rand random_{1};
 };
-
-size_t peak_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  size_t kilobytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:") status >> kilobytes;
-  }
-  return kilobytes * 1024;
-}
 
 std::vector<CycleRecord> cycles_after(uint64_t number) {
   std::vector<CycleRecord> cycles(kCycleHistory);

@@ -11,6 +11,10 @@ struct FreeObserver {
   // free() calls this before it reuses the block, if one of the block's cards is not clean. Only the collector's
   // barrier dirties cards, so it is set by then.
   void (*on_free)(void* block, size_t size) noexcept = nullptr;
+  // realloc() calls this on the same condition, before it copies `size` bytes to a new block.
+  void (*on_move)(const void* from, void* to, size_t size) noexcept = nullptr;
+  // malloc calls this, with no lock held, when it has taken pages for a large block.
+  void (*on_large_block)(size_t size) noexcept = nullptr;
 };
 inline constinit FreeObserver free_observer;
 

@@ -180,6 +180,8 @@ class alignas(kCacheLine) Thread {
   gc::StackRoot* stack_root = nullptr;  // Of the goroutine that it runs. Null on its own stack.
   // ASan's, for the stack in use.
   void* fake_stack = nullptr;
+  // While set, the thread calls this each time that it has given up one of libc's locks.
+  void (*after_unlock)(Thread& thread) = nullptr;
 
  private:
   friend class BlockingScope;

@@ -38,6 +38,9 @@ Host& host();
 // Whether destructors are due or a cycle is under way. Either may yet wake a goroutine, so it is no deadlock.
 bool has_pending_work();
 
+// Pacer::stack_trims, for the scheduler's monitor.
+extern constinit std::atomic<uint64_t> stack_trims_wanted;
+
 struct DestructorTally;
 
 // A goroutine stack as a root. The record lasts as long as the process, and so must the stack's mapping (its pages

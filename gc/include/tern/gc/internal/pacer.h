@@ -101,8 +101,12 @@ class Pacer {
   // Whether the limit leaves so little room that the collector's use of the CPU has to be watched.
   bool is_cramped() const { return plan_.is_cramped; }
   void account(const CpuUse& use);
+  // It rises whenever waiting goroutines should give back the stack that they no longer use, without the usual delay.
+  uint64_t stack_trims() const { return stack_trims_; }
 
  private:
+  Urgency urgency_of_owned(const Readings& now) const;
+  void weigh_stacks(const Readings& now);
   int64_t malloc_allowance() const { return goals_.malloc_allowance(malloc_.in_use()); }
   void weigh_holes(const Readings& now);
   void replan(const Readings& now);
@@ -128,6 +132,9 @@ class Pacer {
   // When the holes were last weighed.
   int64_t heap_weighed_ = 0;
   int64_t pages_weighed_ = 0;
+
+  uint64_t stack_trims_ = 0;
+  int64_t least_outside_ = 0;  // Of memory outside both heaps, since the last trim.
 };
 
 }  // namespace tern::gc

@@ -22,6 +22,8 @@ class MallocGrowth {
   void start(const Readings& now);
   int64_t in_use() const { return in_use_; }
   Urgency review(const Readings& now, int64_t allowance) const;
+  // The same for the memory limit, under which `room` is left. It counts all unmanaged memory, such as mappings too.
+  Urgency review_near_limit(const Readings& now, int64_t room, int64_t least_allowance) const;
 
   void begin_full_cycle(const Readings& now, int64_t allowance);
   void end_full_cycle(base::Nanos time, base::Nanos cost);
@@ -38,6 +40,7 @@ class MallocGrowth {
   void revise_guess(const Readings& now, int64_t allowance);
 
   int64_t in_use_ = 0;
+  int64_t fixed_in_use_ = 0;
   Readings baseline_;
   Readings at_cycle_;  // As it began. It says nothing of what is allocated later, which may all be garbage.
   int64_t grown_between_cycles_ = 0;
