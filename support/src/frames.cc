@@ -21,9 +21,10 @@ bool starts_with_any(std::string_view text, Words prefixes) {
 bool is_terns_file(std::string_view file) {
   constexpr std::string_view kThisFile = __FILE__;
   constexpr std::string_view kRoot = kThisFile.substr(0, kThisFile.rfind("support/src/"));
+  const size_t root = file.find(kRoot);  // A relative path comes after the build directory.
   return file.find("/include/tern/") != std::string_view::npos ||
-         (file.starts_with(kRoot) &&
-          starts_with_any(file.substr(kRoot.size()), {"base/src/", "heap/src/", "gc/src/", "sched/src/"}));
+         (root != std::string_view::npos &&
+          starts_with_any(file.substr(root + kRoot.size()), {"base/src/", "heap/src/", "gc/src/", "sched/src/"}));
 }
 
 bool is_file_named(std::string_view path, Words prefixes) {

@@ -10,6 +10,7 @@
 #include "symbols/debug_info.h"
 #include "symbols/elf_file.h"
 #include "tern/base/elf_note.h"
+#include "tern/base/fiber.h"
 #include "tern/base/internal/os.h"
 #include "tern/base/keep_errno.h"
 
@@ -44,6 +45,12 @@ struct Place {
   char id_bytes[256];  // Linkers make them of 8 to 32.
 };
 
+// libdw reads a line table in a frame of 150 KB, and does not probe it. On a small goroutine's stack that would step
+// over the guard, into another's. So a Symbolizer has its own stack, of which only what is touched is resident.
+constexpr size_t kStackSize = size_t{1} << 20;
+
+constinit Symbolizer shared;
+
 }  // namespace
 
 class Symbolizer::File {
@@ -55,7 +62,7 @@ class Symbolizer::File {
     return place.bias == bias_ && place.path == path_ && place.build_id == build_id_;
   }
 
-  // Each step throws std::bad_alloc if something is short, and leaves what the next call needs to go on.
+  // Throws std::bad_alloc, and keeps nothing, if memory or descriptors are short.
   void read_symbols() {
     if (symbols_) return;
     ElfFile own = open_elf(path_.c_str(), build_id_);
@@ -117,25 +124,39 @@ Symbolizer::File* Symbolizer::file_of(uintptr_t address, bool& is_code) {
   return files_ = new File(place, files_);
 }
 
-std::span<SourceFrame> Symbolizer::at(uintptr_t address, std::span<SourceFrame> frames) try {
-  const KeepErrno keep;
+std::span<SourceFrame> Symbolizer::look_up(uintptr_t address, std::span<SourceFrame> frames) try {
   frames[0] = {};
   bool is_code = false;
   File* const file = file_of(address, is_code);
   if (file == nullptr) return frames.first(1);
   file->read_symbols();
-  frames = frames.first(std::max<size_t>(is_code ? file->fill_lines(address, frames) : 0, 1));
+  frames = frames.first(std::max<size_t>(is_code && is_caller() ? file->fill_lines(address, frames) : 0, 1));
   file->name(address, frames.back());
   return frames;
 } catch (const std::bad_alloc&) {
   return frames.first(1);
 }
 
+std::span<SourceFrame> Symbolizer::at(uintptr_t address, std::span<SourceFrame> frames) {
+  const KeepErrno keep;
+  if (stack_ == nullptr) stack_ = static_cast<std::byte*>(try_map_zeroed(kStackSize));
+  if (stack_ == nullptr) return look_up(address, frames);
+  auto work = [&] { frames = look_up(address, frames); };
+  call_on_stack(stack_ + kStackSize, [](void* erased) { (*static_cast<decltype(work)*>(erased))(); }, &work);
+  return frames;
+}
+
+bool Symbolizer::is_caller() const {
+  std::byte* const low = stack_;
+  return low != nullptr && StackBounds{low, low + kStackSize}.contains(stack_pointer());
+}
+
 std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames) {
   static constinit std::mutex mutex;
-  static constinit Symbolizer shared;
   const std::lock_guard lock(mutex);
   return shared.at(address, frames);
 }
+
+bool is_called_by_symbolize() { return shared.is_caller(); }
 
 }  // namespace tern::base

@@ -5,11 +5,15 @@
 #include <gtest/gtest.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <array>
+#include <deque>
 #include <filesystem>
 #include <string>
 #include <thread>
+#include <vector>
 
+#include "tern/base/fiber.h"
 #include "tern/base/internal/os.h"
 #include "tern/base/sanitizer.h"
 
@@ -38,6 +42,12 @@ struct Call {
   int outer_line = 0;
 };
 
+// Each keeps what it has read for ever, which a leak checker must be able to see.
+Symbolizer& new_symbolizer() {
+  static auto* const all = new std::deque<Symbolizer>;
+  return all->emplace_back();
+}
+
 class Symbols : public testing::Test {
  protected:
   std::span<SourceFrame> at(uintptr_t address) { return symbolizer.at(address, buffer_); }
@@ -65,12 +75,9 @@ class Symbols : public testing::Test {
 
   void TearDown() override { fs::remove_all(directory_); }
 
-  // It keeps what it has read for ever, which a leak checker must be able to see.
-  Symbolizer& symbolizer = symbolizers_.at(used_++);
+  Symbolizer& symbolizer = new_symbolizer();
 
  private:
-  static inline std::array<Symbolizer, 16> symbolizers_;
-  static inline size_t used_ = 0;
   std::array<SourceFrame, 8> buffer_;
   fs::path directory_ = fs::temp_directory_path() / ("tern-symbols-" + std::to_string(os_thread_id()));
 };
@@ -118,6 +125,18 @@ TEST_F(Symbols, NoDescriptorIsKept) {
   const auto before = count();
   expect_both_frames(Call(LIBRARY_WITH_DEBUG_FILE));
   EXPECT_EQ(count(), before);
+}
+
+TEST_F(Symbols, TheCallerNeedsLittleStack) {
+  if (is_sanitized()) GTEST_SKIP() << "a sanitizer must be told of another stack";
+  constexpr ptrdiff_t kAllowed = 24 << 10;  // Half of what the smallest goroutine has.
+  const Call call(LIBRARY);
+  auto look_up = [&] { at(call.address); };
+  std::vector stack(size_t{1} << 20, std::byte{1});
+  const auto run = [](void* erased) { (*static_cast<decltype(look_up)*>(erased))(); };
+  call_on_stack(stack.data() + stack.size(), run, &look_up);
+  EXPECT_LT(stack.end() - std::ranges::find_if(stack, [](std::byte byte) { return byte != std::byte{1}; }), kAllowed);
+  expect_both_frames(call);
 }
 
 TEST_F(Symbols, AShortageIsNotRemembered) {

@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "tern/base/symbolizer.h"
 #include "tern/heap/sampling.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -48,6 +49,19 @@ TEST(HeapSampling, WorksInsideTheUnwinder) {
   double sampled = 0;
   heap::for_each_heap_site([&](const heap::HeapSite& site) { sampled += site.allocated; });
   EXPECT_GT(sampled, 20'000);
+}
+
+TEST(HeapSampling, LeavesOutTheNamingOfFrames) {
+  tern_malloc_link.sampler = &heap::kMallocSampler;
+  heap::set_sample_rate(1000);
+  // A new thread counts down by the new rate.
+  std::thread([] {
+    std::array<base::SourceFrame, 8> frames;
+    const uint64_t walks = heap::sampling_walks();
+    EXPECT_NE(base::symbolize(base::Frame::here().pc, frames).back().function, nullptr);
+    EXPECT_LE(heap::sampling_walks() - walks, 2U);  // The other thread may allocate as it starts this one.
+  }).join();
+  heap::set_sample_rate(0);
 }
 
 // Of the live samples of one size.

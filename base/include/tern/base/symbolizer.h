@@ -1,6 +1,8 @@
 // Naming addresses, from the symbol tables and debug information of the loaded files.
 #pragma once
 
+#include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -22,14 +24,21 @@ class Symbolizer {
   // one. What it cannot tell for lack of memory or a descriptor it leaves out, and a later call tries again.
   std::span<SourceFrame> at(uintptr_t address, std::span<SourceFrame> frames);
 
+  // Whether the running code is inside this one's at(). Any thread may ask.
+  bool is_caller() const;
+
  private:
   class File;
+  std::span<SourceFrame> look_up(uintptr_t address, std::span<SourceFrame> frames);
   File* file_of(uintptr_t address, bool& is_code);
 
   File* files_ = nullptr;
+  std::atomic<std::byte*> stack_{nullptr};
 };
 
 // The same for any thread, by a Symbolizer that they share.
 std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames);
+// For the heap profile, which leaves out the memory that goes into naming its frames.
+bool is_called_by_symbolize();
 
 }  // namespace tern::base
