@@ -2,7 +2,7 @@
 # Configuring, building and testing: ./dev test, matrix and bench.
 
 variants=(gcc gcc-lto clang clang-lto checked asan tsan jemalloc mimalloc shared conda-grpc glibc-2.28 glibc-2.34
-  linux-6.1 gvisor seccomp)
+  linux-6.1 gvisor seccomp released)
 clang=(-DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld)
 lto=-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=ON
 no_adapters=(-DTERN_TLS=OFF -DTERN_CURL=OFF -DTERN_GRPC=OFF)
@@ -122,6 +122,7 @@ run_variant() {
     linux-6.1) test_linux_6_1 ;;
     gvisor) test_gvisor ;;
     seccomp) test_seccomp ;;
+    released) test_released ;;
     conda-grpc) test_conda_grpc ;;
     glibc-2.28) test_oldest_glibc ;;
     glibc-2.34) test_glibc_with_static_links ;;
