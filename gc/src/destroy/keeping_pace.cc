@@ -13,14 +13,15 @@ namespace {
 
 using base::Nanos;
 
+// The caller may hold a lock that a destructor spins for.
+constexpr Nanos kLongestWait = 100 * base::kMillisecond;
+
 std::atomic<uint64_t> made_by_destructors{0};
 
 enum class Pace : uint8_t { kept, too_slow, stalled };
 
 // A stall that was seen before `trusts_stall_from` may be over.
 Pace wait_for_twice(base::Thread& thread, uint64_t objects, Nanos trusts_stall_from) {
-  // The caller may hold a lock that a destructor spins for.
-  constexpr Nanos kLongestWait = 100 * base::kMillisecond;
   // About what a destructor that frees a block takes. The nap is only a guess at when to look again.
   constexpr Nanos kPerDestructor = 40;
   // Each that must run first adds this to the wait, so that thousands of threads can still take turns.
@@ -52,16 +53,21 @@ Pace wait_for_twice(base::Thread& thread, uint64_t objects, Nanos trusts_stall_f
 // takes a lock again before its waiter wakes, so only a wait here lets them keep up.
 void keep_pace_after_unlock(base::Thread& thread) {
   constexpr Nanos kTimeToWake = 500 * base::kMicrosecond;
+  // The thread may hold other locks, so it pays in parts and stops at kLongestWait. What is left then is forgiven.
+  constexpr uint64_t kObjectsPerPart = 512;
   if (thread.in_runtime() || running_destructor_tally() != nullptr || base::is_forked_child()) return;
   const base::RuntimeScope scope;
   Mutator& mutator = Mutator::of(thread);
-  if (--mutator.unlocks_to_try <= 0) thread.after_unlock = nullptr;
-  if (destructors_have_work()) {
-    const uint64_t before = destructor_counts().run;
-    thread.while_throttled([] { base::nap_until(base::now() + kTimeToWake); });
-    if (destructors_are_stalled() && destructor_counts().run == before) return;
-    if (wait_for_twice(thread, mutator.unpaced_objects, base::now() + 2 * kTendInterval) != Pace::kept) return;
+  const Nanos begin = base::now();
+  const uint64_t before = destructor_counts().run;
+  if (destructors_have_work()) thread.while_throttled([=] { base::nap_until(begin + kTimeToWake); });
+  bool is_stalled = destructors_are_stalled() && destructor_counts().run == before;
+  while (!is_stalled && mutator.unpaced_objects != 0 && destructors_have_work() && base::now() < begin + kLongestWait) {
+    const uint64_t part = std::min(mutator.unpaced_objects, kObjectsPerPart);
+    is_stalled = wait_for_twice(thread, part, begin + 2 * kTendInterval) == Pace::stalled;
+    if (!is_stalled) mutator.unpaced_objects -= part;
   }
+  if (is_stalled && --mutator.unlocks_to_try > 0) return;
   mutator.unpaced_objects = 0;
   thread.after_unlock = nullptr;
 }

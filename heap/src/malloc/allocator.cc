@@ -294,10 +294,10 @@ bool resize(void* address, const Block& block, size_t size) {
     if (moved == nullptr) return grows ? nullptr : address;
   }
   const size_t kept = std::min(size, old_size);
-  if (has_collector() && concerns_collector(arena.offset_of(address), kept)) {
-    free_observer.on_move(address, moved, kept);
-  }
-  if (kept >= kMinSizeToMove) {
+  const bool may_hold_ptrs = has_collector() && concerns_collector(arena.offset_of(address), kept);
+  if (may_hold_ptrs) free_observer.on_move(address, moved, kept);
+  // A cycle could scan the new place before pages move, and the old one after.
+  if (kept >= kMinSizeToMove && !may_hold_ptrs) {
     block.span.is_moved = find_block(moved).span.is_moved = true;
     base::move_pages(static_cast<std::byte*>(address), static_cast<std::byte*>(moved), pages_for(kept) << kPageShift);
   } else {
