@@ -11,7 +11,7 @@ std::vector<LedgerRow> ledger_rows(const v1::Ledger& ledger) {
       {"malloc", ledger.malloc_bytes(), "malloc and new, with their free blocks"},
       {"stacks", ledger.stack_bytes(), "of goroutines and threads"},
       {"metadata", ledger.metadata_bytes(), "the runtime's tables"},
-      {"agent", ledger.agent_bytes(), "its server, its history and the symbols of profiles"},
+      {"agent", ledger.agent_bytes(), "its server and its history"},
       {"globals", ledger.global_bytes(), "of the program and its libraries"},
       {"files", ledger.file_bytes(), "code, mapped files and shared memory"},
       {"untouched", ledger.untouched_bytes(), "heap pages counted above, but never written or in swap"},

@@ -6,8 +6,6 @@
 #include <string_view>
 #include <utility>
 
-#include "accounting/bookkeeper.h"
-#include "tern/base/symbolizer.h"
 #include "tern/support/text.h"
 
 namespace tern::agent {
@@ -51,11 +49,7 @@ const std::vector<Frame>& Symbols::at(uintptr_t address) {
                                            : support::format("%s+0x%zx", object.c_str(),
                                                              address - (mapping != nullptr ? mapping->file->bias : 0));
   std::array<base::SourceFrame, 64> buffer;
-  const auto sources = [&] {
-    const AgentExpense expense;
-    return base::symbolize(address, buffer);
-  }();
-  for (const base::SourceFrame& source : sources) {
+  for (const base::SourceFrame& source : symbolizer_.at(address, buffer)) {
     const std::string symbol = source.function != nullptr ? source.function : unnamed;
     Frame& frame = frames.emplace_back(Frame{address,
                                              frames.size(),

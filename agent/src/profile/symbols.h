@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "loaded_files.h"
+#include "tern/base/symbolizer.h"
 #include "tern/support/frames.h"
 
 namespace tern::agent {
@@ -38,6 +39,7 @@ class Symbols {
   const std::vector<Frame>& at(uintptr_t address);
 
   const LoadedCode code_;
+  const base::SharedSymbolizer symbolizer_;
   std::unordered_map<uintptr_t, std::vector<Frame>> known_;
 };
 

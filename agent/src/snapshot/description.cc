@@ -4,7 +4,6 @@
 #include <set>
 #include <vector>
 
-#include "accounting/bookkeeper.h"
 #include "malloc_link.h"
 #include "profile/symbols.h"
 #include "tern/base/symbolizer.h"
@@ -125,12 +124,12 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
   }
   flush();
 
-  std::optional<AgentExpense> expense(std::in_place);
+  const base::SharedSymbolizer symbolizer;
   std::optional<uint64_t> last_start;
   for (const auto& [first, last] : state_->words) {
     for (uint64_t address = first; address <= last; address += sizeof(void*)) {
       std::array<base::SourceFrame, 1> buffer;
-      const base::SourceFrame symbol = has_room ? base::symbolize(address, buffer).back() : base::SourceFrame{};
+      const base::SourceFrame symbol = has_room ? symbolizer.at(address, buffer).back() : base::SourceFrame{};
       const uint64_t start = symbol.function != nullptr ? address + 1 - symbol.offset : 0;
       if (std::exchange(last_start, start) == start) continue;
       v1::SnapshotInfo::Global& global = *info.add_globals();
@@ -139,7 +138,6 @@ void Description::finish(const Cost& cost, const ChunkSink& sink) {
       count_entry();
     }
   }
-  expense.reset();
 
   Symbols symbols;
   for (const uint64_t address : state_->code) {

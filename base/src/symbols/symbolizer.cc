@@ -6,6 +6,7 @@
 #include <climits>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "symbols/debug_info.h"
 #include "symbols/elf_file.h"
@@ -50,6 +51,8 @@ struct Place {
 constexpr size_t kStackSize = size_t{1} << 20;
 
 constinit Symbolizer shared;
+constinit std::mutex sharing;
+constinit int holds = 0;
 
 }  // namespace
 
@@ -151,12 +154,26 @@ bool Symbolizer::is_caller() const {
   return low != nullptr && StackBounds{low, low + kStackSize}.contains(stack_pointer());
 }
 
-std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames) {
-  static constinit std::mutex mutex;
-  const std::lock_guard lock(mutex);
+void Symbolizer::clear() {
+  while (files_ != nullptr) delete std::exchange(files_, files_->next);
+}
+
+SharedSymbolizer::SharedSymbolizer() {
+  const std::lock_guard lock(sharing);
+  ++holds;
+}
+
+SharedSymbolizer::~SharedSymbolizer() {
+  const std::lock_guard lock(sharing);
+  if (--holds == 0) shared.clear();
+}
+
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the strings last only as long as a hold.
+std::span<SourceFrame> SharedSymbolizer::at(uintptr_t address, std::span<SourceFrame> frames) const {
+  const std::lock_guard lock(sharing);
   return shared.at(address, frames);
 }
 
-bool is_called_by_symbolize() { return shared.is_caller(); }
+bool SharedSymbolizer::is_caller() { return shared.is_caller(); }
 
 }  // namespace tern::base

@@ -134,7 +134,7 @@ size_t counted_rate() {
 Followed* record_allocation(size_t charged, size_t size, std::string_view type) {
   const size_t coarse = rate.load(std::memory_order_relaxed);
   const size_t counted = std::min(counted_rate(), coarse);
-  if (counted == 0 || base::is_called_by_symbolize()) return nullptr;
+  if (counted == 0 || base::SharedSymbolizer::is_caller()) return nullptr;
   const base::KeepErrno keep;
   ++walks;
   base::StackRecord& record = sites.intern_caller(type, size);

@@ -7,8 +7,8 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <thread>
 #include <vector>
@@ -42,12 +42,6 @@ struct Call {
   int outer_line = 0;
 };
 
-// Each keeps what it has read for ever, which a leak checker must be able to see.
-Symbolizer& new_symbolizer() {
-  static auto* const all = new std::deque<Symbolizer>;
-  return all->emplace_back();
-}
-
 class Symbols : public testing::Test {
  protected:
   std::span<SourceFrame> at(uintptr_t address) { return symbolizer.at(address, buffer_); }
@@ -73,9 +67,12 @@ class Symbols : public testing::Test {
     return copy;
   }
 
-  void TearDown() override { fs::remove_all(directory_); }
+  void TearDown() override {
+    symbolizer.clear();
+    fs::remove_all(directory_);
+  }
 
-  Symbolizer& symbolizer = new_symbolizer();
+  Symbolizer symbolizer;
 
  private:
   std::array<SourceFrame, 8> buffer_;
@@ -125,6 +122,21 @@ TEST_F(Symbols, NoDescriptorIsKept) {
   const auto before = count();
   expect_both_frames(Call(LIBRARY_WITH_DEBUG_FILE));
   EXPECT_EQ(count(), before);
+}
+
+TEST_F(Symbols, TheSharedOnesAreDroppedWithTheLastHold) {
+  const fs::path path = copy_of(LIBRARY);
+  const Call call(path);
+  const auto is_named = [&] {
+    SourceFrame frame;
+    return SharedSymbolizer().at(call.address, {&frame, 1}).back().function != nullptr;
+  };
+  std::optional<SharedSymbolizer> hold(std::in_place);
+  EXPECT_TRUE(is_named());
+  fs::remove(path);
+  EXPECT_TRUE(is_named());
+  hold.reset();
+  EXPECT_FALSE(is_named());
 }
 
 TEST_F(Symbols, TheCallerNeedsLittleStack) {

@@ -58,7 +58,7 @@ TEST(HeapSampling, LeavesOutTheNamingOfFrames) {
   std::thread([] {
     std::array<base::SourceFrame, 8> frames;
     const uint64_t walks = heap::sampling_walks();
-    EXPECT_NE(base::symbolize(base::Frame::here().pc, frames).back().function, nullptr);
+    EXPECT_NE(base::SharedSymbolizer().at(base::Frame::here().pc, frames).back().function, nullptr);
     EXPECT_LE(heap::sampling_walks() - walks, 2U);  // The other thread may allocate as it starts this one.
   }).join();
   heap::set_sample_rate(0);

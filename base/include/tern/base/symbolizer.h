@@ -8,7 +8,7 @@
 
 namespace tern::base {
 
-// The strings last as long as the process.
+// The strings belong to whatever filled it.
 struct SourceFrame {
   const char* function = nullptr;  // Mangled. Null if unknown.
   const char* file = nullptr;      // Null without debug information.
@@ -17,12 +17,14 @@ struct SourceFrame {
 };
 
 // For one thread at a time. A report of a failure has its own, because the holder of a shared one may have been stopped
-// for good. It reads a file when first asked about it, keeps that for ever, and calls malloc.
+// for good. It reads a file when first asked about it, and keeps that in malloc's memory until clear().
 class Symbolizer {
  public:
   // Fills `frames` with the functions at `address`, the innermost inlined one first, and returns that part: at least
   // one. What it cannot tell for lack of memory or a descriptor it leaves out, and a later call tries again.
   std::span<SourceFrame> at(uintptr_t address, std::span<SourceFrame> frames);
+
+  void clear();
 
   // Whether the running code is inside this one's at(). Any thread may ask.
   bool is_caller() const;
@@ -36,9 +38,19 @@ class Symbolizer {
   std::atomic<std::byte*> stack_{nullptr};
 };
 
-// The same for any thread, by a Symbolizer that they share.
-std::span<SourceFrame> symbolize(uintptr_t address, std::span<SourceFrame> frames);
-// For the heap profile, which leaves out the memory that goes into naming its frames.
-bool is_called_by_symbolize();
+// A hold on the Symbolizer that threads share. It is cleared as the last hold ends, or a snapshot would take its
+// megabytes for the service's own growth.
+class SharedSymbolizer {
+ public:
+  SharedSymbolizer();
+  ~SharedSymbolizer();
+  SharedSymbolizer(const SharedSymbolizer&) = delete;
+  SharedSymbolizer& operator=(const SharedSymbolizer&) = delete;
+
+  std::span<SourceFrame> at(uintptr_t address, std::span<SourceFrame> frames) const;
+
+  // For the heap profile, which leaves out the memory that goes into naming its frames.
+  static bool is_caller();
+};
 
 }  // namespace tern::base
