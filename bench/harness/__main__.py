@@ -19,7 +19,7 @@ from harness.results import Result, measure
 from harness.suites import SUITES
 from harness.toolchain import BenchError, Toolchain
 
-# Without --runs, these keep the whole suite to about a quarter of an hour on two cores.
+# Without --runs, these keep the whole suite to about 40 minutes on two cores.
 USUAL_RUNS = 3
 ENOUGH_SECONDS = 2
 

@@ -31,6 +31,20 @@ test("a snapshot of version 1 opens whole", async (t) => {
   assert.match(findings[3]?.next_step ?? "", /^Give Peer.neighbours a tern::Allocator, or /);
 });
 
+test("a snapshot of version 2 opens whole", async (t) => {
+  const file = `${FIXTURES}/v2.snapshot`;
+  const { objects, bytes, garbage_bytes, types } = await ternJson<HeapReport>(t, ["heap", file]);
+  assert.deepEqual([objects, bytes, garbage_bytes], [7148, 47_072_064, 73_400]);
+  assert.ok(types.some(({ name }) => name === "malloc block from copy_request (leaks.cc:97)"));
+
+  const { count, leaked } = await ternJson<GoroutineReport>(t, ["goroutines", file]);
+  assert.deepEqual([count, leaked], [56, 55]);
+
+  const { findings } = JSON.parse(await tern(t, ["doctor", file, "--json"]).line(0)) as Diagnosis;
+  assert.equal(findings.length, 5);
+  assert.equal(findings[3]?.evidence[0], "146 cycles that no root reaches");
+});
+
 test("a recording of version 1 opens whole", async (t) => {
   const file = `${temporaryDirectory(t)}/v1.ternrec`;
   writeFileSync(file, RECORDING);
