@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 
+#include "tern/base/gvisor.h"
 #include "tern/base/internal/arch.h"
 #include "tern/base/internal/bits.h"
 #include "tern/base/keep_errno.h"
@@ -28,18 +29,6 @@ std::span<std::atomic<uint64_t>> used_slots() { return {slots.data(), std::min(s
 bool fill(std::atomic<uint64_t>& slot, uint64_t word) {
   uint64_t empty = 0;
   return slot.load(std::memory_order_relaxed) == 0 && slot.compare_exchange_strong(empty, word);
-}
-
-// gVisor's calls every page resident.
-bool mincore_is_truthful() {
-  static constinit std::atomic<int> known{-1};
-  if (known >= 0) return known != 0;
-  const long untouched = syscall(SYS_mmap, nullptr, kOsPageSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
-  if (untouched == -1) return true;
-  unsigned char flag = 0;
-  syscall(SYS_mincore, untouched, kOsPageSize, &flag);
-  syscall(SYS_munmap, untouched, kOsPageSize);
-  return (known = (flag & 1) == 0 ? 1 : 0) != 0;
 }
 
 }  // namespace
@@ -78,9 +67,22 @@ size_t list_own_mappings(std::span<OwnMapping> out) {
   return count;
 }
 
+// Its mincore calls every page resident, even one that cannot be touched.
+bool is_gvisor() {
+  static constinit std::atomic<int> known{-1};
+  if (known >= 0) return known != 0;
+  const KeepErrno keep;
+  const long untouched = syscall(SYS_mmap, nullptr, kOsPageSize, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0L);
+  if (untouched == -1) return false;
+  unsigned char flag = 0;
+  syscall(SYS_mincore, untouched, kOsPageSize, &flag);
+  syscall(SYS_munmap, untouched, kOsPageSize);
+  return (known = flag & 1) != 0;
+}
+
 size_t resident_bytes_in(uintptr_t start, size_t size) {
   const KeepErrno keep;
-  if (!mincore_is_truthful()) return 0;
+  if (is_gvisor()) return 0;
   // The kernel holds the address space's lock for one call, so a piece is small.
   std::array<unsigned char, 4096> flags;
   size_t pages = 0;

@@ -8,6 +8,7 @@
 #include <mutex>
 
 #include "sync/sleeper.h"
+#include "tern/base/gvisor.h"
 #include "tern/base/small_pages.h"
 #include "tern/base/sparse_table.h"
 
@@ -123,7 +124,8 @@ Result<Descriptor*> Descriptor::open(int fd) {
   descriptor->fd_ = fd;
   descriptor->is_tcp = false;
   descriptor->owns_path = false;
-  descriptor->irregular_ = false;
+  // gVisor may not report EPOLLRDHUP, and the end of the stream would then be missed behind a short read.
+  descriptor->irregular_ = base::is_gvisor();
   descriptor->drained_at_ = 0;
   for (Side& side : descriptor->sides_) side.deadline = base::kForever;
   descriptor->uses_ = 0;
