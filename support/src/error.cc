@@ -39,7 +39,8 @@ class Messages final : public std::error_category {
 std::string mend_for(int number, const std::string& usual) {
   if (number == EMFILE) return "raise ulimit -n";
   if (number == ENFILE) return "raise fs.file-max";
-  return number == ENOMEM ? "see ulimit -v, vm.max_map_count and the container's memory limit" : usual;
+  return number == ENOMEM ? "see ulimit -v, vm.max_map_count, vm.overcommit_memory and the container's memory limit"
+                          : usual;
 }
 
 }  // namespace

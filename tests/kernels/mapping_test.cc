@@ -84,7 +84,8 @@ TEST_F(StrictOvercommit, AHeapThatDoesNotFitThrowsAndTheProgramGoesOn) {
   Subject subject("exec");
   subject.ask("churn", 16 * kMiB);
   EXPECT_GT(subject.ask("exhaust"), before / 2);
-  subject.ask("churn", 64 * kMiB);
+  // The heap stays mapped, so its room is there for objects, but not for new stacks.
+  subject.ask("keep", 32 * kMiB);
 }
 
 TEST_F(StrictOvercommit, AnUncaughtBadAllocNamesTheSetting) {
