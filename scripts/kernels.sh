@@ -49,8 +49,8 @@ test_linux_6_1() {
   [[ $(<"$directory/status") == passed* ]]
 }
 
-# run_confined NAME 'PART...' LAUNCHER...: runs the tests of those parts under the launcher, except those for which
-# tests/kernels/NAME.skips gives a reason.
+# run_confined NAME 'PART...' AT_ONCE LAUNCHER...: runs the tests of those parts under the launcher, except those for
+# which tests/kernels/NAME.skips gives a reason.
 run_confined() {
   local parts part name reason skipped='' known
   read -ra parts <<<"$2"
@@ -67,7 +67,7 @@ run_confined() {
     skipped+="|^($name)"
   done < <(grep -v '^#' "tests/kernels/$1.skips")
   # Through a pipe, because gVisor writes to a file from its start, over what is there.
-  "${@:3}" ctest --test-dir "$scratch" -j "$jobs" --output-on-failure --no-tests=error -E "^\$$skipped" </dev/null 2>&1 | cat
+  "${@:4}" ctest --test-dir "$scratch" -j "$3" --output-on-failure --no-tests=error -E "^\$$skipped" </dev/null 2>&1 | cat
 }
 
 test_gvisor() {
@@ -81,7 +81,8 @@ test_gvisor() {
   fi
   cmake --build build -j "$jobs" --target kernel_test
   "${runsc[@]}" build/bin/kernel_test --gtest_filter='Gvisor.*' </dev/null 2>&1 | cat
-  run_confined gvisor "${runtime_parts[*]}" "${runsc[@]}"
+  # Its tests mostly wait, for membarrier.
+  run_confined gvisor "${runtime_parts[*]}" $((2 * jobs)) "${runsc[@]}"
 }
 
 test_seccomp() {
@@ -96,5 +97,5 @@ test_seccomp() {
     "${as_user[@]}" test -r "$PWD/$profile" || die "the tests run as the user nobody, who may not read $PWD"
   fi
   # Debian's own Python is the one that has Debian's libseccomp.
-  run_confined seccomp "${runtime_parts[*]} agent" "${as_user[@]}" /usr/bin/python3 -B tests/kernels/confine.py "$profile"
+  run_confined seccomp "${runtime_parts[*]} agent" "$jobs" "${as_user[@]}" /usr/bin/python3 -B tests/kernels/confine.py "$profile"
 }

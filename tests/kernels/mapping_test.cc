@@ -82,6 +82,7 @@ TEST_F(StrictOvercommit, StacksThatDoNotFitNameTheSettingThatMakesThemFit) {
 TEST_F(StrictOvercommit, AHeapThatDoesNotFitThrowsAndTheProgramGoesOn) {
   const int64_t before = room();
   Subject subject("exec");
+  subject.ask("keep", kMiB);  // The first store to a global Ptr maps a table, without which it would be fatal.
   subject.ask("churn", 16 * kMiB);
   EXPECT_GT(subject.ask("exhaust"), before / 2);
   // The heap stays mapped, so its room is there for objects, but not for new stacks.
