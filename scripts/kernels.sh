@@ -52,22 +52,24 @@ test_linux_6_1() {
 # run_confined NAME 'PART...' AT_ONCE LAUNCHER...: runs the tests of those parts under the launcher, except those for
 # which tests/kernels/NAME.skips gives a reason.
 run_confined() {
-  local parts part name reason skipped='' known
+  local parts part name reason listed
   read -ra parts <<<"$2"
   for part in "${parts[@]}"; do cmake --build build -j "$jobs" --target heap/all "tests/$part/all"; done
   # ctest writes its logs where it runs, and the launcher's user may not write to the build.
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   for part in "${parts[@]}"; do printf 'subdirs("%s")\n' "$PWD/build/tests/$part"; done >"$scratch/CTestTestfile.cmake"
-  known=$(ctest --test-dir "$scratch" --show-only | sed -n 's/^ *Test *#[0-9]*: //p')
+  listed=$(ctest --test-dir "$scratch" --show-only | sed -n 's/^ *Test *#\([0-9]*\): /\1 /p')
   chmod -R a+rwX "$scratch"
   while read -r name reason; do
-    grep -qE "^($name)" <<<"$known" || die "tests/kernels/$1.skips names no test with $name"
+    grep -qE "^[0-9]+ ($name)" <<<"$listed" || die "tests/kernels/$1.skips names no test with $name"
     say "Skipping $name: $reason"
-    skipped+="|^($name)"
+    listed=$(grep -vE "^[0-9]+ ($name)" <<<"$listed")
   done < <(grep -v '^#' "tests/kernels/$1.skips")
+  # By number, because ctest's patterns hold only nine groups.
   # Through a pipe, because gVisor writes to a file from its start, over what is there.
-  "${@:4}" ctest --test-dir "$scratch" -j "$3" --output-on-failure --no-tests=error -E "^\$$skipped" </dev/null 2>&1 | cat
+  "${@:4}" ctest --test-dir "$scratch" -j "$3" --output-on-failure --no-tests=error \
+    -I "0,0,0,$(cut -d' ' -f1 <<<"$listed" | paste -sd,)" </dev/null 2>&1 | cat
 }
 
 test_gvisor() {
