@@ -21,6 +21,8 @@ namespace {
 using base::kMillisecond;
 using base::Nanos;
 
+// A look holds the lock for about a microsecond a goroutine. With no rest between looks, nobody else would get it.
+constexpr Nanos kRestPerRunner = 10 * base::kMicrosecond;
 // The last goroutine stays this long. In a busy service it then never queues for a processor to start on.
 constexpr Nanos kLinger = 100 * kMillisecond;
 
@@ -268,6 +270,7 @@ void start_destructors(uint64_t cycle) {
 Nanos tend_destructors() {
   static RunnerPool pool;
   static Nanos last_look = 0;
+  static Nanos next_look = 0;
   const Nanos time = base::now();
   int wanted = 0;
   bool calls = false;
@@ -279,9 +282,9 @@ Nanos tend_destructors() {
       set_hint(hints.are_stalled, false);
       return base::kForever;
     }
-    if (last_look == 0) last_look = time;
+    if (last_look == 0) next_look = (last_look = time) + kTendInterval;
     RunnersSeen seen{.runners = runner_count, .procs = host().max_procs()};
-    const bool looks = time >= last_look + kTendInterval;
+    const bool looks = time >= next_look;
     if (looks) {
       Nanos cpu_time = 0;
       for (Runner* runner = runners; runner != nullptr; runner = runner->next) {
@@ -291,6 +294,7 @@ Nanos tend_destructors() {
       seen.allocation_waits = hints.allocation_waits.exchange(false);
       set_hint(hints.are_stalled, seen.advancing + seen.awake == 0 && runners_not_begun == 0 && !has_idle_runner);
       update_hints();
+      next_look = base::now() + std::max(kTendInterval, runner_count * kRestPerRunner);
     }
     if (queue.size() != 0 && runners_not_begun == 0) {
       calls = has_idle_runner;
@@ -302,10 +306,10 @@ Nanos tend_destructors() {
     calls_to_work += calls ? 1 : 0;
   }
   if (calls) called_to_work.notify_all();
-  if (wanted == 0) return last_look + kTendInterval;
+  if (wanted == 0) return next_look;
   while (wanted-- > 0) host().spawn("destructors", run_destructors);
   base::Thread::detach();
-  return last_look + kTendInterval;
+  return next_look;
 }
 
 Unwound stop_unwinding() {
