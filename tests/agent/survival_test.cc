@@ -127,6 +127,16 @@ TEST(Survival, KeepsHoursInBoundedMemoryAndASteadyLineWithManyCallersDoesNotGrow
   }
 }
 
+TEST(Survival, KeepsTheTimeOfMallocsPeak) {
+  Simulation simulation(1);
+  simulation.run({}, 7 * kSecond, kSecond);
+  simulation.run({{"", 50e6, kSecond}}, kSecond, kSecond);
+  simulation.run({}, 1000 * kSecond, kSecond);
+  const v1::Survival survival = simulation.report();
+  ASSERT_EQ(survival.sites_size(), 1);
+  EXPECT_GT(std::ranges::max(survival.sites(0).held_bytes()), 40e6);
+}
+
 TEST(Survival, AnObjectThatNoCycleHasJudgedIsKeptApart) {
   const auto stacks = std::make_unique<base::StackTable>();
   const v1::Survival survival =

@@ -42,7 +42,8 @@ void Bookkeeper::fill(v1::Sample& sample, int64_t kept_bytes, bool fresh) {
   const std::lock_guard lock(mutex_);
   const base::Nanos age = base::now() - counted_at_;
   const bool has_moved = std::abs(anonymous - heap_pages - outside_heap_) > total / kOneIn;
-  if (fresh || counted_at_ == 0 || (age >= cost_ * kOneIn && (has_moved || age >= kOldestCount))) {
+  const bool counts = fresh || counted_at_ == 0 || (age >= cost_ * kOneIn && (has_moved || age >= kOldestCount));
+  if (counts) {
     const base::Nanos began = base::thread_cpu_time();
     resident_ = count_resident_pages();
     cost_ = base::thread_cpu_time() - began;
@@ -69,9 +70,14 @@ void Bookkeeper::fill(v1::Sample& sample, int64_t kept_bytes, bool fresh) {
   ledger.set_agent_bytes(agents_malloc);
   ledger.set_global_bytes(resident_.globals);
   ledger.set_file_bytes(total - anonymous);
-  ledger.set_untouched_bytes(std::min<int64_t>(surplus, 0));
-  ledger.set_unexplained_bytes(anonymous - heap_pages - surplus - resident_.glibc_malloc - resident_.stacks -
-                               resident_.tables - resident_.globals);
+  // Since the count, the heap may have taken pages and not written them. If those lowered the remainder, its low points
+  // would follow the heap, and the judge would take their recovery for a leak of mappings.
+  const int64_t remainder = anonymous - heap_pages - surplus - resident_.glibc_malloc - resident_.stacks -
+                            resident_.tables - resident_.globals;
+  if (counts) remainder_ = remainder;
+  const int64_t unwritten = std::min<int64_t>(remainder - remainder_, 0);
+  ledger.set_untouched_bytes(std::min<int64_t>(surplus, 0) + unwritten);
+  ledger.set_unexplained_bytes(remainder - unwritten);
 }
 
 }  // namespace tern::agent

@@ -23,6 +23,7 @@ class Bookkeeper {
   // As of the count.
   int64_t heap_pages_ = 0;
   int64_t outside_heap_ = 0;
+  int64_t remainder_ = 0;
   base::Nanos counted_at_ = 0;
   base::Nanos cost_ = 0;
 };

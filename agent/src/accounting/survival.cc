@@ -194,12 +194,14 @@ void SurvivalLog::note_rate(base::Nanos time, size_t bytes) {
 SurvivalLog::Checkpoint SurvivalLog::summarise(const HeapReading& reading) const {
   std::unordered_map<const base::StackRecord*, std::pair<double, double>> sums;
   double total = 0;
+  double of_malloc = 0;
   for (const heap::LiveSample& sample : reading.samples) {
     if (sample.counted == 0) continue;
     auto& [bytes, variance] = sums[sample.stack];
     bytes += bytes_of(sample);
     variance += variance_of(sample);
     total += bytes_of(sample);
+    if (sample.stack->label().empty()) of_malloc += bytes_of(sample);
   }
   double threshold = 0;
   if (sums.size() > kMaxStacksPerTime) {
@@ -212,7 +214,8 @@ SurvivalLog::Checkpoint SurvivalLog::summarise(const HeapReading& reading) const
     while (whole + 1 < kMaxStacksPerTime && sizes[whole] >= share()) total -= sizes[whole++];
     threshold = share();
   }
-  Checkpoint checkpoint{reading.time, exposure_, exposed_until_, reading.padding, static_cast<float>(threshold), {}};
+  Checkpoint checkpoint{
+      reading.time, exposure_, exposed_until_, reading.padding, of_malloc, static_cast<float>(threshold), {}};
   checkpoint.holdings.reserve(std::min(sums.size(), kMaxStacksPerTime + 1));
   double carried = threshold / 2;
   for (const auto& [stack, sum] : sums) {
@@ -229,10 +232,13 @@ SurvivalLog::Checkpoint SurvivalLog::summarise(const HeapReading& reading) const
 }
 
 // The one to go leaves the smallest gap for its age, so the times come to be spaced evenly on a logarithmic scale.
+// The time of malloc's peak stays, since it tells pages that a batch left behind from those that were never sampled.
 void SurvivalLog::add(const HeapReading& reading) {
   checkpoints_.push_back(summarise(reading));
   if (checkpoints_.size() < kMaxTimes) return;
+  const Checkpoint* const peak = &*std::ranges::max_element(checkpoints_, {}, &Checkpoint::malloc_bytes);
   const auto gap = [&](size_t i) {
+    if (&checkpoints_[i] == peak) return HUGE_VAL;
     return static_cast<double>(checkpoints_[i + 1].time - checkpoints_[i - 1].time) /
            static_cast<double>(reading.time - checkpoints_[i - 1].time);
   };

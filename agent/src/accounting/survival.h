@@ -44,6 +44,7 @@ class SurvivalLog {
     double exposure;  // As exposure_, at that time.
     base::Nanos exposed_until;
     size_t padding;
+    double malloc_bytes;
     float threshold;  // Holdings below this were drawn by lot, or zero if all are kept.
     std::vector<Holding> holdings;
   };

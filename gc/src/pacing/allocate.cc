@@ -93,13 +93,24 @@ size_t array_bytes(size_t count, size_t element_size) {
   return object;
 }
 
+// It leaves no copy of the pointer on the stack. Other allocations would not overwrite one, so each goroutine would
+// keep its last sampled object alive, and the profile would count that for many.
+[[gnu::noinline]] std::byte* record_sample(heap::Kind& kind, std::byte* object) {
+  std::byte* volatile only_copy = object;
+  const std::string_view type = heap::Lane::of(kind).type_name();
+  heap::sample_object(only_copy, type);
+  clear_dead_frames();
+  object = only_copy;
+  only_copy = nullptr;
+  return object;
+}
+
 [[gnu::noinline]] std::byte* allocate_or_collect(heap::Kind& kind, size_t size, bool zero) {
   refuse_in_forked_child();
   for (int collections = 0;; ++collections) {
     bool sampled = false;
     if (std::byte* object = try_allocate_slow(kind, size, zero, sampled)) {
-      if (sampled) heap::sample_object(object, heap::Lane::of(kind).type_name());
-      return object;
+      return sampled ? record_sample(kind, object) : object;
     }
     if (collections == kCollectionsBeforeFailure || base::Thread::current()->in_runtime()) throw std::bad_alloc();
     collect_and_wait(Forced::out_of_memory);
