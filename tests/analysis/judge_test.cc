@@ -284,6 +284,105 @@ TEST(Judge, OneSiteShowsALeakThatTheTotalHides) {
   EXPECT_EQ(only_finding(run.judge()).site(), "shop.cc:2");
 }
 
+// A figure that is so high between two times.
+Curve plateau(double height, double from, double until = HUGE_VAL) {
+  return [=](double time) { return time >= from && time < until ? height : 0; };
+}
+
+TEST(Judge, AWarmUpDoesNotVouchForTheAgentsPagesAfterIt) {
+  for (const bool is_mapped : {false, true}) {
+    const Curve warm_up = ramp(40 * kKB, 0, 25);
+    Model model{.malloc = flat(2 * kMiB) + ramp(10 * kKB, 0, 150), .noise = 0};
+    Curve& warmed = is_mapped ? model.mapped : model.malloc;
+    warmed = warmed + warm_up;
+    for (int second = 80; second < 160; second += 10) {
+      MadeUpRun run(model);
+      run.until(second);
+      run.add_site("malloc", 1, is_mapped ? flat(kMiB) : warm_up);
+      EXPECT_THAT(run.judge().findings(), testing::IsEmpty()) << is_mapped << ' ' << second;
+    }
+  }
+}
+
+TEST(Judge, PagesThatTooFewSamplesFailToExplainAreNotWell) {
+  MadeUpRun run({.malloc = flat(2 * kMiB) + ramp(10 * kKB)});
+  run.until(400);
+  run.add_site("malloc", 1, flat(kMiB), 5);
+  for (uint64_t& bytes : *run.history.mutable_survival()->mutable_sample_bytes()) bytes = kMiB / 2;
+  EXPECT_EQ(run.judge().state(), Diagnosis::WARMING_UP);
+}
+
+TEST(Judge, ASiteCannotGainWhatTheCyclesDidNotFind) {
+  MadeUpRun run({.garbage = 100 * kKB});
+  run.until(200);
+  run.add_site("Record", 1, ramp(80 * kKB));
+  EXPECT_EQ(run.judge().state(), Diagnosis::WELL);
+}
+
+TEST(Judge, OneStepOfLiveDataIsNoLeakThoughItStartsACycle) {
+  for (const double time : {200, 230})
+    expect_states({.live = flat(20 * kMiB) + plateau(30 * kMiB, time), .garbage = 100 * kKB}, 190, 400, "[^WC]*");
+}
+
+TEST(Judge, ASitesLeakStaysThroughARunOfFewSamples) {
+  const auto swings = [](double time) { return (60 + 20 * std::sin(time / 40) + 15 * std::sin(time / 13)) * kMiB; };
+  for (int second = 200; second <= 230; second += 10) {
+    MadeUpRun run({.malloc = Curve(swings) + ramp(12 * kKB)});
+    run.until(second);
+    run.add_site("malloc", 1, swings, 30);
+    run.add_site("malloc", 2, ramp(12 * kKB, 0, 200));
+    EXPECT_EQ(only_finding(run.judge()).site(), "shop.cc:2") << second;
+  }
+}
+
+TEST(Judge, AFallHidesALeakForAMinuteAndThatIsNotWell) {
+  const std::string found_again = R"(W?\?\^?W)";
+  expect_states({.malloc = plateau(500 * kMiB, 0, 300) + ramp(100 * kKB)}, 290, 450, found_again);
+  expect_states({.goroutines = plateau(600, 10, 100) + ramp(1)}, 90, 250, found_again);
+}
+
+TEST(Judge, LostMappingsShowBesideMallocsSwings) {
+  const Model model{.malloc = saw(100 * kMiB, 200), .mapped = ramp(40 * kKB)};
+  EXPECT_EQ(states(model, 70, 450, 1, 5), "W");
+  EXPECT_EQ(only_finding(model, 450).kind(), Finding::GROWING_MAPPINGS);
+}
+
+TEST(Judge, TwoLikeStepsAreNotWellUntilTheThirdIsOverdue) {
+  const Curve two = plateau(20 * kMiB, 300) + plateau(20 * kMiB, 600);
+  EXPECT_EQ(states({.malloc = two}, 610, 1000, 1, 10), "^");
+  EXPECT_EQ(states({.malloc = two}, 1100, 1200, 1, 10), ".");
+}
+
+TEST(Judge, FillingABlockIsNeitherWellNorALeak) {
+  const auto fill = [](v1::Sample& sample) {
+    const int64_t second = sample.uptime_ns() / kSecond;
+    if (second > 1) sample.mutable_ledger()->set_untouched_bytes(100'000 * second - 1000 * kMiB);
+  };
+  EXPECT_EQ(states({.malloc = plateau(1000 * kMiB, 2), .change = fill}, 30, 400, 1, 5), "^");
+}
+
+TEST(Judge, TroughsThatLineUpByChanceAreNoLeak) {
+  // Five of them, under swings that are larger than all that they gain.
+  const Model model{.goroutines = saw(300, 40) + ramp(0.5, 200, 440)};
+  EXPECT_THAT(states(model, 60, 600, 1, 5), MatchesRegex("[^WC]*"));
+}
+
+TEST(Judge, ABatchThatNoReadingSawLeavesFragmentationButThreadsDoNot) {
+  for (const bool has_threads : {false, true}) {
+    MadeUpRun run({.malloc = flat(2 * kMiB) + plateau(100 * kMiB, 20), .change = [&](v1::Sample& sample) {
+                     if (has_threads && sample.uptime_ns() > 20 * kSecond)
+                       sample.mutable_ledger()->set_stack_bytes(kMiB / 4);
+                   }});
+    run.until(120);
+    run.add_site("malloc", 4, plateau(3 * kMiB, 20));
+    if (has_threads) {
+      EXPECT_EQ(run.judge().state(), Diagnosis::WELL);
+    } else {
+      EXPECT_EQ(only_finding(run.judge()).kind(), Finding::FRAGMENTATION);
+    }
+  }
+}
+
 TEST(Judge, AnAllClearSaysWhatItIsWorth) {
   for (const double noise : {0.0, 0.1 * kMiB, 5.0 * kMiB}) {
     MadeUpRun run({.noise = noise});

@@ -101,6 +101,24 @@ inline constexpr Case kLaterCases[] = {
     {.program = plain, .name = "lost-mappings", .kind = Finding::GROWING_MAPPINGS},
     {.program = python, .name = "python-log", .kind = Finding::GROWING_MALLOC, .site = "[Uu]nicode|pad"},
     {.program = redis, .name = "redis-list", .kind = Finding::GROWING_MALLOC, .site = "^lp|[Ll]ist"},
+
+    // These were written later still, to mislead it.
+    {.program = plain, .name = "thread-pool"},
+    {.program = plain, .name = "ring-buffer"},
+
+    {.program = linked, .name = "uncollected", .kind = Finding::GARBAGE_BACKLOG, .environment = "GOGC=off"},
+    {.program = linked, .name = "leak-without-cycles", .kind = Finding::GROWING_MALLOC, .site = "lose_blocks"},
+    {.program = linked,
+     .name = "goroutines-after-rush",
+     .kind = Finding::GROWING_GOROUTINES,
+     .site = "start_heartbeat"},
+    {.program = plain, .name = "pruned-index", .kind = Finding::FRAGMENTATION, .site = "load_index", .since = 5},
+    {.program = plain, .name = "mappings-under-sawtooth", .kind = Finding::GROWING_MAPPINGS},
+    {.program = plain,
+     .name = "reloads-that-stay",
+     .kind = Finding::GROWING_MALLOC,
+     .site = "reload_rules",
+     .since = 45},
 };
 
 }  // namespace corpus

@@ -293,6 +293,21 @@ void leak_after_warm_up(Load& load) {
   keep_records(load.due(50));
 }
 
+// Written to mislead it.
+
+void uncollected(Load& load) { handle_requests(load, 150); }
+
+// It is done with managed objects before it has had a cycle.
+void leak_without_cycles(Load& load) {
+  if (load.now() < 20) handle_requests(load, 20);
+  lose_blocks(load.due(15), 1000);
+}
+
+void goroutines_after_rush(Load& load) {
+  for (int i = load.passes(10) ? 600 : 0; i > 0; --i) tern::go([] { tern::sleep(70s); });
+  for (int i = load.due(1); i > 0; --i) start_heartbeat();
+}
+
 constexpr Service kServices[] = {
     {"idle", idle},
     {"steady", steady},
@@ -324,6 +339,9 @@ constexpr Service kServices[] = {
     {"heartbeats-beside-pool", heartbeats_beside_pool},
     {"leak-in-bursts", leak_in_bursts},
     {"leak-after-warm-up", leak_after_warm_up},
+    {"uncollected", uncollected},
+    {"leak-without-cycles", leak_without_cycles},
+    {"goroutines-after-rush", goroutines_after_rush},
 };
 
 }  // namespace corpus

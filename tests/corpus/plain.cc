@@ -109,6 +109,55 @@ void lost_mappings(Load& load) {
   handle_requests(load, 200);
 }
 
+// Written to mislead it.
+
+// Each thread's cache keeps pages of every size that it has used.
+void thread_pool(Load& load) {
+  for (int i = load.passes(5) ? 80 : 0; i > 0; --i) {
+    std::thread([] {
+      for (size_t size = 16; size < 30'000; size += size / 8) std::vector<std::string>(4, std::string(size, 'x'));
+      std::this_thread::sleep_for(std::chrono::hours(1));
+    }).detach();
+  }
+  handle_requests(load, 100);
+}
+
+// Its pages become resident as it first goes round.
+void ring_buffer(Load& load) {
+  constexpr size_t kSize = 10'000'000;
+  static const auto ring = std::make_unique_for_overwrite<volatile char[]>(kSize);
+  static size_t next = 0;
+  for (int i = load.due(100); i > 0; --i, next += 1000) ring[next % kSize] = 'x';
+}
+
+SITE void load_index(std::vector<std::string>& index) {
+  for (std::string& entry : index) entry.assign(200, 'x');
+}
+
+// The batch is gone before the agent's next reading.
+void pruned_index(Load& load) {
+  static std::vector<std::string> index;
+  if (!load.passes(5)) return;
+  std::vector<std::string> batch(250'000);
+  load_index(batch);
+  for (size_t i = 0; i < batch.size(); i += 20) index.push_back(std::move(batch[i]));
+}
+
+void mappings_under_sawtooth(Load& load) {
+  lost_mappings(load);
+  resize_queue(10'000 * load.phase(25));
+}
+
+SITE void reload_rules() {
+  static std::list<std::string> every_version;
+  for (int i = 0; i < 1000; ++i) every_version.emplace_back(1000, 'x');
+}
+
+void reloads_that_stay(Load& load) {
+  if (load.passes(0) || load.every(45)) reload_rules();
+  handle_requests(load, 200);
+}
+
 constexpr Service kServices[] = {
     {"churn", churn},
     {"sawtooth", sawtooth},
@@ -120,6 +169,11 @@ constexpr Service kServices[] = {
     {"flushed-batches", flushed_batches},
     {"shared-cycles", shared_cycles},
     {"lost-mappings", lost_mappings},
+    {"thread-pool", thread_pool},
+    {"ring-buffer", ring_buffer},
+    {"pruned-index", pruned_index},
+    {"mappings-under-sawtooth", mappings_under_sawtooth},
+    {"reloads-that-stay", reloads_that_stay},
 };
 
 }  // namespace corpus

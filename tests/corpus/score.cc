@@ -1,4 +1,5 @@
-// Runs the corpus, all at once, and scores the judge's verdict on every second of every run. See docs/diagnosis.md.
+// Runs the corpus, all at once, and scores the judge's verdict on every second of every run. See
+// docs/tool-internals.md.
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <span>
+#include <utility>
 
 #include "tern/analysis/judge.h"
 #include "tern/analysis/numbers.h"
@@ -24,17 +25,12 @@ uint64_t full_cycles(const Sample& sample) { return sample.num_gc() - sample.num
 
 double heap_of(const Sample& sample) { return real(sample.heap_alloc_bytes()); }
 double marked_of(const Sample& sample) { return real(sample.heap_live_bytes()); }
-double malloc_of(const Sample& sample) { return real(sample.ledger().malloc_bytes()); }
 double goroutines_of(const Sample& sample) { return real(sample.goroutines()); }
-double unmanaged_of(const Sample& sample) {
-  const v1::Ledger& ledger = sample.ledger();
-  return malloc_of(sample) + real(ledger.stack_bytes()) + real(ledger.untouched_bytes()) +
-         real(ledger.unexplained_bytes());
-}
+double unmanaged_of(const Sample& sample) { return malloc_of(sample) + mapped_of(sample) + touched_of(sample); }
 
 // Keeps the lowest sample of each gauge in each bin, and all recent ones.
 void thin_samples(google::protobuf::RepeatedPtrField<Sample>& samples) {
-  constexpr std::array kGauges{heap_of, marked_of, malloc_of, goroutines_of, unmanaged_of};
+  constexpr std::array kGauges{heap_of, marked_of, malloc_of, mapped_of, goroutines_of, unmanaged_of};
   const double now = time_of(*samples.rbegin());
   std::vector<bool> is_kept(samples.size());
   for (int begin = 0, end = 0; begin < samples.size(); begin = end) {
@@ -70,9 +66,18 @@ void thin_cycles(google::protobuf::RepeatedPtrField<v1::Cycle>& cycles) {
 
 }  // namespace
 
-Gauges::Gauges(const v1::History& history, double until) {
-  live.least = heap.least = malloc.least = unmanaged.least = kLeastBytes;
-  malloc.drift = unmanaged.drift = kAgentsDrift;
+double malloc_of(const Sample& sample) { return real(sample.ledger().malloc_bytes()); }
+// A remainder below zero is of pages that were counted and are not resident. It says nothing of mappings.
+double mapped_of(const Sample& sample) {
+  return real(sample.ledger().stack_bytes()) + std::max(real(sample.ledger().unexplained_bytes()), 0.0);
+}
+double touched_of(const Sample& sample) {
+  return real(sample.ledger().untouched_bytes()) + std::min(real(sample.ledger().unexplained_bytes()), 0.0);
+}
+
+Gauges::Gauges(const v1::History& history, double end) : until(end) {
+  live.least = heap.least = malloc.least = mapped.least = unmanaged.least = kLeastBytes;
+  malloc.drift = mapped.drift = unmanaged.drift = kAgentsDrift;
   goroutines.least = kLeastGoroutines;
   for (const Sample& sample : history.samples()) {
     const double time = time_of(sample);
@@ -81,6 +86,7 @@ Gauges::Gauges(const v1::History& history, double until) {
     const bool has_collected = !samples.empty() && sample.num_gc() != samples.back()->num_gc();
     heap.points.push_back({time, has_collected ? std::min(marked_of(sample), heap_of(sample)) : heap_of(sample)});
     malloc.points.push_back({time, malloc_of(sample)});
+    mapped.points.push_back({time, mapped_of(sample)});
     unmanaged.points.push_back({time, unmanaged_of(sample)});
     goroutines.points.push_back({time, goroutines_of(sample)});
     samples.push_back(&sample);
@@ -88,39 +94,47 @@ Gauges::Gauges(const v1::History& history, double until) {
   if (!samples.empty()) estimate_live_data();
 }
 
-// Only a full cycle tells what is live, and a quiet service has one in two minutes. Between two of them, this takes
-// what the later one freed to have died at an even rate, which leaves a step a step and a slope a slope.
+// Only a full cycle tells what is live, and a quiet service has one in two minutes. Between two cycles, this takes what
+// the later one freed to have died at an even rate, which leaves a step a step and a slope a slope.
 void Gauges::estimate_live_data() {
   live.points = heap.points;
   std::vector<Point>& points = live.points;
-  size_t from = 0;
-  if (samples[0]->num_gc() != 0) points[0].value = marked_of(*samples[0]);
-  for (size_t to = 1; to < samples.size(); ++to) {
-    if (full_cycles(*samples[to]) == full_cycles(*samples[to - 1])) continue;
-    const bool has_minors = samples[to - 1]->num_gc() != samples[from]->num_gc();
-    const double freed =
-        std::max((has_minors ? marked_of(*samples[to - 1]) : heap.points[to - 1].value) - points[to].value, 0.0);
-    // What minor cycles marked is joined by straight lines.
-    size_t before = from;
-    size_t after = from;
-    const auto seen = [&](size_t i) {
-      if (!has_minors) return heap.points[i].value;
-      while (after <= i) {
-        before = after++;
-        while (after < to && samples[after]->num_gc() == samples[before]->num_gc()) ++after;
-      }
-      const double part = (points[i].time - points[before].time) / (points[after].time - points[before].time);
-      return std::lerp(marked_of(*samples[before]), marked_of(*samples[after]) + (after == to ? freed : 0), part);
-    };
-    const auto [low, high] = std::minmax(points[from].value, points[to].value);
+  const auto allocated = [&](size_t from, size_t to) {
+    return real(samples[to]->total_alloc_bytes()) - real(samples[from]->total_alloc_bytes());
+  };
+  // Sets the points between two from what is gained and what has died by each. Returns what died in all.
+  const auto join = [&](size_t from, size_t to, const auto& gained, double end) {
+    const double start = points[from].value;
+    const double died = std::max(start + gained(from, to) - end, 0.0);
     for (size_t i = from + 1; i < to; ++i) {
-      const double part = (points[i].time - points[from].time) / (points[to - 1].time - points[from].time);
-      points[i].value = std::clamp(seen(i) - freed * part, low, high);
+      const double part = (points[i].time - points[from].time) / (points[to].time - points[from].time);
+      points[i].value = std::clamp(start + gained(from, i) - died * part, std::min(start, end), std::max(start, end));
     }
-    full_cycles_.push_back({points[to].time, freed <= (points[to].value - points[from].value) / 2});
-    from = to;
+    return died;
+  };
+  size_t full = 0;
+  size_t any = 0;
+  if (samples[0]->num_gc() != 0) points[0].value = marked_of(*samples[0]);
+  const auto is_full = [&](size_t i) { return full_cycles(*samples[i]) != full_cycles(*samples[i - 1]); };
+  size_t last_full = samples.size() - 1;
+  while (last_full > 0 && !is_full(last_full)) --last_full;
+  for (size_t to = 1; to <= last_full; ++to) {
+    if (samples[to]->num_gc() == samples[to - 1]->num_gc()) continue;
+    const size_t from = std::exchange(any, to);
+    const bool follows_minor = is_full(to) && from != full;
+    // What minor cycles marked includes old objects that have died, which the full one frees.
+    const double marked = follows_minor ? std::max(points[from].value, points[to].value) : points[to].value;
+    double freed = join(from, to, allocated, marked);
+    if (follows_minor) {
+      const double start = points[full].value;
+      freed = join(
+          full, to, [&](size_t, size_t i) { return (i == to ? marked : points[i].value) - start; }, points[to].value);
+    }
+    if (!is_full(to)) continue;
+    full_cycles_.push_back({points[to].time, freed <= (points[to].value - points[full].value) / 2});
+    full = to;
   }
-  live.sure_until = points[from].time;
+  live.sure_until = points[full].time;
 }
 
 const Sample& Gauges::at(double time) const {
@@ -136,6 +150,17 @@ bool Gauges::is_live(const Rise& of_heap) const {
     if (cycle.time > of_heap.start + kFinestBin) cycles += cycle.confirms ? kCyclesThatAgree : 1;
   }
   return cycles >= kCyclesThatAgree;
+}
+
+double Gauges::live_range(double since) const {
+  double low = marked_of(at(since));
+  double high = low;
+  for (const Sample* sample : samples) {
+    if (time_of(*sample) < since) continue;
+    low = std::min(low, marked_of(*sample));
+    high = std::max(high, marked_of(*sample));
+  }
+  return high - low;
 }
 
 bool Gauges::is_usual_garbage(double amount, double since) const {
@@ -160,7 +185,7 @@ bool Gauges::has_outlived_a_cycle(const Rise& of_unmanaged) const {
   // Late enough in the rise, and early enough before its end, for the fall to have shown.
   constexpr double kMargin = 3 * kFinestBin;
   const Sample& first = at(of_unmanaged.start);
-  if (first.total_alloc_bytes() == samples.back()->total_alloc_bytes()) return true;
+  if (at(of_unmanaged.lately).total_alloc_bytes() == samples.back()->total_alloc_bytes()) return true;
   // Where objects have destructors, blocks were seen to outlast the first full cycle after their owners died.
   const uint64_t needed = first.destructors_run() == samples.back()->destructors_run() ? 1 : 2;
   return full_cycles(at(time_of(*samples.back()) - kMargin)) >=

@@ -11,9 +11,14 @@ namespace tern::analysis {
 // Beyond this, a double no longer tells one bin from the next.
 inline constexpr double kLongestRun = 1e9;
 
+// The parts of Gauges::unmanaged. The last rises towards zero as pages that were allocated are first written.
+double malloc_of(const v1::Sample& sample);
+double mapped_of(const v1::Sample& sample);
+double touched_of(const v1::Sample& sample);
+
 struct Gauges {
   // Of the samples before that time.
-  explicit Gauges(const v1::History& history, double until = kLongestRun);
+  explicit Gauges(const v1::History& history, double end = kLongestRun);
 
   // The last sample from no later than `time`, or else the first.
   const v1::Sample& at(double time) const;
@@ -22,15 +27,21 @@ struct Gauges {
   bool is_live(const Rise& of_heap) const;
   bool has_outlived_a_cycle(const Rise& of_unmanaged) const;
 
+  // From the least that was live to the most, as the cycles since that time found it.
+  double live_range(double since) const;
+
   // Whether the garbage that the service is known to make would raise the heap this much since that time.
   bool is_usual_garbage(double amount, double since) const;
 
+  double until;
   // Without those whose time is out of order.
   std::vector<const v1::Sample*> samples;
   // Managed objects: an estimate of those that are live, and all that have not been found dead.
   Series live;
   Series heap;
   Series malloc;
+  // Stacks, and what the program maps itself.
+  Series mapped;
   // All resident memory of the program's own outside the managed heap. This also rises inside a block that doubles.
   Series unmanaged;
   Series goroutines;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <tuple>
 
 #include "tern/analysis/numbers.h"
 #include "tern/support/display.h"
@@ -67,89 +68,130 @@ Growth::Growth(const Gauges& gauges, const Suspects& suspects) : gauges_(gauges)
   const Trend live = find_trend(gauges.live);
   const Trend heap = find_trend(gauges.heap);
   const Trend malloc = find_trend(gauges.malloc);
+  const Trend mapped = find_trend(gauges.mapped);
   const Trend unmanaged = find_trend(gauges.unmanaged);
   const Trend goroutines = find_trend(gauges.goroutines);
 
   if (live.rise) {
     // A queue that happens to be lengthening holds only young objects.
-    const std::optional<double> lasting = suspects.gained_since(live.rise->start, Memory::managed);
-    const bool is_kept = !lasting || *lasting >= live.rise->amount / 4;
-    growers_.push_back({Finding::GROWING_HEAP, *live.rise, is_kept && gauges.is_live(*live.rise)});
+    const auto lasting = suspects.gained_since(live.rise->lately, Memory::managed);
+    const bool is_kept = !lasting || lasting->most >= live.rise->late_amount() / 4;
+    const Doubt doubt = !is_kept || !gauges.is_live(*live.rise) ? Doubt::garbage
+                        : live.rise->may_be_chance && !lasting  ? Doubt::chance
+                                                                : Doubt::none;
+    growers_.push_back({Finding::GROWING_HEAP, *live.rise, doubt});
   } else if (heap.rise) {
     // Up to the last full cycle, the estimate of live data knows better.
     const double since = std::max(heap.rise->start, gauges.live.sure_until);
     const double gained = real(gauges.samples.back()->heap_alloc_bytes()) - real(gauges.at(since).heap_live_bytes());
     if (!gauges.is_usual_garbage(std::min(gained, heap.rise->amount), since))
-      growers_.push_back({Finding::GROWING_HEAP, *heap.rise, false});
+      growers_.push_back({Finding::GROWING_HEAP, *heap.rise, Doubt::garbage});
   }
-  add_unmanaged(malloc.rise, unmanaged.rise, growers_);
-  if (goroutines.rise) growers_.push_back({Finding::GROWING_GOROUTINES, *goroutines.rise, true});
+  add_unmanaged(malloc.rise, mapped.rise, unmanaged.rise, growers_);
+  if (goroutines.rise)
+    growers_.push_back(
+        {Finding::GROWING_GOROUTINES, *goroutines.rise, goroutines.rise->may_be_chance ? Doubt::chance : Doubt::none});
 
   add_hidden(Finding::GROWING_HEAP, Memory::managed);
   add_hidden(Finding::GROWING_MALLOC, Memory::malloc);
-  is_restless_ = live.rise || malloc.rise || unmanaged.rise || !growers_.empty();
+  is_restless_ = live.rise || malloc.rise || mapped.rise || unmanaged.rise || !growers_.empty();
   const bool is_garbage = gauges.is_usual_garbage(heap.jump, gauges.heap.points.back().time - kShortestLook);
-  jump_ = std::max({is_garbage ? 0 : heap.jump, malloc.jump > kAgentsPages ? malloc.jump : 0, unmanaged.jump});
+  jump_ =
+      std::max({is_garbage ? 0 : heap.jump, malloc.jump > kAgentsPages ? malloc.jump : 0, mapped.jump, unmanaged.jump});
+  if (const double drop = std::max({live.drop, malloc.drop, mapped.drop}); drop > 0) {
+    upheaval_ = "memory has just fallen by " + show_bytes(drop);
+  } else if (goroutines.drop > 0) {
+    upheaval_ = show_amount(Finding::GROWING_GOROUTINES, goroutines.drop) + " goroutines have just ended";
+  }
 
   // Each of these would show a leak of its kind of memory, so the steadiest counts.
   const double of_blocks = suspects.malloc_bound();
-  bound_ = std::max(std::min(live.bound, heap.bound), std::min({malloc.bound, unmanaged.bound, of_blocks}));
-  best_bound_ = std::max(std::min(live.best_bound, heap.best_bound),
-                         std::min({malloc.best_bound, unmanaged.best_bound, of_blocks}));
-}
-
-bool Growth::is_the_programs(const Rise& of_malloc) const {
-  if (of_malloc.amount > kAgentsPages) return true;
-  const std::optional<double> gained = suspects_.gained_since(of_malloc.start, Memory::malloc);
-  return !gained || *gained >= of_malloc.amount / 3;
-}
-
-void Growth::add_unmanaged(std::optional<Rise> of_malloc, const std::optional<Rise>& of_all,
-                           std::vector<Grower>& growers) const {
-  const auto add = [&](Finding::Kind kind, const Rise& rise) {
-    growers.push_back({kind, rise, gauges_.has_outlived_a_cycle(rise)});
+  const auto worst = [&](double Trend::* bound) {
+    return std::max({std::min(live.*bound, heap.*bound), std::min({malloc.*bound, unmanaged.*bound, of_blocks}),
+                     std::min(mapped.*bound, unmanaged.*bound)});
   };
-  if (of_malloc && !is_the_programs(*of_malloc)) of_malloc.reset();
-  if (of_malloc) add(Finding::GROWING_MALLOC, *of_malloc);
-  if (!of_all) return;
-  const v1::Ledger& before = gauges_.at(of_all->start).ledger();
-  const v1::Ledger& now = gauges_.at(of_all->end + kFinestBin).ledger();
-  const double mapped = real(now.unexplained_bytes()) + real(now.stack_bytes()) - real(before.unexplained_bytes()) -
-                        real(before.stack_bytes());
-  // If neither gained, the program is only touching a buffer that it has had all along.
-  if (mapped >= of_all->amount / 2) {
-    add(Finding::GROWING_MAPPINGS, *of_all);
-  } else if (!(of_malloc && of_malloc->is_steady) && is_the_programs(*of_all) &&
-             real(now.malloc_bytes()) - real(before.malloc_bytes()) >= of_all->amount / 2) {
-    if (of_malloc) growers.pop_back();
-    add(Finding::GROWING_MALLOC, *of_all);
+  bound_ = worst(&Trend::bound);
+  best_bound_ = worst(&Trend::best_bound);
+}
+
+Growth::Grower Growth::of_unmanaged(Finding::Kind kind, const Rise& rise, bool is_borne_out) const {
+  if (!gauges_.has_outlived_a_cycle(rise)) return {kind, rise, Doubt::garbage};
+  return {kind, rise, rise.may_be_chance && !is_borne_out ? Doubt::chance : Doubt::none};
+}
+
+// Nothing if the pages are the agent's.
+std::optional<Growth::Grower> Growth::of_malloc(const Rise& rise) const {
+  const double amount = rise.late_amount();
+  const auto gained = suspects_.gained_since(rise.lately, Memory::malloc);
+  const bool is_borne_out = gained && gained->least >= amount / 3;
+  if (amount > kAgentsPages || !gained || is_borne_out)
+    return of_unmanaged(Finding::GROWING_MALLOC, rise, is_borne_out);
+  if (gained->most >= amount / 3 || suspects_.could_have_missed(amount, rise.lately))
+    return Grower{Finding::GROWING_MALLOC, rise, Doubt::agent};
+  return std::nullopt;
+}
+
+std::optional<Growth::Grower> Growth::of_largest_part(const Rise& of_all) const {
+  // A block that came as the rise began is only being filled. One that doubles has done so since.
+  const double since = std::max(of_all.lately, of_all.start + of_all.seconds() / 4);
+  const auto is_most = [&](double (*part)(const v1::Sample&)) {
+    return part(gauges_.at(of_all.end + kFinestBin)) - part(gauges_.at(since)) >=
+           of_all.rate * (of_all.end - since) / 2;
+  };
+  if (is_most(mapped_of)) return of_unmanaged(Finding::GROWING_MAPPINGS, of_all);
+  if (is_most(malloc_of)) {
+    Rise rise = of_all;
+    rise.lately = since;
+    return of_malloc(rise);
+  }
+  if (is_most(touched_of)) return Grower{Finding::GROWING_MALLOC, of_all, Doubt::buffer};
+  return std::nullopt;
+}
+
+// The swings of one part hide another's rise in the sum. But only the sum is exact, and rises inside a block.
+void Growth::add_unmanaged(const std::optional<Rise>& malloc, const std::optional<Rise>& mapped,
+                           const std::optional<Rise>& all, std::vector<Grower>& growers) const {
+  if (malloc) add(of_malloc(*malloc), growers);
+  if (mapped) add(of_unmanaged(Finding::GROWING_MAPPINGS, *mapped), growers);
+  if (all) add(of_largest_part(*all), growers);
+}
+
+// One of each kind is kept: the first, unless a later one says more.
+void Growth::add(const std::optional<Grower>& grower, std::vector<Grower>& growers) {
+  if (!grower) return;
+  const auto rank = [](const Grower& each) {
+    return std::tuple(each.is_leak(), !each.rise.is_slowing, each.rise.is_steady);
+  };
+  const auto known = std::ranges::find(growers, grower->kind, &Grower::kind);
+  if (known == growers.end()) {
+    growers.push_back(*grower);
+  } else if (rank(*grower) > rank(*known)) {
+    *known = *grower;
   }
 }
 
 void Growth::add_hidden(Finding::Kind kind, Memory memory) {
-  const auto known = std::ranges::find(growers_, kind, &Grower::kind);
-  const bool is_known = known != growers_.end();
-  if (is_known && known->rise.is_steady && known->is_proven) return;
-  const std::optional<Rise> rise = suspects_.find_rise(memory);
-  if (!rise || (is_known && !rise->is_steady)) return;
-  const Grower grower{kind, *rise, memory == Memory::managed || gauges_.has_outlived_a_cycle(*rise)};
-  (is_known ? *known : growers_.emplace_back()) = grower;
+  const std::optional<Rise> rise = suspects_.find_rise(memory, gauges_.until);
+  if (!rise) return;
+  if (memory == Memory::malloc) return add(of_unmanaged(kind, *rise), growers_);
+  // Cycles count live data exactly, and only swings of about its size can hide a rise from them. A sampled object that
+  // a stale word keeps counts for many.
+  if (gauges_.live_range(rise->start) >= rise->amount / 4) add(Grower{kind, *rise}, growers_);
 }
 
 std::optional<Finding> Growth::leak() const {
   std::vector<Grower> leaks;
-  std::ranges::copy_if(growers_, std::back_inserter(leaks),
-                       [](const Grower& each) { return each.rise.is_steady && each.is_proven; });
+  std::ranges::copy_if(growers_, std::back_inserter(leaks), &Grower::is_leak);
   return leaks.empty() ? std::nullopt : std::optional(describe(std::move(leaks)));
 }
 
 std::optional<Finding> Growth::climb(double least) const {
   std::vector<Grower> growers;
   if (const auto rise = find_climb(gauges_.live); rise && gauges_.is_live(*rise))
-    growers.push_back({Finding::GROWING_HEAP, *rise, true});
-  add_unmanaged(find_climb(gauges_.malloc), find_climb(gauges_.unmanaged), growers);
+    growers.push_back({Finding::GROWING_HEAP, *rise});
+  add_unmanaged(find_climb(gauges_.malloc), find_climb(gauges_.mapped), find_climb(gauges_.unmanaged), growers);
   for (const Grower& longer : growers_) {
-    if (longer.kind == Finding::GROWING_HEAP && !longer.is_proven) continue;
+    if (longer.kind == Finding::GROWING_HEAP && !longer.is_proven()) continue;
     std::erase_if(growers, [&](const Grower& each) { return each.kind == longer.kind; });
     growers.push_back(longer);
   }
@@ -171,7 +213,7 @@ Finding Growth::describe(std::vector<Grower> growers) const {
   std::ranges::sort(growers, std::greater(), [](const Grower& each) {
     return each.rise.rate * (each.kind == Finding::GROWING_GOROUTINES ? kMostPerGoroutine : 1);
   });
-  const auto& [kind, rise, is_proven] = growers[0];
+  const auto& [kind, rise, doubt] = growers[0];
 
   Finding finding;
   finding.set_kind(kind);
@@ -215,14 +257,17 @@ std::string Growth::unsettled() const {
   if (growers_.empty())
     return jump_ > 0 ? "Memory has just risen by " + show_bytes(jump_) + ", and it is too soon to say if it will stop."
                      : "";
-  const auto [kind, rise, is_proven] =
-      std::ranges::max(growers_, {}, [](const Grower& each) { return each.rise.rate; });
-  const bool may_be_garbage = kind == Finding::GROWING_HEAP && !is_proven;
-  return (may_be_garbage ? "The heap" : capitalised(subject_of(kind))) + " has risen by " +
-         show_amount(kind, rise.amount) + " in " + show_seconds(rise.seconds()) +
-         (rise.is_slowing ? ", and is levelling off."
-          : !is_proven    ? ", and cycles have yet to show whether that is garbage."
-                          : ", and it is too soon to tell warming up from a leak.");
+  const auto [kind, rise, doubt] = std::ranges::max(growers_, {}, [](const Grower& each) { return each.rise.rate; });
+  const bool is_heap = kind == Finding::GROWING_HEAP && doubt == Doubt::garbage;
+  return (is_heap                  ? "The heap"
+          : doubt == Doubt::buffer ? "Resident memory"
+                                   : capitalised(subject_of(kind))) +
+         " has risen by " + show_amount(kind, rise.amount) + " in " + show_seconds(rise.seconds()) +
+         (rise.is_slowing           ? ", and is levelling off."
+          : doubt == Doubt::garbage ? ", and cycles have yet to show whether that is garbage."
+          : doubt == Doubt::agent   ? ", and too few blocks have been sampled to show whose that is."
+          : doubt == Doubt::buffer  ? ", as the program fills a block that it had allocated before."
+                                    : ", and it is too soon to tell warming up from a leak.");
 }
 
 bool Growth::may_leak() const {
@@ -238,8 +283,8 @@ double Growth::smallest_leak() const {
 }
 
 void Growth::set_rates(v1::Diagnosis& diagnosis) const {
-  for (const auto& [kind, rise, is_proven] : growers_) {
-    if (!is_proven) continue;
+  for (const auto& [kind, rise, doubt] : growers_) {
+    if (doubt != Doubt::none) continue;
     if (kind == Finding::GROWING_HEAP) diagnosis.set_live_bytes_per_second(rise.rate);
     if (kind == Finding::GROWING_MALLOC) diagnosis.set_malloc_bytes_per_second(rise.rate);
     if (kind == Finding::GROWING_GOROUTINES) diagnosis.set_goroutines_per_second(rise.rate);

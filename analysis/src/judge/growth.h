@@ -24,6 +24,9 @@ class Growth {
   // Whether something is rising that shows no sign of levelling off.
   bool may_leak() const;
 
+  // What has just fallen by so much that a leak would not show, as a sentence. Empty if nothing has.
+  const std::string& upheaval() const { return upheaval_; }
+
   // Whether any figure is rising at all, whatever the reason.
   bool is_restless() const { return is_restless_; }
 
@@ -36,22 +39,31 @@ class Growth {
   void set_rates(v1::Diagnosis& diagnosis) const;
 
  private:
+  // What else a rise may be.
+  enum class Doubt : uint8_t { none, garbage, agent, buffer, chance };
+
   struct Grower {
     v1::Finding::Kind kind;
     Rise rise;
-    // Cycles have shown that it is not garbage.
-    bool is_proven;
+    Doubt doubt = Doubt::none;
+
+    bool is_proven() const { return doubt == Doubt::none; }
+    bool is_leak() const { return rise.is_steady && is_proven(); }
   };
 
-  bool is_the_programs(const Rise& of_malloc) const;
-  void add_unmanaged(std::optional<Rise> of_malloc, const std::optional<Rise>& of_all,
-                     std::vector<Grower>& growers) const;
+  Grower of_unmanaged(v1::Finding::Kind kind, const Rise& rise, bool is_borne_out = false) const;
+  std::optional<Grower> of_malloc(const Rise& rise) const;
+  std::optional<Grower> of_largest_part(const Rise& of_all) const;
+  void add_unmanaged(const std::optional<Rise>& malloc, const std::optional<Rise>& mapped,
+                     const std::optional<Rise>& all, std::vector<Grower>& growers) const;
+  static void add(const std::optional<Grower>& grower, std::vector<Grower>& growers);
   void add_hidden(v1::Finding::Kind kind, Memory memory);
   v1::Finding describe(std::vector<Grower> growers) const;
 
   const Gauges& gauges_;
   const Suspects& suspects_;
   std::vector<Grower> growers_;
+  std::string upheaval_;
   bool is_restless_ = false;
   double jump_ = 0;
   double bound_ = 0;

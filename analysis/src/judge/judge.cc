@@ -139,7 +139,10 @@ class Trial {
       // With the first sample of a bin, which completes the one before.
       const Gauges earlier(history_, (std::floor(uptime(last_) / kFinestBin) - back) * kFinestBin + 1);
       if (earlier.samples.size() < kLeastSamples) break;
-      leak = Growth(earlier, suspects_).leak();
+      const Growth then(earlier, suspects_);
+      // One that has lapsed does not come back without new cause.
+      if (!then.is_restless()) break;
+      leak = then.leak();
     }
     return leak;
   }
@@ -219,6 +222,9 @@ class Trial {
     if (!std::isfinite(bound))
       return diagnosis.set_verdict("There is too little to go on: no fault showed " + watched +
                                    ", but a leak would not have yet.");
+    if (has_trend_ && !growth_.upheaval().empty())
+      return diagnosis.set_verdict("There is too little to go on: " + growth_.upheaval() +
+                                   ", which would hide a leak.");
     const std::string leak = show_bytes(bound) + " a second";
     if ((has_trend_ ? growth_.best_bound() : bound) > kSmallLeak && watched_ < kLongWatch) {
       return diagnosis.set_verdict("There is too little to go on: no fault showed " + watched +

@@ -32,6 +32,10 @@ constexpr double kLeastAssistTime = 0.2 * kSecond;
 constexpr double kLeastWaste = 16 * kMebibyte;
 // Free slots are waste once they are this many times what the heap will put in them before its next cycle.
 constexpr double kFragmented = 2;
+// A thread's cache may keep 4 MiB of malloc's pages, and its stack has at least 8 KiB.
+constexpr double kCachePerStack = 512;
+// Survivors that take less than this share of the pages may as well be bystanders.
+constexpr double kLeastSurvivors = 0.01;
 // Garbage is a backlog once cycles leave this many times what GOGC allows.
 constexpr double kGarbageLeft = 2;
 // Destructors are behind once this many wait, for this many seconds each.
@@ -54,7 +58,8 @@ using Samples = std::span<const v1::Sample* const>;
 
 // The minute up to the last of some samples.
 struct Window {
-  Window(const v1::History& history, Samples all, const Suspects& sites) : last(*all.back()), suspects(sites) {
+  Window(const v1::History& history, Samples all, const Suspects& sites)
+      : last(*all.back()), suspects(sites), run(all) {
     // What came before a change of settings says nothing about the present ones.
     const auto too_old = std::find_if(all.rbegin(), all.rend(), [&](const v1::Sample* sample) {
       return real(sample->uptime_ns()) < real(last.uptime_ns()) - kWindow || !have_same_settings(*sample, last);
@@ -105,6 +110,8 @@ struct Window {
 
   const v1::Sample& last;
   const Suspects& suspects;
+  // All that came up to the last, and those of the minute.
+  Samples run;
   Samples samples;
   const v1::Sample* first;
   bool is_lenient = false;
@@ -242,6 +249,18 @@ void blame_survivors(const Window& window, Memory memory, double in_use, Finding
   finding.add_evidence("the largest part of what is in them is " + sites[0].show());
 }
 
+// The threads' caches, and what was allocated before the agent started, are not sampled and look like free slots too.
+bool has_held_a_batch(const Window& window, double pages) {
+  if (window.suspects.malloc_peak() >= pages / 2) return true;
+  // One that came and went between two of the agent's readings left a step in the pages, and survivors of that time.
+  const auto step =
+      std::ranges::find_if(window.run, [&](const v1::Sample* each) { return malloc_of(*each) >= pages / 2; });
+  if (step == window.run.begin() || step == window.run.end()) return false;
+  const double stacks = real(window.last.ledger().stack_bytes()) - real(window.run.front()->ledger().stack_bytes());
+  return kCachePerStack * stacks < pages / 2 &&
+         window.suspects.malloc_born_around(real((*step)->uptime_ns()) / kSecond) >= kLeastSurvivors * pages;
+}
+
 std::optional<Finding> fragmentation(const Window& window) {
   const auto holes = [](const v1::Sample& sample) {
     return real(sample.heap_inuse_bytes()) - real(sample.heap_alloc_bytes());
@@ -257,10 +276,8 @@ std::optional<Finding> fragmentation(const Window& window) {
     if (!in_use) return std::nullopt;
     pages = quantile_of(window.lasting(), 0, [](const v1::Sample& sample) { return sample.ledger().malloc_bytes(); });
     wasted = pages - *in_use;
-    // The threads' caches, and what was allocated before the agent started, are not sampled. So the bar is higher,
-    // and the pages must have held sampled blocks once.
-    if (wasted < window.bar(2 * std::max(kLeastWaste, kFragmented * *in_use)) ||
-        window.suspects.malloc_peak() < pages / 2)
+    // The blocks are only an estimate, so the bar is higher.
+    if (wasted < window.bar(2 * std::max(kLeastWaste, kFragmented * *in_use)) || !has_held_a_batch(window, pages))
       return std::nullopt;
   }
   Finding finding = make_finding(Finding::FRAGMENTATION, false, wasted,

@@ -20,6 +20,7 @@ constexpr int kMostTimes = 64;
 
 // In standard deviations. Hundreds of sites are tried.
 constexpr double kSure = 3;
+constexpr double kLikely = 2;
 
 // What a site's own rise must show: a length, an amount, and in each half so many standard deviations.
 struct Bar {
@@ -79,7 +80,7 @@ std::vector<Suspect> Suspects::merge(Scored scored) const {
   return merged;
 }
 
-Suspects::Scored Suspects::score_growth(double when, Memory memory) const {
+Suspects::Scored Suspects::score_growth(double when, Memory memory, double deviations) const {
   Scored scored;
   for (const Site& site : survival_.sites()) {
     if (!is_of(site, memory)) continue;
@@ -94,13 +95,13 @@ Suspects::Scored Suspects::score_growth(double when, Memory memory) const {
     // One block that is replaced by ever larger ones is always young, but never shrinks.
     const bool only_grows =
         std::is_sorted(site.held_bytes().begin() + first, site.held_bytes().end()) && site.held_bytes(late) > 0;
-    scored.emplace_back(only_grows ? grown : std::min(grown - 2 * doubt, lasting), &site.entry());
+    scored.emplace_back(only_grows ? grown : std::min(grown - deviations * doubt, lasting), &site.entry());
   }
   return scored;
 }
 
 std::vector<Suspect> Suspects::grown_since(double when, Memory memory) const {
-  return merge(score_growth(when, memory));
+  return merge(score_growth(when, memory, kLikely));
 }
 
 bool Suspects::is_sampled(Memory memory) const {
@@ -109,11 +110,24 @@ bool Suspects::is_sampled(Memory memory) const {
          rates.size() == survival_.times_ns_size() && std::find(rates.begin() + 1, rates.end(), 0) == rates.end();
 }
 
-std::optional<double> Suspects::gained_since(double when, Memory memory) const {
+std::optional<Suspects::Gain> Suspects::gained_since(double when, Memory memory) const {
   if (!is_sampled(memory)) return std::nullopt;
-  double bytes = 0;
-  for (const auto& [gained, entry] : score_growth(when, memory)) bytes += std::max(gained, 0.0);
-  return bytes;
+  const auto total = [&](double deviations) {
+    double bytes = 0;
+    for (const auto& [gained, entry] : score_growth(when, memory, deviations)) bytes += std::max(gained, 0.0);
+    return bytes;
+  };
+  return Gain{.least = total(kLikely), .most = total(-1)};
+}
+
+double Suspects::sample_bytes_after(int first) const {
+  const auto& rates = survival_.sample_bytes();
+  return real(*std::max_element(rates.begin() + std::min(first + 1, rates.size() - 1), rates.end()));
+}
+
+bool Suspects::could_have_missed(double bytes, double since) const {
+  // Where twelve samples are due, fewer than four come once in 400 times.
+  return bytes < 12 * sample_bytes_after(index_at(since));
 }
 
 Suspects::Change Suspects::total_change(int first, Memory memory) const {
@@ -133,8 +147,7 @@ double Suspects::malloc_bound() const {
   for (int first = 0; time(last) - time(first) >= std::max(kShortestLook, (time(last) - time(0)) / 2); ++first) {
     const Change change = total_change(first, Memory::malloc);
     // A leak that should leave five samples leaves none once in 150 times.
-    const double unseen =
-        5 * real(*std::max_element(survival_.sample_bytes().begin() + first + 1, survival_.sample_bytes().end()));
+    const double unseen = 5 * sample_bytes_after(first);
     // A thread draws the distance to its first sample before the agent starts, at the coarsest rate.
     const bool has_sampled = std::ranges::any_of(survival_.sites(), [&](const Site& site) {
       return is_of(site, Memory::malloc) && site.held_bytes(first) != 0;
@@ -168,10 +181,17 @@ std::optional<Suspect> Suspects::busiest(const google::protobuf::RepeatedPtrFiel
   return merged.empty() ? std::nullopt : std::optional(merged[0]);
 }
 
-std::optional<Rise> Suspects::rise_of(const Site& site) const {
+std::optional<Rise> Suspects::rise_of(const Site& site, double until) const {
+  int last = survival_.times_ns_size() - 1;
   // Until a full cycle, a managed site also holds old objects that have died.
-  const int last =
-      site.is_malloc() ? survival_.times_ns_size() - 1 : index_at(real(survival_.fully_judged_ns()) / kSecond) - 1;
+  if (!site.is_malloc()) last = index_at(real(survival_.fully_judged_ns()) / kSecond) - 1;
+  while (last > 0 && time(last) > until) --last;
+  // Of the change between two times. The table has that from each time to now.
+  const auto error = [&](int from, int to) {
+    const double before = real(site.growth_error_bytes(from));
+    const double after = real(site.growth_error_bytes(to));
+    return std::sqrt(std::abs(before * before - after * after));
+  };
   const auto held = [&](int i) { return real(site.held_bytes(i)); };
   std::optional<Rise> found;
   double earlier_peak = 0;
@@ -185,9 +205,10 @@ std::optional<Rise> Suspects::rise_of(const Site& site) const {
     const double late = held(last) - held(middle);
     if (early <= 0 || late <= 0 || born(site, first, middle) < early / 2 || earlier_peak - held(first) > early / 2)
       continue;
-    const double late_error = real(site.growth_error_bytes(middle));
-    const double early_error =
-        std::sqrt(std::abs(std::pow(real(site.growth_error_bytes(first)), 2) - std::pow(late_error, 2)));
+    const double early_error = error(first, middle);
+    // What an earlier table would have said. The errors of a site that turns over do not subtract like that.
+    const bool only_grew = std::is_sorted(site.held_bytes().begin() + middle, site.held_bytes().end());
+    const double late_error = only_grew ? error(middle, last) : real(site.growth_error_bytes(middle));
     const bool keeps_pace = share(late + 2 * late_error, time(last) - time(middle)) >=
                             kSteadyPace * share(early, time(middle) - time(first));
     const auto* const bar = std::ranges::find_if(kBars, [&](const Bar& each) {
@@ -202,6 +223,7 @@ std::optional<Rise> Suspects::rise_of(const Site& site) const {
     if (std::abs(total.bytes) + kSure * total.error < (early + late) / 2) continue;
     if (found && !bar->is_leak) continue;
     found = Rise{.start = time(first),
+                 .lately = time(first),
                  .end = time(last),
                  .amount = early + late,
                  .rate = (early + late) / seconds,
@@ -211,11 +233,11 @@ std::optional<Rise> Suspects::rise_of(const Site& site) const {
   return found;
 }
 
-std::optional<Rise> Suspects::find_rise(Memory memory) const {
+std::optional<Rise> Suspects::find_rise(Memory memory, double until) const {
   std::optional<Rise> fastest;
   for (const Site& site : survival_.sites()) {
     if (!is_of(site, memory) || real(site.entry().bytes()) < kBars.back().bytes) continue;
-    const std::optional<Rise> rise = rise_of(site);
+    const std::optional<Rise> rise = rise_of(site, until);
     if (rise && (!fastest || std::pair(rise->is_steady, rise->rate) > std::pair(fastest->is_steady, fastest->rate)))
       fastest = rise;
   }
@@ -232,6 +254,14 @@ std::optional<double> Suspects::malloc_in_use() const {
     variance += std::pow(real(site.error_bytes()), 2);
   }
   return bytes + kSure * std::sqrt(variance);
+}
+
+double Suspects::malloc_born_around(double when) const {
+  double bytes = 0;
+  for (const Site& site : survival_.sites()) {
+    if (is_of(site, Memory::malloc)) bytes += born(site, index_at(when - kFinestBin) - 1, index_at(when + kFinestBin));
+  }
+  return bytes;
 }
 
 double Suspects::malloc_peak() const {

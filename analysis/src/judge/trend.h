@@ -33,6 +33,8 @@ struct Series {
 
 struct Rise {
   double start = 0;
+  // What came before this may have been a warm-up. The pace is judged from here on, and so must the cause be.
+  double lately = 0;
   double end = 0;
   double amount = 0;
   // For each second, of late.
@@ -40,8 +42,11 @@ struct Rise {
   // It has lasted for kLeakSeconds, and is not levelling off.
   bool is_steady = false;
   bool is_slowing = false;
+  // It is steady, but short and no larger than swings at a finer scale, whose low points may line up by chance.
+  bool may_be_chance = false;
 
   double seconds() const { return end - start; }
+  double late_amount() const { return rate * (end - lately); }
 };
 
 struct Trend {
@@ -49,6 +54,9 @@ struct Trend {
   std::optional<Rise> rise;
   // By how much it has just stepped up, if by far more than it ever fell.
   double jump = 0;
+  // By how much it has fallen in the last minute, if by far more than ever before. A rise takes that long to show
+  // again.
+  double drop = 0;
   // A steady rise of this much a second would have shown. Infinite if there are too few points.
   double bound = std::numeric_limits<double>::infinity();
   // The least that the bound has been.
