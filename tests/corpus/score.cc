@@ -76,6 +76,8 @@ struct Run {
   std::vector<v1::History> looks{};
   std::list<Child> children{};
   std::optional<tern::client::Client> client{};
+  // Why its agent could not be asked. That fails the corpus, but the other runs are still scored.
+  std::string failure{};
 
   std::string title() const { return (of.program == plain ? "plain-" : "") + std::string(of.name); }
   std::string file() const { return title() + '-' + std::to_string(seed); }
@@ -212,16 +214,26 @@ void watch(std::list<Run>& runs, const Options& options, const tern::analysis::C
   for (Run& run : runs) start(run, directory, speed);
   const auto fetch = [&](const Run& run) { return stretched(tern::client::fetch_history(*run.client), speed); };
 
+  const auto for_each_run = [&](const auto& ask) {
+    for (Run& run : runs) {
+      try {
+        if (run.failure.empty()) ask(run);
+      } catch (const tern::support::Error& error) {
+        run.failure = error.what();
+      }
+    }
+  };
+
   const auto end = Clock::now() + std::chrono::seconds(options.seconds) / speed;
   while (Clock::now() < end) {
     std::this_thread::sleep_until(std::min(Clock::now() + 15s, end));
-    for (Run& run : runs) {
+    for_each_run([&](Run& run) {
       v1::History look;
       *look.mutable_survival() = run.client->stats({}, false, true).survival();
       run.looks.push_back(stretched(std::move(look), speed));
-    }
+    });
   }
-  for (Run& run : runs) {
+  for_each_run([&](Run& run) {
     // A busy machine leaves gaps in so few samples, so the short form has no deadline to speak of.
     const auto limit = Clock::now() + (options.is_short && run.of.kind != Finding::KIND_UNSPECIFIED ? 30s : 0s);
     run.looks.push_back(fetch(run));
@@ -229,7 +241,7 @@ void watch(std::list<Run>& runs, const Options& options, const tern::analysis::C
       std::this_thread::sleep_for(1s);
       run.looks.back() = fetch(run);
     }
-  }
+  });
 }
 
 fs::path look_path(const fs::path& directory, const Run& run, size_t index) {
@@ -299,6 +311,7 @@ int run_corpus(const Options& options) {
   Score first;
   Score held_out;
   for (Run& run : runs) {
+    if (!run.failure.empty()) continue;
     if (!options.replay.empty()) load(run, options.replay);
     if (!options.keep.empty()) save(run, options.keep);
     score(run, circumstances, {&all, run.is_held_out ? &held_out : &first});
@@ -309,7 +322,11 @@ int run_corpus(const Options& options) {
   first.print("The services that the judge was developed against");
   held_out.print("Those written afterwards");
   if (first.sick + first.healthy < all.sick + all.healthy) all.print("All");
-  return all.passes() ? 0 : 1;
+  const auto has_failed = [](const Run& run) { return !run.failure.empty(); };
+  for (const Run& run : runs) {
+    if (has_failed(run)) std::printf("NOT SCORED: %s\n", run.failure.c_str());
+  }
+  return all.passes() && std::ranges::none_of(runs, has_failed) ? 0 : 1;
 }
 
 }  // namespace
