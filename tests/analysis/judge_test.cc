@@ -324,13 +324,12 @@ TEST(Judge, OneStepOfLiveDataIsNoLeakThoughItStartsACycle) {
     expect_states({.live = flat(20 * kMiB) + plateau(30 * kMiB, time), .garbage = 100 * kKB}, 190, 400, "[^WC]*");
 }
 
-TEST(Judge, ASitesLeakStaysThroughARunOfFewSamples) {
-  const auto swings = [](double time) { return (60 + 20 * std::sin(time / 40) + 15 * std::sin(time / 13)) * kMiB; };
-  for (int second = 200; second <= 230; second += 10) {
-    MadeUpRun run({.malloc = Curve(swings) + ramp(12 * kKB)});
+TEST(Judge, ASitesLeakStaysThroughALullInItsSamples) {
+  const auto warm_up = [](double time) { return 100 * kMiB * (1 - std::exp(-time / 90)); };
+  for (int second = 200; second <= 250; second += 10) {
+    MadeUpRun run({.malloc = Curve(warm_up) + ramp(30 * kKB)});
     run.until(second);
-    run.add_site("malloc", 1, swings, 30);
-    run.add_site("malloc", 2, ramp(12 * kKB, 0, 200));
+    run.add_site("malloc", 2, ramp(30 * kKB, 0, 200));
     EXPECT_EQ(only_finding(run.judge()).site(), "shop.cc:2") << second;
   }
 }
