@@ -1,6 +1,7 @@
 // What is growing in a run, and the one finding that says so.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
@@ -29,6 +30,8 @@ class Growth {
 
   // Whether any figure is rising at all, whatever the reason.
   bool is_restless() const { return is_restless_; }
+  // As that, of the managed heap alone.
+  bool is_heap_restless() const { return std::ranges::count(growers_, v1::Finding::GROWING_HEAP, &Grower::kind) != 0; }
 
   // In bytes a second, as in Trend.
   double bound() const { return bound_; }

@@ -143,6 +143,8 @@ class Trial {
       // One that has lapsed does not come back without new cause.
       if (!then.is_restless()) break;
       leak = then.leak();
+      // The agent's own pages are restless for minutes, and say nothing of the managed heap.
+      if (leak && leak->kind() == Finding::GROWING_HEAP && !growth_.is_heap_restless()) return std::nullopt;
     }
     return leak;
   }
