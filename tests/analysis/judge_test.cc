@@ -358,6 +358,17 @@ TEST(Judge, FillingABlockIsNeitherWellNorALeak) {
     if (second > 1) sample.mutable_ledger()->set_untouched_bytes(100'000 * second - 1000 * kMiB);
   };
   EXPECT_EQ(states({.malloc = plateau(1000 * kMiB, 2), .change = fill}, 30, 400, 1, 5), "^");
+
+  // Nor when the agent takes as many pages meanwhile, and leaves them unwritten.
+  const Curve agents = ramp(100 * kKB);
+  MadeUpRun run({.malloc = plateau(1000 * kMiB, 2) + agents, .change = [&](v1::Sample& sample) {
+                   fill(sample);
+                   v1::Ledger& ledger = *sample.mutable_ledger();
+                   ledger.set_untouched_bytes(ledger.untouched_bytes() - 100'000 * (sample.uptime_ns() / kSecond));
+                 }});
+  run.until(80);
+  run.add_site("malloc", 1, plateau(1000 * kMiB, 2));
+  EXPECT_THAT(run.judge().verdict(), HasSubstr("fills a block"));
 }
 
 TEST(Judge, TroughsThatLineUpByChanceAreNoLeak) {
@@ -369,8 +380,8 @@ TEST(Judge, TroughsThatLineUpByChanceAreNoLeak) {
 TEST(Judge, ABatchThatNoReadingSawLeavesFragmentationButThreadsDoNot) {
   for (const bool has_threads : {false, true}) {
     MadeUpRun run({.malloc = flat(2 * kMiB) + plateau(100 * kMiB, 20), .change = [&](v1::Sample& sample) {
-                     if (has_threads && sample.uptime_ns() > 20 * kSecond)
-                       sample.mutable_ledger()->set_stack_bytes(kMiB / 4);
+                     if (sample.uptime_ns() > 20 * kSecond)
+                       sample.mutable_ledger()->set_stack_bytes(has_threads ? kMiB / 4 : 76 * kMiB / 1024);
                    }});
     run.until(120);
     run.add_site("malloc", 4, plateau(3 * kMiB, 20));

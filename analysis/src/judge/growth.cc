@@ -18,6 +18,8 @@ constexpr double kMostPerGoroutine = 1 << 20;
 // To serve its watchers, the agent takes up to about 7 MiB of malloc's pages over its first minutes, and uses little of
 // them. A smaller rise than this counts only if sampled blocks bear it out.
 constexpr double kAgentsPages = 10 << 20;
+// Of those, it writes to less than this.
+constexpr double kAgentsResident = 2 << 20;
 // A site is named if it has this share of the growth.
 constexpr double kLeastSiteShare = 0.1;
 constexpr size_t kSitesShown = 3;
@@ -142,7 +144,8 @@ std::optional<Growth::Grower> Growth::of_largest_part(const Rise& of_all) const 
   if (is_most(malloc_of)) {
     Rise rise = of_all;
     rise.lately = since;
-    return of_malloc(rise);
+    if (std::optional<Grower> grower = of_malloc(rise); grower || rise.late_amount() <= kAgentsResident) return grower;
+    return Grower{Finding::GROWING_MALLOC, of_all, Doubt::buffer};
   }
   if (is_most(touched_of)) return Grower{Finding::GROWING_MALLOC, of_all, Doubt::buffer};
   return std::nullopt;

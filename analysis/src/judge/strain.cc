@@ -34,6 +34,8 @@ constexpr double kLeastWaste = 16 * kMebibyte;
 constexpr double kFragmented = 2;
 // A thread's cache may keep 4 MiB of malloc's pages, and its stack has at least 8 KiB.
 constexpr double kCachePerStack = 512;
+// The threads that the agent starts for its watchers were seen to take up to 76 KiB.
+constexpr double kAgentsStacks = 128 << 10;
 // Survivors that take less than this share of the pages may as well be bystanders.
 constexpr double kLeastSurvivors = 0.01;
 // Garbage is a backlog once cycles leave this many times what GOGC allows.
@@ -257,7 +259,7 @@ bool has_held_a_batch(const Window& window, double pages) {
       std::ranges::find_if(window.run, [&](const v1::Sample* each) { return malloc_of(*each) >= pages / 2; });
   if (step == window.run.begin() || step == window.run.end()) return false;
   const double stacks = real(window.last.ledger().stack_bytes()) - real(window.run.front()->ledger().stack_bytes());
-  return kCachePerStack * stacks < pages / 2 &&
+  return kCachePerStack * (stacks - kAgentsStacks) < pages / 2 &&
          window.suspects.malloc_born_around(real((*step)->uptime_ns()) / kSecond) >= kLeastSurvivors * pages;
 }
 
