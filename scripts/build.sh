@@ -77,7 +77,8 @@ test_conda_grpc() {
 build_on_glibc() {
   local directory=build-matrix/glibc-$1 prefix=$cache_home/glibc-$1
   local glibc=$prefix/x86_64-conda-linux-gnu/sysroot/lib64
-  install_from_conda_forge "$prefix" gxx_linux-64=15 "sysroot_linux-64=$1" elfutils gmock gtest libabseil libboost-devel zlib
+  install_from_conda_forge "$prefix" gxx_linux-64=15 "sysroot_linux-64=$1" elfutils zlib zstd-static \
+    gmock gtest libabseil libboost-devel
   # Unlike a RUNPATH, an RPATH also serves the libraries that a program loads.
   PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig configure "$directory" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF "${no_adapters[@]}" \
     -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_PREFIX_PATH="$prefix" \

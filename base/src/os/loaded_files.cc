@@ -85,8 +85,9 @@ bool read(uintptr_t address, std::span<T> out) {
                   reinterpret_cast<std::byte*>(out.data()));
 }
 
-// Linkers have a shared object start with its header, at address zero of its own.
-std::optional<LoadedFile> read_file_at(uintptr_t start) {
+// Nothing if no file starts there. Otherwise its segment at `address`, which is empty if it has none there. Linkers
+// have a shared object start with its header, at address zero of its own.
+std::optional<LoadedFile> read_file_at(uintptr_t start, uintptr_t address) {
   ElfW(Ehdr) header;
   std::array<Segment, 32> room;  // They write about a dozen.
   if (start == 0 || !read(start, std::span(&header, 1)) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
@@ -95,7 +96,11 @@ std::optional<LoadedFile> read_file_at(uintptr_t start) {
   }
   const std::span segments = std::span(room).first(header.e_phnum);
   if (!read(start + header.e_phoff, segments)) return std::nullopt;
-  return describe(start, segments);
+  for (const Segment& segment : segments) {
+    const LoadedFile part = describe(start, {&segment, 1});
+    if (part.contains(address)) return LoadedFile{part.start, part.end, describe(start, segments).unwind_index};
+  }
+  return LoadedFile{};
 }
 
 // Where files started that were asked for lately. It spares most searches the list, at a system call for each entry.
@@ -107,7 +112,7 @@ std::optional<LoadedFile> find_recent_file(uintptr_t address) {
   for (const uintptr_t start : recent_starts) {
     if (start <= address) nearest = std::max(nearest, start);
   }
-  const std::optional<LoadedFile> file = read_file_at(nearest);
+  const std::optional<LoadedFile> file = read_file_at(nearest, address);
   if (file && file->contains(address)) return file;
   if (!file && nearest != 0) std::replace(recent_starts.begin(), recent_starts.end(), nearest, uintptr_t{0});
   return std::nullopt;
@@ -122,7 +127,7 @@ std::optional<LoadedFile> find_listed_file(uintptr_t address) {
     if (!read(reinterpret_cast<uintptr_t>(entry.l_next), std::span(&entry, 1))) break;
     if (entry.l_addr <= address) nearest = std::max<uintptr_t>(nearest, entry.l_addr);
   }
-  const std::optional<LoadedFile> file = read_file_at(nearest);
+  const std::optional<LoadedFile> file = read_file_at(nearest, address);
   if (!file || !file->contains(address)) return std::nullopt;
   recent_starts[next_recent++ % recent_starts.size()] = nearest;
   return file;

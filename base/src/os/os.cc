@@ -28,12 +28,16 @@ bool membarrier() {
 
 [[gnu::constructor(101)]] void note_start_time() { start_time(); }
 
+// malloc may be called before glibc has started, which is when that sets `environ`. Before 2.31 its clock_gettime
+// crashes until then.
+bool libc_has_its_clock() { return __GLIBC_PREREQ(2, 31) || environ != nullptr; }
+
 }  // namespace
 
 Nanos read_clock(clockid_t clock) {
   timespec time{};
   // A handshake may have interrupted TSan itself, whose wrapper cannot be entered twice.
-  has_tsan() ? syscall(SYS_clock_gettime, clock, &time) : clock_gettime(clock, &time);
+  has_tsan() || !libc_has_its_clock() ? syscall(SYS_clock_gettime, clock, &time) : clock_gettime(clock, &time);
   return time.tv_sec * kSecond + time.tv_nsec;
 }
 

@@ -54,10 +54,12 @@ int main() {
     check(exhaust(size) >= 100 * kMiB, "most of the address space can be used");
   }
 
+  // Before glibc 2.34, libpthread installs its own two handlers as it is loaded.
+  const char* const no_handler = __GLIBC_PREREQ(2, 34) ? "SigCgt:\t0000000000000000" : "SigCgt:\t0000000180000000";
   std::ifstream status("/proc/self/status");
   int seen = 0;
   for (std::string line; getline(status, line);) {
-    seen += line == "Threads:\t1" || line == "SigCgt:\t0000000000000000" ? 1 : 0;
+    seen += line == "Threads:\t1" || line == no_handler ? 1 : 0;
   }
   check(seen == 2, "there is one thread and no signal handler");
   return failures;
