@@ -1,8 +1,6 @@
 // The list of thread records, and the steps of a handshake that reach into them.
 #pragma once
 
-#include <unistd.h>
-
 #include <csignal>
 
 #include "tern/base/handshake.h"
@@ -40,7 +38,7 @@ class Registry {
   static inline constinit Roster roster;
 
   // False in a child that lacks the threads which Tern ran on, whichever kind of fork made it. For attached threads.
-  static bool has_its_threads() { return *unforked && (process_id == 0 || process_id == getpid()); }
+  static bool has_its_threads() { return *unforked; }
 
   // In thread.cc.
   static Thread& attach();
@@ -73,7 +71,6 @@ class Registry {
   static void prefetch_stack(const Thread* thread);
 
   static inline bool* unforked = nullptr;  // On a page that the kernel clears in a child.
-  static inline int process_id = 0;        // Set only where it will not, as gVisor does not.
 };
 
 }  // namespace tern::base

@@ -105,7 +105,7 @@ Thread& Registry::attach() {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, [] {
     unforked = static_cast<bool*>(map_zeroed(kOsPageSize));
-    if (madvise(unforked, kOsPageSize, MADV_WIPEONFORK) != 0) process_id = getpid();
+    madvise(unforked, kOsPageSize, MADV_WIPEONFORK);
     *unforked = true;
     pthread_atfork(nullptr, nullptr, after_fork_in_child);
   });
@@ -149,7 +149,6 @@ void Registry::after_fork_in_child() {
     forked_child = forked_child || (thread != self && thread->attached_ && !has_ended(*thread));
   }
   *unforked = !forked_child;
-  if (process_id != 0) process_id = getpid();
   new (&lock) Lock;
   roster.after_fork_in_child();
   if (self == nullptr) return;
