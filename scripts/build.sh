@@ -76,13 +76,15 @@ test_conda_grpc() {
 # build_on_glibc VERSION TARGET...: with conda-forge's GCC 15. The programs run on that glibc's own loader and libraries.
 build_on_glibc() {
   local directory=build-matrix/glibc-$1 prefix=$cache_home/glibc-$1
-  local glibc=$prefix/x86_64-conda-linux-gnu/sysroot/lib64
+  local sysroot=$prefix/x86_64-conda-linux-gnu/sysroot
+  local glibc=$sysroot/lib64
   install_from_conda_forge "$prefix" gxx_linux-64=15 "sysroot_linux-64=$1" elfutils zlib zstd-static \
     gmock gtest libabseil libboost-devel
+  # The compiler knows its sysroot, but without the option ccache would give one version's objects to the other.
   # Unlike a RUNPATH, an RPATH also serves the libraries that a program loads.
   PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig configure "$directory" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF "${no_adapters[@]}" \
     -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_PREFIX_PATH="$prefix" \
-    -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF -DCMAKE_CXX_SCAN_FOR_MODULES=OFF \
+    -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF -DCMAKE_CXX_SCAN_FOR_MODULES=OFF -DCMAKE_CXX_FLAGS="--sysroot=$sysroot" \
     -DCMAKE_EXE_LINKER_FLAGS="-Wl,--dynamic-linker=$glibc/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,$glibc"
   cmake --build "$directory" -j "$jobs" --target gc_stress "${@:2}"
   if LD_TRACE_LOADED_OBJECTS=1 "$directory/bin/gc_stress" | grep -vF -e "$prefix/" -e linux-vdso; then
