@@ -20,5 +20,5 @@ set_target_properties(std_interface PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
 std_program(std_interface_in_debug_mode interface.cc -O0 -D_GLIBCXX_DEBUG)
 
 add_test(NAME StdContainers.GdbPrintsThem
-  COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/gdb_test.py $<TARGET_FILE:std_interface>)
+  COMMAND /usr/bin/python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/gdb_test.py $<TARGET_FILE:std_interface> ${CMAKE_CXX_COMPILER})
 set_tests_properties(StdContainers.GdbPrintsThem PROPERTIES TIMEOUT 180)
