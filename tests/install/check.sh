@@ -168,8 +168,10 @@ scenario_deb() {
   check_service
 }
 
-# The settings in a project's cache, other than those that belong to Tern and to FetchContent.
-settings_of() { grep -vE '^(#|//|$|TERN_|tern_|FETCHCONTENT_|GIT_EXECUTABLE|WITH_TERN)|:INTERNAL=' "$1/CMakeCache.txt"; }
+# The settings in a project's cache, other than those that belong to Tern and to the tools that fetch and configure it.
+settings_of() {
+  grep -vE '^(#|//|$|(pkgcfg_lib_)?TERN_|tern_|FETCHCONTENT_|GIT_EXECUTABLE|PKG_CONFIG_|WITH_TERN)|:INTERNAL=' "$1/CMakeCache.txt"
+}
 
 # The sources as they are now, committed or not.
 make_repository() {
