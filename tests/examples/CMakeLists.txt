@@ -9,6 +9,10 @@ pool: 1000 replies, [1-9] buffer
 cycles: [1-9][0-9]* MB allocated, 0 MB left
 $")
 
+# Enough for its static data, and too little for malloc's first block.
+add_test(NAME Tour.NamesTheLimitThatKeepsItFromStarting COMMAND prlimit --data=18000000 $<TARGET_FILE:tour>)
+set_tests_properties(Tour.NamesTheLimitThatKeepsItFromStarting PROPERTIES PASS_REGULAR_EXPRESSION "out of memory.*ulimit -d")
+
 tern_test(examples_test cache_test.cc http_test.cc memory_limit_test.cc)
 add_dependencies(examples_test cache http)
 target_compile_definitions(examples_test PRIVATE CACHE_PROGRAM="$<TARGET_FILE:cache>" HTTP_PROGRAM="$<TARGET_FILE:http>")

@@ -216,6 +216,11 @@ struct StopsDestructors {
   heap::free_observer = {.on_free = forget_words, .on_move = copy_roots, .on_large_block = note_large_block};
   base::watch_sanitizer_frees(forget_words);
   if (base::is_main_thread()) {
+    // glibc allocates a record for the destructor, and would abort without naming the limit.
+    void* const record = std::malloc(1);
+    if (record == nullptr) base::fatal("out of memory: the program cannot start (%s)", base::kMemoryLimits);
+    base::escape(record);
+    std::free(record);
     static thread_local const StopsDestructors kAtExit;
   }
   pthread_atfork(nullptr, nullptr, after_fork_in_child);

@@ -3,6 +3,7 @@
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/un.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -59,6 +60,13 @@ Addresses ask_resolver(const std::string& host, const std::string& port, Transpo
   return addresses;
 }
 
+std::error_code lack_of_descriptors() {
+  const int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (probe < 0) return errno == EMFILE || errno == ENFILE ? last_error() : std::error_code();
+  ::close(probe);
+  return {};
+}
+
 // The resolver cannot be interrupted, so a cancelled lookup finishes on its own goroutine.
 Addresses look_up(const std::string& host, const std::string& port, Transport transport, int flags,
                   const Context& context) {
@@ -69,7 +77,11 @@ Addresses look_up(const std::string& host, const std::string& port, Transport tr
   if (select(on_send(slots, Unit{}), on_recv(context.done())) == 1) return context.err();
   const Chan<Addresses> answer(1);
   go({.name = "name lookup", .inherits = false}, [=] {
-    answer.send(blocking([&] { return ask_resolver(host, port, transport, flags); }));
+    answer.send(blocking([&]() -> Addresses {
+      // Before 2.33, glibc never again tries to load a resolver's module that it once had no descriptor for.
+      if (const std::error_code error = lack_of_descriptors()) return error;
+      return ask_resolver(host, port, transport, flags);
+    }));
     slots.recv();
   });
   Addresses result = Error::canceled;

@@ -214,7 +214,8 @@ TOUR = re.compile(r"channel: hello from a goroutine\nsum: 500500\nbarrier: 100 p
 
 async def tour_runs(service: Service, random: Random) -> None:
     """With any settings, and perhaps too little of something from the start."""
-    limit = random.choice([None, f"--nofile={random.randint(4, 8)}", f"--data={random.randint(8, 400) << 20}",
+    # With less than its static data, the kernel would end it before its first instruction.
+    limit = random.choice([None, f"--nofile={random.randint(4, 8)}", f"--data={random.randint(16, 400) << 20}",
                            f"--as={random.randint(30, 1000) << 20}"])
     async with launched(service.run, ["tour"], any_settings(random), ["prlimit", limit] if limit else []) as tour:
         status = await tour.exit_status()
