@@ -81,7 +81,8 @@ build_on_glibc() {
   install_from_conda_forge "$prefix" gxx_linux-64=15 "sysroot_linux-64=$1" elfutils zlib zstd-static \
     gmock gtest libabseil libboost-devel
   # The compiler knows its sysroot, but without the option ccache would give one version's objects to the other.
-  # Unlike a RUNPATH, an RPATH also serves the libraries that a program loads.
+  # Unlike a RUNPATH, an RPATH also serves the libraries that a program loads. mold refuses conda-forge's static libelf
+  # and zlib together, because both define crc32.
   PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig configure "$directory" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF "${no_adapters[@]}" \
     -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_PREFIX_PATH="$prefix" \
     -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF -DCMAKE_CXX_SCAN_FOR_MODULES=OFF -DCMAKE_CXX_FLAGS="--sysroot=$sysroot" \

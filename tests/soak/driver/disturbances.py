@@ -241,7 +241,7 @@ async def interpreter_runs(service: Service, random: Random) -> None:
     """With any settings, a script must print what it prints when nothing is collected."""
     name, largest = random.choice(list(LARGEST_SIZE.items()))
     command = ["interpreter", str(SCRIPTS / f"{name}.script"), str(random.randint(largest // 2, largest))]
-    limit = random.choice([{}, {"GOMEMLIMIT": "24MiB"}])
+    limit = {"GOMEMLIMIT": random.choice(["off", "24MiB"])}
     outputs: list[str] = []
     for settings in ({"GOGC": "off"}, any_settings(random) | limit):
         async with launched(service.run, command, settings) as interpreter:
