@@ -85,7 +85,7 @@ build_on_glibc() {
   # and zlib together, because both define crc32.
   PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig configure "$directory" -DTERN_AGENT=OFF -DTERN_EXAMPLES=OFF "${no_adapters[@]}" \
     -DCMAKE_CXX_COMPILER="$prefix/bin/x86_64-conda-linux-gnu-g++" -DCMAKE_PREFIX_PATH="$prefix" \
-    -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF -DCMAKE_CXX_SCAN_FOR_MODULES=OFF -DCMAKE_CXX_FLAGS="--sysroot=$sysroot" \
+    -DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF -DCMAKE_CXX_SCAN_FOR_MODULES=OFF -DTERN_STATIC_LINKERS=bfd -DCMAKE_CXX_FLAGS="--sysroot=$sysroot" \
     -DCMAKE_EXE_LINKER_FLAGS="-Wl,--dynamic-linker=$glibc/ld-linux-x86-64.so.2,--disable-new-dtags,-rpath,$glibc"
   cmake --build "$directory" -j "$jobs" --target gc_stress "${@:2}"
   if LD_TRACE_LOADED_OBJECTS=1 "$directory/bin/gc_stress" | grep -vF -e "$prefix/" -e linux-vdso; then
