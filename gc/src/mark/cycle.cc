@@ -37,6 +37,9 @@ namespace {
 
 using testing::Checkpoint;
 
+// About as long as a busy thread takes to allocate Pacer::kLeadInBytes.
+constexpr base::Nanos kLeadInLook = 20 * base::kMicrosecond;
+
 constinit ShadeBuffer collectors_shaded;
 
 void retire_cache(base::Thread& thread, const base::Snapshot& snapshot) {
@@ -98,6 +101,7 @@ class Cycle {
     set_barrier_flag(kBarrierShades | kBarrierStarts | (is_relaxed_ ? kBarrierRelaxed : 0), true);
     begin_card_stamp(record_.minor, !unwinds_);
     change_colours([](heap::Colours& now) { now.black = true; });
+    lead_in();
     const auto begin_on = [](base::Thread& thread, const base::Snapshot& snapshot) {
       retire_cache(thread, snapshot);
       Stacks::scan_thread(thread, snapshot);
@@ -110,6 +114,19 @@ class Cycle {
     white_total_ = heap::total_allocated().white;
     heap_start_ = governor().heap_size() - (heap::total_allocated().black - black_before_);
     pass(Checkpoint::threads_scanned);
+  }
+
+  // A compiler saves pointers across the barrier's slow call in stack slots that nothing else writes. So these still
+  // hold what they did in the last cycle, which may be all that leads to a large structure. While a cycle starts, every
+  // store takes that call, and a loop that goes round once before its stack is scanned overwrites them.
+  void lead_in() const {
+    const base::Nanos longest = governor().lead_in({record_.trigger, record_.minor});
+    if (longest == 0) return;
+    const base::Nanos deadline = base::now() + longest;
+    const int64_t enough = governor().heap_size() + Pacer::kLeadInBytes;
+    while (governor().heap_size() < enough && governor().waiting_threads == 0 && base::now() < deadline) {
+      base::nap_until(base::now() + kLeadInLook);
+    }
   }
 
   void scan_roots() {

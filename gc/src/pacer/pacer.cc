@@ -32,6 +32,12 @@ constexpr int64_t kMaxSteps = 20;
 // Then a large object does not fit under the limit. The second frees what waited for destructors in the first.
 constexpr int64_t kMaxFullCyclesToWait = 2;
 
+// A lead-in delays a cycle by at most this share of what the last full one cost, and by no more than the program can
+// spend in one page fault. The kernel would stretch a shorter nap than the least, and such a cycle has little to lose.
+constexpr int kLeadInShare = 8;
+constexpr base::Nanos kMaxLeadIn = 2 * base::kMillisecond;
+constexpr base::Nanos kMinLeadIn = 100 * base::kMicrosecond;
+
 // A cycle cuts the last one's unwinding short, and marks the objects that are still due. So it waits for them: this
 // long, and beyond that while the heap has room and they get on. Half a million ordinary destructors take about this.
 constexpr base::Nanos kDestructorWait = 50 * base::kMillisecond;
@@ -165,6 +171,13 @@ bool Pacer::defers_cycle(base::Nanos waited, base::Nanos since_progress, bool ha
 
 bool Pacer::unwinds(Request cycle) const {
   return goals_.unwinds(cycle.minor, cycle.trigger == Trigger::forced || cycle.trigger == Trigger::out_of_memory);
+}
+
+// Only a full cycle sets the goal, and only one that allocation has called for can expect more of it.
+base::Nanos Pacer::lead_in(Request cycle) const {
+  if (cycle.minor || (cycle.trigger != Trigger::heap && cycle.trigger != Trigger::memory_limit)) return 0;
+  const base::Nanos longest = std::min(goals_.full_cost() / kLeadInShare, kMaxLeadIn);
+  return longest >= kMinLeadIn ? longest : 0;
 }
 
 void Pacer::begin_cycle(Request cycle, const Readings& now) {

@@ -133,6 +133,11 @@ bool Governor::relaxes_barrier(bool minor) {
   return always_relaxes || pacer_.relaxes_barrier(minor);
 }
 
+base::Nanos Governor::lead_in(Request cycle) {
+  const base::LockGuard guard(lock_);
+  return pacer_.lead_in(cycle);
+}
+
 int64_t Governor::begin_cycle(Request cycle) {
   const base::LockGuard guard(lock_);
   pacer_.begin_cycle(cycle, read());

@@ -43,6 +43,7 @@ class Governor {
   std::optional<Request> request();
   bool unwinds(Request cycle);
   bool relaxes_barrier(bool minor);
+  base::Nanos lead_in(Request cycle);
   // Returns the cycle's goal.
   int64_t begin_cycle(Request cycle);
   // What the last cycle left marked, without the objects that were born during it.

@@ -39,6 +39,21 @@ TEST(Pacer, WithoutALimitAllocationThatCannotHelpWaitsNearTheGoal) {
   }
 }
 
+TEST(Pacer, OnlyACostlyFullCycleThatAllocationCalledForHasALeadIn) {
+  const auto lead_in = [](base::Nanos cost, Request next) {
+    Pacer pacer({}, {});
+    pacer.begin_cycle({Trigger::heap, false}, {});
+    pacer.end_cycle({.background_time = cost}, {});
+    return pacer.lead_in(next);
+  };
+  constexpr Request kFull{Trigger::heap, false};
+  EXPECT_EQ(lead_in(8 * base::kMillisecond, kFull), base::kMillisecond);
+  EXPECT_EQ(lead_in(base::kSecond, {Trigger::memory_limit, false}), 2 * base::kMillisecond);
+  EXPECT_EQ(lead_in(500 * base::kMicrosecond, kFull), 0);
+  EXPECT_EQ(lead_in(base::kSecond, {Trigger::heap, true}), 0);
+  EXPECT_EQ(lead_in(base::kSecond, {Trigger::forced, false}), 0);
+}
+
 TEST(Pacer, AnObjectThatCanNeverFitGoesThroughAfterTwoFullCycles) {
   Pacer pacer({.memory_limit = 100 * kMiB}, {});
   pacer.review({}, 200 * kMiB);

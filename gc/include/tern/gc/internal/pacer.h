@@ -62,6 +62,8 @@ class Pacer {
  public:
   // The usual step, which keeps writes to shared counters rare.
   static constexpr int64_t kStep = 24 << 10;
+  // One step may have been allocated before, and only reported since.
+  static constexpr int64_t kLeadInBytes = 2 * kStep;
 
   Pacer(const PacerSettings& settings, const Readings& now);
 
@@ -91,6 +93,8 @@ class Pacer {
   // A cycle, asked for or not, goes through these in order.
   bool unwinds(Request cycle) const;
   bool relaxes_barrier(bool minor) const { return goals_.is_long(minor); }
+  // How long it may wait, with the barrier on, for kLeadInBytes to be allocated before it scans the first stack.
+  base::Nanos lead_in(Request cycle) const;
   void begin_cycle(Request cycle, const Readings& now);
   void end_cycle(const CycleResult& result, const Readings& now);
   void end_sweep(const Readings& now);

@@ -94,6 +94,7 @@ class Goals {
   // How far malloc memory may grow past `baseline` before it is worth a cycle.
   int64_t malloc_allowance(int64_t baseline) const;
 
+  base::Nanos full_cost() const { return full_cost_; }
   int64_t marked() const { return marked_; }
   int64_t old() const { return old_; }
   // Bytes allocated for each byte of marking work, with the two running at equal speed.
