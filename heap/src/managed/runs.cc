@@ -28,6 +28,16 @@ TERN_INLINE uint64_t free_slots_at(const uint8_t* marks, size_t first, size_t en
   return free & ~uint64_t{0} >> (kGroup - count);
 }
 
+// Calls `visit(index)` for the first `count` free slots from `first` on.
+template <typename Visit>
+TERN_INLINE void for_each_free(const uint8_t* marks, size_t first, size_t end, size_t count, Visit visit) {
+  for (size_t group = first; count != 0; group += kGroup) {
+    for (uint64_t free = free_slots_at(marks, group, end); free != 0 && count != 0; free &= free - 1, --count) {
+      visit(group + std::countr_zero(free));
+    }
+  }
+}
+
 }  // namespace
 
 size_t count_run(const Span& span, const Lane& lane, size_t first, size_t most) {
@@ -69,19 +79,21 @@ base::BumpRange cut_run(Span& span, const Lane& lane, size_t first, size_t count
         base::store_release(*reinterpret_cast<size_t*>(slot), gap);
       };
       const LaneId id = lane.id();
-      size_t left = count;
-      for (size_t group = first; left != 0; group += kGroup) {
-        for (uint64_t free = free_slots_at(marks, group, slots); free != 0 && left != 0; free &= free - 1, --left) {
-          const size_t index = group + std::countr_zero(free);
-          std::byte* const slot = slot_zero + index * size;
-          set_gap(last, slot - last - size);
-          last = slot;
-          is_plain || zeroes ? base::fill(slot, size, 0) : set_gap(slot, 0);
-          if (!is_plain && has_life) lane.life_of(slot) = kUnconstructed;
-          if (!is_plain && lanes != nullptr) lanes[index] = id;
-          base::store_release<uint8_t>(marks[index], colour);
-        }
+      // Zeroing a longer slot takes so many stores that the CPU does not get as far as the next one's miss.
+      if (!is_plain && zeroes) {
+        for_each_free(marks, first, slots, count, [&](size_t index) __attribute__((always_inline)) {
+          for (size_t at = 0; at < size; at += base::kCacheLine) base::prefetch(slot_zero + index * size + at);
+        });
       }
+      for_each_free(marks, first, slots, count, [&](size_t index) __attribute__((always_inline)) {
+        std::byte* const slot = slot_zero + index * size;
+        set_gap(last, slot - last - size);
+        last = slot;
+        is_plain || zeroes ? base::fill(slot, size, 0) : set_gap(slot, 0);
+        if (!is_plain && has_life) lane.life_of(slot) = kUnconstructed;
+        if (!is_plain && lanes != nullptr) lanes[index] = id;
+        base::store_release<uint8_t>(marks[index], colour);
+      });
     };
     // The usual nodes get a loop each, with nothing left to decide in it.
     const auto link_plain = [&]<size_t... kSizes>(std::index_sequence<kSizes...>) {

@@ -96,21 +96,37 @@ void Shelf::catch_up() {
   const Colours now = colours.load();
   if (epoch_ == now.epoch) return;
   if (!now.after_minor) unswept_.absorb(old_);
-  unswept_.absorb(with_room_);
+  for (List& list : with_room_) unswept_.absorb(list);
   unswept_.absorb(full_);
   epoch_ = now.epoch;
 }
 
-void Shelf::file(Span& span, List& list) {
+Shelf::List& Shelf::list_for(const Span& span, Swept state) {
+  if (span.managed.epoch != epoch_) return unswept_;
+  if (state == Swept::has_room) return with_room_[span.managed.fullness];
+  return state == Swept::full ? full_ : old_;
+}
+
+void Shelf::file(Span& span, Swept state) {
   TERN_ASSERT(owns(&span));
   const base::LockGuard guard(lock_);
-  TERN_ASSERT(&list == &with_room_ || span.managed.has_holes || is_full(span, size_class_));
+  TERN_ASSERT(state == Swept::has_room || span.managed.has_holes || is_full(span, size_class_));
   catch_up();
-  (span.managed.epoch == epoch_ ? list : unswept_).push(span);
+  list_for(span, state).push(span);
   TERN_ASSERT(!walk_budgets[this - shelves].allows(page_stats().managed / kPageSize) || lists_are_valid());
 }
 
-void Shelf::put_span(Span& span, bool has_room) { file(span, has_room ? with_room_ : full_); }
+void Shelf::put_span(Span& span, bool has_room) {
+  span.managed.fullness = kGrades - 1;  // It has new objects, so it is to be filled before another is begun.
+  file(span, has_room ? Swept::has_room : Swept::full);
+}
+
+Span* Shelf::take_fullest() {
+  for (size_t grade = kGrades; grade-- > 0;) {
+    if (Span* span = with_room_[grade].pop()) return span;
+  }
+  return nullptr;
+}
 
 // A sweep rewrites whole vectors of marks, which would undo this. Allocation only writes those that it takes.
 bool Shelf::take_back(Span& span, base::BumpRange run) {
@@ -150,20 +166,11 @@ bool Shelf::sweep_one() {
     span = take_unswept();
   }
   if (span == nullptr) return false;
-  switch (sweep(*span, size_class_)) {
-    case Swept::empty:
-      drop_slot_lanes(*span);
-      free_span(span);
-      break;
-    case Swept::has_room:
-      file(*span, with_room_);
-      break;
-    case Swept::full:
-      file(*span, full_);
-      break;
-    case Swept::all_marked:
-      file(*span, old_);
-      break;
+  if (const Swept result = sweep(*span, size_class_); result != Swept::empty) {
+    file(*span, result);
+  } else {
+    drop_slot_lanes(*span);
+    free_span(span);
   }
   --sweeps_in_flight;
   return true;
@@ -175,13 +182,13 @@ Span* Shelf::take_used_span(LaneId lane) {
     {
       const base::LockGuard guard(lock_);
       catch_up();
-      if (Span* ready = with_room_.pop()) return ready;
+      if (Span* ready = take_fullest()) return ready;
       span = take_unswept();
     }
     if (span == nullptr) break;
     const Swept result = sweep(*span, size_class_);
     const bool usable = result == Swept::empty || result == Swept::has_room;
-    if (!usable) file(*span, result == Swept::full ? full_ : old_);
+    if (!usable) file(*span, result);
     // Within the flight, since no marker reads the span's entries until that ends.
     if (result == Swept::empty) {
       drop_slot_lanes(*span);

@@ -1,4 +1,6 @@
 // What holds of a shelf's lists whenever its lock is free.
+#include <algorithm>
+
 #include "pages/span_invariants.h"
 #include "tern/heap/shelf.h"
 
@@ -27,7 +29,8 @@ bool Shelf::lists_are_valid() const {
     return last == nullptr || last == list.tail;
   };
   const auto is_current = [epoch = epoch_](const ManagedSpan& span) { return span.epoch == epoch; };
-  return holds_only(with_room_, is_current) && holds_only(full_, is_current) &&
+  return std::ranges::all_of(with_room_, [&](const List& list) { return holds_only(list, is_current); }) &&
+         holds_only(full_, is_current) &&
          holds_only(unswept_, [&](const ManagedSpan& span) { return !is_current(span); }) &&
          holds_only(old_, [](const ManagedSpan& span) { return span.has_old; });
 }

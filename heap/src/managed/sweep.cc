@@ -1,5 +1,7 @@
 #include "managed/sweep.h"
 
+#include <algorithm>
+
 #include "tern/base/fatal.h"
 #include "tern/base/sanitizer.h"
 #include "tern/base/settings.h"
@@ -57,8 +59,9 @@ Swept sweep(Span& span, SizeClass size_class) {
   const size_t old = base::sum_lanes(old_by_lane);
   span.managed.has_old = old != 0;
   TERN_ASSERT(is_swept(span, size_class));
-  base::store_release(span.managed.is_being_swept, false);
   const size_t kept = old + base::sum_lanes(spared_by_lane);
+  span.managed.fullness = std::min(kept * Shelf::kGrades / slots, Shelf::kGrades - 1);
+  base::store_release(span.managed.is_being_swept, false);
   if (const size_t freed = base::sum_lanes(used_by_lane) - kept) objects_freed += static_cast<int64_t>(freed);
   if (kept == 0) return Swept::empty;
   if (kept < slots) return Swept::has_room;

@@ -62,6 +62,26 @@ TEST_F(ShelfTest, HandsOutASpanWithRoomAgainButNotAFullOne) {
   EXPECT_FALSE(shelf.sweep_one());
 }
 
+TEST_F(ShelfTest, HandsOutTheFullestSpansFirstSoThatTheOthersCanEmpty) {
+  const std::vector<Span*> spans = add_full_spans(4);
+  constexpr size_t kFifthsAlive[] = {2, 4, 1, 3};
+  begin_cycle(Cycle::full);
+  for (size_t i = 0; i < spans.size(); ++i) {
+    std::ranges::fill(marks_in(*spans[i]).first(marks_in(*spans[i]).size() * kFifthsAlive[i] / 5), marked());
+  }
+  end_cycle();
+  sweep_all();
+  for (const size_t next : {1, 3, 0, 2}) {
+    Span* const span = shelf.take_span(lane.id());
+    EXPECT_EQ(span, spans[next]);
+    // One that has been begun is finished first.
+    shelf.put_span(*span, true);
+    ASSERT_EQ(shelf.take_span(lane.id()), span);
+    mark_all(*span, kYoung);
+    shelf.put_span(*span, false);
+  }
+}
+
 TEST_F(ShelfTest, SweepsEachSpanOnceAfterACycleAndGivesBackTheEmptyOnes) {
   const std::vector<Span*> spans = add_full_spans(10);
   run_cycle(Cycle::full, {spans[2], spans[5], spans[6]});

@@ -2,6 +2,9 @@
 //
 // When marking ends, the epoch advances and every span is out of date. A span is swept before anything is allocated
 // from it again, by a thread that wants room or by the collector, and all are swept before the next cycle marks.
+//
+// The fullest spans are used first. So when a size falls out of use, the spans that it can spare get no new objects,
+// and go back to the page heap as their old ones die.
 #pragma once
 
 #include <atomic>
@@ -23,8 +26,13 @@ struct alignas(8) Colours {
 };
 extern constinit std::atomic<Colours> colours;
 
+enum class Swept : uint8_t { empty, has_room, full, all_marked };
+
 class alignas(base::kCacheLine) Shelf {
  public:
+  // Spans with room are sorted into this many degrees of fullness.
+  static constexpr size_t kGrades = 8;
+
   // Makes one if there is none. One caller at a time.
   static Shelf& of(SizeClass size_class, uint8_t flags);
 
@@ -60,18 +68,19 @@ class alignas(base::kCacheLine) Shelf {
   };
 
   Span* take_used_span(LaneId lane);
+  Span* take_fullest() TERN_REQUIRES(lock_);
   void catch_up() TERN_REQUIRES(lock_);
   Span* take_unswept() TERN_REQUIRES(lock_);
-  void file(Span& span, List& list);
+  List& list_for(const Span& span, Swept state) TERN_REQUIRES(lock_);
+  void file(Span& span, Swept state);
   bool lists_are_valid() const TERN_REQUIRES(lock_);
 
   base::Lock lock_;  // Never held across a call into the page heap, because handshakes take it.
   uint32_t epoch_ TERN_GUARDED_BY(lock_) = 0;
   List unswept_ TERN_GUARDED_BY(lock_);
-  // These need the lock too, but are named before file() takes it.
-  List with_room_;
-  List full_;
-  List old_;  // Full of marked objects, so a minor cycle need not sweep them.
+  List with_room_[kGrades] TERN_GUARDED_BY(lock_);  // By fullness.
+  List full_ TERN_GUARDED_BY(lock_);
+  List old_ TERN_GUARDED_BY(lock_);  // Full of marked objects, so a minor cycle need not sweep them.
   SizeClass size_class_ = kLarge;
   uint8_t flags_ = 0;
 };

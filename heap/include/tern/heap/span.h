@@ -53,6 +53,7 @@ struct ManagedSpan {
   LaneId* lanes;        // Of each slot. Null while all objects are of the lane that its pages name.
   uint32_t epoch;       // The number of cycles that it has been swept for.
   uint16_t next_slot;   // A hint: where to look for a free one.
+  uint8_t fullness;     // As its last sweep left it, in steps of 1 / Shelf::kGrades.
   bool has_old;         // Its last sweep left marked objects.
   bool has_holes;       // Unused slots have come back since.
   bool is_being_swept;  // Set under its shelf's lock.
