@@ -23,13 +23,15 @@ constexpr size_t kMaxBlockSize = size_t{1} << (base::kAddressBits - 1);  // Sums
 // Up to this size a block is taken to be filled, and may get huge pages. A larger one often is not.
 constexpr size_t kMaxDenseSize = size_t{64} << 10;
 // A block that grows gets this share of its size to spare, so that growth in small steps costs linear time.
+// A small one can seldom grow where it lies, so it gets more.
 constexpr size_t kHeadroomShare = 4;
+constexpr size_t kSmallHeadroomShare = 2;
 // From this size, realloc has the kernel move pages. Each such block takes up to two of vm.max_map_count's mappings.
 constexpr size_t kMinSizeToMove = size_t{8} << 20;
 // glibc frees a few blocks on a thread after its last destructor, which are not worth a cache.
 constexpr uint32_t kFreesBeforeCache = 32;
 // What a thread has left to count when a profiler starts.
-constexpr int64_t kFirstSampleDistance = 512 << 10;
+constexpr int32_t kFirstSampleDistance = 512 << 10;
 
 pthread_key_t exit_key;
 std::atomic<bool> has_exit_key{false};
@@ -66,7 +68,7 @@ void after_fork_in_child() {
   after_fork();
 }
 
-int64_t sample_distance() {
+int32_t sample_distance() {
   const MallocSampler* sampler = tern_malloc_link.sampler.load(std::memory_order_acquire);
   return sampler != nullptr ? sampler->distance() : kFirstSampleDistance;
 }
@@ -202,7 +204,7 @@ TERN_INLINE void* try_allocate(const SlowPath& path, SizeClass size_class, const
 // The count has run out. Returns the profiler's ticket for the block, or zero.
 [[gnu::noinline]] uint64_t draw_ticket(const MallocSampler& sampler, BlockCache& cache, SizeClass size_class,
                                        size_t size) {
-  cache.restart_count(std::numeric_limits<int64_t>::max());
+  cache.suspend_count();
   const uint64_t ticket =
       sampler.allocated(size, size_class != kLarge ? class_size(size_class) : pages_for(size) << kPageShift);
   cache.restart_count(sampler.distance());
@@ -211,7 +213,7 @@ TERN_INLINE void* try_allocate(const SlowPath& path, SizeClass size_class, const
 
 TERN_INLINE uint64_t charge(const SlowPath& path, SizeClass size_class, size_t size) {
   const MallocSampler* sampler = tern_malloc_link.sampler.load(std::memory_order_acquire);
-  if (sampler == nullptr || path.cache() == nullptr || !path.cache()->charge(size)) return 0;
+  if (sampler == nullptr || path.cache() == nullptr || !path.cache()->charge(size, *sampler)) return 0;
   return draw_ticket(*sampler, *path.cache(), size_class, size);
 }
 
@@ -282,7 +284,8 @@ bool resize(void* address, const Block& block, size_t size) {
   const Block block = find_block(address);
   if (size > kMaxBlockSize) return nullptr;
   const bool grows = size > old_size;
-  const size_t roomy = grows ? std::max(size, old_size + old_size / kHeadroomShare) : size;
+  const size_t headroom = old_size / (size <= kMaxSmallSize ? kSmallHeadroomShare : kHeadroomShare);
+  const size_t roomy = grows ? std::max(size, old_size + headroom) : size;
   if (block.size_class == kLarge && size > kMaxSmallSize) {
     if (resize(address, block, roomy) || (roomy != size && resize(address, block, size))) return address;
   }

@@ -170,8 +170,16 @@ class BlockCache {
   }
 
   // Takes an allocation that the inline path refused off the count. True if that has run out.
-  TERN_INLINE bool charge(size_t size) { return (until_sample_ -= static_cast<int64_t>(size)) < 0; }
-  void restart_count(int64_t bytes) { until_sample_ = bytes; }
+  TERN_INLINE bool charge(size_t size, const MallocSampler& sampler) {
+    if (const uint32_t changes = sampler.rate_changes; changes != rate_changes_ && until_sample_ <= INT32_MAX)
+        [[unlikely]] {
+      rate_changes_ = changes;
+      until_sample_ = sampler.distance();
+    }
+    return (until_sample_ -= static_cast<int64_t>(size)) < 0;
+  }
+  void restart_count(int32_t bytes) { until_sample_ = bytes; }
+  void suspend_count() { until_sample_ = INT64_MAX; }
 
   // Null if memory has run out.
   void* allocate(SizeClass size_class);
@@ -272,6 +280,7 @@ class BlockCache {
 
   Bin bins_[kSizeClassCount];
   int64_t until_sample_ = 0;
+  uint32_t rate_changes_ = 0;
   uint32_t slow_calls_ = 0;
   std::atomic<bool> busy_{false};
   std::atomic<State> state_{kOpen};

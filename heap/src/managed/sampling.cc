@@ -129,6 +129,12 @@ size_t counted_rate() {
   return fine != 0 ? std::min(fine, coarse) : coarse;
 }
 
+size_t change_rate(std::atomic<size_t>& which, size_t bytes) {
+  const size_t old = which.exchange(bytes);
+  if (old != bytes) ++sample_rate_changes;
+  return old;
+}
+
 // Null unless the block is to be followed. Of the blocks that end a count, each site keeps as many as its own rate
 // would have caught. That rate depends only on earlier samples, so the estimates stay unbiased.
 Followed* record_allocation(size_t charged, size_t size, std::string_view type) {
@@ -195,9 +201,9 @@ void review(List list, const Colours& now, base::Nanos time) {
 
 }  // namespace
 
-size_t set_sample_rate(size_t bytes) { return rate.exchange(std::min(bytes, kMaxSampleRate)); }
+size_t set_sample_rate(size_t bytes) { return change_rate(rate, std::min(bytes, kMaxSampleRate)); }
 size_t sample_rate() { return rate; }
-void set_fine_sample_rate(size_t bytes) { fine_rate = bytes; }
+void set_fine_sample_rate(size_t bytes) { change_rate(fine_rate, bytes); }
 uint64_t sampling_walks() { return walks; }
 size_t sampling_padding() { return padding; }
 
@@ -264,6 +270,7 @@ constinit const MallocSampler kMallocSampler{
           padding -= node.malloc_padding();
           forget(node);
         },
+    .rate_changes = sample_rate_changes,
 };
 
 const base::StackRecord& site_of(uint64_t ticket) { return *reinterpret_cast<const Followed*>(ticket)->record; }

@@ -72,6 +72,10 @@ size_t ThreadCache::cut_at_sample(Entry& entry, size_t slots, size_t slot_size) 
     return slots;
   }
   if (!entry.sample_next) {
+    if (const uint32_t changes = sample_rate_changes; changes != rate_changes_) [[unlikely]] {
+      rate_changes_ = changes;
+      until_sample_ = sample_distance();
+    }
     if (until_sample_ >= slots * slot_size) [[likely]] {
       until_sample_ -= slots * slot_size;
       return slots;

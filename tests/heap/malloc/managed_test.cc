@@ -121,6 +121,7 @@ TEST(Managed, TheSamplerHearsOfEachSampledBlockAndItsFree) {
   constexpr int32_t kDistance = 100'000;
   static std::atomic<int> sampled{0};
   static std::atomic<int> freed{0};
+  static const std::atomic<uint32_t> kRateChanges{0};
   static constexpr heap::MallocSampler kSampler{
       .distance = []() noexcept { return kDistance; },
       .allocated = [](size_t, size_t) noexcept -> uint64_t {
@@ -128,6 +129,7 @@ TEST(Managed, TheSamplerHearsOfEachSampledBlockAndItsFree) {
         return ++sampled;
       },
       .freed = [](uint64_t) noexcept { ++freed; },
+      .rate_changes = kRateChanges,
   };
   tern_malloc_link.sampler = &kSampler;
   std::thread([] {

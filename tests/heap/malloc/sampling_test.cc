@@ -6,12 +6,14 @@
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
+#include <memory>
 #include <stdexcept>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "tern/base/symbolizer.h"
+#include "tern/gc/make.h"
 #include "tern/heap/sampling.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
@@ -54,12 +56,34 @@ TEST(HeapSampling, WorksInsideTheUnwinder) {
 TEST(HeapSampling, LeavesOutTheNamingOfFrames) {
   tern_malloc_link.sampler = &heap::kMallocSampler;
   heap::set_sample_rate(1000);
-  // A new thread counts down by the new rate.
   std::thread([] {
     std::array<base::SourceFrame, 8> frames;
     const uint64_t walks = heap::sampling_walks();
     EXPECT_NE(base::SharedSymbolizer().at(base::Frame::here().pc, frames).back().function, nullptr);
     EXPECT_LE(heap::sampling_walks() - walks, 2U);  // The other thread may allocate as it starts this one.
+  }).join();
+  heap::set_sample_rate(0);
+}
+
+TEST(HeapSampling, AFinerRateAppliesAtOnceToAThreadThatHasDrawnItsDistance) {
+  using Block = std::array<char, 1000>;
+  const auto allocate_malloc = [] {
+    void* const block = malloc(100 << 10);
+    base::escape(block);
+    return std::unique_ptr<void, decltype(&free)>(block, free);
+  };
+  tern_malloc_link.sampler = &heap::kMallocSampler;
+  heap::set_sample_rate(heap::kMaxSampleRate);
+  std::thread([&] {
+    const auto first = allocate_malloc();
+    make<Block>();
+    heap::set_sample_rate(1000);
+    uint64_t walks = heap::sampling_walks();
+    const auto second = allocate_malloc();
+    EXPECT_GT(heap::sampling_walks(), walks);
+    walks = heap::sampling_walks();
+    for (int i = 0; i < 100; ++i) make<Block>();
+    EXPECT_GT(heap::sampling_walks(), walks + 20);
   }).join();
   heap::set_sample_rate(0);
 }
@@ -90,13 +114,9 @@ class FineSampling : public testing::Test {
     heap::set_sample_rate(heap::kDefaultSampleRate);
     heap::set_fine_sample_rate(kFine);
     tern_malloc_link.sampler = &heap::kMallocSampler;
-    // Uses up the distance that was drawn before. Freed at once, it would lead malloc to start its thread, whose blocks
-    // the tests would count.
-    first_ = malloc(64 << 20);
   }
   ~FineSampling() override {
     release();
-    free(first_);
     heap::set_sample_rate(0);
     heap::set_fine_sample_rate(0);
   }
@@ -113,7 +133,6 @@ class FineSampling : public testing::Test {
   }
 
  private:
-  void* volatile first_ = nullptr;
   std::vector<void*> kept_;
 };
 

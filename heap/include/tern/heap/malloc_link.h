@@ -19,6 +19,8 @@ struct MallocSampler {
   uint64_t (*allocated)(size_t charged, size_t block_size) noexcept;
   // Once for each ticket, from any thread.
   void (*freed)(uint64_t ticket) noexcept;
+  // A thread that finds this changed starts its count again.
+  const std::atomic<uint32_t>& rate_changes;
 };
 
 struct MallocLink {

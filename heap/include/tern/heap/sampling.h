@@ -4,6 +4,7 @@
 // p = 1 - exp(-s / rate) and stands for 1 / p blocks, which makes the estimates unbiased.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -35,6 +36,8 @@ size_t sampling_padding();
 
 // The bytes until the next sample. It is drawn even while sampling is off, so that turning it on needs no handshake.
 int32_t sample_distance() noexcept;
+// A thread that finds this changed draws again. A distance from a coarser rate could hide its next megabytes.
+inline constinit std::atomic<uint32_t> sample_rate_changes{0};
 
 // Records a new managed object, which the caller holds. Best called outside a RuntimeScope: it takes microseconds.
 void sample_object(const std::byte* object, std::string_view type);

@@ -91,6 +91,7 @@ class ThreadCache {
 
   Allocated unreported_;
   size_t until_sample_ = sample_distance();
+  uint32_t rate_changes_ = sample_rate_changes;
   bool sampled_ = false;
   LaneId active_ = LaneId::none;
   // Raw, so that construction leaves the unused part unmapped.
