@@ -393,6 +393,38 @@ TEST(Judge, ABatchThatNoReadingSawLeavesFragmentationButThreadsDoNot) {
   }
 }
 
+TEST(Judge, ABatchWhoseSurvivorsEscapedSamplingLeavesFragmentationUnlessIdleThreadsWoke) {
+  for (const bool has_threads : {false, true}) {
+    MadeUpRun run({.malloc = flat(2 * kMiB) + plateau(100 * kMiB, 20), .change = [&](v1::Sample& sample) {
+                     sample.mutable_ledger()->set_stack_bytes(has_threads ? kMiB / 2 : kMiB / 8);
+                   }});
+    run.until(120);
+    run.add_site("malloc", 4, flat(kMiB));
+    EXPECT_EQ(run.judge().state(), has_threads ? Diagnosis::WELL : Diagnosis::WARNING);
+  }
+}
+
+TEST(Judge, PagesThatRiseWithoutBlocksAreALeakOnlyAfterThreadsHaveHadTimeToFillTheirCaches) {
+  MadeUpRun run({.malloc = flat(4 * kMiB) + ramp(250 * kKB)});
+  for (const auto& [seconds, state] : {std::pair(90, Diagnosis::WARMING_UP), {140, Diagnosis::WARNING}}) {
+    run.until(seconds);
+    run.history.clear_survival();
+    run.add_site("malloc", 4, flat(3 * kMiB), 2);
+    EXPECT_EQ(run.judge().state(), state) << seconds;
+  }
+}
+
+TEST(Judge, BlocksThatEachFullCycleFreesDoNotVouchForADriftOfPages) {
+  for (const bool leaks : {false, true}) {
+    // There is a full cycle every two minutes.
+    MadeUpRun run({.garbage = kKB, .malloc = flat(4 * kMiB) + ramp(15 * kKB)});
+    run.until(350);
+    run.add_site(
+        "malloc", 4, leaks ? ramp(15 * kKB) : [](double time) { return 30 * kKB * std::fmod(time + 119, 120); });
+    EXPECT_EQ(run.judge().state() == Diagnosis::WARNING, leaks) << run.judge().verdict();
+  }
+}
+
 TEST(Judge, AnAllClearSaysWhatItIsWorth) {
   for (const double noise : {0.0, 0.1 * kMiB, 5.0 * kMiB}) {
     MadeUpRun run({.noise = noise});

@@ -19,6 +19,8 @@ constexpr double kLeastBytes = 512 << 10;
 // What the ledger's estimate of the agent's own history may be off by.
 constexpr double kAgentsDrift = 512;
 constexpr double kLeastGoroutines = 24;
+// What a cycle's garbage owned has gone by this long after it.
+constexpr double kTimeToFall = 3 * kFinestBin;
 
 double time_of(const Sample& sample) { return real(sample.uptime_ns()) / kSecond; }
 uint64_t full_cycles(const Sample& sample) { return sample.num_gc() - sample.num_minor_gc(); }
@@ -182,14 +184,19 @@ bool Gauges::is_usual_garbage(double amount, double since) const {
 }
 
 bool Gauges::has_outlived_a_cycle(const Rise& of_unmanaged) const {
-  // Late enough in the rise, and early enough before its end, for the fall to have shown.
-  constexpr double kMargin = 3 * kFinestBin;
   const Sample& first = at(of_unmanaged.start);
   if (at(of_unmanaged.lately).total_alloc_bytes() == samples.back()->total_alloc_bytes()) return true;
   // Where objects have destructors, blocks were seen to outlast the first full cycle after their owners died.
   const uint64_t needed = first.destructors_run() == samples.back()->destructors_run() ? 1 : 2;
-  return full_cycles(at(time_of(*samples.back()) - kMargin)) >=
+  return full_cycles(at(time_of(*samples.back()) - kTimeToFall)) >=
          full_cycles(at(of_unmanaged.start + kLeakSeconds)) + needed;
+}
+
+std::optional<double> Gauges::last_clearing(double since) const {
+  if (at(since).total_alloc_bytes() == samples.back()->total_alloc_bytes()) return std::nullopt;
+  const auto later =
+      std::ranges::upper_bound(full_cycles_, time_of(*samples.back()) - kTimeToFall, {}, &FullCycle::time);
+  return later != full_cycles_.begin() ? std::optional(std::prev(later)->time) : std::nullopt;
 }
 
 void thin(v1::History& history) {

@@ -1,6 +1,7 @@
 // The figures in which a leak shows, from a run's samples.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "judge/trend.h"
@@ -26,6 +27,9 @@ struct Gauges {
   // Whether cycles have shown that a rise is not garbage, or blocks that garbage owns.
   bool is_live(const Rise& of_heap) const;
   bool has_outlived_a_cycle(const Rise& of_unmanaged) const;
+  // When the last full cycle ended whose destructors have had time to run. Nothing if there is none, or if no managed
+  // object has been made since that time.
+  std::optional<double> last_clearing(double since) const;
 
   // From the least that was live to the most, as the cycles since that time found it.
   double live_range(double since) const;

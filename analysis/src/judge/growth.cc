@@ -116,9 +116,26 @@ Growth::Growth(const Gauges& gauges, const Suspects& suspects) : gauges_(gauges)
   best_bound_ = worst(&Trend::best_bound);
 }
 
+// The blocks that garbage owns pile up between full cycles, and with a slow drift beneath them that passes for a rise.
+// So only what a full cycle has left counts.
+bool Growth::is_cleared_by_cycles(const Rise& of_malloc) const {
+  const std::optional<double> cycle = gauges_.last_clearing(of_malloc.lately);
+  if (!cycle) return false;
+  const double since = std::min(of_malloc.lately, *cycle - kLeakSeconds);
+  const auto clearing = suspects_.malloc_clearing(since, *cycle);
+  const double enough = of_malloc.rate * (*cycle - since) / 3;
+  return clearing && clearing->fall >= enough && clearing->kept < enough;
+}
+
 Growth::Grower Growth::of_unmanaged(Finding::Kind kind, const Rise& rise, bool is_borne_out) const {
   if (!gauges_.has_outlived_a_cycle(rise)) return {kind, rise, Doubt::garbage};
   return {kind, rise, rise.may_be_chance && !is_borne_out ? Doubt::chance : Doubt::none};
+}
+
+// For a rise that sampled blocks bear out, or that is not sampled.
+Growth::Grower Growth::of_blocks(const Rise& rise, bool is_borne_out) const {
+  if (is_cleared_by_cycles(rise)) return {Finding::GROWING_MALLOC, rise, Doubt::garbage};
+  return of_unmanaged(Finding::GROWING_MALLOC, rise, is_borne_out);
 }
 
 // Nothing if the pages are the agent's.
@@ -126,8 +143,12 @@ std::optional<Growth::Grower> Growth::of_malloc(const Rise& rise) const {
   const double amount = rise.late_amount();
   const auto gained = suspects_.gained_since(rise.lately, Memory::malloc);
   const bool is_borne_out = gained && gained->least >= amount / 3;
-  if (amount > kAgentsPages || !gained || is_borne_out)
-    return of_unmanaged(Finding::GROWING_MALLOC, rise, is_borne_out);
+  if (!gained || is_borne_out) return of_blocks(rise, is_borne_out);
+  if (amount > kAgentsPages) {
+    // Threads' caches take some minutes to fill.
+    if (rise.seconds() < 2 * kLeakSeconds) return Grower{Finding::GROWING_MALLOC, rise, Doubt::chance};
+    return of_unmanaged(Finding::GROWING_MALLOC, rise);
+  }
   if (gained->most >= amount / 3 || suspects_.could_have_missed(amount, rise.lately))
     return Grower{Finding::GROWING_MALLOC, rise, Doubt::agent};
   return std::nullopt;
@@ -176,7 +197,7 @@ void Growth::add(const std::optional<Grower>& grower, std::vector<Grower>& growe
 void Growth::add_hidden(Finding::Kind kind, Memory memory) {
   const std::optional<Rise> rise = suspects_.find_rise(memory, gauges_.until);
   if (!rise) return;
-  if (memory == Memory::malloc) return add(of_unmanaged(kind, *rise), growers_);
+  if (memory == Memory::malloc) return add(of_blocks(*rise, false), growers_);
   // Cycles count live data exactly, and only swings of about its size can hide a rise from them. A sampled object that
   // a stale word keeps counts for many.
   if (gauges_.live_range(rise->start) >= rise->amount / 4) add(Grower{kind, *rise}, growers_);

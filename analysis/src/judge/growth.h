@@ -55,6 +55,8 @@ class Growth {
   };
 
   Grower of_unmanaged(v1::Finding::Kind kind, const Rise& rise, bool is_borne_out = false) const;
+  bool is_cleared_by_cycles(const Rise& of_malloc) const;
+  Grower of_blocks(const Rise& rise, bool is_borne_out) const;
   std::optional<Grower> of_malloc(const Rise& rise) const;
   std::optional<Grower> of_largest_part(const Rise& of_all) const;
   void add_unmanaged(const std::optional<Rise>& malloc, const std::optional<Rise>& mapped,

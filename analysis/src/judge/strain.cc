@@ -258,8 +258,15 @@ bool has_held_a_batch(const Window& window, double pages) {
   const auto step =
       std::ranges::find_if(window.run, [&](const v1::Sample* each) { return malloc_of(*each) >= pages / 2; });
   if (step == window.run.begin() || step == window.run.end()) return false;
-  const double stacks = real(window.last.ledger().stack_bytes()) - real(window.run.front()->ledger().stack_bytes());
-  return kCachePerStack * (stacks - kAgentsStacks) < pages / 2 &&
+  const auto could_fill_caches = [&](double stacks) { return kCachePerStack * (stacks - kAgentsStacks) >= pages / 2; };
+  const double stacks = real(window.last.ledger().stack_bytes());
+  // The survivors may be too few to have been sampled. They need not have been, if nothing else explains so steep a
+  // step.
+  const bool is_steep = std::any_of(window.run.begin(), step, [&](const v1::Sample* each) {
+    return real((*step)->uptime_ns() - each->uptime_ns()) <= kFinestBin * kSecond && malloc_of(*each) < pages / 4;
+  });
+  if (is_steep && !could_fill_caches(stacks)) return true;
+  return !could_fill_caches(stacks - real(window.run.front()->ledger().stack_bytes())) &&
          window.suspects.malloc_born_around(real((*step)->uptime_ns()) / kSecond) >= kLeastSurvivors * pages;
 }
 

@@ -264,6 +264,23 @@ double Suspects::malloc_born_around(double when) const {
   return bytes;
 }
 
+std::optional<Suspects::Clearing> Suspects::malloc_clearing(double since, double cycle) const {
+  const int first = index_at(since);
+  const int after = index_at(cycle);
+  if (!is_sampled(Memory::malloc) || first >= after) return std::nullopt;
+  Clearing clearing;
+  for (const Site& site : survival_.sites()) {
+    if (!is_of(site, Memory::malloc)) continue;
+    const auto& held = site.held_bytes();
+    const auto [low, peak] = std::minmax_element(held.begin() + first, held.begin() + after);
+    const double left = real(*std::min_element(held.begin() + after, held.end()));
+    const double fall = std::max(real(*peak) - left, 0.0);
+    clearing.fall += fall;
+    clearing.kept += std::max(left - real(*low) - (fall > 0 ? kLikely * real(site.growth_error_bytes(first)) : 0), 0.0);
+  }
+  return clearing;
+}
+
 double Suspects::malloc_peak() const {
   double bytes = 0;
   for (const Site& site : survival_.sites()) {

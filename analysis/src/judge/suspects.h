@@ -55,6 +55,12 @@ class Suspects {
   double malloc_bound() const;
   // The most that malloc's blocks may come to, if they are sampled.
   std::optional<double> malloc_in_use() const;
+  // What a full cycle at that time did to its sites, from `since` on. Nothing if they are not sampled.
+  struct Clearing {
+    double fall = 0;  // From their peaks before it to their low points after.
+    double kept = 0;  // By which those low points surely lie above the earlier ones.
+  };
+  std::optional<Clearing> malloc_clearing(double since, double cycle) const;
   // What its sites held, each at its highest.
   double malloc_peak() const;
   // What is left of the blocks that were allocated at about that time.
