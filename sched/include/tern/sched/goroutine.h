@@ -31,7 +31,7 @@ TERN_INLINE void go(const GoOptions& options, F function, Arguments... arguments
   sched::spawn_call(&options, nullptr, function, arguments...);
 }
 
-// Runs `function` as the main goroutine, on a stack of 8 MiB, and returns its result (0 if it has none). Other
+// Runs `function` as the main goroutine, on a stack of at least 8 MiB, and returns its result (0 if it has none). Other
 // goroutines go on. While it runs, a deadlock ends the process with a report.
 template <typename F>
 TERN_INLINE auto run(F&& function) {
