@@ -104,7 +104,10 @@ void SchedulerLock::grant(Worker& worker, Processor& processor) {
 
 void SchedulerLock::lend(Processor& processor, Fifo<Worker>& queue) {
   Worker& worker = *queue.pop();
-  if (&queue == &scheduler.preempted) scheduler.preempted_turn = base::now();
+  if (&queue == &scheduler.preempted) {
+    scheduler.preempted_turn = base::now();
+    scheduler.preempted_went_last = true;
+  }
   processor.switches_when_lent = processor.switches;
   grant(worker, processor);
   wake_later(worker);

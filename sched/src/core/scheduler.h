@@ -144,7 +144,8 @@ struct Scheduler {
   // Goroutines that can go on only on their own threads: pinned or back from a blocking call, and preempted.
   Fifo<Worker> waiting;
   Fifo<Worker> preempted;
-  std::atomic<base::Nanos> preempted_turn{0};  // When one of those last got a processor.
+  std::atomic<base::Nanos> preempted_turn{0};    // When one of those last got a processor.
+  std::atomic<bool> preempted_went_last{false};  // No worker has looked for a goroutine since.
 
   std::atomic<int> max_procs{0};
   std::atomic<int> busy{0};

@@ -87,6 +87,12 @@ void shuffle(Worker& worker) {
   if (random_below(4) == 0) worker.yield_wanted = true;
 }
 
+// On a slow machine one of their turns outlasts the interval. So they never get two in a row while goroutines wait.
+bool preempted_are_due(Nanos now) {
+  const bool went_last = scheduler.preempted_went_last && scheduler.preempted_went_last.exchange(false);
+  return now - scheduler.preempted_turn > kPreemptedInterval && (!went_last || scheduler.queue.empty());
+}
+
 // Sees to whatever the processor's own queue could starve. Returns whether the worker still has the processor.
 bool do_chores(Worker& worker, bool just_started) {
   Processor& processor = *worker.processor;
@@ -102,10 +108,9 @@ bool do_chores(Worker& worker, bool just_started) {
   if (scheduler.random_seed.load(std::memory_order_relaxed) != 0) shuffle(worker);
   // A worker that was started for the sake of goroutines runs one first.
   if (!just_started && hand_over(worker, scheduler.waiting)) return false;
-  if ((!just_started || processor.queue.size() == 0) && now - scheduler.preempted_turn > kPreemptedInterval &&
-      hand_over(worker, scheduler.preempted)) {
+  if ((!just_started || processor.queue.size() == 0) && preempted_are_due(now) &&
+      hand_over(worker, scheduler.preempted))
     return false;
-  }
   take_shared(processor, 1);
   return true;
 }

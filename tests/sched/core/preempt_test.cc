@@ -1,4 +1,5 @@
 // No goroutine starves the others, whatever it does.
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -126,6 +127,24 @@ TEST(Preemption, APreemptedGoroutineKeepsItsThreadErrnoAndObjects) {
   EXPECT_TRUE(eventually([&] { return started == 4; }));
   collect();
   for (int i = 0; i < 100'000; ++i) make<int>(0);
+  stop = true;
+}
+
+TEST(Preemption, HogsDoNotStarveNewGoroutinesWhereEveryTurnRunsLate) {
+  if (base::has_tsan()) GTEST_SKIP() << "hogs are not paused under ThreadSanitizer";
+  // The monitor inherits this, and so wakes as late as on an overloaded machine.
+  ASSERT_EQ(prctl(PR_SET_TIMERSLACK, 30 * base::kMillisecond), 0);
+  const Procs procs(1);
+  std::atomic<int> started = 0;
+  std::atomic<bool> stop = false;
+  WaitGroup group;
+  for (int i = 0; i < 8; ++i) {
+    group.go([&] {
+      for (++started; !stop;) {
+      }
+    });
+  }
+  EXPECT_TRUE(eventually([&] { return started == 8; }));
   stop = true;
 }
 
