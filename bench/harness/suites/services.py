@@ -107,8 +107,8 @@ SUITE = Suite(
                 f"{load} 100 2000 200",
                 [Beat("request_p999", 2)],
                 measure=load_cache,
+                # No memory is warmed: a virtual machine stands still for 20 ms at a time while it gives that back.
                 helper=built("bin/bench_cache_load"),
-                megabytes=512,
             )
             for load, keys in (("steady", 30_000), ("growing", 1000))
         ),
