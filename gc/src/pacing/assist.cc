@@ -24,8 +24,8 @@ constexpr int64_t kAssistSlice = 32 << 10;
 // A waiting allocation marks for this long before it answers handshakes and looks at its orders again.
 constexpr base::Nanos kWaitingShift = 500 * base::kMicrosecond;
 
-// Large objects that have been let through, and are not in the heap's size yet. Each thread adds its own before it
-// looks at the sum, so any number of them cannot all take the same room.
+// Large objects that have been let through, and are not in the heap's size yet. Near the limit, runs too. Each thread
+// adds its own before it looks at the sum, so any number of them cannot all take the same room.
 std::atomic<int64_t> admitted{0};
 
 // Large allocations that a cycle has left without room take turns here. While it is one's turn, all others leave the
@@ -81,8 +81,8 @@ void wait_for_easing(base::Thread& thread, uint64_t seen) {
 // One allocation's way through the pacer's orders.
 class Passage {
  public:
-  Passage(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, int64_t bytes)
-      : thread_(thread), lane_(lane), upcoming_(upcoming), bytes_(bytes) {}
+  Passage(base::Thread& thread, const heap::Lane& lane, int64_t upcoming, int64_t room, int64_t bytes)
+      : thread_(thread), lane_(lane), upcoming_(upcoming), room_(room), bytes_(bytes) {}
 
   // Whether the turnstile is held is known only at run time, which Clang's analysis cannot follow.
   void go_through(bool may_wait) TERN_UNCHECKED_LOCKING {
@@ -92,9 +92,9 @@ class Passage {
       const uint64_t seen = governor().easings();
       duty = ask(waits != 0, is_destructor);
       if (!duty.waits_for_cycle || !may_wait) break;
-      admitted -= upcoming_;
+      admitted -= room_;
       upcoming_ != 0 && waits != 0 && !has_turn_ ? take_turn() : wait_for_easing(thread_, seen);
-      admitted += upcoming_;
+      admitted += room_;
       // Or all who were waiting would take a long run at once, and what that owns shows only later.
       if (lane_.kind().may_own_memory()) cache().shorten_run(lane_);
     }
@@ -159,6 +159,7 @@ class Passage {
   base::Thread& thread_;
   const heap::Lane& lane_;
   int64_t upcoming_;
+  int64_t room_;  // Its part of `admitted`.
   int64_t bytes_;
   bool has_turn_ = false;
   uint64_t full_cycles_before_ = 0;
@@ -191,9 +192,15 @@ Admission::Admission(base::Thread& thread, const heap::Lane& lane, int64_t upcom
   if (!step_is_full && lane.kind().destroy == nullptr && cache.is_active()) return;
   // A service may have used up its threads by the time its first cycle is due. A program without any may yet fork.
   if (base::has_started_runtime_thread()) start_collector();
-  if (upcoming != 0) admitted += upcoming;
+  room_ = upcoming;
+  if (upcoming == 0 && governor().step() < Pacer::kStep) {
+    // No more than fits in what every cycle lets through.
+    const size_t run = cache.next_run_length(lane) * heap::kSpanLayouts[lane.kind().size_class].size;
+    room_ = std::min(static_cast<int64_t>(run), kMinRunway / 2);
+  }
+  if (room_ != 0) admitted += room_;
   const int64_t bytes = step_is_full ? upcoming + std::exchange(unpaid, 0) + cache.report().managed() : 0;
-  Passage(thread, lane, upcoming, bytes).go_through(!is_nested);
+  Passage(thread, lane, upcoming, room_, bytes).go_through(!is_nested);
 }
 
 Admission::~Admission() {
@@ -201,10 +208,10 @@ Admission::~Admission() {
   heap::ThreadCache& cache = heap::ThreadCache::of(thread_);
   if (upcoming_ != 0) {
     cache.report();
-    admitted -= upcoming_;
   } else if (cache.unreported().managed() >= governor().step()) {
     Mutator::of(thread_).unpaid_bytes += cache.report().managed();
   }
+  if (room_ != 0) admitted -= room_;
 }
 
 }  // namespace tern::gc

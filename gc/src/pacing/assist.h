@@ -27,6 +27,7 @@ class Admission {
  private:
   base::Thread& thread_;
   int64_t upcoming_;
+  int64_t room_ = 0;  // That it has set aside in the heap.
 };
 
 // The objects of a run ask the pacer nothing, and each may own such a block. So this ends the thread's runs now and
