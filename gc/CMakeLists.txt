@@ -7,6 +7,7 @@ tern_module(
   src/destroy/destructors.cc
   src/destroy/graph.cc
   src/destroy/keeping_pace.cc
+  src/destroy/lock_priority.cc
   src/destroy/ordering.cc
   src/destroy/queue.cc
   src/destroy/unwinding.cc

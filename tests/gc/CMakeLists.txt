@@ -10,6 +10,7 @@ add_dependencies(limit_test limit_subject)
 
 add_library(destroy_cases OBJECT
   destroy/backlog_test.cc
+  destroy/lock_priority_test.cc
   destroy/member_order_test.cc
   destroy/order_test.cc
   destroy/passing_on_test.cc

@@ -10,6 +10,7 @@
 
 #include "libc/waits.h"
 #include "tern/base/internal/bits.h"
+#include "tern/base/lock_usher.h"
 #include "tern/base/supervisor.h"
 
 namespace tern::base::libc {
@@ -28,6 +29,7 @@ struct Mutex {
     return kind != PTHREAD_MUTEX_TIMED_NP && kind != PTHREAD_MUTEX_ADAPTIVE_NP;
   }
   static bool succeeded(Word result) { return static_cast<int>(result) == 0 || static_cast<int>(result) == EOWNERDEAD; }
+  static void give_up(const Call& call) { pthread_mutex_unlock(call.first<pthread_mutex_t>()); }
 };
 
 struct RwLock {
@@ -37,6 +39,7 @@ struct RwLock {
     return load_relaxed(call.first<pthread_rwlock_t>()->__data.__cur_writer) != 0;
   }
   static bool succeeded(Word result) { return static_cast<int>(result) == 0; }
+  static void give_up(const Call& call) { pthread_rwlock_unlock(call.first<pthread_rwlock_t>()); }
 };
 struct ReadLock : RwLock {
   static bool is_free(const Call& call) { return (state(call) & 2) == 0; }
@@ -75,6 +78,20 @@ TERN_INLINE Word takes(const Call& call) {
   // Only the copy has its address taken, so the usual way keeps the arguments in registers.
   return count_if_taken<Kind>(
       call, Kind::is_free(call) ? call.forward() : wait_in(Call(call), BlockingCall::Kind::takes_lock));
+}
+
+// Like takes(), for a call with no time limit, which can afford to let destructors go first.
+template <typename Kind>
+TERN_INLINE Word queues_for(const Call& call) {
+  if (Thread::current() == nullptr) return call.forward();
+  if (Kind::is_free(call)) return count_if_taken<Kind>(call, call.forward());
+  Word result = 0;
+  const auto take = [&] {
+    result = count_if_taken<Kind>(call, wait_in(Call(call), BlockingCall::Kind::takes_lock));
+    return static_cast<int>(result) == 0;
+  };
+  take_in_turn(call.first<void>(), take, [&] { Kind::give_up(call); }, nap_for_lock);
+  return result;
 }
 
 template <typename Kind>

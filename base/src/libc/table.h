@@ -5,6 +5,7 @@
 //   sleeps     The same, for a wait that ends by itself.
 //   uses_socket, polls                    Like waits, unless the socket is non-blocking or the timeout is zero.
 //   jumps      Ends the waits that a signal handler jumps out of.
+//   queues_for                            As takes, but destructors that have fallen behind go first.
 //   takes, tries, gives_up, runs_once     Keep count of the locks that a goroutine holds. See locks.h.
 //   spawns, runs_shell, execs             Give a new program the limit on open files that Tern found. See children.h.
 //
@@ -79,16 +80,16 @@
   ROW(wait4, waits)                                 \
   ROW(waitid, waits)                                \
   ROW(pclose, waits)                                \
-  ROW(pthread_mutex_lock, takes<Mutex>)             \
+  ROW(pthread_mutex_lock, queues_for<Mutex>)        \
   ROW(pthread_mutex_timedlock, takes<Mutex>)        \
   ROW(pthread_mutex_clocklock, takes<Mutex>)        \
   ROW(pthread_mutex_trylock, tries<Mutex>)          \
   ROW(pthread_mutex_unlock, gives_up<Mutex>)        \
-  ROW(pthread_rwlock_rdlock, takes<ReadLock>)       \
+  ROW(pthread_rwlock_rdlock, queues_for<ReadLock>)  \
   ROW(pthread_rwlock_timedrdlock, takes<ReadLock>)  \
   ROW(pthread_rwlock_clockrdlock, takes<ReadLock>)  \
   ROW(pthread_rwlock_tryrdlock, tries<ReadLock>)    \
-  ROW(pthread_rwlock_wrlock, takes<WriteLock>)      \
+  ROW(pthread_rwlock_wrlock, queues_for<WriteLock>) \
   ROW(pthread_rwlock_timedwrlock, takes<WriteLock>) \
   ROW(pthread_rwlock_clockwrlock, takes<WriteLock>) \
   ROW(pthread_rwlock_trywrlock, tries<WriteLock>)   \

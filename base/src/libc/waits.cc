@@ -121,6 +121,14 @@ Word wait_in(const Call& call, BlockingCall::Kind kind) {
   return passes_unseen(*Thread::current()) ? call.forward() : Wait(call, kind).run();
 }
 
+void nap_for_lock(Nanos deadline) {
+  SavedContext context;
+  BlockingCall call{.site = __builtin_return_address(0), .kind = BlockingCall::Kind::takes_lock};
+  call.context = describe_caller(context);
+  const BlockingScope scope(call, BlockingScope::Body::user_code);
+  nap_until(deadline);
+}
+
 Word uses_socket(const Call& call) {
   if (Thread::current() == nullptr || passes_unseen(*Thread::current())) return call.forward();
   // A failure sets every bit, and the call then fails in the same way.

@@ -11,6 +11,9 @@ namespace tern::base::libc {
 
 Word wait_in(const Call& call, BlockingCall::Kind kind);
 
+// As a part of the wait for a lock.
+void nap_for_lock(Nanos deadline);
+
 TERN_INLINE Word waits(const Call& call) {
   return Thread::current() != nullptr ? wait_in(call, BlockingCall::Kind::waits) : call.forward();
 }

@@ -14,6 +14,7 @@
 #include "tern/base/internal/arch.h"
 #include "tern/base/internal/os.h"
 #include "tern/base/keep_errno.h"
+#include "tern/base/lock_usher.h"
 #include "tern/base/supervisor.h"
 
 namespace tern::base {
@@ -24,6 +25,7 @@ constexpr int kMaxMessage = 2048;
 }  // namespace
 
 constinit std::atomic<const Supervisor*> supervisor{nullptr};
+constinit std::atomic<const LockUsher*> lock_usher{nullptr};
 
 void print(const char* format, ...) {
   const KeepErrno keep;

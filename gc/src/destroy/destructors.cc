@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "destroy/dead_slots.h"
+#include "destroy/lock_priority.h"
 #include "destroy/owned_bytes.h"
 #include "destroy/queue.h"
 #include "destroy/runner_pool.h"
@@ -61,6 +62,7 @@ struct alignas(base::kCacheLine) Hints {
   std::atomic<bool> has_backlog{false};
   std::atomic<bool> are_stalled{false};  // None has ended since the last look, and none is using the CPU.
   std::atomic<bool> allocation_waits{false};
+  std::atomic<bool> are_outrun{false};
 };
 constinit Hints hints;
 
@@ -75,7 +77,9 @@ void set_hint(std::atomic<bool>& hint, bool value) {
 }
 
 void update_hints() TERN_REQUIRES(destructor_lock) {
-  set_hint(hints.has_work, !stopped && (queue.size() != 0 || (runners_at_work != 0 && unwinding.has_edges())));
+  const bool has_work = !stopped && (queue.size() != 0 || (runners_at_work != 0 && unwinding.has_edges()));
+  set_hint(hints.has_work, has_work);
+  if (!has_work) set_hint(hints.are_outrun, false);
   set_hint(hints.has_backlog, !stopped && queue.backlog_size() != 0);
 }
 
@@ -207,7 +211,11 @@ void look_at(Runner& runner, RunnersSeen& seen, Nanos& cpu_time) TERN_REQUIRES(d
   // Each new goroutine begins one. If that counted, a lock that blocks them all would have ever more of them started.
   const bool is_at_its_first = runner.hands == 1 && runner.hand.begun <= 1;
   seen.advancing += has_advanced && !is_at_its_first ? 1 : 0;
-  seen.parked += is_parked ? 1 : 0;
+  if (runner.tally.awaits_lock.load(std::memory_order_relaxed)) {
+    ++seen.queueing;
+  } else if (is_parked) {
+    ++seen.parked;
+  }
   // Once found blocked, it counts as that until it has finished. Asking again would cost with thousands of them.
   if (runner.is_blocked) return;
   const Nanos used = is_parked ? 0 : base::cpu_time_of(runner.thread->os_id());
@@ -307,6 +315,7 @@ Nanos tend_destructors() {
   }
   if (calls) called_to_work.notify_all();
   if (wanted == 0) return next_look;
+  watch_destructors_locks();
   while (wanted-- > 0) host().spawn("destructors", run_destructors);
   base::Thread::detach();
   return next_look;
@@ -367,6 +376,8 @@ bool DestructorIsWaiting::any() { return waiting_for_cycle != 0; }
 bool destructors_have_work() { return hints.has_work.load(std::memory_order_relaxed); }
 bool destructors_are_stalled() { return hints.are_stalled; }
 void note_that_allocation_waits() { set_hint(hints.allocation_waits, true); }
+void note_that_destructors_are_outrun() { set_hint(hints.are_outrun, true); }
+bool destructors_are_outrun() { return hints.are_outrun.load(std::memory_order_relaxed) && destructors_have_work(); }
 bool destructors_have_backlog() { return hints.has_backlog.load(std::memory_order_relaxed); }
 
 bool wait_for_destructors(uint64_t cycle, Nanos patience, Nanos deadline) {

@@ -50,6 +50,9 @@ bool destructors_have_work();
 bool destructors_are_stalled();
 // A reason to start another goroutine for them.
 void note_that_allocation_waits();
+// An allocation has not waited for them, because they were blocked. That holds until they have no more work.
+void note_that_destructors_are_outrun();
+bool destructors_are_outrun();
 // While one of these lives on the stack of a destructor, that is waiting for a cycle, which must not wait for it in
 // turn.
 class DestructorIsWaiting {

@@ -13,9 +13,6 @@ namespace {
 
 using base::Nanos;
 
-// The caller may hold a lock that a destructor spins for.
-constexpr Nanos kLongestWait = 100 * base::kMillisecond;
-
 std::atomic<uint64_t> made_by_destructors{0};
 
 enum class Pace : uint8_t { kept, too_slow, stalled };
@@ -34,7 +31,7 @@ Pace wait_for_twice(base::Thread& thread, uint64_t objects, Nanos trusts_stall_f
   const int64_t turn = net_run() + static_cast<int64_t>(ahead);
   note_that_allocation_waits();
   const Nanos begin = base::now();
-  const Nanos deadline = begin + kLongestWait + static_cast<Nanos>(ahead) * kPerDestructorAtWorst;
+  const Nanos deadline = begin + kLongestWaitForDestructors + static_cast<Nanos>(ahead) * kPerDestructorAtWorst;
   Pace pace = Pace::kept;
   thread.while_throttled([&] {
     for (int64_t run = 0; (run = net_run()) < turn && destructors_have_work();) {
@@ -53,7 +50,8 @@ Pace wait_for_twice(base::Thread& thread, uint64_t objects, Nanos trusts_stall_f
 // takes a lock again before its waiter wakes, so only a wait here lets them keep up.
 void keep_pace_after_unlock(base::Thread& thread) {
   constexpr Nanos kTimeToWake = 500 * base::kMicrosecond;
-  // The thread may hold other locks, so it pays in parts and stops at kLongestWait. What is left then is forgiven.
+  // The thread may hold other locks, so it pays in parts and stops at kLongestWaitForDestructors. What is left then is
+  // forgiven.
   constexpr uint64_t kObjectsPerPart = 512;
   if (thread.in_runtime() || running_destructor_tally() != nullptr || base::is_forked_child()) return;
   const base::RuntimeScope scope;
@@ -62,7 +60,8 @@ void keep_pace_after_unlock(base::Thread& thread) {
   const uint64_t before = destructor_counts().run;
   if (destructors_have_work()) thread.while_throttled([=] { base::nap_until(begin + kTimeToWake); });
   bool is_stalled = destructors_are_stalled() && destructor_counts().run == before;
-  while (!is_stalled && mutator.unpaced_objects != 0 && destructors_have_work() && base::now() < begin + kLongestWait) {
+  while (!is_stalled && mutator.unpaced_objects != 0 && destructors_have_work() &&
+         base::now() < begin + kLongestWaitForDestructors) {
     const uint64_t part = std::min(mutator.unpaced_objects, kObjectsPerPart);
     is_stalled = wait_for_twice(thread, part, begin + 2 * kTendInterval) == Pace::stalled;
     if (!is_stalled) mutator.unpaced_objects -= part;
@@ -82,6 +81,7 @@ bool keep_pace_with_destructors(base::Thread& thread, uint64_t objects) {
   if (!destructors_have_work()) return true;
   const Pace pace = destructors_are_stalled() ? Pace::stalled : wait_for_twice(thread, objects, 0);
   if (pace == Pace::stalled) {
+    note_that_destructors_are_outrun();
     Mutator& mutator = Mutator::of(thread);
     mutator.unpaced_objects += objects;
     mutator.unlocks_to_try = kUnlocksToTry;

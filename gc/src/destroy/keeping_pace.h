@@ -4,8 +4,12 @@
 #include <cstdint>
 
 #include "tern/base/internal/thread.h"
+#include "tern/base/nanos.h"
 
 namespace tern::gc {
+
+// The waiter may hold a lock that a destructor spins for.
+inline constexpr base::Nanos kLongestWaitForDestructors = 100 * base::kMillisecond;
 
 // For a destructor that allocates objects which have one.
 void count_made_by_destructors(uint64_t objects);

@@ -11,7 +11,8 @@ namespace tern::gc {
 
 struct RunnersSeen {
   int runners = 0;
-  int parked = 0;     // In one of Tern's waits, where a goroutine takes no thread.
+  int queueing = 0;   // For a lock, which more of them would only queue for too.
+  int parked = 0;     // In another of Tern's waits, where a goroutine takes no thread.
   int awake = 0;      // Not asleep in the kernel either.
   int advancing = 0;  // Has begun another destructor since the last look.
   double cpus = 0;    // That all of them have used since then.
@@ -28,7 +29,7 @@ class RunnerPool {
     int wanted = 0;
     if (seen.awake == 0 && seen.cpus < kBusy) {
       // Threads come slowly, and one at a time while none gets on: one lock can block every destructor.
-      wanted = 1 + seen.parked + (seen.advancing != 0 ? (seen.runners - seen.parked) / 8 : 0);
+      wanted = 1 + seen.parked + (seen.advancing != 0 ? (seen.runners - seen.parked - seen.queueing) / 8 : 0);
     } else if ((seen.advancing == 0 || seen.allocation_waits) && for_speed_ < std::max(seen.procs - 1, 1)) {
       wanted = 1;
       ++for_speed_;

@@ -4,9 +4,12 @@
 
 #include <array>
 #include <stdexcept>
+#include <utility>
 
 #include "core/steal.h"
 #include "sync/sleeper.h"
+#include "tern/base/lock_usher.h"
+#include "tern/sched/time.h"
 
 namespace tern {
 
@@ -65,34 +68,40 @@ struct Arrival {
   }
 };
 
+void sleep_for_lock(base::Nanos deadline) { sleep(std::chrono::nanoseconds(deadline - base::now())); }
+
 }  // namespace
 
 // kMustWake sends unlock() to the slow path, which wakes one waiter and clears the bit. Until that waiter has run and
 // set the bit again, others lock and unlock at full speed.
 void Mutex::lock_slow() {
-  Caller caller(MayBlock::yes);
-  Arrival arrival{base::now(), turns_.load(std::memory_order_relaxed)};
-  for (bool has_waited = false;; has_waited = true) {
-    const bool is_starved = has_waited && base::now() - arrival.time > kStarvation;
-    queue_lock_.lock();
-    if ((state_.exchange(kLocked | kMustWake, std::memory_order_acquire) & kLocked) == 0) {
-      if (waiters_.empty()) state_.store(kLocked, std::memory_order_relaxed);
+  const auto take = [this] {
+    Caller caller(MayBlock::yes);
+    Arrival arrival{base::now(), turns_.load(std::memory_order_relaxed)};
+    for (bool has_waited = false;; has_waited = true) {
+      const bool is_starved = has_waited && base::now() - arrival.time > kStarvation;
+      queue_lock_.lock();
+      if ((state_.exchange(kLocked | kMustWake, std::memory_order_acquire) & kLocked) == 0) {
+        if (waiters_.empty()) state_.store(kLocked, std::memory_order_relaxed);
+        queue_lock_.unlock();
+        break;
+      }
+      Sleeper sleeper(caller, WaitReason::mutex, this);
+      Waiter waiter{.sleeper = &sleeper, .slot = &arrival};
+      if (has_waited) {
+        starving_ = starving_ || is_starved;
+        waiters_.push_front(waiter);
+      } else {
+        waiters_.push_back(waiter);
+      }
       queue_lock_.unlock();
-      break;
+      sleeper.sleep(caller);
+      if (waiter.satisfied) break;
     }
-    Sleeper sleeper(caller, WaitReason::mutex, this);
-    Waiter waiter{.sleeper = &sleeper, .slot = &arrival};
-    if (has_waited) {
-      starving_ = starving_ || is_starved;
-      waiters_.push_front(waiter);
-    } else {
-      waiters_.push_back(waiter);
-    }
-    queue_lock_.unlock();
-    sleeper.sleep(caller);
-    if (waiter.satisfied) break;
-  }
-  base::race_acquire(&state_);
+    base::race_acquire(&state_);
+    return true;
+  };
+  base::take_in_turn(this, take, [this] { unlock(); }, sleep_for_lock);
 }
 
 void Mutex::unlock_slow() {
@@ -124,12 +133,17 @@ void Mutex::unlock_slow() {
 constexpr int32_t kWriterBias = 1 << 30;
 
 void RwMutex::lock() {
-  writer_.lock();
-  while (readers_ < 0) yield();  // The last writer is in the middle of unlock().
-  const int32_t active = readers_.fetch_sub(kWriterBias);
-  if (active != 0 && departing_.fetch_add(active) + active != 0) writer_turn_.acquire(WaitReason::rw_mutex_lock, this);
-  base::race_acquire(&readers_);
-  base::race_acquire(&departing_);
+  const auto take = [this] {
+    writer_.lock();
+    while (readers_ < 0) yield();  // The last writer is in the middle of unlock().
+    const int32_t active = readers_.fetch_sub(kWriterBias);
+    if (active != 0 && departing_.fetch_add(active) + active != 0)
+      writer_turn_.acquire(WaitReason::rw_mutex_lock, this);
+    base::race_acquire(&readers_);
+    base::race_acquire(&departing_);
+    return true;
+  };
+  base::take_in_turn(this, take, [this] { unlock(); }, sleep_for_lock);
 }
 
 bool RwMutex::try_lock() {
@@ -153,7 +167,14 @@ void RwMutex::unlock() {
 }
 
 void RwMutex::lock_shared() {
-  if (readers_.fetch_add(1) < 0) reader_turn_.acquire(WaitReason::rw_mutex_shared, this);
+  if (readers_.fetch_add(1) < 0) [[unlikely]] {
+    const auto take = [this, is_counted = true]() mutable {
+      if (std::exchange(is_counted, false) || readers_.fetch_add(1) < 0)
+        reader_turn_.acquire(WaitReason::rw_mutex_shared, this);
+      return true;
+    };
+    base::take_in_turn(this, take, [this] { unlock_shared(); }, sleep_for_lock);
+  }
   base::race_acquire(&readers_);
 }
 

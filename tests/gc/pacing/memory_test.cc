@@ -193,7 +193,8 @@ TEST_F(MemoryLimit, HolesBetweenLiveObjectsAreFilledBeforeTheNextCycle) {
   set_memory_limit(static_cast<int64_t>(mem_stats().limit_used));
   const uint64_t before = mem_stats().num_gc;
   for (size_t i = 0; i < 100 * kMiB / sizeof(Kilobyte); ++i) make<Kilobyte>();
-  EXPECT_GT(mem_stats().num_gc, before);
+  // A cycle lets allocation go on before it counts itself, and the rest of the loop takes only milliseconds.
+  EXPECT_TRUE(eventually([=] { return mem_stats().num_gc > before; }));
   EXPECT_LT(mem_stats().num_gc, before + 12);
 }
 

@@ -1,0 +1,72 @@
+// Destructors keep up with callers who take turns at allocating under the lock that they need.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <mutex>
+#include <shared_mutex>
+#include <thread>
+#include <vector>
+
+#include "helpers/collector.h"
+#include "tern/base/sanitizer.h"
+#include "tern/tern.h"
+
+namespace tern::test {
+namespace {
+
+constexpr int kCallers = 8;
+
+void on_threads(void (*body)()) {
+  std::vector<std::jthread> threads(kCallers);
+  for (std::jthread& thread : threads) thread = std::jthread(body);
+}
+
+void on_goroutines(void (*body)()) {
+  WaitGroup group;
+  for (int i = 0; i < kCallers; ++i) group.go(body);
+  group.wait();
+}
+
+template <typename Lock, template <typename> typename DestructorsGuard = std::lock_guard>
+void expect_bounded_garbage(void (*run)(void (*)())) {
+  constexpr long kBatch = 500;
+  static const long kTurns = base::is_sanitized() ? 4 : 50;
+  static Lock lock;
+  static std::atomic<long> alive = 0;
+  static long most = 0;
+  static long turns = 0;
+  struct Entry {
+    Entry() { ++alive; }
+    ~Entry() {
+      const DestructorsGuard<Lock> guard(lock);
+      --alive;
+    }
+    std::array<char, 1000> data{};
+  };
+  run([] {
+    for (long turn = 0; turn < kTurns; ++turn) {
+      const std::lock_guard guard(lock);
+      const long before = turns;
+      for (long i = 0; i < kBatch; ++i) make<Entry>();
+      most = std::max(most, alive.load());
+      turns = before + 1;
+    }
+  });
+  EXPECT_EQ(turns, kCallers * kTurns) << "the lock did not exclude";
+  EXPECT_LT(most, 60'000) << "of " << turns * kBatch;
+  EXPECT_TRUE(eventually([] { return collect(), alive < kBatch; }));
+}
+
+TEST(LockPriority, AtAStdMutex) { expect_bounded_garbage<std::mutex>(on_threads); }
+TEST(LockPriority, AtAStdMutexOnGoroutines) { expect_bounded_garbage<std::mutex>(on_goroutines); }
+TEST(LockPriority, AtARecursiveMutex) { expect_bounded_garbage<std::recursive_mutex>(on_goroutines); }
+TEST(LockPriority, AtASharedMutex) { expect_bounded_garbage<std::shared_mutex>(on_threads); }
+TEST(LockPriority, AtTernsMutex) { expect_bounded_garbage<Mutex>(on_goroutines); }
+TEST(LockPriority, AtTernsMutexOnThreads) { expect_bounded_garbage<Mutex>(on_threads); }
+TEST(LockPriority, AtTernsRwMutex) { expect_bounded_garbage<RwMutex>(on_goroutines); }
+TEST(LockPriority, AsReadersOfTernsRwMutex) { expect_bounded_garbage<RwMutex, std::shared_lock>(on_goroutines); }
+
+}  // namespace
+}  // namespace tern::test
