@@ -18,10 +18,12 @@ namespace tern::base::libc {
 // Each kind of lock reads glibc's own fields. `is_free` is a hint: if it is wrong, the thread waits undeclared.
 
 struct Mutex {
+  static bool is_unheld(const Call& call) { return load_relaxed(call.first<pthread_mutex_t>()->__data.__lock) == 0; }
   static bool is_free(const Call& call) {
     const auto& data = call.first<pthread_mutex_t>()->__data;
-    return load_relaxed(data.__lock) == 0 ||
-           (has_owner(call) && load_relaxed(data.__owner) == Thread::current()->os_id());
+    const Thread* const thread = Thread::current();
+    return is_unheld(call) ||
+           (has_owner(call) && load_relaxed(data.__owner) == (thread != nullptr ? thread->os_id() : os_thread_id()));
   }
   static bool has_owner(const Call& call) {
     constexpr int kKindBits = 127;  // The type, robustness and priority protocol.
@@ -35,6 +37,7 @@ struct Mutex {
 struct RwLock {
   // The lowest bit says whose turn it is, the next that a writer holds it, and the top ones count readers.
   static unsigned state(const Call& call) { return load_relaxed(call.first<pthread_rwlock_t>()->__data.__readers); }
+  static bool is_unheld(const Call& call) { return state(call) <= 1; }
   static bool has_owner(const Call& call) {
     return load_relaxed(call.first<pthread_rwlock_t>()->__data.__cur_writer) != 0;
   }
@@ -45,7 +48,7 @@ struct ReadLock : RwLock {
   static bool is_free(const Call& call) { return (state(call) & 2) == 0; }
 };
 struct WriteLock : RwLock {
-  static bool is_free(const Call& call) { return state(call) <= 1; }
+  static bool is_free(const Call& call) { return is_unheld(call); }
 };
 
 struct Stream {
@@ -83,14 +86,18 @@ TERN_INLINE Word takes(const Call& call) {
 // Like takes(), for a call with no time limit, which can afford to let destructors go first.
 template <typename Kind>
 TERN_INLINE Word queues_for(const Call& call) {
-  if (Thread::current() == nullptr) return call.forward();
-  if (Kind::is_free(call)) return count_if_taken<Kind>(call, call.forward());
+  const Thread* const thread = Thread::current();
+  // A thread that has outrun them must not take the lock again before they have woken.
+  const bool may_cut_in = thread == nullptr || thread->after_unlock == nullptr || !Kind::is_unheld(call);
+  if (may_cut_in && Kind::is_free(call)) return count_if_taken<Kind>(call, call.forward());
   Word result = 0;
   const auto take = [&] {
-    result = count_if_taken<Kind>(call, wait_in(Call(call), BlockingCall::Kind::takes_lock));
+    // A new thread stands back too, since its first allocation may come under the lock.
+    result = count_if_taken<Kind>(
+        call, thread != nullptr ? wait_in(Call(call), BlockingCall::Kind::takes_lock) : call.forward());
     return static_cast<int>(result) == 0;
   };
-  take_in_turn(call.first<void>(), take, [&] { Kind::give_up(call); }, nap_for_lock);
+  take_in_turn(call.first<void>(), take, [&] { Kind::give_up(call); }, thread != nullptr ? nap_for_lock : nap_until);
   return result;
 }
 

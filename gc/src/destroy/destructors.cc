@@ -26,6 +26,8 @@ using base::Nanos;
 constexpr Nanos kRestPerRunner = 10 * base::kMicrosecond;
 // The last goroutine stays this long. In a busy service it then never queues for a processor to start on.
 constexpr Nanos kLinger = 100 * kMillisecond;
+// Far longer than a service holds a lock in the ordinary way.
+constexpr Nanos kStuckAfter = 100 * kMillisecond;
 
 // It lies on its goroutine's stack.
 struct Runner {
@@ -62,7 +64,7 @@ struct alignas(base::kCacheLine) Hints {
   std::atomic<bool> has_backlog{false};
   std::atomic<bool> are_stalled{false};  // None has ended since the last look, and none is using the CPU.
   std::atomic<bool> allocation_waits{false};
-  std::atomic<bool> are_outrun{false};
+  std::atomic<Nanos> outrun_until{0};
 };
 constinit Hints hints;
 
@@ -72,14 +74,15 @@ std::atomic<uint64_t> calls_to_work{0};
 constinit base::Signal called_to_work;
 constinit base::Signal progress;
 
-void set_hint(std::atomic<bool>& hint, bool value) {
+template <typename T>
+void set_hint(std::atomic<T>& hint, T value) {
   if (hint.load(std::memory_order_relaxed) != value) hint.store(value, std::memory_order_relaxed);
 }
 
 void update_hints() TERN_REQUIRES(destructor_lock) {
   const bool has_work = !stopped && (queue.size() != 0 || (runners_at_work != 0 && unwinding.has_edges()));
   set_hint(hints.has_work, has_work);
-  if (!has_work) set_hint(hints.are_outrun, false);
+  if (!has_work) set_hint(hints.outrun_until, Nanos{0});
   set_hint(hints.has_backlog, !stopped && queue.backlog_size() != 0);
 }
 
@@ -203,15 +206,23 @@ void run_destructors() {
   runner.tally.written.unmap();
 }
 
+// What one look carries from each goroutine to the next.
+struct Look {
+  bool locks_are_busy;  // Rather than held for good, with other destructors waiting behind those that want them.
+  Nanos cpu_time = 0;
+  const void* last_lock = nullptr;
+};
+
 // The collector's look at one goroutine that has a hand.
-void look_at(Runner& runner, RunnersSeen& seen, Nanos& cpu_time) TERN_REQUIRES(destructor_lock) {
+void look_at(Runner& runner, RunnersSeen& seen, Look& look) TERN_REQUIRES(destructor_lock) {
   const uint64_t place = runner.hands * (Hand::kCapacity + 1) + std::min(runner.hand.begun.load(), runner.hand.count);
   const bool has_advanced = std::exchange(runner.progress_seen, place) != place;
   const bool is_parked = base::load_relaxed(runner.thread->stack_root) != runner.stack;
   // Each new goroutine begins one. If that counted, a lock that blocks them all would have ever more of them started.
   const bool is_at_its_first = runner.hands == 1 && runner.hand.begun <= 1;
   seen.advancing += has_advanced && !is_at_its_first ? 1 : 0;
-  if (runner.tally.awaits_lock.load(std::memory_order_relaxed)) {
+  const void* const lock = runner.tally.awaited_lock.load(std::memory_order_relaxed);
+  if (lock != nullptr && std::exchange(look.last_lock, lock) == lock && look.locks_are_busy) {
     ++seen.queueing;
   } else if (is_parked) {
     ++seen.parked;
@@ -219,7 +230,7 @@ void look_at(Runner& runner, RunnersSeen& seen, Nanos& cpu_time) TERN_REQUIRES(d
   // Once found blocked, it counts as that until it has finished. Asking again would cost with thousands of them.
   if (runner.is_blocked) return;
   const Nanos used = is_parked ? 0 : base::cpu_time_of(runner.thread->os_id());
-  cpu_time += std::clamp<Nanos>(used - std::exchange(runner.cpu_seen, used), 0, kTendInterval);
+  look.cpu_time += std::clamp<Nanos>(used - std::exchange(runner.cpu_seen, used), 0, kTendInterval);
   const bool is_awake =
       !is_parked && (runner.thread->is_throttled() || !base::is_thread_asleep(runner.thread->os_id()));
   seen.awake += is_awake ? 1 : 0;
@@ -252,6 +263,15 @@ uint64_t pending_destructors() {
   return pending;
 }
 
+bool destructor_awaits(const void* lock) {
+  const base::ScopeIfAttached scope;
+  const base::LockGuard guard(destructor_lock);
+  for (const Runner* runner = runners; runner != nullptr; runner = runner->next) {
+    if (runner->tally.awaited_lock.load(std::memory_order_relaxed) == lock) return true;
+  }
+  return false;
+}
+
 void free_dead_text() {
   OwnedBytes owned;
   size_t total = 0;
@@ -278,6 +298,7 @@ void start_destructors(uint64_t cycle) {
 Nanos tend_destructors() {
   static RunnerPool pool;
   static Nanos last_look = 0;
+  static Nanos last_advance = 0;
   static Nanos next_look = 0;
   const Nanos time = base::now();
   int wanted = 0;
@@ -290,15 +311,16 @@ Nanos tend_destructors() {
       set_hint(hints.are_stalled, false);
       return base::kForever;
     }
-    if (last_look == 0) next_look = (last_look = time) + kTendInterval;
+    if (last_look == 0) next_look = (last_advance = last_look = time) + kTendInterval;
     RunnersSeen seen{.runners = runner_count, .procs = host().max_procs()};
     const bool looks = time >= next_look;
     if (looks) {
-      Nanos cpu_time = 0;
+      Look look{.locks_are_busy = time < last_advance + kStuckAfter || destructors_are_outrun()};
       for (Runner* runner = runners; runner != nullptr; runner = runner->next) {
-        if (runner->hand.count != 0) look_at(*runner, seen, cpu_time);
+        if (runner->hand.count != 0) look_at(*runner, seen, look);
       }
-      seen.cpus = static_cast<double>(cpu_time) / static_cast<double>(time - std::exchange(last_look, time));
+      if (seen.advancing != 0) last_advance = time;
+      seen.cpus = static_cast<double>(look.cpu_time) / static_cast<double>(time - std::exchange(last_look, time));
       seen.allocation_waits = hints.allocation_waits.exchange(false);
       set_hint(hints.are_stalled, seen.advancing + seen.awake == 0 && runners_not_begun == 0 && !has_idle_runner);
       update_hints();
@@ -376,8 +398,11 @@ bool DestructorIsWaiting::any() { return waiting_for_cycle != 0; }
 bool destructors_have_work() { return hints.has_work.load(std::memory_order_relaxed); }
 bool destructors_are_stalled() { return hints.are_stalled; }
 void note_that_allocation_waits() { set_hint(hints.allocation_waits, true); }
-void note_that_destructors_are_outrun() { set_hint(hints.are_outrun, true); }
-bool destructors_are_outrun() { return hints.are_outrun.load(std::memory_order_relaxed) && destructors_have_work(); }
+void note_that_destructors_are_outrun(Nanos until) { set_hint(hints.outrun_until, until); }
+bool destructors_are_outrun() {
+  const Nanos until = hints.outrun_until.load(std::memory_order_relaxed);
+  return until != 0 && destructors_have_work() && base::now() < until;
+}
 bool destructors_have_backlog() { return hints.has_backlog.load(std::memory_order_relaxed); }
 
 bool wait_for_destructors(uint64_t cycle, Nanos patience, Nanos deadline) {

@@ -50,9 +50,10 @@ bool destructors_have_work();
 bool destructors_are_stalled();
 // A reason to start another goroutine for them.
 void note_that_allocation_waits();
-// An allocation has not waited for them, because they were blocked. That holds until they have no more work.
-void note_that_destructors_are_outrun();
+// An allocation has not waited for them, because they were blocked. That holds until the time, or they run out of work.
+void note_that_destructors_are_outrun(base::Nanos until);
 bool destructors_are_outrun();
+bool destructor_awaits(const void* lock);
 // While one of these lives on the stack of a destructor, that is waiting for a cycle, which must not wait for it in
 // turn.
 class DestructorIsWaiting {

@@ -81,7 +81,7 @@ bool keep_pace_with_destructors(base::Thread& thread, uint64_t objects) {
   if (!destructors_have_work()) return true;
   const Pace pace = destructors_are_stalled() ? Pace::stalled : wait_for_twice(thread, objects, 0);
   if (pace == Pace::stalled) {
-    note_that_destructors_are_outrun();
+    note_that_destructors_are_outrun(base::now() + kLongestWaitForDestructors);
     Mutator& mutator = Mutator::of(thread);
     mutator.unpaced_objects += objects;
     mutator.unlocks_to_try = kUnlocksToTry;

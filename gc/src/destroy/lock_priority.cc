@@ -1,8 +1,8 @@
 #include "destroy/lock_priority.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
+#include <utility>
 
 #include "destroy/destructors.h"
 #include "destroy/keeping_pace.h"
@@ -16,48 +16,41 @@ namespace {
 
 using base::Nanos;
 
-// The destructors that wait for each lock. Locks that share an entry only make their takers wait without need.
-std::atomic<int>& waiting_for(const void* lock) {
-  static constinit std::array<std::atomic<int>, 1021> counts{};
-  return counts[reinterpret_cast<uintptr_t>(lock) % counts.size()];
-}
-
-bool join(const void* lock) {
+bool join(const void* lock, const void*& outer) {
   DestructorTally* const tally = running_destructor_tally();
-  if (tally == nullptr) return false;
-  tally->awaits_lock.store(true, std::memory_order_relaxed);
-  ++waiting_for(lock);
-  return true;
-}
-
-void leave(const void* lock) {
-  --waiting_for(lock);
-  running_destructor_tally()->awaits_lock.store(false, std::memory_order_relaxed);
+  if (tally != nullptr) outer = tally->awaited_lock.exchange(lock, std::memory_order_relaxed);
+  return tally != nullptr;
 }
 
 bool is_wanted(const void* lock) {
-  return destructors_are_outrun() && waiting_for(lock) != 0 && !base::Thread::current()->in_runtime() &&
-         !base::NoPreemptScope::is_active() && !base::is_forked_child();
+  if (!destructors_are_outrun()) return false;
+  const base::Thread* const thread = base::Thread::current();
+  const bool may_nap = (thread == nullptr || !thread->in_runtime()) && !base::NoPreemptScope::is_active();
+  return may_nap && !base::is_forked_child() && destructor_awaits(lock);
 }
 
 bool stand_back(const void* lock, base::NapUntil nap_until) {
   constexpr Nanos kFirstNap = 100 * base::kMicrosecond;
   const Nanos begin = base::now();
-  const Nanos deadline = begin + kLongestWaitForDestructors;
-  for (Nanos time = begin; destructors_are_outrun(); time = base::now()) {
-    const bool are_blocked = destructors_are_stalled() && time > begin + 2 * kTendInterval;
-    const bool await_this_lock = waiting_for(lock) != 0;
-    if (are_blocked && !await_this_lock) return false;  // The caller may hold the one that they want.
-    if (time >= deadline) return are_blocked;           // Then another has taken it, and they have not had their turn.
-    nap_until(std::min(time + std::max(kFirstNap, (time - begin) / 2), deadline));
+  for (Nanos time = begin, their_time = 0; their_time < kLongestWaitForDestructors;) {
+    nap_until(time + std::clamp((time - begin) / 2, kFirstNap, kTendInterval));
+    if (!destructors_are_outrun()) return true;
+    const Nanos napped_at = std::exchange(time, base::now());
+    if (!destructors_are_stalled()) {
+      their_time += time - napped_at;
+    } else if (time > begin + 2 * kTendInterval) {
+      // If another has taken this lock, the caller queues behind that one. Otherwise it may hold the one that they
+      // want.
+      return destructor_awaits(lock);
+    }
   }
-  return true;
+  return false;
 }
 
 }  // namespace
 
 void watch_destructors_locks() {
-  static constexpr base::LockUsher kUsher{join, leave, is_wanted, stand_back};
+  static constexpr base::LockUsher kUsher{join, is_wanted, stand_back};
   base::lock_usher.store(&kUsher, std::memory_order_relaxed);
 }
 

@@ -11,7 +11,7 @@ namespace tern::gc {
 
 struct RunnersSeen {
   int runners = 0;
-  int queueing = 0;   // For a lock, which more of them would only queue for too.
+  int queueing = 0;   // Behind another, at a busy lock. New ones would only join them.
   int parked = 0;     // In another of Tern's waits, where a goroutine takes no thread.
   int awake = 0;      // Not asleep in the kernel either.
   int advancing = 0;  // Has begun another destructor since the last look.

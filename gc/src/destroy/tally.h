@@ -36,7 +36,7 @@ struct DestructorTally {
   size_t bytes_freed = 0;           // Of unmanaged memory.
   // Otherwise its stack holds only traces of objects that are gone, whose slots others have by now. It is not scanned.
   bool has_objects = false;
-  std::atomic<bool> awaits_lock{false};
+  std::atomic<const void*> awaited_lock{nullptr};
 };
 
 // Null unless the caller is a goroutine that runs destructors.

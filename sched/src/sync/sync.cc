@@ -132,6 +132,7 @@ void Mutex::unlock_slow() {
 // A writer subtracts this from the count of readers, which turns new ones away and still counts them.
 constexpr int32_t kWriterBias = 1 << 30;
 
+// Writers take turns with each other at `writer_`, and with readers under the address of `readers_`.
 void RwMutex::lock() {
   const auto take = [this] {
     writer_.lock();
@@ -143,7 +144,7 @@ void RwMutex::lock() {
     base::race_acquire(&departing_);
     return true;
   };
-  base::take_in_turn(this, take, [this] { unlock(); }, sleep_for_lock);
+  base::take_in_turn(&readers_, take, [this] { unlock(); }, sleep_for_lock);
 }
 
 bool RwMutex::try_lock() {
@@ -173,7 +174,7 @@ void RwMutex::lock_shared() {
         reader_turn_.acquire(WaitReason::rw_mutex_shared, this);
       return true;
     };
-    base::take_in_turn(this, take, [this] { unlock_shared(); }, sleep_for_lock);
+    base::take_in_turn(&readers_, take, [this] { unlock_shared(); }, sleep_for_lock);
   }
   base::race_acquire(&readers_);
 }

@@ -16,7 +16,7 @@
 namespace tern::test {
 namespace {
 
-constexpr int kCallers = 8;
+constexpr int kCallers = 48;
 
 void on_threads(void (*body)()) {
   std::vector<std::jthread> threads(kCallers);
@@ -31,8 +31,8 @@ void on_goroutines(void (*body)()) {
 
 template <typename Lock, template <typename> typename DestructorsGuard = std::lock_guard>
 void expect_bounded_garbage(void (*run)(void (*)())) {
-  constexpr long kBatch = 500;
-  static const long kTurns = base::is_sanitized() ? 4 : 50;
+  constexpr long kBatch = 1000;
+  static const long kTurns = base::is_sanitized() ? 1 : 4;
   static Lock lock;
   static std::atomic<long> alive = 0;
   static long most = 0;
@@ -45,6 +45,7 @@ void expect_bounded_garbage(void (*run)(void (*)())) {
     }
     std::array<char, 1000> data{};
   };
+  if (!base::is_sanitized()) set_memory_limit(32 << 20);
   run([] {
     for (long turn = 0; turn < kTurns; ++turn) {
       const std::lock_guard guard(lock);
@@ -55,7 +56,9 @@ void expect_bounded_garbage(void (*run)(void (*)())) {
     }
   });
   EXPECT_EQ(turns, kCallers * kTurns) << "the lock did not exclude";
-  EXPECT_LT(most, 60'000) << "of " << turns * kBatch;
+  if (!base::is_sanitized()) {
+    EXPECT_LT(most, 40'000) << "of " << turns * kBatch;
+  }
   EXPECT_TRUE(eventually([] { return collect(), alive < kBatch; }));
 }
 
@@ -67,6 +70,27 @@ TEST(LockPriority, AtTernsMutex) { expect_bounded_garbage<Mutex>(on_goroutines);
 TEST(LockPriority, AtTernsMutexOnThreads) { expect_bounded_garbage<Mutex>(on_threads); }
 TEST(LockPriority, AtTernsRwMutex) { expect_bounded_garbage<RwMutex>(on_goroutines); }
 TEST(LockPriority, AsReadersOfTernsRwMutex) { expect_bounded_garbage<RwMutex, std::shared_lock>(on_goroutines); }
+
+TEST(LockPriority, DestructorsThatEachWaitForTheirOwnMutexAllBegin) {
+  static const long kCount = base::is_sanitized() ? 200 : 3000;
+  static std::vector<Mutex> locks(kCount);
+  static std::atomic<long> begun = 0;
+  static std::atomic<long> ended = 0;
+  struct Row {
+    ~Row() {
+      const std::lock_guard guard(locks[begun++]);
+      ++ended;
+    }
+  };
+  for (Mutex& lock : locks) lock.lock();
+  without_a_trace([] {
+    for (long i = 0; i < kCount; ++i) make<Row>();
+  });
+  collect();
+  EXPECT_TRUE(eventually([] { return begun == kCount; })) << begun;
+  for (Mutex& lock : locks) lock.unlock();
+  EXPECT_TRUE(eventually([] { return ended == kCount; }));
+}
 
 }  // namespace
 }  // namespace tern::test

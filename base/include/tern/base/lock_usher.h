@@ -11,31 +11,32 @@ namespace tern::base {
 using NapUntil = void (*)(Nanos deadline);
 
 struct LockUsher {
-  // Before a wait for the lock. If it returns true, the caller has priority, and calls `leave` once it has the lock.
-  bool (*join)(const void* lock);
-  void (*leave)(const void* lock);
+  // Before a wait for the lock. If it returns true, the caller has priority. It then calls this again with `outer`,
+  // once it has the lock: one kind of lock may be built on another.
+  bool (*join)(const void* lock, const void*& outer);
   // For any other caller that has just taken it.
   bool (*is_wanted)(const void* lock);
-  // After that one has given it up again. Returns false if waiting again would not help.
+  // After that one has given it up again. Returns false if it has waited enough.
   bool (*stand_back)(const void* lock, NapUntil nap_until);
 };
 
 // Null until the first destructor runs.
 extern constinit std::atomic<const LockUsher*> lock_usher;
 
-// Takes a lock that is not free. `take` returns whether it holds the lock in such a way that `give_up` undoes it.
+// Takes a lock that others may want, and the caller does not hold. `take` returns whether it holds the lock in such a
+// way that `give_up` undoes it.
 template <typename Take, typename GiveUp>
 TERN_INLINE void take_in_turn(const void* lock, Take take, GiveUp give_up, NapUntil nap_until) {
-  constexpr int kMostTurnsToGive = 8;  // So that nobody starves.
   const LockUsher* usher = lock_usher.load(std::memory_order_relaxed);
-  const bool has_priority = usher != nullptr && usher->join(lock);
-  for (int turns = has_priority ? 0 : kMostTurnsToGive; take() && turns != 0;) {
+  const void* outer = nullptr;
+  const bool has_priority = usher != nullptr && usher->join(lock, outer);
+  for (bool is_patient = !has_priority; take() && is_patient;) {
     usher = lock_usher.load(std::memory_order_relaxed);
     if (usher == nullptr || !usher->is_wanted(lock)) return;
     give_up();
-    turns = usher->stand_back(lock, nap_until) ? turns - 1 : 0;
+    is_patient = usher->stand_back(lock, nap_until);
   }
-  if (has_priority) usher->leave(lock);
+  if (has_priority) usher->join(outer, lock);
 }
 
 }  // namespace tern::base
