@@ -112,6 +112,7 @@ class RunningServer {
         tasks_.wait();
         stopped_.close();
       });
+      stopping_.go([this] { refuse_stranded_calls(); });
     });
     // More than once, for a connection that comes in before Shutdown has closed the ports.
     constexpr std::chrono::milliseconds kCancelInterval(20);
@@ -124,6 +125,16 @@ class RunningServer {
   std::string address;
 
  private:
+  // gRPC can queue a call just after Shutdown has emptied the queue. Nobody would answer it, and Shutdown would wait
+  // for its connection. But gRPC empties the queue again whenever a channel closes, as one that is opened now does at
+  // once.
+  void refuse_stranded_calls() {
+    constexpr std::chrono::milliseconds kInterval(50);
+    while (select(on_recv(stopped_), on_recv(after(kInterval))) != 0) {
+      blocking([&] { server_->InProcessChannel({}); });
+    }
+  }
+
   std::map<std::string, Service> services_;
   std::vector<std::unique_ptr<grpc::ServerCompletionQueue>> queues_;
   std::unique_ptr<grpc::Server> server_;

@@ -387,6 +387,39 @@ TEST_F(Grpc, ShutdownLetsCallsFinishAndTakesNoMore) {
   released.send({});
 }
 
+TEST_F(Grpc, ShutdownLeavesNoCallUnansweredThatComesInAtThatMoment) {
+  for (int round = 0; round < 100; ++round) {
+    const Pair pair("Echo", echo);
+    ASSERT_TRUE(rpc::call<kEcho>(pair.stub, text("")));
+    WaitGroup callers;
+    for (int i = 0; i < 4; ++i) {
+      callers.go([&] {
+        while (rpc::call<kEcho>(pair.stub, text(""))) {
+        }
+      });
+    }
+    std::this_thread::sleep_for(std::chrono::microseconds(round));
+    pair.server.shutdown();
+    callers.wait();
+  }
+}
+
+TEST_F(Grpc, ShutdownWaitsForAHandlerThatOutlastsItsCancelledCall) {
+  const Chan<Unit> started(1);
+  std::atomic<bool> has_ended{false};
+  const Pair pair("Echo", [&](rpc::Call& call, const Text&, Text&) {
+    started.send({});
+    call.context().done().recv();
+    sleep(200ms);
+    has_ended = true;
+  });
+  WaitGroup group;
+  group.go([&] { EXPECT_FALSE(rpc::call<kEcho>(pair.stub, text(""))); });
+  started.recv();
+  pair.server.shutdown(Context().with_timeout(100ms));
+  EXPECT_TRUE(has_ended);
+}
+
 TEST_F(Grpc, ShutdownCancelsCallsOnceItsContextEnds) {
   const Pair pair(ordinary_handlers());
   const net::Conn silent = *net::dial(pair.server.address());
