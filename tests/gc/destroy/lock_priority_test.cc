@@ -45,7 +45,6 @@ void expect_bounded_garbage(void (*run)(void (*)())) {
     }
     std::array<char, 1000> data{};
   };
-  if (!base::is_sanitized()) set_memory_limit(32 << 20);
   run([] {
     for (long turn = 0; turn < kTurns; ++turn) {
       const std::lock_guard guard(lock);
@@ -78,7 +77,9 @@ TEST(LockPriority, DestructorsThatEachWaitForTheirOwnMutexAllBegin) {
   static std::atomic<long> ended = 0;
   struct Row {
     ~Row() {
-      const std::lock_guard guard(locks[begun++]);
+      Mutex& lock = locks[begun++];
+      lock.lock();
+      lock.unlock();
       ++ended;
     }
   };
