@@ -57,6 +57,7 @@ int runners_at_work TERN_GUARDED_BY(destructor_lock) = 0;     // With a hand, an
 bool has_idle_runner TERN_GUARDED_BY(destructor_lock) = false;
 
 std::atomic<size_t> bytes_freed{0};  // Changed under the lock.
+std::atomic<int64_t> graph_room{0};
 
 // Hints for allocations, which the lock's holder writes.
 struct alignas(base::kCacheLine) Hints {
@@ -252,7 +253,7 @@ DestructorTally* running_destructor_tally() {
   return Stacks::tally_of(*thread->stack_root);
 }
 
-DestructorCounts destructor_counts() { return {queue.destroyed(), bytes_freed}; }
+DestructorCounts destructor_counts() { return {queue.destroyed(), bytes_freed, graph_room}; }
 
 uint64_t pending_destructors() {
   const base::LockGuard guard(destructor_lock);
@@ -292,6 +293,7 @@ void start_destructors(uint64_t cycle) {
   const base::LockGuard guard(destructor_lock);
   queue.open(cycle);
   unwinding.start(cycle);
+  graph_room = std::max(graph_room.load(), unwinding.node_count());
   update_hints();
 }
 
@@ -315,7 +317,8 @@ Nanos tend_destructors() {
     RunnersSeen seen{.runners = runner_count, .procs = host().max_procs()};
     const bool looks = time >= next_look;
     if (looks) {
-      Look look{.locks_are_busy = time < last_advance + kStuckAfter || destructors_are_outrun()};
+      seen.are_stuck = time >= last_advance + kStuckAfter;
+      Look look{.locks_are_busy = !seen.are_stuck || destructors_are_outrun()};
       for (Runner* runner = runners; runner != nullptr; runner = runner->next) {
         if (runner->hand.count != 0) look_at(*runner, seen, look);
       }
@@ -372,6 +375,7 @@ int64_t add_destructor_roots(Marker& marker, bool minor) {
 
 void release_destructor_memory() {
   unwinding.release_memory();
+  graph_room = 0;
   const base::LockGuard guard(destructor_lock);
   queue.release_memory();
 }

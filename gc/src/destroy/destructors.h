@@ -17,6 +17,7 @@ inline constexpr base::Nanos kTendInterval = 4 * base::kMillisecond;
 struct DestructorCounts {
   uint64_t run = 0;
   size_t bytes_freed = 0;  // Of unmanaged memory.
+  int64_t graph_room = 0;  // The most nodes that the graph has had since it last gave its memory back.
 };
 // Since the start.
 DestructorCounts destructor_counts();

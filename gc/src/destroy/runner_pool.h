@@ -18,6 +18,7 @@ struct RunnersSeen {
   double cpus = 0;    // That all of them have used since then.
   bool allocation_waits = false;
   int procs = 1;
+  bool are_stuck = false;  // None has advanced for many looks.
 };
 
 class RunnerPool {
@@ -27,10 +28,13 @@ class RunnerPool {
   // How many to start.
   int grow(const RunnersSeen& seen) {
     int wanted = 0;
-    if (seen.awake == 0 && seen.cpus < kBusy) {
+    const int spare_procs = std::max(seen.procs - 1, 1);
+    // Those that were started for speed may have blocked since, beside one that computes for ever.
+    if ((seen.awake == 0 && seen.cpus < kBusy) ||
+        (seen.are_stuck && seen.advancing == 0 && seen.awake <= spare_procs)) {
       // Threads come slowly, and one at a time while none gets on: one lock can block every destructor.
       wanted = 1 + seen.parked + (seen.advancing != 0 ? (seen.runners - seen.parked - seen.queueing) / 8 : 0);
-    } else if ((seen.advancing == 0 || seen.allocation_waits) && for_speed_ < std::max(seen.procs - 1, 1)) {
+    } else if ((seen.advancing == 0 || seen.allocation_waits) && for_speed_ < spare_procs) {
       wanted = 1;
       ++for_speed_;
     }

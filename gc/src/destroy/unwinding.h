@@ -71,6 +71,7 @@ class Unwinding {
   // After stop(), and without the lock.
   Unwound settle();
   void release_memory();
+  int64_t node_count() const { return graph_.end(); }
 
   // For the barrier and Weak, in a RuntimeScope. `slot` is null if no store is made.
   void watch(base::Thread& thread, const void* slot, const void* suspect);

@@ -17,6 +17,9 @@ constexpr int64_t kLimitStepShare = 64;
 // again.
 constexpr int64_t kShortOfRoomShare = 8;
 
+// What the graph that orders destructors takes for each dead object: its node, label and places in two lists.
+constexpr int64_t kGraphBytesPerObject = 28;
+
 // The plan is reviewed this often on the way to the goal, so other memory can move it by 3% of the way unnoticed.
 constexpr int64_t kReviewsPerCycle = 32;
 // A review reads the resident size, which takes about as long as allocating a tenth of this.
@@ -97,7 +100,9 @@ void Pacer::weigh_holes(const Readings& now) {
 }
 
 void Pacer::replan(const Readings& now) {
-  overhead_.fixed = now.fixed;
+  // New objects with destructors may all be dead, and the graph for them comes when the heap is at its largest.
+  const int64_t without_room = std::max<int64_t>(now.owners - owners_judged_ - now.graph_room, 0);
+  overhead_.fixed = now.fixed + without_room * kGraphBytesPerObject;
   weigh_holes(now);
   plan_ = goals_.plan(overhead_);
   orders_.step = plan_.limit_room / 2 < plan_.goal && settings().memory_limit != base::kNoLimit ? kCarefulStep : kStep;
@@ -184,6 +189,7 @@ void Pacer::begin_cycle(Request cycle, const Readings& now) {
   ask(cycle, now);
   request_.reset();
   orders_.cycle_has_begun = true;
+  owners_at_start_ = now.owners;
   is_minor_ = cycle.minor;
   if (!cycle.minor) malloc_.begin_full_cycle(now, malloc_allowance());
   replan(now);
@@ -192,6 +198,7 @@ void Pacer::begin_cycle(Request cycle, const Readings& now) {
 void Pacer::end_cycle(const CycleResult& result, const Readings& now) {
   goals_.end_cycle(result);
   is_sweeping_ = true;
+  owners_judged_ = owners_at_start_;
   orders_.cycle_is_due = orders_.cycle_has_begun = false;
   if (!result.minor) {
     malloc_.end_full_cycle(now.time, result.background_time + result.idle_time);

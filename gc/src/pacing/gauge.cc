@@ -88,7 +88,8 @@ Readings Gauge::read(int64_t heap) const {
           .owners = allocated.owners,
           .owned = allocated.owned,
           .deaths = static_cast<int64_t>(destructors.run),
-          .freed = signed_size(destructors.bytes_freed)};
+          .freed = signed_size(destructors.bytes_freed),
+          .graph_room = destructors.graph_room};
 }
 
 }  // namespace tern::gc

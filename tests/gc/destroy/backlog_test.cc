@@ -216,5 +216,13 @@ TEST(RunnerPool, GrowsFreelyOnlyWhileTheRunnersLeaveTheCpuIdle) {
   EXPECT_EQ(runners, 4);
 }
 
+TEST(RunnerPool, ReplacesThoseThatBlockBesideOneThatComputesForEver) {
+  gc::RunnerPool pool;
+  EXPECT_EQ(pool.grow({.runners = 1, .awake = 1, .cpus = 1}), 1);
+  EXPECT_EQ(pool.grow({.runners = 2, .parked = 1, .awake = 1, .cpus = 1}), 0);
+  EXPECT_EQ(pool.grow({.runners = 2, .parked = 1, .awake = 1, .cpus = 1, .are_stuck = true}), 2);
+  EXPECT_EQ(pool.grow({.runners = 2, .awake = 2, .cpus = 1, .are_stuck = true}), 0) << "more would not help";
+}
+
 }  // namespace
 }  // namespace tern::test

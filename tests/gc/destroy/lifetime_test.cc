@@ -171,6 +171,22 @@ TEST(Destructor, ThatBlocksOrSpinsHoldsUpNeitherAllocationNorOthers) {
   EXPECT_TRUE(eventually([&] { return finished == 1023; }));
 }
 
+TEST(Destructor, ThatSpinsLeavesOthersToRunBehindThoseThatBlock) {
+  set_max_procs(1);
+  static std::atomic<bool> release{false};
+  static std::atomic<int> begun{0};
+  static std::atomic<int> ended{0};
+  abandon(10, [](Mortal&) {
+    const bool spins = begun++ == 0;
+    while (!release) spins ? base::cpu_relax() : void(usleep(1000));
+    ++ended;
+  });
+  collect();
+  EXPECT_TRUE(eventually([] { return begun == 10; })) << begun;
+  release = true;
+  EXPECT_TRUE(eventually([] { return ended == 10; }));
+}
+
 TEST(Destructor, MayAllocateAndCollect) {
   std::atomic<long> value{0};
   abandon(1, [&](Mortal&) {

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <cstring>
 #include <string>
 #include <thread>
@@ -44,6 +45,17 @@ TEST_F(UnmanagedLimit, HoldsForTheMappingsOfDeadObjects) {
     void* start = mmap(nullptr, kMiB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
   };
   expect_it_to_hold_beside_garbage(1, [] { make<Mapping>(); });
+}
+
+TEST_F(UnmanagedLimit, HoldsForTheGraphThatOrdersSmallObjectsDestructors) {
+  static std::atomic<void*> last_destroyed;
+  expect_it_to_hold_beside_garbage(4, [] {
+    struct Small {
+      ~Small() { last_destroyed.store(this, std::memory_order_relaxed); }
+      long data[2] = {};
+    };
+    for (int i = 0; i < 15'000; ++i) make<Small>();
+  });
 }
 
 [[gnu::noinline]] void use_stack() {

@@ -128,6 +128,9 @@ class Pacer {
   bool is_sweeping_ = false;
   bool is_settling_ = false;  // From the end of a full cycle.
   bool limit_is_lost_ = false;
+  // Readings::owners as the last cycle began, and the last that has ended.
+  int64_t owners_at_start_ = 0;
+  int64_t owners_judged_ = 0;
 
   // Of the cycle that is asked for or running.
   int64_t heap_start_ = 0;

@@ -32,6 +32,8 @@ struct Readings {
   int64_t owned = 0;   // What they are expected to own, going by others of their types.
   int64_t deaths = 0;  // Destructors that have run.
   int64_t freed = 0;   // What dead ones were seen to free.
+
+  int64_t graph_room = 0;  // Dead objects that the graph which orders destructors has memory for, as a part of `fixed`.
 };
 
 struct CycleResult {
