@@ -49,13 +49,16 @@ TEST_F(UnmanagedLimit, HoldsForTheMappingsOfDeadObjects) {
 
 TEST_F(UnmanagedLimit, HoldsForTheGraphThatOrdersSmallObjectsDestructors) {
   static std::atomic<void*> last_destroyed;
-  expect_it_to_hold_beside_garbage(4, [] {
-    struct Small {
-      ~Small() { last_destroyed.store(this, std::memory_order_relaxed); }
-      long data[2] = {};
-    };
-    for (int i = 0; i < 15'000; ++i) make<Small>();
-  });
+  struct Small {
+    ~Small() { last_destroyed.store(this, std::memory_order_relaxed); }
+    long data[2] = {};
+  };
+  const Slice<char> live(kLimit * 6 / 10);
+  std::memset(live.data(), 1, live.size());
+  collect();
+  for (int i = 0; i < 6'000'000; ++i) make<Small>();
+  EXPECT_LT(peak_resident_bytes(), kLimit + kLimit / 8);
+  keep_alive(live);
 }
 
 [[gnu::noinline]] void use_stack() {
