@@ -56,7 +56,7 @@ void expect_bounded_garbage(void (*run)(void (*)())) {
   });
   EXPECT_EQ(turns, kCallers * kTurns) << "the lock did not exclude";
   if (!base::is_sanitized()) {
-    EXPECT_LT(most, 40'000) << "of " << turns * kBatch;
+    EXPECT_LT(most, 15'000) << "of " << turns * kBatch;
   }
   EXPECT_TRUE(eventually([] { return collect(), alive < kBatch; }));
 }

@@ -1,4 +1,4 @@
-// The scheduler, as base sees it. Beside Thread::after_unlock, these are base's only calls to a module above it.
+// The scheduler, as base sees it. Base's only other calls to a module above it are Thread::after_unlock and LockUsher.
 #pragma once
 
 #include <atomic>
