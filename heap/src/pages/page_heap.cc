@@ -22,6 +22,9 @@ namespace {
 
 static_assert(kPageSize % base::kOsPageSize == 0, "any free page can be given back by itself");
 constexpr size_t kHugePages = base::kHugePageSize / kPageSize;
+// The arena begins with a gap as long as the longest span of small objects. A compiler may add a slot's offset to the
+// arena's address before it adds the span's, and spill that sum, which would keep one of the first objects alive.
+constexpr size_t kUnusedPages = 16;
 // Below this, one half-used huge page would be a large share of the heap. By Use: a managed heap soon fills it.
 constexpr size_t kMinPagesForHuge[] = {(size_t{6} << 20) / kPageSize, (size_t{32} << 20) / kPageSize};
 // A growing heap has this share of its size faulted in ahead, up to what the fastest thread fills in a time slice.
@@ -68,7 +71,7 @@ size_t total_used() TERN_REQUIRES(lock) { return used_pages[0] + used_pages[1]; 
 size_t total_resident() TERN_REQUIRES(lock) { return total_used() + resident.pages() + pages_in_transit; }
 
 bool is_valid() TERN_REQUIRES(lock) {
-  const size_t usable = std::max<size_t>(arena_pages(), 1) - 1;  // All but page 0.
+  const size_t usable = std::max(arena_pages(), kUnusedPages) - kUnusedPages;
   return total_resident() + released.pages() == usable && resident.is_valid() && released.is_valid();
 }
 
@@ -162,9 +165,8 @@ void await_transit_at_ceiling(size_t pages) TERN_REQUIRES(lock) {
 }
 
 bool grow(size_t pages) TERN_REQUIRES(lock) {
-  // Page 0 is never used: the runtime's own pointers to the arena would keep its first object alive.
-  const size_t first = std::max<size_t>(arena.size >> kPageShift, 1);
-  if (!grow_arena((pages + 1) << kPageShift)) return false;
+  const size_t first = std::max(arena.size >> kPageShift, kUnusedPages);
+  if (!grow_arena((pages + kUnusedPages) << kPageShift)) return false;
   released.insert(first, (arena.size >> kPageShift) - first);
   return true;
 }

@@ -18,6 +18,8 @@ uint64_t& word_in(const Span& span, size_t page) {
   return *reinterpret_cast<uint64_t*>(span.start() + page * kPageSize);
 }
 
+size_t longest_small_span() { return std::ranges::max(kSpanLayouts, {}, &SpanLayout::pages).pages * kPageSize; }
+
 // Makes random calls. It stamps each page that it gets, so a page that is handed out twice or released shows.
 class Model {
  public:
@@ -32,6 +34,8 @@ class Model {
       span = allocate_span(pages, Use::malloc, static_cast<Source>(random_() % 3));
       if (span == nullptr) return;
       ASSERT_EQ(span->pages, pages);
+      ASSERT_GE(arena.offset_of(span->start()), longest_small_span())
+          << "a slot's offset from the arena could point at it";
       for (size_t page = 0; span->zeroed && page < pages; ++page) ASSERT_EQ(word_in(*span, page), 0);
       stamp(*span, 0);
     } else if (random_() % 3 == 0) {
@@ -93,7 +97,7 @@ TEST(PageHeap, RandomCallsKeepSpansApartAndEveryPageCounted) {
     const PageStats stats = page_stats();
     ASSERT_EQ(stats.malloc, model.bytes());
     if (arena.size != 0) {
-      ASSERT_EQ(stats.resident() + stats.released, arena.size - kPageSize);
+      ASSERT_EQ(stats.resident() + stats.released, arena.size - longest_small_span());
     }
   }
   model.clear();
@@ -101,7 +105,7 @@ TEST(PageHeap, RandomCallsKeepSpansApartAndEveryPageCounted) {
   // All has merged again, so one span can take the whole arena.
   release_free_pages(arena.size);
   const size_t size = arena.size;
-  ASSERT_NE(allocate_span(size / kPageSize - 1, Use::malloc, Source::sparse), nullptr);
+  ASSERT_NE(allocate_span((size - longest_small_span()) / kPageSize, Use::malloc, Source::sparse), nullptr);
   EXPECT_EQ(arena.size, size);
 }
 
