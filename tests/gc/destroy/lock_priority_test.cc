@@ -16,7 +16,8 @@
 namespace tern::test {
 namespace {
 
-constexpr int kCallers = 48;
+// If a destructor had to queue behind them all, each would make a batch of garbage meanwhile.
+constexpr int kCallers = 128;
 
 void on_threads(void (*body)()) {
   std::vector<std::jthread> threads(kCallers);
@@ -32,7 +33,7 @@ void on_goroutines(void (*body)()) {
 template <typename Lock, template <typename> typename DestructorsGuard = std::lock_guard>
 void expect_bounded_garbage(void (*run)(void (*)())) {
   constexpr long kBatch = 1000;
-  static const long kTurns = base::is_sanitized() ? 1 : 4;
+  static const long kTurns = base::is_sanitized() ? 1 : 2;
   static Lock lock;
   static std::atomic<long> alive = 0;
   static long most = 0;
@@ -56,7 +57,7 @@ void expect_bounded_garbage(void (*run)(void (*)())) {
   });
   EXPECT_EQ(turns, kCallers * kTurns) << "the lock did not exclude";
   if (!base::is_sanitized()) {
-    EXPECT_LT(most, 15'000) << "of " << turns * kBatch;
+    EXPECT_LT(most, kCallers * kBatch / 4) << "of " << turns * kBatch;
   }
   EXPECT_TRUE(eventually([] { return collect(), alive < kBatch; }));
 }
