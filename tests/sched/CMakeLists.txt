@@ -24,6 +24,8 @@ target_link_options(steal_test PRIVATE LINKER:--wrap=_ZN4tern4base3nowEv)
 set_target_properties(steal_test PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
 # Apart, because it replaces connect.
 tern_test(self_connect_test net/self_connect_test.cc)
+# Apart, because it replaces syscall.
+tern_test(slow_fence_test core/slow_fence_test.cc)
 
 find_library(TERN_LIBPQ pq)
 find_library(TERN_HIREDIS hiredis)

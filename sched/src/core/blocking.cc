@@ -38,7 +38,7 @@ constexpr int kGrace = 8;
 constinit CallSites sites;
 
 void give_up_processor(Worker& worker) {
-  if (worker.owned.load(std::memory_order_relaxed) == nullptr) return;
+  if (worker.adrift) return;
   SchedulerLock lock(SchedulerLock::StartsThreads::no);
   if (worker.owned == nullptr) return;
   lock.release(worker);
@@ -84,7 +84,7 @@ void begin_call(base::BlockingCall& call) {
   if (call.kind != Kind::sleeps && !sites.may_wait(call.site)) return;
   worker->outlook.store(call.kind == Kind::sleeps ? Worker::Outlook::sleeps : Worker::Outlook::waits,
                         std::memory_order_relaxed);
-  if (!call.is_outermost && worker->owned.load(std::memory_order_relaxed) == nullptr) return;
+  if (!call.is_outermost && worker->adrift) return;
   give_up_processor(*worker);
   call.began = base::now();
   if (!call.is_outermost) return;

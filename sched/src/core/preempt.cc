@@ -98,7 +98,7 @@ void step_aside() {
 }
 
 Processor* recover_processor(Worker& worker) {
-  if (worker.aside || (worker.grace > 0 && --worker.grace > 0)) return nullptr;
+  if (worker.adrift && (worker.aside || (worker.grace > 0 && --worker.grace > 0))) return nullptr;
   SchedulerLock lock;
   if (worker.owned == nullptr) lock.acquire(worker);
   return worker.owned;

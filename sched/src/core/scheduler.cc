@@ -245,6 +245,7 @@ void SchedulerLock::dispatch() {
 }
 
 void SchedulerLock::add_idle(Worker& worker) {
+  TERN_ASSERT(worker.owned == nullptr);
   worker.granted.store(0, std::memory_order_relaxed);
   worker.previous = nullptr;
   worker.next = std::exchange(scheduler.idle_workers, &worker);

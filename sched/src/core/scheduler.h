@@ -13,6 +13,8 @@
 //     read owned                     depth != 0? then put it back
 //     null? then ask under the lock
 //
+// So outside the lock, a null `owned` does not prove that the processor has gone. Only `adrift` does.
+//
 // No work is left beside an idle processor. Work on a shared queue is added under the lock, where a worker also makes
 // its last check before it sleeps. Work on a processor's own queue has a running owner, so a missed wake-up loses only
 // parallelism, and the monitor makes up for it on its next round.

@@ -12,42 +12,25 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include <cstdarg>
 #include <random>
 #include <vector>
 
 #include "helpers/collector.h"
+#include "helpers/replace_syscall.h"
 
 namespace {
 
 // Stands in for a kernel that is not Linux, or a tracer.
 long (*fake_readv)(long id, const iovec* to, const iovec* from, long count) = nullptr;
 
-long real_syscall(long number, const long (&arguments)[6]) {
-  register long fourth asm("r10") = arguments[3];
-  register long fifth asm("r8") = arguments[4];
-  register long sixth asm("r9") = arguments[5];
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(fourth), "r"(fifth), "r"(sixth)
-               : "rcx", "r11", "memory");
-  return number < 0 && number > -4096 ? (errno = static_cast<int>(-number), -1) : number;
-}
-
 long real_readv(long id, const iovec* to, const iovec* from, long count) {
-  return real_syscall(SYS_process_vm_readv,
-                      {id, reinterpret_cast<long>(to), 1, reinterpret_cast<long>(from), count, 0});
+  return tern::test::real_syscall(SYS_process_vm_readv,
+                                  {id, reinterpret_cast<long>(to), 1, reinterpret_cast<long>(from), count, 0});
 }
 
 }  // namespace
 
-// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
-extern "C" __attribute__((no_sanitize("address", "thread"))) long syscall(long number, ...) noexcept {
-  va_list list;
-  va_start(list, number);
-  long arguments[6];
-  for (long& argument : arguments) argument = va_arg(list, long);
-  va_end(list);
+TERN_REPLACEMENT long tern::test::on_syscall(long number, const long (&arguments)[6]) {
   // As if there were no filter, even where the tests run under one.
   if (fake_readv != nullptr && number == SYS_prctl) return 0;
   if (fake_readv == nullptr || number != SYS_process_vm_readv) return real_syscall(number, arguments);

@@ -132,8 +132,8 @@ TEST(Preemption, APreemptedGoroutineKeepsItsThreadErrnoAndObjects) {
 
 TEST(Preemption, HogsDoNotStarveNewGoroutinesWhereEveryTurnRunsLate) {
   if (base::has_tsan()) GTEST_SKIP() << "hogs are not paused under ThreadSanitizer";
-  // The monitor inherits this, and so wakes as late as on an overloaded machine.
-  ASSERT_EQ(prctl(PR_SET_TIMERSLACK, 30 * base::kMillisecond), 0);
+  // The monitor inherits this, and so wakes as late as on an overloaded machine. gVisor lacks it, and is late anyway.
+  ASSERT_TRUE(prctl(PR_SET_TIMERSLACK, 30 * base::kMillisecond) == 0 || errno == EINVAL);
   const Procs procs(1);
   std::atomic<int> started = 0;
   std::atomic<bool> stop = false;
