@@ -15,6 +15,7 @@ tern_module(
   src/os/sanitizer.cc
   src/os/sole_runtime.cc
   src/os/stack_memory.cc
+  src/os/vector_registers.cc
   src/os/word_filter.cc
   src/process/cgroup.cc
   src/process/limits.cc

@@ -22,7 +22,8 @@ target_include_directories(destroy_cases PRIVATE ${PROJECT_SOURCE_DIR}/tests ${P
 target_link_libraries(destroy_cases PUBLIC tern::runtime GTest::gmock)
 tern_test(destroy_test LIBRARIES destroy_cases)
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  tern_test(with_malloc_test pacing/unmanaged_limit_test.cc roots/realloc_test.cc LIBRARIES tern::malloc)
+  tern_test(with_malloc_test pacing/unmanaged_limit_test.cc roots/realloc_test.cc roots/registers_test.cc
+    LIBRARIES tern::malloc)
   add_executable(destroy_malloc_test)
   target_link_libraries(destroy_malloc_test PRIVATE destroy_cases tern::malloc GTest::gtest_main)
   gtest_discover_tests(destroy_malloc_test TEST_PREFIX WithMalloc DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60

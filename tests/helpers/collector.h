@@ -86,6 +86,14 @@ inline void collect_thoroughly() {
   collect();
 }
 
+// Enough cycles of both kinds for a card to be retired, if the collector wrongly took it for empty.
+inline bool survives(const Hidden& object) {
+  gc::testing::collect_minor();
+  collect();
+  collect_thoroughly();
+  return object.is_allocated();
+}
+
 template <typename Condition>
 bool eventually(Condition condition, std::chrono::seconds patience = std::chrono::seconds(60)) {
   const auto deadline = std::chrono::steady_clock::now() + patience;

@@ -7,6 +7,7 @@
 #include "pacing/assist.h"
 #include "pacing/collector.h"
 #include "tern/base/sanitizer.h"
+#include "tern/base/vector_registers.h"
 #include "tern/gc/internal/text_elements.h"
 #include "tern/gc/make.h"
 #include "tern/heap/thread_cache.h"
@@ -126,7 +127,10 @@ bool is_first_since_handshake() {
 // one may have to wait for that one's place. And a word that a returned call has left, where later frames happen to
 // have a gap, lasts for about a cycle and not for ever.
 [[gnu::noinline]] std::byte* allocate_or_throw(heap::Kind& kind, size_t size, bool zero) {
-  if (kind.size_class == heap::kLarge || is_first_since_handshake()) clear_dead_frames();
+  if (kind.size_class == heap::kLarge || is_first_since_handshake()) {
+    clear_dead_frames();
+    base::clear_vector_registers();
+  }
   return allocate_or_collect(kind, size, zero);
 }
 

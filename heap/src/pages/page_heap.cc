@@ -13,6 +13,7 @@
 #include "tern/base/fatal.h"
 #include "tern/base/lock.h"
 #include "tern/base/settings.h"
+#include "tern/base/vector_registers.h"
 #include "tern/heap/free_observer.h"
 
 TERN_DEFINE_THREAD_LOCAL(tern::heap::FreeInterest, tern_free_interest)
@@ -256,6 +257,9 @@ void give_back(const Span& span, size_t first, size_t pages) {
 
 Span* allocate_span(size_t pages, Use use, Source source) {
   if (pages >= size_t{1} << RunTag::kPageBits) return nullptr;
+#ifndef TERN_MALLOC_ALONE
+  base::clear_vector_registers();  // Or a thread that only calls malloc could keep dead owners of its blocks.
+#endif
   const base::LockGuard guard(lock);
   if (use == Use::managed && source != Source::resident) await_transit_at_ceiling(pages);
   if (Span* run = source != Source::fresh ? resident.find(pages) : nullptr) return take(resident, *run, pages, use);

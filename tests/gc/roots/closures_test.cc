@@ -26,12 +26,6 @@ Hidden box_given_to(Store store) {
   return hidden;
 }
 
-bool survives(const Hidden& box) {
-  gc::testing::collect_minor();
-  collect_thoroughly();
-  return box.is_allocated();
-}
-
 // For a call that reads its capture once, and then waits.
 struct Gate {
   // As a longer function would, the caller first finds other uses for its registers.

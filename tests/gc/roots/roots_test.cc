@@ -37,13 +37,6 @@ Hidden kept_by(Keep keep) {
   return hidden;
 }
 
-// Enough cycles of both kinds for a card to be retired, if the collector wrongly took it for empty.
-bool survives(const Hidden& object) {
-  gc::testing::collect_minor();
-  for (int i = 0; i < 3; ++i) collect();
-  return object.is_allocated();
-}
-
 // Leaves no copy of a pointer in the frames that earlier calls used.
 [[gnu::noinline]] void wipe_dead_frames() {
   volatile char frames[16384];

@@ -33,12 +33,6 @@ Hidden box_in(Put put) {
   return hidden;
 }
 
-bool survives(const Hidden& object) {
-  gc::testing::collect_minor();
-  collect_thoroughly();
-  return object.is_allocated();
-}
-
 struct Peer {
   struct Edge {
     Ptr<Peer> to;
