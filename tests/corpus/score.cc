@@ -226,7 +226,8 @@ void watch(std::list<Run>& runs, const Options& options, const tern::analysis::C
 
   const auto end = Clock::now() + std::chrono::seconds(options.seconds) / speed;
   while (Clock::now() < end) {
-    std::this_thread::sleep_until(std::min(Clock::now() + 15s, end));
+    // By the service's clock. Without a table, the judge cannot tell the agent's own first pages from a leak.
+    std::this_thread::sleep_until(std::min(Clock::now() + 15'000ms / speed, end));
     for_each_run([&](Run& run) {
       v1::History look;
       *look.mutable_survival() = run.client->stats({}, false, true).survival();
