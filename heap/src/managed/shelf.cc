@@ -217,6 +217,8 @@ Span* Shelf::new_span(size_t pages) {
        span == nullptr && (sweeps < kSweepsPerRefill + pages || passes_ceiling(pages)) && sweep_any(); ++sweeps) {
     span = allocate_span(pages, Use::managed, Source::resident);
   }
+  // The pacer already counts garbage as free, and a thread that is giving back a large span may be off its CPU.
+  while (span == nullptr && sweeps_in_flight != 0 && passes_ceiling(pages)) base::yield_cpu();
   if (span == nullptr) span = allocate_span(pages, Use::managed, Source::dense);
   if (span == nullptr) return nullptr;
   [[maybe_unused]] static const bool prepared = (prepare_arena(), true);
