@@ -25,7 +25,7 @@ set_target_properties(steal_test PROPERTIES INTERPROCEDURAL_OPTIMIZATION OFF)
 # Apart, because it replaces connect.
 tern_test(self_connect_test net/self_connect_test.cc)
 # Apart, because it replaces syscall.
-tern_test(slow_fence_test core/slow_fence_test.cc)
+tern_test(slow_monitor_test core/slow_monitor_test.cc)
 
 find_library(TERN_LIBPQ pq)
 find_library(TERN_HIREDIS hiredis)

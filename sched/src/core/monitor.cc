@@ -6,6 +6,7 @@
 #include <cinttypes>
 #include <cstdio>
 
+#include "core/preempt.h"
 #include "core/scheduler.h"
 #include "core/stack_trimmer.h"
 #include "core/thread_cap.h"
@@ -173,7 +174,7 @@ class Monitor {
     } else if (overdue && !worker.yield_wanted.exchange(true)) {
       urgent_ = true;
     } else if (overdue && take_processor(worker)) {
-      interrupt(worker);
+      ask_to_pause(worker);
     }
   }
 
@@ -185,11 +186,6 @@ class Monitor {
     urgent_ = true;  // The next goroutine may well block too.
     next_drift_check_ = 0;
     return true;
-  }
-
-  static void interrupt(Worker& worker) {
-    // ThreadSanitizer delays signals, and hides where they struck.
-    if (base::debug_settings().asyncpreemptoff == 0 && !base::has_tsan()) worker.thread->interrupt();
   }
 
   // Signals those that are adrift and running. A signal would make a blocked one's system call fail with EINTR.
@@ -211,7 +207,7 @@ class Monitor {
         const Nanos cpu_time = base::cpu_time_of(worker.os_id);
         if (std::exchange(worker.cpu_time_seen, cpu_time) == cpu_time || base::is_thread_asleep(worker.os_id)) continue;
         any_running = true;
-        interrupt(worker);
+        ask_to_pause(worker);
       }
       const Nanos period = any_running ? kNormalPeriod : scheduler.busy != 0 ? kDriftPeriod : kIdleDriftPeriod;
       // With thousands of them, this is still a small share of the monitor's time.

@@ -3,7 +3,7 @@
 // the runtime, malloc or the C library, whose locks the runtime itself needs; the monitor just signals again later.
 //
 // It may still wait with a lock that the runtime needs, such as that of a malloc which is linked into the program.
-// Turns then stop, and the preempted goroutines notice that and run on.
+// Turns then stop. The preempted goroutines notice that, and give each other short turns until the lock is free.
 #include "core/preempt.h"
 
 #include <utility>
@@ -11,6 +11,8 @@
 #include "core/caller.h"
 #include "core/monitor.h"
 #include "tern/base/interrupted.h"
+#include "tern/base/process.h"
+#include "tern/base/settings.h"
 
 namespace tern::sched {
 namespace {
@@ -37,11 +39,31 @@ TERN_INLINE void rest(Worker& worker, Body body) {
   base::call_with_context(&stack.resting_context, call_erased<decltype(resting_body)>, &resting_body);
 }
 
-// Lets every preempted goroutine go on without a processor, if none has had a turn for a while.
+// The last preempted goroutine that was let go on without a processor. Under the scheduler's lock.
+struct Release {
+  Worker* worker = nullptr;
+  base::Nanos time = 0;
+  base::Nanos cpu_time = 0;
+};
+constinit Release last_release;
+
+// If no preempted goroutine has had a turn for a while, pauses the one that was released last or releases the next.
+// One at a time, because the monitor may only be short of CPU time, and would get none beside all of them.
 void break_stall() {
+  constexpr base::Nanos kTimeToUnlock = 200 * base::kMicrosecond;  // A guess: longer than malloc holds a lock.
   if (base::now() - scheduler.preempted_turn < kStall) return;
   SchedulerLock lock;
-  while (Worker* worker = scheduler.preempted.pop()) lock.set_adrift(*worker);
+  if (Worker* const last = last_release.worker;
+      last != nullptr && last->adrift && !last->aside && !base::is_thread_asleep(last->os_id)) {
+    // It may be spinning, where it cannot be paused, for a lock that another of them holds.
+    const bool is_overdue = base::now() - last_release.time >= kStall;
+    if (is_overdue || base::cpu_time_of(last->os_id) - last_release.cpu_time >= kTimeToUnlock) ask_to_pause(*last);
+    if (!is_overdue) return;
+  }
+  Worker* const next = scheduler.preempted.pop();
+  if (next == nullptr) return;
+  last_release = {.worker = next, .time = base::now(), .cpu_time = base::cpu_time_of(next->os_id)};
+  lock.set_adrift(*next);
 }
 
 // One that is back from a call has the first claim on a processor, so a long wait means that none changes hands.
@@ -67,6 +89,11 @@ void await_processor(Worker& worker, const Fifo<Worker>* stalls_in) {
 }
 
 }  // namespace
+
+void ask_to_pause(Worker& worker) {
+  // ThreadSanitizer delays signals, and hides where they struck.
+  if (base::debug_settings().asyncpreemptoff == 0 && !base::has_tsan()) worker.thread->interrupt();
+}
 
 void on_interrupt(base::Thread& /*thread*/, void* context) {
   Worker* const worker = current_worker();

@@ -8,6 +8,8 @@ namespace tern::sched {
 // gc::Host::step_aside.
 void step_aside();
 
+// Signals a worker that is adrift, which then waits for a processor if it is at a place where it may.
+void ask_to_pause(Worker& worker);
 // Supervisor::on_interrupt.
 void on_interrupt(base::Thread& thread, void* context);
 

@@ -185,7 +185,7 @@ TEST(Preemption, TheHolderOfASpinlockGetsItsTurnAndCollectionGoesOn) {
   EXPECT_EQ(*count, kRivals);
 }
 
-TEST(Preemption, AHogThatHoldsALockWhichTheRuntimeNeedsGoesOn) {
+void stall_the_runtime_beside(int other_hogs) {
   // A channel moves its values inside the scheduler, where the processor cannot be taken away.
   static std::mutex mutex;
   static std::atomic<bool> wanted;
@@ -198,7 +198,8 @@ TEST(Preemption, AHogThatHoldsALockWhichTheRuntimeNeedsGoesOn) {
   };
   const Procs procs(1);
   wanted = false;
-  run([] {
+  run([&] {
+    const Loops others(other_hogs, [](int) {});
     const Chan<Registered> chan(1);
     WaitGroup group;
     group.go([&] {
@@ -214,6 +215,9 @@ TEST(Preemption, AHogThatHoldsALockWhichTheRuntimeNeedsGoesOn) {
     EXPECT_TRUE(chan.recv());
   });
 }
+
+TEST(Preemption, AHogThatHoldsALockWhichTheRuntimeNeedsGoesOn) { stall_the_runtime_beside(0); }
+TEST(Preemption, AHogThatHoldsALockWhichTheRuntimeNeedsGoesOnAmongOthers) { stall_the_runtime_beside(20); }
 
 TEST(Preemption, AGoroutineThatSpinsAfterATimerStopsNoTimerOrSocket) {
   for (const int count : {1, 2}) {

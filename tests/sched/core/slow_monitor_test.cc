@@ -1,8 +1,8 @@
-// While the monitor takes a processor, it waits for a fence on all threads, and then may have to put it back. That is
-// microseconds on an idle machine and milliseconds on a busy one, and the goroutine runs on meanwhile.
+// On a busy machine the monitor is slow, and goroutines run on meanwhile.
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 #include <random>
@@ -16,6 +16,7 @@ namespace tern::test {
 namespace {
 
 std::atomic<int> monitors_fences = 0;
+std::atomic<bool> next_fence_is_long = false;
 
 bool is_monitor() {
   std::array<char, 16> name{};
@@ -44,10 +45,12 @@ void act(unsigned choice) {
   }
 }
 
-TEST(SlowFence, LosesNoProcessorWhateverTheGoroutineDoesMeanwhile) {
+// While the monitor takes a processor, it waits for a fence on all threads, and then may have to put it back.
+TEST(SlowMonitor, LosesNoProcessorWhateverTheGoroutineDoesMeanwhile) {
   constexpr int kRounds = 60;
   const Procs procs(1);
-  static std::atomic<int> rounds = 0;
+  static std::atomic<int> rounds;
+  rounds = 0;
   go([] {
     for (std::minstd_rand random(1); rounds < kRounds; ++rounds) {
       for (int i = 0; i < 32; ++i) usleep(1);  // Brief runs earn it the right to go on without a processor.
@@ -66,12 +69,35 @@ TEST(SlowFence, LosesNoProcessorWhateverTheGoroutineDoesMeanwhile) {
   EXPECT_GT(monitors_fences, 0);
 }
 
+TEST(SlowMonitor, DoesNotMakeAllHogsRunAtOnce) {
+  if (base::has_tsan()) GTEST_SKIP() << "hogs are not paused under ThreadSanitizer";
+  constexpr size_t kHogs = 40;
+  const Procs procs(1);
+  std::array<std::atomic<bool>, kHogs> has_run{};
+  size_t fewest_paused = kHogs;
+  const auto all_run = [&] {
+    for (std::atomic<bool>& flag : has_run) flag = false;
+    for (const Time end = Clock::now() + kPatience; Clock::now() < end; std::this_thread::sleep_for(1ms)) {
+      const bool have_all = std::ranges::all_of(has_run, [](const std::atomic<bool>& flag) { return flag.load(); });
+      fewest_paused = std::min(fewest_paused, sched::scheduler_stats().runnable);
+      if (have_all) return true;
+    }
+    return false;
+  };
+  const Loops hogs(kHogs, [&](int i) { has_run[i].store(true, std::memory_order_relaxed); });
+  EXPECT_TRUE(all_run());
+  next_fence_is_long = true;
+  EXPECT_TRUE(all_run());
+  EXPECT_FALSE(next_fence_is_long);
+  EXPECT_GT(fewest_paused, kHogs / 2);
+}
+
 }  // namespace
 
 TERN_REPLACEMENT long on_syscall(long number, const long (&arguments)[6]) {
   if (number == SYS_membarrier && is_monitor()) {
     ++monitors_fences;
-    const timespec pause{.tv_sec = 0, .tv_nsec = 3'000'000};
+    const timespec pause{.tv_sec = 0, .tv_nsec = next_fence_is_long.exchange(false) ? 600'000'000 : 3'000'000};
     real_syscall(SYS_nanosleep, {reinterpret_cast<long>(&pause)});
   }
   return real_syscall(number, arguments);
