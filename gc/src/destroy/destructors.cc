@@ -46,6 +46,7 @@ struct Runner {
   // What the collector saw at its last look.
   uint64_t progress_seen = 0;
   Nanos cpu_seen = 0;
+  const void* lock_seen = nullptr;
 };
 
 constinit DestructorQueue queue;
@@ -63,12 +64,14 @@ std::atomic<int64_t> graph_room{0};
 struct alignas(base::kCacheLine) Hints {
   std::atomic<bool> has_work{false};
   std::atomic<bool> has_backlog{false};
-  std::atomic<bool> are_stalled{false};  // None has ended since the last look, and none is using the CPU.
+  // `wake_epoch` as the last look began, if none had ended since the one before and none was using the CPU. Or 0.
+  std::atomic<uint64_t> stalled_in_epoch{0};
   std::atomic<bool> allocation_waits{false};
   std::atomic<Nanos> outrun_until{0};
 };
 constinit Hints hints;
 
+std::atomic<uint64_t> wake_epoch{1};  // Rises when a destructor gets a lock that it has waited for.
 std::atomic<int> waiting_for_cycle{0};
 std::atomic<bool> stopped{false};
 std::atomic<uint64_t> calls_to_work{0};
@@ -107,6 +110,7 @@ bool change_hands(Runner& runner, base::Thread& thread) TERN_REQUIRES(destructor
   runner.tally.has_objects = hand.count != 0;
   if (hand.count != 0) ++runners_at_work;
   runner.thread = &thread;
+  runner.tally.thread.store(&thread, std::memory_order_release);
   ++runner.hands;
   update_hints();
   return was_blocked || hand.cycle != cycle;
@@ -218,7 +222,8 @@ struct Look {
 void look_at(Runner& runner, RunnersSeen& seen, Look& look) TERN_REQUIRES(destructor_lock) {
   const uint64_t place = runner.hands * (Hand::kCapacity + 1) + std::min(runner.hand.begun.load(), runner.hand.count);
   const bool has_advanced = std::exchange(runner.progress_seen, place) != place;
-  const bool is_parked = base::load_relaxed(runner.thread->stack_root) != runner.stack;
+  base::Thread& thread = *runner.tally.thread;
+  const bool is_parked = base::load_relaxed(thread.stack_root) != runner.stack;
   // Each new goroutine begins one. If that counted, a lock that blocks them all would have ever more of them started.
   const bool is_at_its_first = runner.hands == 1 && runner.hand.begun <= 1;
   seen.advancing += has_advanced && !is_at_its_first ? 1 : 0;
@@ -228,12 +233,14 @@ void look_at(Runner& runner, RunnersSeen& seen, Look& look) TERN_REQUIRES(destru
   } else if (is_parked) {
     ++seen.parked;
   }
-  // Once found blocked, it counts as that until it has finished. Asking again would cost with thousands of them.
+  // Once found blocked, it counts as that until it has finished or got its lock. Asking the kernel again would cost
+  // with thousands of them.
+  const bool has_got_lock = std::exchange(runner.lock_seen, lock) != nullptr && lock == nullptr;
+  if (has_got_lock && std::exchange(runner.is_blocked, false)) ++runners_at_work;
   if (runner.is_blocked) return;
-  const Nanos used = is_parked ? 0 : base::cpu_time_of(runner.thread->os_id());
+  const Nanos used = is_parked ? 0 : base::cpu_time_of(thread.os_id());
   look.cpu_time += std::clamp<Nanos>(used - std::exchange(runner.cpu_seen, used), 0, kTendInterval);
-  const bool is_awake =
-      !is_parked && (runner.thread->is_throttled() || !base::is_thread_asleep(runner.thread->os_id()));
+  const bool is_awake = !is_parked && (thread.is_throttled() || !base::is_thread_asleep(thread.os_id()));
   seen.awake += is_awake ? 1 : 0;
   if (has_advanced && is_awake)
     return queue.release(runner.hand, std::min(runner.hand.begun.load(), runner.hand.count) - 1);
@@ -268,7 +275,7 @@ bool destructor_awaits(const void* lock) {
   const base::ScopeIfAttached scope;
   const base::LockGuard guard(destructor_lock);
   for (const Runner* runner = runners; runner != nullptr; runner = runner->next) {
-    if (runner->tally.awaited_lock.load(std::memory_order_relaxed) == lock) return true;
+    if (runner->tally.awaited_lock.load(std::memory_order_acquire) == lock) return true;
   }
   return false;
 }
@@ -310,13 +317,14 @@ Nanos tend_destructors() {
     if (stopped || (queue.size() == 0 && runners_at_work == 0)) {
       pool.reset();
       last_look = 0;
-      set_hint(hints.are_stalled, false);
+      set_hint(hints.stalled_in_epoch, uint64_t{0});
       return base::kForever;
     }
     if (last_look == 0) next_look = (last_advance = last_look = time) + kTendInterval;
     RunnersSeen seen{.runners = runner_count, .procs = host().max_procs()};
     const bool looks = time >= next_look;
     if (looks) {
+      const uint64_t epoch = wake_epoch;
       seen.are_stuck = time >= last_advance + kStuckAfter;
       Look look{.locks_are_busy = !seen.are_stuck || destructors_are_outrun()};
       for (Runner* runner = runners; runner != nullptr; runner = runner->next) {
@@ -325,7 +333,8 @@ Nanos tend_destructors() {
       if (seen.advancing != 0) last_advance = time;
       seen.cpus = static_cast<double>(look.cpu_time) / static_cast<double>(time - std::exchange(last_look, time));
       seen.allocation_waits = hints.allocation_waits.exchange(false);
-      set_hint(hints.are_stalled, seen.advancing + seen.awake == 0 && runners_not_begun == 0 && !has_idle_runner);
+      const bool are_stalled = seen.advancing + seen.awake == 0 && runners_not_begun == 0 && !has_idle_runner;
+      set_hint(hints.stalled_in_epoch, are_stalled ? epoch : 0);
       update_hints();
       next_look = base::now() + std::max(kTendInterval, runner_count * kRestPerRunner);
     }
@@ -400,7 +409,8 @@ DestructorIsWaiting::~DestructorIsWaiting() {
 bool DestructorIsWaiting::any() { return waiting_for_cycle != 0; }
 
 bool destructors_have_work() { return hints.has_work.load(std::memory_order_relaxed); }
-bool destructors_are_stalled() { return hints.are_stalled; }
+bool destructors_are_stalled() { return hints.stalled_in_epoch == wake_epoch; }
+void note_that_a_destructor_got_its_lock() { ++wake_epoch; }
 void note_that_allocation_waits() { set_hint(hints.allocation_waits, true); }
 void note_that_destructors_are_outrun(Nanos until) { set_hint(hints.outrun_until, until); }
 bool destructors_are_outrun() {

@@ -49,6 +49,8 @@ bool destructors_are_done(uint64_t cycle);
 bool destructors_have_work();
 // Whether, at the collector's last look, none had ended since the one before and none was using the CPU.
 bool destructors_are_stalled();
+// That outdates the last look, and the next may be long in coming.
+void note_that_a_destructor_got_its_lock();
 // A reason to start another goroutine for them.
 void note_that_allocation_waits();
 // An allocation has not waited for them, because they were blocked. That holds until the time, or they run out of work.

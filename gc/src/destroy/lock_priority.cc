@@ -22,6 +22,15 @@ bool join(const void* lock, const void*& outer) {
   return tally != nullptr;
 }
 
+void leave(const void* outer) {
+  DestructorTally& tally = *running_destructor_tally();
+  // Before, for a caller who sees the change. And after, for a look that has come in between.
+  note_that_a_destructor_got_its_lock();
+  tally.thread = base::Thread::current();
+  tally.awaited_lock = outer;
+  note_that_a_destructor_got_its_lock();
+}
+
 bool is_wanted(const void* lock) {
   if (!destructors_are_outrun()) return false;
   const base::Thread* const thread = base::Thread::current();
@@ -37,11 +46,12 @@ bool stand_back(const void* lock, base::NapUntil nap_until) {
     if (!destructors_are_outrun()) return true;
     const Nanos napped_at = std::exchange(time, base::now());
     if (!destructors_are_stalled()) {
-      their_time += time - napped_at;
+      // If the nap ran far over, the machine had no time for them either.
+      their_time += std::min(time - napped_at, 2 * kTendInterval);
     } else if (time > begin + 2 * kTendInterval) {
-      // If another has taken this lock, the caller queues behind that one. Otherwise it may hold the one that they
-      // want.
-      return destructor_awaits(lock);
+      // If another has taken this lock, the caller queues behind that one. Otherwise, unless one of them has just got
+      // it, the caller may hold the one that they want.
+      return destructor_awaits(lock) || !destructors_are_stalled();
     }
   }
   return false;
@@ -50,7 +60,7 @@ bool stand_back(const void* lock, base::NapUntil nap_until) {
 }  // namespace
 
 void watch_destructors_locks() {
-  static constexpr base::LockUsher kUsher{join, is_wanted, stand_back};
+  static constexpr base::LockUsher kUsher{join, leave, is_wanted, stand_back};
   base::lock_usher.store(&kUsher, std::memory_order_relaxed);
 }
 

@@ -8,6 +8,7 @@
 #include "destroy/graph.h"
 #include "destroy/growing_array.h"
 #include "roots/unmanaged_roots.h"
+#include "tern/base/internal/thread.h"
 
 namespace tern::gc {
 
@@ -37,6 +38,8 @@ struct DestructorTally {
   // Otherwise its stack holds only traces of objects that are gone, whose slots others have by now. It is not scanned.
   bool has_objects = false;
   std::atomic<const void*> awaited_lock{nullptr};
+  // That it was on when it last took a hand or a lock. After a wait for one of Tern's, it may go on on any thread.
+  std::atomic<base::Thread*> thread{nullptr};
 };
 
 // Null unless the caller is a goroutine that runs destructors.

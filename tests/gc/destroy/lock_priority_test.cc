@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <mutex>
 #include <shared_mutex>
 #include <thread>
 #include <vector>
 
+#include "destroy/destructors.h"
 #include "helpers/collector.h"
 #include "tern/base/sanitizer.h"
 #include "tern/tern.h"
@@ -46,6 +48,7 @@ void expect_bounded_garbage(void (*run)(void (*)())) {
     }
     std::array<char, 1000> data{};
   };
+  most = turns = 0;
   run([] {
     for (long turn = 0; turn < kTurns; ++turn) {
       const std::lock_guard guard(lock);
@@ -70,6 +73,32 @@ TEST(LockPriority, AtTernsMutex) { expect_bounded_garbage<Mutex>(on_goroutines);
 TEST(LockPriority, AtTernsMutexOnThreads) { expect_bounded_garbage<Mutex>(on_threads); }
 TEST(LockPriority, AtTernsRwMutex) { expect_bounded_garbage<RwMutex>(on_goroutines); }
 TEST(LockPriority, AsReadersOfTernsRwMutex) { expect_bounded_garbage<RwMutex, std::shared_lock>(on_goroutines); }
+
+// Or the callers would all stop giving way, for fear that they hold what it waits for.
+TEST(LockPriority, ADestructorThatHasGotItsLockNoLongerCountsAsBlocked) {
+  static Mutex lock;
+  static std::atomic<bool> counted_as_blocked = false;
+  static std::atomic<bool> ended = false;
+  struct Entry {
+    ~Entry() {
+      const std::lock_guard guard(lock);
+      const auto end = std::chrono::steady_clock::now() + std::chrono::nanoseconds(5 * gc::kTendInterval);
+      while (!ended) {
+        if (gc::destructors_are_stalled()) counted_as_blocked = true;
+        ended = std::chrono::steady_clock::now() >= end;
+      }
+    }
+    std::array<char, 1000> data{};
+  };
+  lock.lock();
+  EXPECT_TRUE(eventually([] {
+    for (int i = 0; i < 200; ++i) make<Entry>();
+    return gc::destructors_are_stalled();
+  }));
+  lock.unlock();
+  EXPECT_TRUE(eventually([] { return ended.load(); }));
+  EXPECT_FALSE(counted_as_blocked);
+}
 
 TEST(LockPriority, DestructorsThatEachWaitForTheirOwnMutexAllBegin) {
   static const long kCount = base::is_sanitized() ? 200 : 3000;

@@ -11,9 +11,11 @@ namespace tern::base {
 using NapUntil = void (*)(Nanos deadline);
 
 struct LockUsher {
-  // Before a wait for the lock. If it returns true, the caller has priority. It then calls this again with `outer`,
-  // once it has the lock: one kind of lock may be built on another.
+  // Before a wait for the lock. If it returns true, the caller has priority. One kind of lock may be built on another,
+  // for which the caller then waits already: that is `outer`.
   bool (*join)(const void* lock, const void*& outer);
+  // Once a caller with priority has the lock.
+  void (*leave)(const void* outer);
   // For any other caller that has just taken it.
   bool (*is_wanted)(const void* lock);
   // After that one has given it up again. Returns false if it has waited enough.
@@ -36,7 +38,7 @@ TERN_INLINE void take_in_turn(const void* lock, Take take, GiveUp give_up, NapUn
     give_up();
     is_patient = usher->stand_back(lock, nap_until);
   }
-  if (has_priority) usher->join(outer, lock);
+  if (has_priority) usher->leave(outer);
 }
 
 }  // namespace tern::base
