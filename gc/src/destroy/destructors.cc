@@ -46,7 +46,6 @@ struct Runner {
   // What the collector saw at its last look.
   uint64_t progress_seen = 0;
   Nanos cpu_seen = 0;
-  const void* lock_seen = nullptr;
 };
 
 constinit DestructorQueue queue;
@@ -222,6 +221,8 @@ struct Look {
 void look_at(Runner& runner, RunnersSeen& seen, Look& look) TERN_REQUIRES(destructor_lock) {
   const uint64_t place = runner.hands * (Hand::kCapacity + 1) + std::min(runner.hand.begun.load(), runner.hand.count);
   const bool has_advanced = std::exchange(runner.progress_seen, place) != place;
+  // First, so that a lock which it gets during this look is left for the next.
+  const bool has_got_lock = runner.tally.has_got_lock && runner.tally.has_got_lock.exchange(false);
   base::Thread& thread = *runner.tally.thread;
   const bool is_parked = base::load_relaxed(thread.stack_root) != runner.stack;
   // Each new goroutine begins one. If that counted, a lock that blocks them all would have ever more of them started.
@@ -235,7 +236,6 @@ void look_at(Runner& runner, RunnersSeen& seen, Look& look) TERN_REQUIRES(destru
   }
   // Once found blocked, it counts as that until it has finished or got its lock. Asking the kernel again would cost
   // with thousands of them.
-  const bool has_got_lock = std::exchange(runner.lock_seen, lock) != nullptr && lock == nullptr;
   if (has_got_lock && std::exchange(runner.is_blocked, false)) ++runners_at_work;
   if (runner.is_blocked) return;
   const Nanos used = is_parked ? 0 : base::cpu_time_of(thread.os_id());

@@ -28,6 +28,7 @@ void leave(const void* outer) {
   note_that_a_destructor_got_its_lock();
   tally.thread = base::Thread::current();
   tally.awaited_lock = outer;
+  tally.has_got_lock = true;
   note_that_a_destructor_got_its_lock();
 }
 

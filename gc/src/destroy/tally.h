@@ -40,6 +40,7 @@ struct DestructorTally {
   std::atomic<const void*> awaited_lock{nullptr};
   // That it was on when it last took a hand or a lock. After a wait for one of Tern's, it may go on on any thread.
   std::atomic<base::Thread*> thread{nullptr};
+  std::atomic<bool> has_got_lock{false};  // After a wait, and since the collector's last look.
 };
 
 // Null unless the caller is a goroutine that runs destructors.
