@@ -32,7 +32,9 @@ constexpr SignalBits kAllButFaults = ~(bit_of(SIGSEGV) | bit_of(SIGBUS));
 KernelAction libcs_action;  // Its address marks Tern's signals.
 
 void on_signal(int signal, siginfo_t* info, void* context) {
-  if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &libcs_action) return Registry::on_signal(context);
+  if (info->si_code == SI_TIMER && info->si_value.sival_ptr == &libcs_action) {
+    return Registry::on_signal(static_cast<uint32_t>(info->si_timerid), context);
+  }
   libcs_action.handler(signal, info, context);
 }
 
@@ -50,7 +52,7 @@ bool install() {
 
 }  // namespace
 
-int send_handshake_signal(int os_id) {
+int send_handshake_signal(int os_id, uint32_t ticket) {
   const KeepErrno keep;
   static const bool kInstalled = install();
   TERN_CHECK(kInstalled);
@@ -58,6 +60,7 @@ int send_handshake_signal(int os_id) {
   // exec discards a timer's pending signals. Any other would end the new program, which has no handler yet.
   info.si_code = SI_TIMER;
   info.si_value.sival_ptr = &libcs_action;
+  info.si_timerid = static_cast<int>(ticket);
   return syscall(SYS_rt_tgsigqueueinfo, getpid(), os_id, kSignal, &info) == 0 ? 0 : errno;
 }
 

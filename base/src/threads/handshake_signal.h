@@ -11,8 +11,8 @@
 
 namespace tern::base {
 
-// Returns 0 or an errno value. The thread runs Registry::on_signal.
-int send_handshake_signal(int os_id);
+// Returns 0 or an errno value. The thread runs Registry::on_signal with the ticket.
+int send_handshake_signal(int os_id, uint32_t ticket);
 
 // For a mask that was inherited, or set by a raw system call.
 void unblock_handshake_signal();

@@ -8,6 +8,7 @@
 #include "tern/base/lifeline.h"
 #include "tern/base/lock.h"
 #include "threads/roster.h"
+#include "threads/signal_ticket.h"
 
 namespace tern::base {
 
@@ -23,6 +24,7 @@ struct ThreadRecord : Thread {
   AsideHook hook = nullptr;
 
   Lifeline lifeline;
+  SignalTicket ticket;
   // The handler's. A signal stack or a fiber may have room for the kernel's frame and little more. Only what is
   // touched is resident.
   alignas(kCacheLine) std::byte handler_stack[size_t{64} << 10];
@@ -44,9 +46,10 @@ class Registry {
   static Thread& attach();
   static void detach(Thread& thread);
   static void after_fork_in_child();
-  static void on_signal(void* context);
-  // Unless it is safe, or has one coming. Returns 0 or an errno value.
+  static void on_signal(uint32_t ticket, void* context);
+  // Unless it is safe, or has one coming that is not overdue. Returns 0 or an errno value.
   static int send_signal(Thread& thread);
+  static int resend_overdue_signal(Thread& thread);
 
   // In handshake.cc.
   static Nanos run_handshake(HandshakeAction action, const HandshakeOptions& options);
@@ -61,6 +64,7 @@ class Registry {
   static Thread* take_unused_record();
   static void handle_interrupt(void* record);
   static void handle_signal(void* record);
+  static int send_ticket(Thread& thread, uint32_t ticket);
   static bool has_ended(Thread& thread);
   static void bury(Thread& thread) TERN_REQUIRES(lock);
 

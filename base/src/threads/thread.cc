@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <cstring>
 #include <new>
+#include <optional>
 #include <utility>
 
 #include "libc/call.h"
@@ -76,6 +77,7 @@ bool Registry::has_ended(Thread& thread) { return thread.attached_ && ThreadReco
 // What it allocated from, and what it had yet to shade, stay with the record. Handshakes go on seeing to those.
 void Registry::bury(Thread& thread) {
   ThreadRecord::of(thread).lifeline.forget();
+  ThreadRecord::of(thread).ticket.issue();
   thread.published_ = {};
   thread.blocking_ = thread.runs_while_safe_ = false;
   thread.safe_depth_ = thread.user_scopes_ = 0;
@@ -156,14 +158,16 @@ void Registry::after_fork_in_child() {
   self->os_id_ = os_thread_id();
   ThreadRecord::of(*self).lifeline.forget();
   ThreadRecord::of(*self).lifeline.hold();
+  ThreadRecord::of(*self).ticket.issue();
   self->requested_ = Thread::kNone;
   self->state_ = self->state_ >= Thread::kSafe ? Thread::kSafe : Thread::kRunning;
 }
 
-void Registry::on_signal(void* context) {
+void Registry::on_signal(uint32_t ticket, void* context) {
   Thread* const thread = Thread::current();
+  if (thread == nullptr || !ThreadRecord::of(*thread).ticket.redeem(ticket)) return;
   uint32_t signalled = Thread::kSignalled;
-  if (thread == nullptr || !thread->state_.compare_exchange_strong(signalled, Thread::kHandling)) return;
+  if (!thread->state_.compare_exchange_strong(signalled, Thread::kHandling)) return;
   const bool is_interrupt = thread->interrupted_.exchange(false);
   if (thread->depth_ != 0) {
     thread->state_ = Thread::kRunning;
@@ -195,12 +199,27 @@ void Registry::handle_signal(void* record) {
   if (thread.requested_ != Thread::kNone) notify_requester();
 }
 
-int Registry::send_signal(Thread& thread) {
-  uint32_t state = Thread::kRunning;
-  if (!thread.state_.compare_exchange_strong(state, Thread::kSignalled)) return 0;
-  const int error = send_handshake_signal(thread.os_id_);
-  if (state = Thread::kSignalled; error != 0) thread.state_.compare_exchange_strong(state, Thread::kRunning);
+int Registry::send_ticket(Thread& thread, uint32_t ticket) {
+  const int error = send_handshake_signal(thread.os_id_, ticket);
+  if (error == 0) {
+    ThreadRecord::of(thread).ticket.note_sent(ticket);
+  } else {
+    uint32_t signalled = Thread::kSignalled;
+    thread.state_.compare_exchange_strong(signalled, Thread::kRunning);
+  }
   return error;
+}
+
+int Registry::send_signal(Thread& thread) {
+  uint32_t running = Thread::kRunning;
+  if (!thread.state_.compare_exchange_strong(running, Thread::kSignalled)) return resend_overdue_signal(thread);
+  return send_ticket(thread, ThreadRecord::of(thread).ticket.issue());
+}
+
+int Registry::resend_overdue_signal(Thread& thread) {
+  if (thread.state_ != Thread::kSignalled) return 0;
+  const std::optional<uint32_t> ticket = ThreadRecord::of(thread).ticket.reissue_if_overdue();
+  return ticket ? send_ticket(thread, *ticket) : 0;
 }
 
 Thread& Thread::attach_slow() { return Registry::attach(); }
@@ -234,7 +253,11 @@ void Thread::become_safe(const Snapshot& snapshot) {
   if (has_asan()) fake_stack = current_fake_stack();
   for (uint32_t from = kRunning; !state_.compare_exchange_strong(from = in_handler ? kHandling : kRunning, kSafe);) {
     // The child of vfork shares the record, and its parent takes no signal until the child is done.
-    if (os_thread_id() != os_id_) state_ = kRunning;
+    if (os_thread_id() != os_id_) {
+      state_ = kRunning;
+    } else {
+      Registry::resend_overdue_signal(*this);  // There may be no requester left to do it.
+    }
     unblock_handshake_signal();  // Returning from a system call delivers it.
     yield_cpu();
   }

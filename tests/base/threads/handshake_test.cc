@@ -1,13 +1,17 @@
 #include "tern/base/handshake.h"
 
 #include <gtest/gtest.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <csignal>
 #include <cstring>
+#include <functional>
 #include <thread>
 #include <vector>
 
@@ -136,6 +140,82 @@ TEST(Handshake, GoesOnAfterAThreadWasCancelledInSigwait) {
   EXPECT_EQ(result, PTHREAD_CANCELED);
   const Workers spinning(1, [] {});
   expect_one_thread_answers(Posture::running);
+}
+
+// Raw calls, since the C library keeps the handshake's signal from programs.
+constexpr uint64_t kHandshakeSignal = uint64_t{1} << __SIGRTMIN;
+
+void mask_handshake_signal(int how) { syscall(SYS_rt_sigprocmask, how, &kHandshakeSignal, nullptr, sizeof(uint64_t)); }
+
+// Takes the next one from the queue, so that its handler never runs.
+void swallow_handshake_signal() {
+  EXPECT_EQ(syscall(SYS_rt_sigtimedwait, &kHandshakeSignal, nullptr, nullptr, sizeof(uint64_t)), __SIGRTMIN + 1);
+}
+
+// Runs `body` on an attached thread that has the signal blocked, during one handshake.
+void during_a_handshake(const std::function<void(const std::atomic<bool>& is_over)>& body) {
+  std::atomic<bool> ready = false;
+  std::atomic<bool> is_over = false;
+  std::thread thread([&] {
+    Thread::attach();
+    mask_handshake_signal(SIG_BLOCK);
+    ready = true;
+    body(is_over);
+  });
+  while (!ready) std::this_thread::yield();
+  live_stacks_seen = 0;
+  handshake(count_live_stack);
+  is_over = true;
+  thread.join();
+}
+
+TEST(Handshake, SendsALostSignalAgain) {
+  during_a_handshake([](const std::atomic<bool>& is_over) {
+    swallow_handshake_signal();
+    mask_handshake_signal(SIG_UNBLOCK);
+    while (!is_over) cpu_relax();
+  });
+  EXPECT_EQ(live_stacks_seen, 1);
+}
+
+TEST(Handshake, LetsAThreadWaitWhoseSignalWasLost) {
+  during_a_handshake([](const std::atomic<bool>& is_over) {
+    swallow_handshake_signal();
+    while (!is_over) const RuntimeScope answers;
+    mask_handshake_signal(SIG_UNBLOCK);
+    const BlockingScope blocking;
+  });
+  EXPECT_EQ(live_stacks_seen, 1);
+}
+
+TEST(Handshake, FindsThatASignalledThreadHasEndedWithoutRobustMutexes) {
+  during_a_handshake([](const std::atomic<bool>& /*is_over*/) {
+    static robust_list_head empty{.list = {&empty.list}, .futex_offset = 0, .list_op_pending = nullptr};
+    syscall(SYS_set_robust_list, &empty, sizeof empty);
+    swallow_handshake_signal();
+  });
+  EXPECT_EQ(live_stacks_seen, 0);
+}
+
+// If the first let the thread become safe, the second could cut its wait short.
+TEST(Handshake, HeedsOnlyTheNewestOfSeveralSignals) {
+  during_a_handshake([](const std::atomic<bool>& is_over) {
+    siginfo_t first{};
+    syscall(SYS_rt_sigtimedwait, &kHandshakeSignal, &first, nullptr, sizeof(uint64_t));
+    swallow_handshake_signal();
+    struct {
+      void (*handler)(int, siginfo_t*, void*);
+      uint64_t flags, restorer, mask;
+    } action{};
+    syscall(SYS_rt_sigaction, __SIGRTMIN + 1, nullptr, &action, sizeof(uint64_t));
+    ucontext_t context;
+    getcontext(&context);
+    action.handler(__SIGRTMIN + 1, &first, &context);
+    EXPECT_EQ(live_stacks_seen, 0);
+    mask_handshake_signal(SIG_UNBLOCK);
+    while (!is_over) cpu_relax();
+  });
+  EXPECT_EQ(live_stacks_seen, 1);
 }
 
 TEST(Handshake, WaitsForTheEndOfARuntimeScope) {
