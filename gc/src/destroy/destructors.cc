@@ -210,11 +210,12 @@ void run_destructors() {
   runner.tally.written.unmap();
 }
 
+constinit LockWaiters lock_waiters TERN_GUARDED_BY(destructor_lock);
+
 // What one look carries from each goroutine to the next.
 struct Look {
   bool locks_are_busy;  // Rather than held for good, with other destructors waiting behind those that want them.
   Nanos cpu_time = 0;
-  const void* last_lock = nullptr;
 };
 
 // The collector's look at one goroutine that has a hand.
@@ -229,8 +230,8 @@ void look_at(Runner& runner, RunnersSeen& seen, Look& look) TERN_REQUIRES(destru
   const bool is_at_its_first = runner.hands == 1 && runner.hand.begun <= 1;
   seen.advancing += has_advanced && !is_at_its_first ? 1 : 0;
   const void* const lock = runner.tally.awaited_lock.load(std::memory_order_relaxed);
-  if (lock != nullptr && std::exchange(look.last_lock, lock) == lock && look.locks_are_busy) {
-    ++seen.queueing;
+  if (lock != nullptr && look.locks_are_busy) {
+    lock_waiters.add(lock, is_parked);
   } else if (is_parked) {
     ++seen.parked;
   }
@@ -330,6 +331,7 @@ Nanos tend_destructors() {
       for (Runner* runner = runners; runner != nullptr; runner = runner->next) {
         if (runner->hand.count != 0) look_at(*runner, seen, look);
       }
+      lock_waiters.move_to(seen);
       if (seen.advancing != 0) last_advance = time;
       seen.cpus = static_cast<double>(look.cpu_time) / static_cast<double>(time - std::exchange(last_look, time));
       seen.allocation_waits = hints.allocation_waits.exchange(false);

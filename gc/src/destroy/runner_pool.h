@@ -6,6 +6,9 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
+#include <utility>
 
 namespace tern::gc {
 
@@ -49,6 +52,28 @@ class RunnerPool {
   static constexpr double kBusy = 0.5;
 
   int for_speed_ = 0;
+};
+
+// Counts the goroutines that wait for locks. The first at each lock is blocked, and the others queue behind it.
+class LockWaiters {
+ public:
+  void add(const void* lock, bool is_parked) { waiters_[count_++] = {reinterpret_cast<uintptr_t>(lock), is_parked}; }
+
+  void move_to(RunnersSeen& seen) {
+    std::sort(waiters_.begin(), waiters_.begin() + count_);
+    for (int i = 0; i < count_; ++i) {
+      if (i != 0 && waiters_[i].first == waiters_[i - 1].first) {
+        ++seen.queueing;
+      } else if (waiters_[i].second) {
+        ++seen.parked;
+      }
+    }
+    count_ = 0;
+  }
+
+ private:
+  std::array<std::pair<uintptr_t, bool>, RunnerPool::kMaxRunners> waiters_{};
+  int count_ = 0;
 };
 
 }  // namespace tern::gc

@@ -216,6 +216,18 @@ TEST(RunnerPool, GrowsFreelyOnlyWhileTheRunnersLeaveTheCpuIdle) {
   EXPECT_EQ(runners, 4);
 }
 
+TEST(RunnerPool, CountsOneBlockedRunnerForEachLockInWhateverOrderTheyCome) {
+  static gc::LockWaiters waiters;
+  const int locks[3] = {};
+  for (int look = 0; look < 2; ++look) {
+    for (int runner = 0; runner < 30; ++runner) waiters.add(&locks[runner % 3], runner % 3 != 0);
+    gc::RunnersSeen seen;
+    waiters.move_to(seen);
+    EXPECT_EQ(seen.queueing, 27);
+    EXPECT_EQ(seen.parked, 2);
+  }
+}
+
 TEST(RunnerPool, ReplacesThoseThatBlockBesideOneThatComputesForEver) {
   gc::RunnerPool pool;
   EXPECT_EQ(pool.grow({.runners = 1, .awake = 1, .cpus = 1}), 1);
