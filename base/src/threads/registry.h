@@ -64,7 +64,7 @@ class Registry {
   static Thread* take_unused_record();
   static void handle_interrupt(void* record);
   static void handle_signal(void* record);
-  static int send_ticket(Thread& thread, uint32_t ticket);
+  static int send_ticket(Thread& thread, uint32_t ticket, bool may_have_one_coming);
   static bool has_ended(Thread& thread);
   static void bury(Thread& thread) TERN_REQUIRES(lock);
 

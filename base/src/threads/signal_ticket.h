@@ -4,6 +4,7 @@
 // only the newest counts. They queue in order, so when the handler has redeemed that, no other is on its way.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -24,7 +25,7 @@ class SignalTicket {
   std::optional<uint32_t> reissue_if_overdue() {
     uint32_t word = word_;
     if ((word & kSent) == 0 || now() < due_ || !word_.compare_exchange_strong(word, word + 1)) return std::nullopt;
-    patience_ = 2 * patience_;
+    patience_ = std::min(2 * patience_, kMostPatience);
     return word + 1;
   }
 
@@ -44,6 +45,7 @@ class SignalTicket {
  private:
   static constexpr uint32_t kSent = 1;                        // Tickets are even.
   static constexpr Nanos kFirstPatience = 20 * kMillisecond;  // A few of the kernel's time slices.
+  static constexpr Nanos kMostPatience = kSecond;
 
   std::atomic<uint32_t> word_{0};
   std::atomic<Nanos> patience_{kFirstPatience};

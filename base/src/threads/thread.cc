@@ -199,27 +199,28 @@ void Registry::handle_signal(void* record) {
   if (thread.requested_ != Thread::kNone) notify_requester();
 }
 
-int Registry::send_ticket(Thread& thread, uint32_t ticket) {
+int Registry::send_signal(Thread& thread) {
+  uint32_t running = Thread::kRunning;
+  if (!thread.state_.compare_exchange_strong(running, Thread::kSignalled)) return resend_overdue_signal(thread);
+  return send_ticket(thread, ThreadRecord::of(thread).ticket.issue(), false);
+}
+
+int Registry::resend_overdue_signal(Thread& thread) {
+  if (thread.state_ != Thread::kSignalled) return 0;
+  const std::optional<uint32_t> ticket = ThreadRecord::of(thread).ticket.reissue_if_overdue();
+  // The thread itself has had the earlier signal by now, unless that is lost.
+  return ticket ? send_ticket(thread, *ticket, &thread != Thread::current()) : 0;
+}
+
+int Registry::send_ticket(Thread& thread, uint32_t ticket, bool may_have_one_coming) {
   const int error = send_handshake_signal(thread.os_id_, ticket);
-  if (error == 0) {
+  if (error == 0 || (may_have_one_coming && error != ESRCH)) {
     ThreadRecord::of(thread).ticket.note_sent(ticket);
   } else {
     uint32_t signalled = Thread::kSignalled;
     thread.state_.compare_exchange_strong(signalled, Thread::kRunning);
   }
   return error;
-}
-
-int Registry::send_signal(Thread& thread) {
-  uint32_t running = Thread::kRunning;
-  if (!thread.state_.compare_exchange_strong(running, Thread::kSignalled)) return resend_overdue_signal(thread);
-  return send_ticket(thread, ThreadRecord::of(thread).ticket.issue());
-}
-
-int Registry::resend_overdue_signal(Thread& thread) {
-  if (thread.state_ != Thread::kSignalled) return 0;
-  const std::optional<uint32_t> ticket = ThreadRecord::of(thread).ticket.reissue_if_overdue();
-  return ticket ? send_ticket(thread, *ticket) : 0;
 }
 
 Thread& Thread::attach_slow() { return Registry::attach(); }
@@ -252,13 +253,13 @@ void Thread::become_safe(const Snapshot& snapshot) {
   published_ = in_handler ? snapshot_of(signal_context_) : snapshot;
   if (has_asan()) fake_stack = current_fake_stack();
   for (uint32_t from = kRunning; !state_.compare_exchange_strong(from = in_handler ? kHandling : kRunning, kSafe);) {
+    unblock_handshake_signal();  // Returning from a system call delivers it.
     // The child of vfork shares the record, and its parent takes no signal until the child is done.
     if (os_thread_id() != os_id_) {
       state_ = kRunning;
     } else {
       Registry::resend_overdue_signal(*this);  // There may be no requester left to do it.
     }
-    unblock_handshake_signal();  // Returning from a system call delivers it.
     yield_cpu();
   }
   if (requested_ != kNone) Registry::notify_requester();

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -195,6 +196,33 @@ TEST(Handshake, FindsThatASignalledThreadHasEndedWithoutRobustMutexes) {
     swallow_handshake_signal();
   });
   EXPECT_EQ(live_stacks_seen, 0);
+}
+
+TEST(Handshake, LetsNoSignalIntoAWaitWhenTheSecondCannotBeSent) {
+  Thread& thread = Thread::attach();
+  rlimit limit{};
+  ASSERT_EQ(getrlimit(RLIMIT_SIGPENDING, &limit), 0);
+  const rlimit none{0, limit.rlim_max};
+  std::thread([] {}).join();  // glibc unblocks the signal as it starts the first.
+  mask_handshake_signal(SIG_BLOCK);
+  std::atomic<bool> has_tried = false;
+  std::thread sender([&] {
+    thread.interrupt();
+    setrlimit(RLIMIT_SIGPENDING, &none);
+    for (const Nanos end = now() + 100 * kMillisecond; now() < end; std::this_thread::yield()) thread.interrupt();
+    has_tried = true;
+  });
+  while (!has_tried) cpu_relax();  // In a wait it would get no signal.
+  {
+    const BlockingScope blocking;
+    timespec moment{0, 1000};
+    const uint64_t no_signals = 0;
+    EXPECT_EQ(syscall(SYS_ppoll, nullptr, 0, &moment, &no_signals, sizeof no_signals), 0);
+  }
+  sender.join();
+  setrlimit(RLIMIT_SIGPENDING, &limit);
+  mask_handshake_signal(SIG_UNBLOCK);
+  Thread::detach();
 }
 
 // If the first let the thread become safe, the second could cut its wait short.
