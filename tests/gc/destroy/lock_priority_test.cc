@@ -12,6 +12,7 @@
 
 #include "destroy/destructors.h"
 #include "helpers/collector.h"
+#include "tern/base/no_preempt.h"
 #include "tern/base/sanitizer.h"
 #include "tern/tern.h"
 
@@ -77,23 +78,28 @@ TEST(LockPriority, AsReadersOfTernsRwMutex) { expect_bounded_garbage<RwMutex, st
 // Or the callers would all stop giving way, for fear that they hold what it waits for.
 TEST(LockPriority, ADestructorThatHasGotItsLockNoLongerCountsAsBlocked) {
   static Mutex lock;
+  static Mutex others_lock;  // Or one that has only just begun could take `lock` without ever having waited.
+  static std::atomic<int> begun = 0;
   static std::atomic<bool> counted_as_blocked = false;
   static std::atomic<bool> ended = false;
   struct Entry {
     ~Entry() {
-      const std::lock_guard guard(lock);
+      const bool is_first = begun++ == 0;
+      const std::lock_guard guard(is_first ? lock : others_lock);
+      const base::NoPreemptScope stays_awake;
       const auto end = std::chrono::steady_clock::now() + std::chrono::nanoseconds(5 * gc::kTendInterval);
-      while (!ended) {
+      while (is_first && !ended) {
         if (gc::destructors_are_stalled()) counted_as_blocked = true;
         ended = std::chrono::steady_clock::now() >= end;
       }
     }
     std::array<char, 1000> data{};
   };
+  const std::lock_guard others_wait(others_lock);
   lock.lock();
   EXPECT_TRUE(eventually([] {
     for (int i = 0; i < 200; ++i) make<Entry>();
-    return gc::destructors_are_stalled();
+    return begun > 4 && gc::destructors_are_stalled();  // It takes more than one look to find the first blocked.
   }));
   lock.unlock();
   EXPECT_TRUE(eventually([] { return ended.load(); }));
