@@ -212,14 +212,8 @@ void run_destructors() {
 
 constinit LockWaiters lock_waiters TERN_GUARDED_BY(destructor_lock);
 
-// What one look carries from each goroutine to the next.
-struct Look {
-  bool locks_are_busy;  // Rather than held for good, with other destructors waiting behind those that want them.
-  Nanos cpu_time = 0;
-};
-
 // The collector's look at one goroutine that has a hand.
-void look_at(Runner& runner, RunnersSeen& seen, Look& look) TERN_REQUIRES(destructor_lock) {
+void look_at(Runner& runner, RunnersSeen& seen, Nanos& cpu_time) TERN_REQUIRES(destructor_lock) {
   const uint64_t place = runner.hands * (Hand::kCapacity + 1) + std::min(runner.hand.begun.load(), runner.hand.count);
   const bool has_advanced = std::exchange(runner.progress_seen, place) != place;
   // First, so that a lock which it gets during this look is left for the next.
@@ -230,7 +224,7 @@ void look_at(Runner& runner, RunnersSeen& seen, Look& look) TERN_REQUIRES(destru
   const bool is_at_its_first = runner.hands == 1 && runner.hand.begun <= 1;
   seen.advancing += has_advanced && !is_at_its_first ? 1 : 0;
   const void* const lock = runner.tally.awaited_lock.load(std::memory_order_relaxed);
-  if (lock != nullptr && look.locks_are_busy) {
+  if (lock != nullptr) {
     lock_waiters.add(lock, is_parked);
   } else if (is_parked) {
     ++seen.parked;
@@ -240,7 +234,7 @@ void look_at(Runner& runner, RunnersSeen& seen, Look& look) TERN_REQUIRES(destru
   if (has_got_lock && std::exchange(runner.is_blocked, false)) ++runners_at_work;
   if (runner.is_blocked) return;
   const Nanos used = is_parked ? 0 : base::cpu_time_of(thread.os_id());
-  look.cpu_time += std::clamp<Nanos>(used - std::exchange(runner.cpu_seen, used), 0, kTendInterval);
+  cpu_time += std::clamp<Nanos>(used - std::exchange(runner.cpu_seen, used), 0, kTendInterval);
   const bool is_awake = !is_parked && (thread.is_throttled() || !base::is_thread_asleep(thread.os_id()));
   seen.awake += is_awake ? 1 : 0;
   if (has_advanced && is_awake)
@@ -327,13 +321,13 @@ Nanos tend_destructors() {
     if (looks) {
       const uint64_t epoch = wake_epoch;
       seen.are_stuck = time >= last_advance + kStuckAfter;
-      Look look{.locks_are_busy = !seen.are_stuck || destructors_are_outrun()};
+      Nanos cpu_time = 0;
       for (Runner* runner = runners; runner != nullptr; runner = runner->next) {
-        if (runner->hand.count != 0) look_at(*runner, seen, look);
+        if (runner->hand.count != 0) look_at(*runner, seen, cpu_time);
       }
-      lock_waiters.move_to(seen);
+      lock_waiters.move_to(seen, !seen.are_stuck || destructors_are_outrun());
       if (seen.advancing != 0) last_advance = time;
-      seen.cpus = static_cast<double>(look.cpu_time) / static_cast<double>(time - std::exchange(last_look, time));
+      seen.cpus = static_cast<double>(cpu_time) / static_cast<double>(time - std::exchange(last_look, time));
       seen.allocation_waits = hints.allocation_waits.exchange(false);
       const bool are_stalled = seen.advancing + seen.awake == 0 && runners_not_begun == 0 && !has_idle_runner;
       set_hint(hints.stalled_in_epoch, are_stalled ? epoch : 0);

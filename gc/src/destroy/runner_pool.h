@@ -59,15 +59,22 @@ class LockWaiters {
  public:
   void add(const void* lock, bool is_parked) { waiters_[count_++] = {reinterpret_cast<uintptr_t>(lock), is_parked}; }
 
-  void move_to(RunnersSeen& seen) {
+  // A lock that is not busy may be held for good, with other destructors due behind those that want it. Or its holder
+  // may only be slow, so few of those in its queue are replaced at a time.
+  void move_to(RunnersSeen& seen, bool locks_are_busy) {
     std::sort(waiters_.begin(), waiters_.begin() + count_);
+    int parked_behind = 0;
     for (int i = 0; i < count_; ++i) {
       if (i != 0 && waiters_[i].first == waiters_[i - 1].first) {
         ++seen.queueing;
+        parked_behind += waiters_[i].second ? 1 : 0;
       } else if (waiters_[i].second) {
         ++seen.parked;
       }
     }
+    const int replaced = locks_are_busy ? 0 : parked_behind / 8;
+    seen.queueing -= replaced;
+    seen.parked += replaced;
     count_ = 0;
   }
 

@@ -219,12 +219,12 @@ TEST(RunnerPool, GrowsFreelyOnlyWhileTheRunnersLeaveTheCpuIdle) {
 TEST(RunnerPool, CountsOneBlockedRunnerForEachLockInWhateverOrderTheyCome) {
   static gc::LockWaiters waiters;
   const int locks[3] = {};
-  for (int look = 0; look < 2; ++look) {
+  for (const bool locks_are_busy : {true, false}) {
     for (int runner = 0; runner < 30; ++runner) waiters.add(&locks[runner % 3], runner % 3 != 0);
     gc::RunnersSeen seen;
-    waiters.move_to(seen);
-    EXPECT_EQ(seen.queueing, 27);
-    EXPECT_EQ(seen.parked, 2);
+    waiters.move_to(seen, locks_are_busy);
+    EXPECT_EQ(seen.queueing, locks_are_busy ? 27 : 25);
+    EXPECT_EQ(seen.parked, locks_are_busy ? 2 : 4);
   }
 }
 
