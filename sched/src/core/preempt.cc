@@ -46,13 +46,17 @@ struct Release {
   base::Nanos cpu_time = 0;
 };
 constinit Release last_release;
+// That one, until its thread has run. The kernel may still call it asleep, but it is not blocked.
+constinit std::atomic<Worker*> still_waking{nullptr};
 
 // If no preempted goroutine has had a turn for a while, pauses the one that was released last or releases the next.
 // One at a time, because the monitor may only be short of CPU time, and would get none beside all of them.
 void break_stall() {
   constexpr base::Nanos kTimeToUnlock = 200 * base::kMicrosecond;  // A guess: longer than malloc holds a lock.
+  constexpr base::Nanos kLongestWaking = 10 * kStall;  // It may wait for a reader of its stack, who wants that lock.
   if (base::now() - scheduler.preempted_turn < kStall) return;
   SchedulerLock lock;
+  if (still_waking != nullptr && base::now() - last_release.time < kLongestWaking) return;
   if (Worker* const last = last_release.worker;
       last != nullptr && last->adrift && !last->aside && !base::is_thread_asleep(last->os_id)) {
     // It may be spinning, where it cannot be paused, for a lock that another of them holds.
@@ -63,6 +67,7 @@ void break_stall() {
   Worker* const next = scheduler.preempted.pop();
   if (next == nullptr) return;
   last_release = {.worker = next, .time = base::now(), .cpu_time = base::cpu_time_of(next->os_id)};
+  still_waking = next;
   lock.set_adrift(*next);
 }
 
@@ -83,6 +88,9 @@ void await_processor(Worker& worker, const Fifo<Worker>* stalls_in) {
         stalls_in != nullptr ? base::now() + kStall + crowd * base::kMillisecond : base::kForever;
     rest(worker, [&] { worker.thread->while_safe([&] { worker.await_grant(deadline); }); });
     if (worker.granted == 0) stalls_in == &scheduler.waiting ? stop_waiting(worker) : break_stall();
+  }
+  if (Worker* self = &worker; still_waking.load(std::memory_order_relaxed) == self) {
+    still_waking.compare_exchange_strong(self, nullptr);
   }
   worker.processor = worker.owned;
   worker.goroutine.load(std::memory_order_relaxed)->on_run();
