@@ -156,17 +156,20 @@ TEST(StackWalk, TakesNoLockOfTheLoaders) {
 
 TEST(StackWalk, TheCpuSamplerSurvivesLoadingAndThrowing) {
   static StackTable table;
-  CpuSampler sampler(table, 100 * kMicrosecond, [](std::string_view&) { return false; });
+  static std::atomic<int> samples = 0;
+  CpuSampler sampler(table, 100 * kMicrosecond, [](std::string_view&) { return ++samples, false; });
   sampler.follow_threads();
-  for (const Nanos end = thread_cpu_time() + kSecond; thread_cpu_time() < end;) {
+  for (const Nanos end = thread_cpu_time() + kSecond; thread_cpu_time() < end || samples < 60;) {
     dlclose(dlopen("libresolv.so.2", RTLD_NOW));
     for (int i = 0; i < 20; ++i) EXPECT_THROW(std::stoi("none"), std::invalid_argument);
   }
   int64_t whole = 0;
   int64_t all = 0;
+  // Stacks, not periods: on a busy machine one signal can stand for half of those, and a library's _init has no tables.
   table.for_each([&](const StackRecord& record) {
-    all += record.counters[0];
-    if (record.frames().size() >= 8) whole += record.counters[0];
+    if (record.counters[0] == 0) return;
+    ++all;
+    whole += record.frames().size() >= 8 ? 1 : 0;
   });
   EXPECT_GT(whole, all * 3 / 4);
 }
