@@ -31,6 +31,9 @@ add_executable(interpreter
   interpreter/value.cc)
 target_include_directories(interpreter PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(interpreter PRIVATE tern::tern)
+# GCC gives one function an empty cold part. mold 1.10 indexes its unwind entry, which can hide the next function's
+# from a throw.
+target_link_options(interpreter PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fuse-ld=bfd>)
 
 if(TARGET tern::agent)
   add_executable(leaks leaks/leaks.cc)
